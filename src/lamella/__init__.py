@@ -1,0 +1,41 @@
+"""Multilayer perceptrons with a training step compiled for the CPU at hand."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lamella import autograd as autograd
+    from lamella import losses as losses
+    from lamella import nn as nn
+    from lamella import ops as ops
+    from lamella import optim as optim
+    from lamella.formats.pytorch import from_torch as from_torch
+    from lamella.formats.pytorch import to_torch as to_torch
+    from lamella.training import DivergenceError as DivergenceError
+    from lamella.training import EarlyStopping as EarlyStopping
+    from lamella.training import History as History
+    from lamella.training import check_gradients as check_gradients
+    from lamella.training import fit as fit
+
+__version__ = "0.1.0"
+
+# Each name is imported when it is first used, so that `import lamella` costs next to nothing.
+_PACKAGES = ("autograd", "losses", "nn", "ops", "optim")
+_HOMES = {
+    "formats.pytorch": ("from_torch", "to_torch"),
+    "training": ("DivergenceError", "EarlyStopping", "History", "check_gradients", "fit"),
+}
+__all__ = [*_PACKAGES, *(name for names in _HOMES.values() for name in names)]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"lamella.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"lamella.{home}"), name)
+    raise AttributeError(f"module 'lamella' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,110 @@
+"""A value that remembers how it was made, so that gradients can flow back through it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lamella import ops
+from lamella.autograd.derivatives import derivative
+from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.functions import shape_of
+from lamella.ops.operand import Operand
+
+Pullback = Callable[[Array], Array]
+"""From the gradient of a result to the gradient of one of its arguments."""
+
+_serials = itertools.count()
+
+
+class Tensor(Operand):
+    """An array that records what is computed from it.
+
+    >>> w = Tensor(2.0, requires_grad=True)
+    >>> ((w * 3 + 1) ** 2).backward()
+    >>> float(w.grad)
+    42.0
+
+    As in PyTorch, `grad` adds up over calls to `backward`; set it to None to start again.
+    """
+
+    priority = 2  # above a traced symbol, which a tensor may hold
+
+    def __init__(self, value: Array, requires_grad: bool = False, name: str = "") -> None:
+        value = unwrapped(value)
+        if not isinstance(value, Interpreted):
+            value = np.asarray(value)
+            value = value if value.dtype.kind == "f" else value.astype(np.float64)
+        self.value, self.shape, self.requires_grad, self.name = value, shape_of(value), requires_grad, name
+        self.grad: Array = None
+        self.op, self.args = "", tuple[Array, ...]()
+        self._sources: Sequence[tuple[Tensor, Pullback]] = ()
+        self._serial = next(_serials)
+
+    @classmethod
+    def derived(cls, value: Array, sources: Sequence[tuple["Tensor", Pullback]]) -> "Tensor":
+        """A result whose derivative is given by hand."""
+        result = cls(value, requires_grad=bool(sources))
+        result._sources = sources
+        return result
+
+    @classmethod
+    def interpret(cls, op: str, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Tensor":
+        values = [unwrapped(arg) for arg in args]
+        value = apply(op, *values, **attrs)
+        sources = [
+            (arg, pullback)
+            for position, arg in enumerate(args)
+            if isinstance(arg, Tensor) and arg.requires_grad
+            if (pullback := derivative(op, position, values, value, attrs))
+        ]
+        result = cls.derived(value, sources)
+        result.op, result.args = op, args
+        return result
+
+    def backward(self, gradient: Array = None) -> None:
+        """Add ∂self/∂t to `t.grad`, for each tensor t that this one was computed from."""
+        if not self.requires_grad:
+            raise ValueError("This tensor depends on none made with requires_grad=True.")
+        if gradient is None:
+            if any(size != 1 for size in self.shape):
+                raise ValueError(f"backward() starts from one number; got shape {self.shape}. Sum it first.")
+            gradient = np.ones_like(self.value)
+        elif not isinstance(gradient := unwrapped(gradient), Interpreted):
+            gradient = np.asarray(gradient)
+        flowing = {self._serial: ops.broadcast_to(gradient, self.shape)}
+        for tensor in self._newest_first():  # so each gradient is complete before it is passed on
+            total = flowing.pop(tensor._serial)
+            tensor.grad = _owned(total) if tensor.grad is None else tensor.grad + total
+            for source, pullback in tensor._sources:
+                share, key = pullback(total), source._serial
+                flowing[key] = flowing[key] + share if key in flowing else share
+
+    def _newest_first(self) -> list["Tensor"]:
+        found, waiting = {self._serial: self}, [self]
+        for tensor in waiting:
+            for source, _ in tensor._sources:
+                if source._serial not in found:
+                    found[source._serial] = source
+                    waiting.append(source)
+        return [found[serial] for serial in sorted(found, reverse=True)]
+
+    def item(self) -> float:
+        return float(self.value.item())
+
+    __float__ = item
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.value}{', requires_grad=True' if self.requires_grad else ''})"
+
+
+def unwrapped(value: Array) -> Array:
+    return value.value if isinstance(value, Tensor) else value
+
+
+def _owned(gradient: Array) -> Array:
+    return gradient if isinstance(gradient, Interpreted) else np.array(gradient)

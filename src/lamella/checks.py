@@ -1,0 +1,73 @@
+"""Checks on what users pass in. Each error gives the rule, the value and the repair."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_CHUNK = 2**17  # values; the second pass over a chunk finds it in the cache
+
+
+def choose(what: str, name: Any, choices: Mapping[Any, T]) -> T:
+    for key, value in choices.items():
+        if type(name) in (str, np.str_, type(key)) and name == key:
+            return value
+    raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}; got {name!r}.")
+
+
+def whole(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{what} must be a whole number {span}; got {value!r}.")
+    return int(value)
+
+
+def number(what: str, value: Any, interval: str = "[0, inf)") -> float:
+    """`interval` is written as in mathematics: "[0, 1)" holds 0 and not 1."""
+    low, high = map(float, interval[1:-1].split(","))
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        x = float(value)
+        if low < x < high or (x == low and interval[0] == "[") or (x == high and interval[-1] == "]"):
+            return x
+    raise ValueError(f"{what} must be a number in {interval}; got {value!r}.")
+
+
+def numeric_rows(what: str, values: Any) -> NDArray[Any]:
+    """An array of rows that engines can read. One that already is, is not copied."""
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        raise ValueError(f"{what} has masked values. Fill them in first.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O" or (array.dtype.kind == "f" and array.dtype.char not in "fd"):
+            array = array.astype(np.float64 if array.itemsize > 4 else np.float32)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must hold numbers, in rows of one length: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must hold real numbers; got {array.dtype}.")
+    if array.ndim == 0 or 0 in array.shape[1:]:
+        raise ValueError(f"{what} must have rows, each with at least one value; got shape {array.shape}.")
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+
+
+def require_finite(what: str, array: NDArray[Any]) -> None:
+    """Refuse NaN, infinity and what float32 cannot hold, with no temporary the size of the array."""
+    if array.dtype.kind != "f":
+        return
+    flat = array.reshape(-1)
+    for start in range(0, len(flat), _CHUNK):
+        chunk = flat[start : start + _CHUNK]
+        if not (chunk.min() >= -_FLOAT32_MAX and chunk.max() <= _FLOAT32_MAX):
+            position = start + int(np.argmin(np.abs(chunk) <= _FLOAT32_MAX))
+            value, where = flat[position], ", ".join(map(str, np.unravel_index(position, array.shape)))
+            problem = (
+                "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}, past float32"
+            )
+            raise ValueError(f"{what}[{where}] is {problem}. Every value must be a finite number.")

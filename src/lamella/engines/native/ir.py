@@ -1,0 +1,299 @@
+"""A small builder of LLVM IR text.
+
+A pure instruction is written once, in the outermost loop where its operands exist. That removes
+repeated work and hoists what a loop does not change, so LLVM's slow optimiser need not run.
+"""
+
+import hashlib
+import itertools
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+
+def _arithmetic(for_floats: str, for_integers: str, reflected: bool = False) -> Any:
+    def method(self: "Value", other: Any) -> "Value":
+        a, b = (other, self) if reflected else (self, other)
+        op = for_floats if self.kind == "float" else for_integers
+        if isinstance(other, int) and not reflected and (op, other) in _NO_EFFECT:
+            return self
+        return self.code.op(op + " {type} {0}, {1}", a, b, kind="i1" if "cmp" in op else None)
+
+    return method
+
+
+_NO_EFFECT = {("add", 0), ("sub", 0), ("mul", 1), ("udiv", 1)}
+
+
+class Value:
+    """A scalar, or a few vector registers side by side. Arithmetic on it writes instructions."""
+
+    def __init__(self, code: "Code", kind: str, registers: Sequence[str], wide: bool, depth: int) -> None:
+        self.code, self.kind, self.registers = code, kind, tuple(registers)
+        self.wide, self.depth = wide, depth
+
+    __add__ = __radd__ = _arithmetic("fadd", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul")
+    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", reflected=True)
+    __floordiv__, __mod__ = _arithmetic("", "udiv"), _arithmetic("", "urem")
+    __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
+    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
+    __lt__, __le__ = _arithmetic("fcmp olt", "icmp slt"), _arithmetic("fcmp ole", "icmp sle")
+    __gt__, __ge__ = _arithmetic("fcmp ogt", "icmp sgt"), _arithmetic("fcmp oge", "icmp sge")
+    equals, differs = _arithmetic("fcmp oeq", "icmp eq"), _arithmetic("fcmp une", "icmp ne")
+
+    def __neg__(self) -> "Value":
+        return self.code.op("fneg {type} {0}", self)
+
+    def __repr__(self) -> str:
+        return f"{self.type} {', '.join(self.registers)}"
+
+    @property
+    def type(self) -> str:
+        return self.code.type(self.kind, self.wide)
+
+    @property
+    def parts(self) -> list["Value"]:
+        return [Value(self.code, self.kind, [register], self.wide, self.depth) for register in self.registers]
+
+    def cast(self, how: str, kind: str) -> "Value":
+        return self.code.op(f"{how} {{type}} {{0}} to {self.code.type(kind, self.wide)}", self, kind=kind)
+
+    def at(self, offset: "Int", kind: str = "float") -> "Value":
+        """This pointer moved on by `offset` elements."""
+        if isinstance(offset, int):
+            offset = self.code.constant(offset, "i64")
+        texts = [f"getelementptr {kind}, {self}, {part}" for part in offset.parts]
+        return self.code.pure("ptr", texts, offset.wide, max(self.depth, offset.depth))
+
+
+Int: TypeAlias = int | Value
+
+
+@dataclass
+class _Scope:
+    lines: list[str] = field(default_factory=list)
+    known: dict[str, str] = field(default_factory=dict)
+
+
+class Variable:
+    """A value that a loop changes. LLVM turns it into registers."""
+
+    def __init__(self, first: Value) -> None:
+        self._like = first
+        self._slots = [first.code.stack(first.type) for _ in first.registers]
+        self.set(first)
+
+    def get(self) -> Value:
+        like = self._like
+        return like.code.pinned(like.kind, [f"load {like.type}, {slot}" for slot in self._slots], like.wide)
+
+    def set(self, value: Value) -> None:
+        for part, slot in zip(value.parts, self._slots, strict=True):
+            value.code.do(f"store {part}, {slot}")
+
+
+class Code:
+    """The body of one function."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self.declarations: set[str] = set()
+        self._allocations: list[str] = []
+        self._scopes = [_Scope()]
+        self._numbers = itertools.count()
+
+    def text(self) -> str:
+        return "\n".join([*self._allocations, *self._scopes[0].lines, "ret void"])
+
+    def type(self, kind: str, wide: bool) -> str:
+        return f"<{self.lanes} x {kind}>" if wide else kind
+
+    # Instructions
+
+    def do(self, text: str) -> None:
+        self._scopes[-1].lines.append(text)
+
+    def pinned(self, kind: str, texts: Sequence[str], wide: bool = False) -> Value:
+        """Instructions that must run just here, such as a load of memory that changes."""
+        registers = [f"%v{next(self._numbers)}" for _ in texts]
+        for register, text in zip(registers, texts, strict=True):
+            self.do(f"{register} = {text}")
+        return Value(self, kind, registers, wide, len(self._scopes) - 1)
+
+    def pure(self, kind: str, texts: Sequence[str], wide: bool, depth: int) -> Value:
+        scope = self._scopes[depth]
+        for text in texts:
+            if text not in scope.known:
+                scope.known[text] = f"%v{next(self._numbers)}"
+                scope.lines.append(f"{scope.known[text]} = {text}")
+        return Value(self, kind, [scope.known[text] for text in texts], wide, depth)
+
+    def op(self, template: str, *operands: Any, kind: str | None = None) -> Value:
+        """One instruction for each register of the operands, which are first made alike."""
+        values = self._alike(operands)
+        last = values[-1]
+        texts = [
+            template.format(
+                *(v.registers[part % len(v.registers)] for v in values),
+                type=last.type,
+                mask=self.type("i1", last.wide),
+            )
+            for part in range(max(len(v.registers) for v in values))
+        ]
+        return self.pure(kind or last.kind, texts, last.wide, max(v.depth for v in values))
+
+    def _alike(self, operands: Sequence[Any]) -> list[Value]:
+        kinds = [v.kind for v in operands if isinstance(v, Value) and v.kind != "i1"] or ["float"]
+        kind = "i32" if "i32" in kinds else kinds[0]  # vectors of indices are 32 bits wide
+        wide = any(isinstance(v, Value) and v.wide for v in operands)
+        values = [v if isinstance(v, Value) else self.constant(v, kind) for v in operands]
+        values = [v.cast("trunc", kind) if (v.kind, kind) == ("i64", "i32") else v for v in values]
+        return [self.splat(v) if wide else v for v in values]
+
+    def constant(self, number: float, kind: str = "float") -> Value:
+        if kind == "float":
+            with np.errstate(over="ignore"):
+                text = "0x" + struct.pack(">d", np.float32(number)).hex()
+        else:
+            text = str((int(number) + 2**31) % 2**32 - 2**31 if kind == "i32" else number)
+        return Value(self, kind, [text], False, 0)
+
+    def parameter(self, kind: str, name: str) -> Value:
+        return Value(self, kind, [f"%{name}"], False, 0)
+
+    def splat(self, value: Value, parts: int = 1) -> Value:
+        """`value` in every lane of at least `parts` registers."""
+        if not value.wide and not value.registers[0].startswith("%"):
+            value = Value(self, value.kind, [f"splat ({value})"], True, 0)
+        elif not value.wide:
+            vector = self.type(value.kind, True)
+            first = self.pure(
+                value.kind, [f"insertelement {vector} poison, {value}, i32 0"], True, value.depth
+            )
+            value = self.shuffle(first, first, [0] * self.lanes)
+        return self.join(value.parts * parts) if len(value.registers) == 1 else value
+
+    def join(self, parts: Sequence[Value]) -> Value:
+        registers = [register for part in parts for register in part.registers]
+        return Value(self, parts[0].kind, registers, True, max(part.depth for part in parts))
+
+    def counting(self, parts: int) -> Value:
+        """0, 1, 2, … across `parts` registers."""
+        numbers = np.arange(parts * self.lanes).reshape(parts, -1)
+        return Value(self, "i32", [f"<{', '.join(f'i32 {n}' for n in row)}>" for row in numbers], True, 0)
+
+    def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
+        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        return self.pure(a.kind, [f"shufflevector {a}, {b}, {mask}"], True, max(a.depth, b.depth))
+
+    def select(self, condition: Value, a: Any, b: Any) -> Value:
+        return self.op("select {mask} {0}, {type} {1}, {type} {2}", condition, a, b)
+
+    def intrinsic(self, name: str, *operands: Any) -> Value:
+        values = self._alike(operands)
+        like = values[0]
+        suffix = (f"v{self.lanes}" if like.wide else "") + like.kind.replace("float", "f32")
+        function = f"{like.type} @llvm.{name}.{suffix}"
+        self.declarations.add(f"declare {function}({', '.join([like.type] * len(values))})")
+        arguments = ", ".join(f"{{type}} {{{i}}}" for i in range(len(values)))
+        return self.op(f"call {function}({arguments})", *values)
+
+    def fma(self, a: Any, b: Any, c: Any) -> Value:
+        return self.intrinsic("fmuladd", a, b, c)
+
+    def least(self, a: Int, b: Int) -> Int:
+        return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smin", a, b)
+
+    def clamp(self, index: Int, size: int) -> Int:
+        """The nearest whole number from 0 to size − 1."""
+        low = max(index, 0) if isinstance(index, int) else self.intrinsic("smax", index, 0)
+        return self.least(low, size - 1)
+
+    # Memory
+
+    def stack(self, type_: str) -> Value:
+        register = f"%v{next(self._numbers)}"
+        self._allocations.append(f"{register} = alloca {type_}, align {4 * self.lanes}")
+        return Value(self, "ptr", [register], False, 0)
+
+    def table(self, numbers: Sequence[int]) -> Value:
+        """Constant 64-bit words, named by their content so that like kernels have the same text."""
+        words = ", ".join(f"i64 {number}" for number in numbers)
+        name = f"@table{hashlib.sha256(words.encode()).hexdigest()[:16]}"
+        self.declarations.add(f"{name} = private constant [{len(numbers)} x i64] [{words}]")
+        return Value(self, "ptr", [name], False, 0)
+
+    def load(self, pointer: Value, parts: int = 0, kind: str = "float", changing: bool = False) -> Value:
+        """A scalar, or `parts` vectors. Unless it is `changing`, the load may move out of loops."""
+        wide = parts > 0
+        places = [pointer, *(pointer.at(part * self.lanes) for part in range(1, parts))]
+        texts = [f"load {self.type(kind, wide)}, {place}{self._alignment(wide)}" for place in places]
+        return self.pinned(kind, texts, wide) if changing else self.pure(kind, texts, wide, pointer.depth)
+
+    def store(self, value: Value, pointer: Value) -> None:
+        for number, part in enumerate(value.parts):
+            place = pointer.at(number * self.lanes) if number else pointer
+            self.do(f"store {part}, {place}{self._alignment(value.wide)}")
+
+    def _alignment(self, wide: bool) -> str:
+        return f", align {4 * self.lanes}" if wide else ""
+
+    def gather(self, pointers: Value) -> Value:
+        vector, mask = self.type("float", True), self.type("i1", True)
+        function = f"{vector} @llvm.masked.gather.v{self.lanes}f32.v{self.lanes}p0"
+        self.declarations.add(f"declare {function}({pointers.type}, i32, {mask}, {vector})")
+        call = f"call {function}({{type}} {{0}}, i32 4, {mask} splat (i1 true), {vector} poison)"
+        return self.op(call, pointers, kind="float")
+
+    def prefetch(self, pointer: Value, level: int = 1) -> None:
+        """Ask for a cache line early. A prefetch never faults, wherever it points."""
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.do(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 {4 - level}, i32 1)")
+
+    # Control flow
+
+    @contextmanager
+    def _nested(self) -> Iterator[int]:
+        self._scopes.append(_Scope())
+        yield next(self._numbers)
+        inner = self._scopes.pop()
+        self._scopes[-1].lines += inner.lines
+
+    @contextmanager
+    def forever(self) -> Iterator[str]:
+        """A loop; gives the label that `leave` takes."""
+        with self._nested() as number:
+            self.do(f"br label %top{number}\ntop{number}:")
+            yield f"end{number}"
+            self.do(f"br label %top{number}\nend{number}:")
+
+    def leave(self, label: str, condition: Value) -> None:
+        stay = f"stay{next(self._numbers)}"
+        self.do(f"br {condition}, label %{label}, label %{stay}\n{stay}:")
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self._nested() as number:
+            self.do(f"br {condition}, label %then{number}, label %end{number}\nthen{number}:")
+            yield
+            self.do(f"br label %end{number}\nend{number}:")
+
+    @contextmanager
+    def loop(self, start: Int, stop: Int, step: int = 1) -> Iterator[Int]:
+        """Count from `start` to before `stop`. The body always runs at least once."""
+        if isinstance(start, int) and isinstance(stop, int) and start + step >= stop:
+            yield start
+            return
+        counter = Variable(self.constant(start, "i64") if isinstance(start, int) else start)
+        with self.forever() as end:
+            index = counter.get()
+            yield index
+            following = self.pinned("i64", [f"add nuw nsw {index}, {step}"])
+            counter.set(following)
+            self.leave(end, following >= stop)

@@ -1,0 +1,50 @@
+"""LLVM IR text to machine code."""
+
+import ctypes
+import os
+import sys
+import threading
+from typing import Any
+
+from llvmlite import binding as llvm
+
+from lamella.engines.native.target import Target
+
+_RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_LOCK = threading.RLock()
+if sys.platform != "win32":  # a child must not inherit LLVM in mid-compile
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+
+
+def optimised(text: str, machine: Any, context: Any) -> Any:
+    """The builder has done the hoisting and the vectors, so a few quick passes are enough."""
+    module = llvm.parse_assembly(text, context)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module
+
+
+class MachineCode:
+    """Owns the memory that `run(job, thread, scratch)` lives in."""
+
+    def __init__(self, text: str, target: Target) -> None:
+        with _LOCK:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            features = ",".join(f"+{feature}" for feature in target.features)
+            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+                features=features, opt=2, jit=True
+            )
+            self._context = llvm.create_context()
+            self._engine = llvm.create_mcjit_compiler(optimised(text, machine, self._context), machine)
+            self._engine.finalize_object()
+            self.run = _RUN(self._engine.get_function_address("run"))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # before the context that its module lives in

@@ -1,0 +1,164 @@
+"""Rewrite a program into the operations that kernels exist for.
+
+The new ones are `load` (gather a batch's rows), `flip` (the same matrix with its other axis along
+the lanes), `product`, `copy`, `commit` (replace a state) and `export` (write an output).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from lamella import ops
+from lamella.engines.native.layout import lane_of, natural_lane
+from lamella.ops.graph import Node, Shape, in_order, rewrite
+from lamella.ops.reference import row_numbers
+from lamella.ops.shapes import fixed_size, row_axis
+from lamella.ops.trace import Program, Symbol
+
+
+@dataclass(frozen=True)
+class Lowered:
+    roots: list[Node]  # exports, then commits
+    index_checks: dict[str, int]  # an output that counts bad indices: the size of their table
+
+
+def lower(program: Program, batch_size: int) -> Lowered:
+    checks = _index_checks(program)
+    outputs = program.outputs | {name: node for name, (node, _) in checks.items()}
+    roots = [Node("export", (node,), node.shape, name=name) for name, node in outputs.items()]
+    roots += [Node("commit", (node,), node.shape, name=name) for name, node in program.updates.items()]
+    if batch_size == 1:  # one row would fill a single lane, so put its features along the lanes
+        roots = rewrite(roots, _single_row)
+    roots = rewrite(rewrite(roots, _simplify), _arrange)
+    roots = rewrite(rewrite(roots, lambda node: _flip_in_advance(node, program)))
+    return Lowered(roots, {name: count for name, (_, count) in checks.items()})
+
+
+def _index_checks(program: Program) -> dict[str, tuple[Node, int]]:
+    """Kernels clamp every index. These outputs tell the session when one needed it."""
+    tables = dict.fromkeys(
+        (node.args[1], (node.args[0] if node.op == "take" else node).shape[0])
+        for node in program.nodes()
+        if node.op in ("take", "scatter_add")
+    )
+    checks = {}
+    for number, (node, count) in enumerate(tables):
+        if node.op == "array":  # known now
+            row_numbers(node.attrs["value"], count)
+            continue
+        index = Symbol(node)
+        valid = ops.equal(ops.clip(ops.floor(index), 0, count - 1), index)
+        checks[f"(bad indices {number})"] = ops.sum(1 - valid).node, count
+    return checks
+
+
+def _single_row(node: Node) -> Node:
+    shape = tuple(size if isinstance(size, int) else 1 for size in node.shape)
+    attrs = node.attrs | ({"shape": shape} if "shape" in node.attrs else {})
+    return Node(node.op, node.args, shape, **attrs)
+
+
+def _simplify(node: Node) -> Node:
+    symbols = [Symbol(arg) for arg in node.args]
+    if node.op == "power":
+        return _power(*symbols).node
+    if node.op == "einsum":
+        return _einsum(symbols[0], symbols[1], node.attrs["spec"]).node
+    if node.op == "scatter_add":  # into a matrix, so that the lanes never run along the destinations
+        values, indices = symbols
+        columns = fixed_size(node.shape[1:])
+        flat = ops.reshape(values, (*indices.shape, columns)).node
+        return _reshaped(Node(node.op, (flat, indices.node), (node.shape[0], columns), lane=1), node.shape)
+    return node
+
+
+def _power(base: Symbol, exponent: Symbol) -> Symbol:
+    n = exponent.node.attrs["value"] if exponent.node.op == "constant" else math.nan
+    if abs(n) == 0.5 or abs(n) in range(1, 9):
+        result = ops.sqrt(base) if abs(n) == 0.5 else math.prod([base] * (int(abs(n)) - 1), start=base)
+        return result if n > 0 else 1 / result
+    size = ops.exp(exponent * ops.log(ops.abs(base)))
+    whole = ops.equal(ops.floor(exponent), exponent)
+    sign = ops.where(whole, 1 - 2 * (exponent - 2 * ops.floor(exponent * 0.5)), math.nan)
+    signed = ops.where(base < 0, sign * size, size)
+    return ops.where(ops.equal(exponent, 0) | ops.equal(base, 1), 1, signed)
+
+
+def _einsum(a: Symbol, b: Symbol, spec: str) -> Symbol:
+    """A broadcast product and a sum. They fuse, so the large product is never stored."""
+    *terms, result = spec.replace("->", ",").split(",")
+    letters = result + "".join(letter for letter in terms[0] if letter not in result)
+
+    def spread(x: Symbol, term: str) -> Symbol:
+        ordered = ops.transpose(x, [term.index(letter) for letter in letters if letter in term])
+        return ops.reshape(ordered, [x.shape[term.index(c)] if c in term else 1 for c in letters])
+
+    return ops.sum(spread(a, terms[0]) * spread(b, terms[1]), tuple(range(len(result), len(letters))))
+
+
+def _arrange(node: Node) -> Node:
+    """Choose which axis of each matrix lies along the lanes."""
+    if node.op == "batch":
+        return _load(node.shape, scale=1.0, **node.attrs)
+    if node.op == "multiply" and node.args[1].op == "constant" and node.shape == node.args[0].shape:
+        source = node.args[0]
+        while source.op in ("reshape", "flip"):
+            source = source.args[0]
+        if source.op == "load" and source.attrs["scale"] == 1 and node.shape[:1] == source.shape[:1]:
+            return _load(node.shape, **source.attrs | {"scale": node.args[1].attrs["value"]})
+    if node.op == "reshape":
+        return _reshaped(node.args[0], node.shape)
+    if node.op == "matmul":
+        return _product(node)
+    if node.attrs.get("axes") == (1, 0) and row_axis(node.shape) is None and min(node.shape) > 1:
+        return node.with_args((_along(node.args[0], 0),))
+    if node.op == "commit" and not node.args[0].args:
+        return node.with_args((Node("copy", node.args, node.shape),))
+    return node
+
+
+def _reshaped(node: Node, shape: Shape) -> Node:
+    node = node.args[0] if node.op == "reshape" else node
+    if node.shape == shape:
+        return _along(node, natural_lane(shape))
+    return Node("reshape", (node,), shape, shape=shape)
+
+
+def _load(shape: Shape, **attrs: Any) -> Node:
+    flat = (shape[0], fixed_size(shape[1:]))
+    return _reshaped(_along(Node("load", (), flat, **attrs | {"lane": 1}), natural_lane(flat)), shape)
+
+
+def _along(matrix: Node, lane: int | None) -> Node:
+    if lane_of(matrix) == lane:
+        return matrix
+    return matrix.args[0] if matrix.op == "flip" else Node("flip", (matrix,), matrix.shape, lane=lane)
+
+
+def _product(node: Node) -> Node:
+    """product(vectors, scalars): lines of the first, times single elements of the second."""
+    operands = []
+    for matrix, inner in zip(node.args, (1, 0), strict=True):
+        while matrix.op == "transpose":
+            matrix, inner = matrix.args[0], matrix.attrs["axes"][inner]
+        operands.append((matrix, inner))
+    (vectors, across), (scalars, inner) = operands if natural_lane(node.shape) == 0 else operands[::-1]
+    args = _along(vectors, 1 - across), _along(scalars, natural_lane(scalars.shape))
+    return Node("product", args, node.shape, inner=inner)
+
+
+def _flip_in_advance(node: Node, program: Program) -> Node:
+    """What no step changes is flipped once, as the session stores it."""
+    if node.op == "flip":
+        source = node.args[0]
+        if source.op == "array" or (source.op == "state" and source.attrs["name"] not in program.updates):
+            return Node(source.op, (), source.shape, **source.attrs | node.attrs)
+    return node
+
+
+def count_uses(roots: list[Node]) -> dict[Node, int]:
+    uses = dict.fromkeys(in_order(roots), 0)
+    for node in uses:
+        for arg in node.args:
+            uses[arg] += 1
+    return uses

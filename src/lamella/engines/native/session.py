@@ -1,0 +1,115 @@
+"""A compiled step with an arena of its own."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.native import runtime
+from lamella.engines.native.compiler import compile_program
+from lamella.engines.native.layout import Geometry
+from lamella.engines.native.memory import GAP
+from lamella.engines.native.target import Target
+from lamella.engines.native.workers import WORKERS, yield_address
+from lamella.engines.session import Arrays, Session
+from lamella.ops.trace import Program
+
+_WORK_PER_CALL = 1e8  # vector instructions, under 0.1 s: Python sees Ctrl-C between calls
+
+
+def _address(array: NDArray[Any]) -> int:
+    return array.__array_interface__["data"][0]
+
+
+class NativeSession(Session):
+    def __init__(self, program: Program, batch_size: int, target: Target, threads: int) -> None:
+        super().__init__(program, batch_size, np.dtype(np.float32))
+        self.plan, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
+        memory, self.threads = self.plan.memory, self.plan.threads
+        space = np.zeros(memory.scratch_start(self.plan.threads) + GAP, np.float32)
+        self.arena = space[-_address(space) // 4 % GAP :]
+        start = _address(self.arena)
+        self._scratch = [start + 4 * memory.scratch_start(thread) for thread in range(self.plan.threads)]
+        self._fixed_fields = [start, _address(self.plan.calls)]
+        with np.errstate(over="ignore"):
+            for node in memory.arrays:
+                buffer = memory.buffers[node]
+                buffer.layout.pack(node.attrs["value"], self.arena[buffer.offset :])
+
+    def _write(self, name: str, value: NDArray[Any]) -> None:
+        for buffer in self.plan.memory.states[name]:
+            buffer.layout.pack(value, self.arena[buffer.offset :])
+
+    def snapshot(self) -> Callable[[str], NDArray[Any]]:
+        states, saved = self.plan.memory.states, self.arena[: self.plan.memory.lasting].copy()
+        return lambda name: states[name][0].layout.unpack(saved[states[name][0].offset :])
+
+    def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
+        if self.plan.threads > 1 or self.plan.index_checks or self.plan.inputs != [name]:
+            return super().single_step(name)
+        (batch,) = self._batches
+        row, outputs = np.zeros((1, *batch.shape[1:]), batch.attrs["dtype"]), self._empty_outputs(1, 1)
+        scalars = self._scalars.table(np.ones(1), {}).astype(np.float32)
+        run = self._job([row, *outputs.values()], np.zeros(1, np.int64), 1, scalars, 0, 1)
+
+        def step(values: NDArray[Any]) -> Arrays:
+            row[...] = values
+            run()
+            return outputs
+
+        return step
+
+    def _run(
+        self,
+        data: Mapping[str, NDArray[Any]],
+        order: NDArray[np.int64],
+        batch_size: int,
+        scalars: NDArray[np.float64],
+        outputs: Arrays,
+    ) -> None:
+        plan, steps = self.plan, len(scalars)
+        with np.errstate(over="ignore"):
+            table = scalars.astype(np.float32)
+        bad_indices = {name: np.zeros(steps, np.float32) for name in plan.index_checks}
+        arrays = [np.ascontiguousarray(data[name]) for name in plan.inputs]
+        arrays += [(outputs | bad_indices)[name] for name in plan.outputs]
+        stride = max(1, int(_WORK_PER_CALL * plan.threads / plan.cost))
+        for first in range(0, steps, stride):
+            self._job(arrays, order, batch_size, table, first, min(stride, steps - first))()
+        for name, counts in bad_indices.items():
+            if counts.any():
+                raise ValueError(f"An index must be a whole number from 0 to {plan.index_checks[name] - 1}.")
+
+    def _job(
+        self,
+        arrays: list[NDArray[Any]],
+        order: NDArray[np.int64],
+        batch_size: int,
+        scalars: NDArray[np.float32],
+        first_step: int,
+        steps: int,
+    ) -> Callable[[], None]:
+        threads = self.plan.threads
+        counters = np.zeros((len(self.plan.phases) * threads + 1) * runtime.COUNTER_STRIDE, np.int64)
+        fields = [
+            *self._fixed_fields,
+            _address(order),
+            _address(scalars),
+            _address(counters),
+            yield_address(),
+        ]
+        fields += [scalars.shape[1], len(order), batch_size, first_step, steps]  # as runtime.JOB lists them
+        job = np.array([*fields, *map(_address, arrays)], np.uint64)
+        address = _address(job)
+
+        # A helper may start late, so it holds on to everything that the job points at.
+        def take_part(thread: int, keep: object = (job, counters, arrays, order, scalars)) -> None:
+            self._code.run(address, thread, self._scratch[thread])
+
+        def run() -> None:
+            WORKERS.lend([functools.partial(take_part, thread) for thread in range(1, threads)])
+            take_part(0)
+
+        return run if threads > 1 else functools.partial(take_part, 0)

@@ -1,0 +1,99 @@
+"""The matrix product, one register tile at a time.
+
+A tile is one panel wide and a few lines high. For each step along the inner axis it loads a line of
+the `vectors` operand, and adds its multiples by single elements of the `scalars` operand. Whatever
+is fused with the product (a bias, an activation, an optimiser's update) finishes the tile at once.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+from lamella.engines.native.frame import Frame, Index
+from lamella.engines.native.fuse import REDUCTIONS, Fusion, Group
+from lamella.engines.native.ir import Int, Value, Variable
+from lamella.engines.native.kernels import Kernel
+from lamella.engines.native.layout import Geometry, ceil_div, lane_of
+from lamella.engines.native.vector_math import COSTS
+
+_TALLEST = 12
+_SHORT_FINISH = 8  # instructions a vector; a longer finish gets a loop, not a copy for each line
+
+
+def _heights(size: int, tallest: int) -> list[int]:
+    """Cut `size` into the fewest tiles, as evenly as possible."""
+    count = ceil_div(size, tallest)
+    return [size // count + (tile < size % count) for tile in range(count)]
+
+
+class ProductKernel(Kernel):
+    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
+        super().__init__(group, fusion, geometry)
+        (self._product,) = group.having("product")
+        self._vectors, self._scalars = self._product.args
+        self._inner = self._product.attrs["inner"]  # the axis of `scalars` that is summed over
+        self._depth = self._scalars.shape[self._inner]
+        self._inner_in_lanes = lane_of(self._scalars) == self._inner
+        self._parts = self.width // geometry.target.lanes
+        lines = self._scalars.shape[1 - self._inner]
+        run = lines if self._inner_in_lanes else geometry.width(lines)  # no tile straddles two panels
+        tallest = min(geometry.target.accumulators // self._parts, _TALLEST)
+        self._heights = [h for at in range(0, lines, run) for h in _heights(min(run, lines - at), tallest)]
+        self.pieces = len(self._heights)
+
+    def _cost(self) -> float:
+        return super()._cost() + sum(self._heights) * self.panels * self._parts * self.geometry.extent(
+            self._depth
+        )
+
+    def emit(self, frame: Frame) -> None:
+        code = frame.code
+        starts = code.table([0, *itertools.accumulate(self._heights)])
+        finish_cost = sum(99 if n.op in REDUCTIONS else COSTS.get(n.op, 1) for n in self.group.nodes)
+        with code.loop(frame.first, frame.last) as tile:
+            start, stop = (code.load(starts.at(tile + end, "i64"), kind="i64") for end in (0, 1))
+            if finish_cost <= _SHORT_FINISH:
+                for sums in self._each_height(frame, start, stop):
+                    here = code.pinned("i64", [f"freeze {start}"])  # keeps the finish below the sums
+                    for line, total in enumerate(sums):
+                        self._finish_line(frame, here + line, total)
+                return
+            waiting = code.stack(f"[{max(self._heights) * self.width} x float]")
+            for sums in self._each_height(frame, start, stop):
+                code.store(code.join(sums), waiting)
+            with code.loop(start, stop) as position:
+                total = code.load(waiting.at((position - start) * self.width), self._parts, changing=True)
+                self._finish_line(frame, position, total)
+
+    def _finish_line(self, frame: Frame, line: Int, total: Value) -> None:
+        index: Index = (self.lanes(frame), line) if self.axis == 0 else (line, self.lanes(frame))
+        expressions = self.expressions(frame)
+        expressions.given(self._product, index, total)
+        self.finish(frame, expressions, index)
+
+    def _each_height(self, frame: Frame, start: Value, stop: Value) -> Iterator[list[Value]]:
+        for height in sorted(set(self._heights)):
+            with frame.code.when((stop - start).equals(height)):
+                yield self._sums(frame, start, height)
+
+    def _sums(self, frame: Frame, start: Value, height: int) -> list[Value]:
+        code, lanes, layout = frame.code, self.lanes(frame), frame.layout(self._scalars)
+        vectors = frame.address(self._vectors, (lanes, 0) if lane_of(self._vectors) == 0 else (0, lanes))
+        scalars = frame.address(self._scalars, (0, start) if self._inner == 0 else (start, 0))
+        sums = [Variable(code.splat(code.constant(0.0), self._parts)) for _ in range(height)]
+
+        def add_multiples(vector_at: Value, scalar_at: Value, stride: int) -> None:
+            vector = code.load(vector_at, self._parts, changing=True)
+            for line, total in enumerate(sums):
+                scalar = code.load(scalar_at.at(line * stride), changing=True)
+                total.set(code.fma(vector, scalar, total.get()))
+
+        depth = frame.live(self._depth)
+        if self._inner_in_lanes:
+            with code.loop(0, 1 if layout.panels == 1 else depth, layout.width) as first:
+                vectors, scalars = vectors.at(first * self.width), scalars.at(first * layout.lines)
+                with code.loop(0, code.least(depth - first, layout.width)) as k:
+                    add_multiples(vectors.at(k * self.width), scalars.at(k), layout.width)
+        else:
+            with code.loop(0, depth) as k:
+                add_multiples(vectors.at(k * self.width), scalars.at(k * layout.width), 1)
+        return [total.get() for total in sums]

@@ -1,0 +1,145 @@
+"""Kernels that move values: in from the caller's arrays, from one layout to the other, and out."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from lamella.engines.native.frame import Frame, flatten
+from lamella.engines.native.fuse import Fusion, Group
+from lamella.engines.native.ir import Code, Int, Value
+from lamella.engines.native.kernels import Kernel
+from lamella.engines.native.layout import Geometry, ceil_div, lane_of
+
+_PREFETCH_BYTES = 2048  # how far ahead of the gather to ask for rows
+
+
+class LoadKernel(Kernel):
+    """Gather a block of rows in the run's order, as float32."""
+
+    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
+        super().__init__(group, fusion, geometry)
+        self.panels = self.panels if self.has_rows else 1
+        self._dtype = self.node.attrs["dtype"]
+        if self._dtype.kind not in "biuf" or not self._dtype.isnative or self._dtype.char in "eg":
+            raise TypeError(f"The native engine cannot read {self._dtype}; convert the data to float32.")
+
+    def emit(self, frame: Frame) -> None:
+        code, (rows, columns), itemsize = frame.code, self.shape, self._dtype.itemsize
+        data, first = frame.array("in " + self.node.attrs["name"]), frame.step * frame.job("batch")
+        whole, rest = columns - columns % code.lanes, columns % code.lanes
+        ahead = min(ceil_div(_PREFETCH_BYTES, columns * itemsize), 16)
+
+        def row_at(position: Int) -> Value:
+            row = code.load(frame.job("order").at(position, "i64"), kind="i64")
+            return data.at(row * (columns * itemsize), "i8")
+
+        with code.loop(*frame.span(rows, frame.panel)) as row:
+            source, coming = (
+                row_at(first + row),
+                row_at(code.least(first + row + ahead, frame.job("rows") - 1)),
+            )
+
+            def move(column: Int, count: int) -> None:
+                code.prefetch(coming.at(column * itemsize + (count * itemsize - 1), "i8"))
+                value = self._read(code, source.at(column * itemsize, "i8"), count)
+                code.store(value, frame.address(self.node, (row, column)))
+
+            code.prefetch(coming)
+            if whole:
+                with code.loop(0, whole, code.lanes) as column:
+                    move(column, code.lanes)
+            if rest:
+                move(whole, rest)
+
+    def _read(self, code: Code, pointer: Value, count: int) -> Value:
+        """Exactly `count` elements, so that the last row is never read past its end."""
+        dtype: np.dtype[np.generic] = self._dtype
+        kind = {"f": "float", "d": "double"}.get(dtype.char, f"i{8 * dtype.itemsize}")
+        short = f"<{count} x {kind}>"
+        loaded = code.pinned(kind, [f"load {short}, {pointer}, align 1"]).registers[0]
+        picks = f"<{code.lanes} x i32> <{', '.join(f'i32 {min(i, count)}' for i in range(code.lanes))}>"
+        value = code.pinned(kind, [f"shufflevector {short} {loaded}, {short} zeroinitializer, {picks}"], True)
+        if kind != "float":
+            value = value.cast({"f": "fptrunc", "i": "sitofp"}.get(dtype.kind, "uitofp"), "float")
+        return value if self.node.attrs["scale"] == 1 else value * self.node.attrs["scale"]
+
+
+class FlipKernel(Kernel):
+    """Transpose a matrix's storage in squares of one register a side."""
+
+    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
+        super().__init__(group, fusion, geometry)
+        self.pieces = ceil_div(self.shape[0 if self.axis else 1], geometry.target.lanes)
+
+    def _cost(self) -> float:
+        return 6 * self.vectors(self.node)
+
+    def emit(self, frame: Frame) -> None:
+        code, source, axis = frame.code, self.node.args[0], self.axis or 0
+        with (
+            code.loop(frame.first, frame.last) as piece,
+            code.loop(*frame.span(self.shape[axis], frame.panel), code.lanes) as position,
+        ):
+            corner = (piece * code.lanes, position) if axis else (position, piece * code.lanes)
+            read, write = (frame.address(node, corner) for node in (source, self.node))
+            ins, outs = (
+                min(frame.layout(node).shape[0 if lane_of(node) else 1], code.lanes)
+                for node in (source, self.node)
+            )
+            lines = [code.load(read.at(i * frame.layout(source).width), 1) for i in range(ins)]
+            lines += [code.splat(code.constant(0.0))] * (code.lanes - ins)
+            for i, line in enumerate(_transposed(code, lines)[:outs]):
+                code.store(line, write.at(i * frame.layout(self.node).width))
+
+
+def _transposed(code: Code, lines: list[Value]) -> list[Value]:
+    """Interleave within groups of four lanes, then between the groups: each is one cheap shuffle."""
+    size = code.lanes
+    for start in range(0, size, 4):
+        four = lines[start : start + 4]
+        for _ in range(2):
+            four = [
+                code.shuffle(
+                    four[i], four[i + 2], [j // 4 * 4 + half + j % 4 // 2 + j % 2 * size for j in range(size)]
+                )
+                for i in range(2)
+                for half in (0, 2)
+            ]
+        lines[start : start + 4] = four
+    for offset in range(4):
+        groups = lines[offset::4]
+        for _ in range(len(groups).bit_length() - 1):
+            groups = [
+                code.shuffle(groups[i], groups[i + 1], [j // 4 * 8 + odd + j % 4 for j in range(size)])
+                for odd in (0, 4)
+                for i in range(0, len(groups), 2)
+            ]
+        lines[offset::4] = groups
+    return lines
+
+
+class ExportKernel(Kernel):
+    """Write a value to an output array: at its rows' places, or at the step's."""
+
+    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
+        super().__init__(group, fusion, geometry)
+        self.panels = self.panels if self.has_rows else 1
+
+    def _cost(self) -> float:
+        return 2 * float(np.prod([self.geometry.extent(size) for size in self.shape]))
+
+    def emit(self, frame: Frame) -> None:
+        code = frame.code
+        with ExitStack() as loops:
+            bounds = [
+                (0, size) if isinstance(size, int) else frame.span(size, frame.panel) for size in self.shape
+            ]
+            index = tuple(loops.enter_context(code.loop(*pair)) for pair in bounds)
+            if self.has_rows:
+                offset = flatten(
+                    [frame.step * frame.job("batch") + index[0], *index[1:]], [1, *self.shape[1:]]
+                )
+            else:
+                offset = flatten([frame.step, *index], [1, *self.shape])
+            value = self.expressions(frame).value(self.node.args[0], index)
+            code.store(value, frame.array("out " + self.node.attrs["name"]).at(offset))

@@ -1,0 +1,46 @@
+"""Python threads that lend themselves to generated code, which runs without the GIL."""
+
+import ctypes
+import functools
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable
+
+
+class _Workers:
+    """Daemon threads, started as needed. Nobody waits for them: a job ends when its tasks are done."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._count = 0
+
+    def lend(self, helpers: list[Callable[[], None]]) -> None:
+        while self._count < len(helpers):
+            self._count += 1
+            threading.Thread(target=self._serve, name="lamella", daemon=True).start()
+        for helper in helpers:
+            self._requests.put(helper)
+
+    def _serve(self) -> None:
+        while True:
+            self._requests.get()()
+
+
+WORKERS = _Workers()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=WORKERS.forget)
+
+
+@functools.cache
+def yield_address() -> int:
+    """The system call that offers this core to another thread."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

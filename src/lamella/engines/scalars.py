@@ -1,0 +1,62 @@
+"""Arithmetic on per-step numbers, lifted out of the step.
+
+Adam's 1 − βᵗ or a mean's 1 / rows depend on no array. They are computed here, for all steps at once
+and in float64, and the step reads the results from a table. So they lose no precision, and the
+constants in them are no part of the compiled code.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.ops.graph import Node, in_order, rewrite
+from lamella.ops.reference import ELEMENTWISE
+from lamella.ops.trace import Program
+
+
+class StepScalars:
+    """Splits a program into `program`, whose `column` leaves read a table, and that table's formulas."""
+
+    def __init__(self, program: Program) -> None:
+        self._lifted: set[Node] = set()
+        self._columns: dict[Node, Node] = {}
+        roots = rewrite(program.roots, self._lift)
+        self.program = program.with_roots([self._column(root) for root in roots])
+        self._formulas = in_order(self._columns)
+
+    def _lift(self, node: Node) -> Node:
+        from_numbers = all(arg in self._lifted or arg.op == "constant" for arg in node.args)
+        if node.op in ("scalar", "rows") or (node.op in ELEMENTWISE and from_numbers):
+            self._lifted.add(node)
+        elif node.op == "divide" and node.args[1] in self._lifted:  # multiplying is far quicker
+            inverse = Node("divide", (Node("constant", (), (), value=1.0), node.args[1]), ())
+            self._lifted.add(inverse)
+            return Node("multiply", (node.args[0], self._column(inverse)), node.shape)
+        elif not self._lifted.isdisjoint(node.args):
+            return node.with_args(tuple(map(self._column, node.args)))
+        return node
+
+    def _column(self, node: Node) -> Node:
+        if node not in self._lifted:
+            return node
+        return self._columns.setdefault(node, Node("column", (), (), index=len(self._columns)))
+
+    def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
+        """The (steps, columns) table, given each step's row count."""
+        values: dict[Node, Any] = {}
+        with np.errstate(all="ignore"):
+            for node in self._formulas:
+                if node.op == "rows":
+                    values[node] = rows.astype(np.float64)
+                elif node.op == "scalar":
+                    values[node] = np.asarray(scalars[node.attrs["name"]], np.float64)
+                elif node.op == "constant":
+                    values[node] = node.attrs["value"]
+                else:
+                    values[node] = ELEMENTWISE[node.op](*(values[arg] for arg in node.args))
+        table = np.empty((len(rows), len(self._columns)))
+        for index, node in enumerate(self._columns):
+            table[:, index] = values[node]
+        return table

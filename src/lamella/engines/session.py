@@ -1,0 +1,118 @@
+"""What every engine offers: a session that holds a program's state and runs its steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.engines.scalars import StepScalars
+from lamella.ops.graph import Shape
+from lamella.ops.shapes import row_axis
+from lamella.ops.trace import Program
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class EngineUnavailableError(RuntimeError):
+    """The engine asked for cannot run on this machine."""
+
+
+def _stacked_shape(shape: Shape, rows: int, steps: int) -> Shape:
+    return (steps, *shape) if row_axis(shape) is None else (rows, *shape[1:])
+
+
+class Session(ABC):
+    """A program bound to its own state and buffers. Use one session from one thread at a time."""
+
+    threads = 1
+
+    def __init__(self, program: Program, batch_size: int, dtype: np.dtype[Any]) -> None:
+        self.batch_size, self.dtype = batch_size, dtype
+        self._scalars = StepScalars(program)
+        self.program = self._scalars.program
+        self._nodes = self.program.nodes()
+        self._batches = [node for node in self._nodes if node.op == "batch"]
+        self.state_shapes = {name: node.shape for name, node in program.updates.items()}
+        for node in self._nodes:
+            if (
+                node.op == "state"
+                and self.state_shapes.setdefault(node.attrs["name"], node.shape) != node.shape
+            ):
+                raise ValueError(
+                    f"The step changes the shape of {node.attrs['name']}, which is {node.shape}."
+                )
+        if any(row_axis(shape) is not None for shape in self.state_shapes.values()):
+            raise ValueError("State cannot have a batch axis.")
+        if any(row_axis(node.shape) for node in program.outputs.values()):
+            raise ValueError("An output's batch axis must come first.")
+
+    def write(self, state: Mapping[str, NDArray[Any]]) -> None:
+        """Copy arrays into the state, which starts at zero. Names the program lacks are skipped."""
+        for name, value in state.items():
+            if name in self.state_shapes:
+                if value.shape != self.state_shapes[name]:
+                    raise ValueError(f"{name} must have shape {self.state_shapes[name]}; got {value.shape}.")
+                self._write(name, value)
+
+    @abstractmethod
+    def snapshot(self) -> Callable[[str], NDArray[Any]]:
+        """The state as it is now, to be read by name later. Taking one is cheap."""
+
+    def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
+        """A quick way to run one row of the array `name`. The next call may overwrite its results."""
+        return lambda row: self.run({name: row.astype(self.dtype)}, np.zeros(1, np.int64))
+
+    def run(
+        self,
+        data: Mapping[str, NDArray[Any]],
+        order: NDArray[np.int64],
+        scalars: Mapping[str, ArrayLike] | None = None,
+        batch_size: int | None = None,
+    ) -> Arrays:
+        """Take the rows `order` of `data` a batch at a time, with one step for each batch.
+
+        A scalar is one number, or one for each step. An output with a batch axis comes back with
+        a row for each entry of `order`; any other comes back with a row for each step.
+        """
+        batch_size = self.batch_size if batch_size is None else batch_size
+        order = np.ascontiguousarray(order, np.int64)
+        self._check(data, order, batch_size)
+        rows = np.minimum(batch_size, len(order) - np.arange(0, len(order), batch_size))
+        outputs = self._empty_outputs(len(order), len(rows))
+        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}), outputs)
+        return outputs
+
+    def _empty_outputs(self, rows: int, steps: int) -> Arrays:
+        nodes = self.program.outputs.items()
+        return {name: np.empty(_stacked_shape(node.shape, rows, steps), self.dtype) for name, node in nodes}
+
+    def _check(self, data: Mapping[str, NDArray[Any]], order: NDArray[np.int64], batch_size: int) -> None:
+        """Generated code trusts these facts, so nothing reaches it unchecked."""
+        if not 1 <= batch_size <= self.batch_size:
+            raise ValueError(f"This session takes batches of 1 to {self.batch_size} rows; got {batch_size}.")
+        if order.ndim != 1 or not len(order):
+            raise ValueError("A run needs a list of at least one row.")
+        last = int(order.view(np.uint64).max())  # a negative number reads as a huge one
+        for node in self._batches:
+            name, dtype = node.attrs["name"], node.attrs["dtype"]
+            array = data[name]
+            if array.ndim == 0 or array.shape[1:] != node.shape[1:] or array.dtype != dtype:
+                raise ValueError(f"{name} must be {dtype} {node.shape}; got {array.dtype} {array.shape}.")
+            if last >= len(array):
+                raise ValueError(f"The order names a row outside the {len(array)} rows of {name}.")
+
+    @abstractmethod
+    def _write(self, name: str, value: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def _run(
+        self,
+        data: Mapping[str, NDArray[Any]],
+        order: NDArray[np.int64],
+        batch_size: int,
+        scalars: NDArray[np.float64],
+        outputs: Arrays,
+    ) -> None:
+        """Fill `outputs`. `scalars` is (steps, columns)."""

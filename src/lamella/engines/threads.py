@@ -1,0 +1,22 @@
+"""How many threads a job may use."""
+
+import os
+
+from lamella.checks import whole
+
+MOST_THREADS = 256
+
+
+def thread_limit(asked: int | None) -> int:
+    """None means every core this process may use; −1 too, and −2 all but one, as in joblib."""
+    if asked is not None and whole("The number of threads", asked, -MOST_THREADS, MOST_THREADS) > 0:
+        return int(asked)
+    if asked == 0:
+        raise ValueError("The number of threads cannot be 0. Give a positive number, or −1 for every core.")
+    import joblib
+
+    cores = joblib.cpu_count()  # knows CPU affinity and container quotas
+    share = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets it in each worker process
+    if share.isdecimal() and int(share) > 0:
+        cores = min(cores, int(share))
+    return max(1, min(cores + 1 + (asked or -1), MOST_THREADS))

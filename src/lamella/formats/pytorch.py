@@ -1,0 +1,111 @@
+"""Networks to and from PyTorch modules. Weights are copied, never shared."""
+
+from typing import Any
+
+import numpy as np
+
+from lamella import nn
+
+# Layers that PyTorch has under the same name: the settings that both take...
+_SETTINGS: dict[str, tuple[str, ...]] = {
+    "Linear": ("in_features", "out_features"),
+    "Embedding": ("num_embeddings", "embedding_dim"),
+    "BatchNorm1d": ("num_features", "eps", "momentum"),
+    "LayerNorm": ("normalized_shape", "eps"),
+    "Dropout": ("p",),
+    "LeakyReLU": ("negative_slope",),
+    **dict.fromkeys(("Flatten", "Identity", "ReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "Softmax"), ()),
+}
+# ...and the values of PyTorch's other settings at which the two agree.
+_REQUIRED: dict[str, dict[str, tuple[Any, ...]]] = {
+    "Flatten": {"start_dim": (1,), "end_dim": (-1,)},
+    "GELU": {"approximate": ("none",)},
+    "Softmax": {"dim": (-1, 1)},
+    "Embedding": {"padding_idx": (None,), "max_norm": (None,), "scale_grad_by_freq": (False,)},
+    "BatchNorm1d": {"affine": (True,), "track_running_stats": (True,)},
+    "LayerNorm": {"elementwise_affine": (True,)},
+}
+
+
+def _modules() -> Any:
+    try:
+        from lamella.formats import pytorch_modules
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("This needs PyTorch: pip install 'lamella[torch]'") from error
+    return pytorch_modules
+
+
+def to_torch(net: nn.Layer) -> Any:
+    """A `torch.nn.Module` in evaluation mode that computes what `net` does."""
+    modules = _modules()
+    torch, made = modules.torch, {}
+
+    def convert(layer: nn.Layer) -> Any:
+        if layer not in made:  # a layer used twice stays one layer
+            made[layer] = build(layer)
+        return made[layer]
+
+    def build(layer: Any) -> Any:
+        name = type(layer).__name__
+        if type(layer) in (nn.Sequential, nn.Perceptron, nn.Residual):
+            return (modules.Residual if name == "Residual" else torch.nn.Sequential)(*map(convert, layer))
+        if type(layer) is not getattr(nn, name, None) or not (name in _SETTINGS or name in modules.LAYERS):
+            raise TypeError(f"{name} has no counterpart in PyTorch.")
+        module = modules.LAYERS.get(name) or getattr(torch.nn, name)
+        module = module(**layer.settings() | ({"dim": -1} if name == "Softmax" else {}))
+        for key, slot in layer.own_parameters.items():
+            getattr(module, key).data = torch.from_numpy(slot.array.copy())
+            getattr(module, key).requires_grad_(slot.trainable)
+        return module
+
+    return convert(net).eval()
+
+
+def from_torch(module: Any) -> Any:
+    """The Lamella network that computes what a PyTorch module does."""
+    modules = _modules()
+    torch = modules.torch
+    made: dict[int, nn.Layer] = {}
+    slots: dict[int, nn.Parameter] = {}
+
+    def convert(part: Any) -> nn.Layer:
+        if id(part) not in made:
+            made[id(part)] = build(part)
+        return made[id(part)]
+
+    def build(part: Any) -> nn.Layer:
+        name = type(part).__name__
+        if type(part) in (torch.nn.Sequential, modules.Residual):
+            return getattr(nn, name)(*map(convert, part))
+        if type(part) is modules.LAYERS.get(name):
+            layer = getattr(nn, name)(**part.settings)
+        elif name in _SETTINGS and type(part) is getattr(torch.nn, name):
+            layer = getattr(nn, name)(**_settings_of(part, name))
+        else:
+            raise TypeError(f"Lamella has no layer for PyTorch's {name}. It converts {', '.join(_SETTINGS)}.")
+        if any(tensor.dtype == torch.float64 for tensor in part.parameters()):
+            layer.astype(np.float64)
+        for key, slot in list(layer.own_parameters.items()):
+            tensor = getattr(part, key)
+            if tensor is None:
+                raise TypeError(f"Lamella's {name} always has a {key}.")
+            slot.set(key, tensor.detach().cpu().double().numpy())
+            slot.trainable = tensor.requires_grad
+            setattr(layer, key, slots.setdefault(id(tensor), slot))  # tied weights stay tied
+        return layer
+
+    return convert(module)
+
+
+def _settings_of(part: Any, name: str) -> dict[str, Any]:
+    for key, allowed in _REQUIRED.get(name, {}).items():
+        if getattr(part, key) not in allowed:
+            raise TypeError(
+                f"Lamella's {name} has {key}={allowed[0]!r}; this one has {getattr(part, key)!r}."
+            )
+    settings = {key: getattr(part, key) for key in _SETTINGS[name]}
+    if name == "Linear":
+        settings["bias"] = part.bias is not None
+    if name == "LayerNorm" and len(part.normalized_shape) == 1:
+        (settings["normalized_shape"],) = part.normalized_shape
+    return settings

@@ -1,0 +1,127 @@
+"""What every loss shares: the weighted mean over a batch, and checks on targets."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella import ops
+from lamella.autograd.tensor import Tensor, unwrapped
+from lamella.checks import numeric_rows, require_finite
+from lamella.ops import Array
+from lamella.ops.dispatch import Interpreted
+
+
+class Loss:
+    """Subclass it and write `forward`. Write `backward` too, or autograd derives it."""
+
+    def forward(self, output: Array, target: Array) -> Array:
+        """Each row's loss, shaped (rows,)."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, output, target).")
+
+    def backward(self, output: Array, target: Array) -> Array:
+        """The gradient of each row's loss by that row's output."""
+        tensor = Tensor(output, requires_grad=True)
+        self.forward(tensor, target).backward(np.float32(1))
+        return tensor.grad
+
+    def __init_subclass__(cls) -> None:
+        if "forward" in vars(cls) and "backward" not in vars(cls):  # an inherited one would be wrong
+            cls.backward = Loss.backward  # type: ignore[method-assign]
+
+    def metrics(self, output: Array, target: Array) -> dict[str, Array]:
+        """Values for each row, whose means a training run records."""
+        return {}
+
+    def row_counts(self, target: Array) -> Array:
+        """How much each row counts in the mean's denominator, where that is not 1."""
+        return None
+
+    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
+        """`y` in the shape that `forward` takes, given the shape of one row's output."""
+        if y.shape[1:] != output_shape and {y.shape[1:], output_shape} != {(), (1,)}:
+            raise ValueError(
+                f"{type(self).__name__} needs targets shaped like the network's output, "
+                f"({', '.join(map(str, ('rows', *output_shape)))}); got {y.shape}."
+            )
+        return y.reshape(len(y), *output_shape)
+
+    # The mean over a batch
+
+    def totals(self, output: Array, target: Array, weight: Array = None) -> tuple[Array, Array]:
+        """The mean loss's numerator and denominator."""
+        losses, counts = self.forward(output, target), self.row_counts(target)
+        if tuple(losses.shape) != tuple(output.shape[:1]):
+            raise ValueError(f"{type(self).__name__}.forward must give one loss a row; got {losses.shape}.")
+        if weight is not None:
+            losses, counts = weight * losses, weight if counts is None else weight * counts
+        return ops.sum(losses), output.shape[0] if counts is None else ops.sum(counts)
+
+    def mean_gradient(self, output: Array, target: Array, weight: Array = None) -> Array:
+        """The mean loss's gradient by the output. A batch that weighs nothing teaches nothing."""
+        count = self.totals(output, target, weight)[1]
+        share = 1 / (count + (count <= 0))
+        if weight is not None:
+            share = ops.reshape(weight * share, (output.shape[0], *[1] * (output.ndim - 1)))
+        return self.backward(output, target) * share
+
+    # For arrays from outside
+
+    def __call__(self, output: Array, target: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+        """The mean loss."""
+        total, count = self.totals(*self._checked(output, target, sample_weight))
+        mean = total / (count + (count <= 0))
+        return mean if isinstance(mean, Interpreted) else float(mean)
+
+    def gradient(self, output: ArrayLike, target: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
+        """The mean loss's gradient by `output`."""
+        return self.mean_gradient(*self._checked(output, target, sample_weight))
+
+    def _checked(self, output: Array, target: ArrayLike, weight: ArrayLike | None) -> tuple[Array, ...]:
+        if not isinstance(output, Tensor):
+            output = numeric_rows("output", output)
+            output = output if output.dtype.kind == "f" else output.astype(np.float64)
+        dtype = unwrapped(output).dtype
+        y = self.targets(target, output.shape[0], output.shape[1:], dtype)
+        return output, y, None if weight is None else sample_weights(weight, len(y), dtype)
+
+    def targets(
+        self, y: ArrayLike, rows: int, output_shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> NDArray[Any]:
+        values = numeric_rows("y", y)
+        if len(values) != rows:
+            raise ValueError(f"X has {rows:,} rows but y has {len(values):,}.")
+        require_finite("y", values)
+        return self.check_targets(values, output_shape).astype(dtype, copy=False)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+def sample_weights(weights: ArrayLike, rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    values = numeric_rows("sample_weight", weights)
+    if values.shape != (rows,):
+        raise ValueError(
+            f"sample_weight must have one number for each of {rows:,} rows; got shape {values.shape}."
+        )
+    require_finite("sample_weight", values)
+    require_all("sample_weight", values, values >= 0, "A weight cannot be negative.")
+    return values.astype(dtype, copy=False)
+
+
+def require_all(what: str, values: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
+    if not valid.all():
+        where = np.unravel_index(np.argmin(valid), valid.shape)
+        raise ValueError(f"{what} is {values[where]:g} in row {where[0]}. {rule}")
+
+
+class ElementwiseLoss(Loss):
+    """A loss on each output by itself. A row's loss is the mean over its outputs."""
+
+    @staticmethod
+    def row_mean(losses: Array) -> Array:
+        return ops.mean(losses, tuple(range(1, losses.ndim)))
+
+    @staticmethod
+    def row_mean_backward(slopes: Array) -> Array:
+        return slopes * (1 / int(np.prod(slopes.shape[1:])))

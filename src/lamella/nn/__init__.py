@@ -1,0 +1,58 @@
+"""Layers, each with its forward and, below it, its backward."""
+
+from lamella.nn import init
+from lamella.nn.activations import (
+    GELU,
+    Activation,
+    Identity,
+    LeakyReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Step,
+    Tanh,
+    activation,
+)
+from lamella.nn.containers import Perceptron, Residual, Sequential
+from lamella.nn.dropout import Dropout
+from lamella.nn.embeddings import Embedding, NumericEmbedding
+from lamella.nn.layer import Layer
+from lamella.nn.linear import Linear
+from lamella.nn.normalization import BatchNorm1d, LayerNorm
+from lamella.nn.parameter import Buffer, Parameter
+from lamella.nn.predictor import Predictor
+from lamella.nn.shaping import Flatten, Rescale
+from lamella.nn.tape import Context, Tape
+
+__all__ = [
+    "GELU",
+    "Activation",
+    "BatchNorm1d",
+    "Buffer",
+    "Context",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "Identity",
+    "Layer",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "NumericEmbedding",
+    "Parameter",
+    "Perceptron",
+    "Predictor",
+    "ReLU",
+    "Rescale",
+    "Residual",
+    "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Step",
+    "Tanh",
+    "Tape",
+    "activation",
+    "init",
+]

@@ -1,0 +1,60 @@
+"""The fully connected layer."""
+
+import math
+from typing import Any
+
+from lamella import ops
+from lamella.checks import whole
+from lamella.nn.init import Constant, Initializer, Uniform, initializer
+from lamella.nn.layer import Layer
+from lamella.nn.parameter import Parameter
+from lamella.nn.tape import Context
+from lamella.ops import Array
+
+
+def require_columns(layer: Layer, x: Array, count: int) -> None:
+    if tuple(x.shape[1:]) != (count,):
+        repair = {1: " Give even one row as a matrix: x[None].", 2: ""}.get(
+            x.ndim, " Put nn.Flatten() before it."
+        )
+        raise ValueError(f"{layer!r} takes an input of shape (rows, {count}); got {x.shape}.{repair}")
+
+
+class Linear(Layer):
+    """y = x Wᵀ + b
+
+    Weights and bias start as PyTorch's do, in ±1/√inputs. With an `init`, the bias starts at zero.
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, init: Initializer | str | None = None
+    ) -> None:
+        self.in_features = whole("in_features", in_features)
+        self.out_features = whole("out_features", out_features)
+        default = Uniform(1 / math.sqrt(in_features))
+        self.weight: Array = Parameter(shape=(self.out_features, self.in_features), init=default, matrix=True)
+        self.bias: Array = Parameter(shape=(self.out_features,), init=default) if bias else None
+        if init is not None:
+            self.use_init(initializer(init))
+
+    def forward(self, x: Array, ctx: Context) -> Array:
+        require_columns(self, x, self.in_features)
+        y = x @ self.weight.T  # (rows, outputs)
+        return y if self.bias is None else y + self.bias
+
+    def backward(self, dy: Array, ctx: Context) -> Array:
+        ctx.add_gradients(weight=dy.T @ ctx.x)  # (outputs, inputs)
+        if self.bias is not None:
+            ctx.add_gradients(bias=ops.sum(dy, axis=0))
+        return dy @ self.weight  # (rows, inputs)
+
+    def use_init(self, init: Initializer) -> None:
+        for name, parameter in self.own_parameters.items():
+            parameter.init = init if name == "weight" else Constant(0.0)
+
+    def input_shape(self) -> tuple[int, ...]:
+        return (self.in_features,)
+
+    def settings(self) -> dict[str, Any]:
+        sizes = {"in_features": self.in_features, "out_features": self.out_features}
+        return sizes if "bias" in self.own_parameters else sizes | {"bias": False}

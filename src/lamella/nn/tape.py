@@ -1,0 +1,180 @@
+"""One pass through a network, forward and then backward.
+
+The values may be arrays, or symbols when a step is being traced. Layers cannot tell which.
+"""
+
+import itertools
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella import ops
+from lamella.autograd.tensor import Tensor, unwrapped
+from lamella.checks import numeric_rows, require_finite
+from lamella.nn.parameter import Buffer, Parameter
+from lamella.ops import Array
+from lamella.ops.functions import shape_of
+
+if TYPE_CHECKING:
+    from lamella.nn.layer import Layer
+
+RUNNING: ContextVar["Context | None"] = ContextVar("running", default=None)
+
+
+class Context:
+    """What one use of a layer knows: `x`, `y`, `training`, and whatever `forward` stores on it."""
+
+    def __init__(self, tape: "Tape", layer: "Layer", x: Array) -> None:
+        self.x, self.training = x, tape.training
+        self.y: Array = None
+        self.dy: Array = None
+        self._tape, self.layer = tape, layer
+        self._children: list[Context] = []
+        self._missing: set[str] = set()
+        self._bound = object.__new__(type(layer))  # the layer, with this pass's values as its parameters
+        self._bound.__dict__.update(vars(layer))
+        for name, parameter in layer.own_parameters.items():
+            self._bound.__dict__[name] = tape.value(parameter)
+        self._by_autograd = tape.differentiable and not layer.has_backward
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Array: ...
+
+        def __setattr__(self, name: str, value: Array) -> None: ...
+
+    def uniform(self, shape: tuple[Any, ...]) -> Array:
+        """Random numbers in [0, 1): new at each step and each call, and the same on every engine."""
+        return ops.uniform(self._tape.key, next(self._tape.streams), shape)
+
+    def update(self, **buffers: Array) -> None:
+        """Give the layer's buffers new values."""
+        for name, value in buffers.items():
+            self._tape.updates[self._tape.names[self.layer.own_parameters[name]]] = unwrapped(value)
+
+    def add_gradients(self, **gradients: Array) -> None:
+        """Hand over ∂L/∂(parameter), by the parameter's name."""
+        for name, gradient in gradients.items():
+            parameter = self.layer.own_parameters.get(name)
+            if parameter is None or shape_of(gradient) != parameter.shape:
+                raise ValueError(
+                    f"{type(self.layer).__name__} has no parameter {name!r} of shape {shape_of(gradient)}. "
+                    "A gradient has its parameter's name and shape: sum it over the batch."
+                )
+            self._missing.discard(name)
+            if parameter.trainable:
+                totals, key = self._tape.gradients, self._tape.names[parameter]
+                totals[key] = totals[key] + gradient if key in totals else gradient
+
+    def forward(self, layer: "Layer", x: Array) -> Array:
+        """Run a layer within this one. Calling the layer does the same."""
+        if not self._by_autograd:
+            self._children.append(Context(self._tape, layer, x))
+            return self._children[-1].run_forward()
+        child = Context(self._tape, layer, unwrapped(x))  # its own backward serves as its derivative
+        source = x if isinstance(x, Tensor) else Tensor(x)
+        return Tensor.derived(child.run_forward(), [(source, child.run_backward)])
+
+    def backward(self, layer: "Layer", dy: Array) -> Array:
+        """Run backward the latest use of a layer within this one."""
+        return next(c for c in reversed(self._children) if c.layer is layer and c.dy is None).run_backward(dy)
+
+    def run_forward(self) -> Array:
+        x = self.x
+        if self._by_autograd:
+            x = self._input = Tensor(x, requires_grad=True)
+            for name, parameter in self.layer.own_parameters.items():
+                self._bound.__dict__[name] = Tensor(vars(self._bound)[name], parameter.trainable)
+        token = RUNNING.set(self)
+        try:
+            self._output = self._bound.forward(x, self)
+        finally:
+            RUNNING.reset(token)
+        if self._output is None:
+            raise TypeError(f"{type(self.layer).__name__}.forward returned nothing.")
+        self.y = unwrapped(self._output) if self._by_autograd else self._output
+        self._tape.contexts.append(self)
+        return self.y
+
+    def run_backward(self, dy: Array) -> Array:
+        self.dy = dy
+        if self._by_autograd:
+            return self._derived_backward(dy)
+        self._missing = {name for name, p in self.layer.own_parameters.items() if p.trainable}
+        dx, name = self._bound.backward(dy, self), type(self.layer).__name__
+        if dx is None or shape_of(dx) != shape_of(self.x):
+            raise ValueError(f"{name}.backward must return ∂L/∂x, of shape {shape_of(self.x)}.")
+        if self._missing:
+            raise ValueError(f"{name}.backward must call ctx.add_gradients({min(self._missing)}=...).")
+        return dx
+
+    def _derived_backward(self, dy: Array) -> Array:
+        if isinstance(self._output, Tensor) and self._output.requires_grad:
+            self._output.backward(dy)
+        tensors = {name: vars(self._bound)[name] for name in self.layer.own_parameters}
+        self.add_gradients(**{name: t.grad for name, t in tensors.items() if t.grad is not None})
+        return 0 * self.x if self._input.grad is None else self._input.grad
+
+
+class Tape:
+    """A pass through `net`. `values` stand in for its parameters and buffers, by name."""
+
+    def __init__(
+        self,
+        net: "Layer",
+        values: Mapping[str, Array] | None = None,
+        training: bool = False,
+        key: tuple[Array, Array] = (0, 0),
+        differentiable: bool = False,
+    ) -> None:
+        self.net, self.training, self.key = net, training, key
+        self.differentiable = differentiable
+        self.names = {parameter: name for name, parameter in net.slots().items()}
+        self._values = values
+        self.streams = itertools.count()
+        self.contexts: list[Context] = []  # each use of a layer, in the order in which they ended
+        self.updates: dict[str, Array] = {}  # new values of buffers
+        self.gradients: dict[str, Array] = {}
+        self.input_gradient: Array = None
+
+    def value(self, parameter: Parameter) -> Array:
+        if parameter not in self.names:
+            raise ValueError("A layer with parameters must be an attribute of the layer that calls it.")
+        name = self.names[parameter]
+        if isinstance(parameter, Buffer) and name in self.updates:
+            return self.updates[name]
+        return parameter.array if self._values is None else self._values[name]
+
+    def forward(self, x: Array) -> Array:
+        return Context(self, self.net, x).run_forward()
+
+    def backward(self, gradient: Array) -> dict[str, Array]:
+        """From ∂L/∂output to the gradient of each trainable parameter, by name."""
+        whole = self.contexts[-1]
+        if whole.dy is not None:
+            raise ValueError("A tape runs backward once. Record the forward pass again.")
+        if shape_of(gradient) != shape_of(whole.y):
+            raise ValueError(
+                f"The gradient must have the output's shape {shape_of(whole.y)}; got {shape_of(gradient)}."
+            )
+        self.input_gradient = whole.run_backward(gradient)
+        return self.gradients
+
+
+_PASSES: "WeakKeyDictionary[Layer, itertools.count[int]]" = WeakKeyDictionary()
+
+
+def record(net: "Layer", x: ArrayLike, training: bool) -> tuple[NDArray[Any], Tape]:
+    rows = numeric_rows("x", x)
+    require_finite("x", rows)
+    key = ops.random_key(0, next(_PASSES.setdefault(net, itertools.count())))
+    tape = Tape(net, training=training, key=key, differentiable=True)
+    output = tape.forward(rows.astype(net.dtype, copy=False))
+    slots = net.slots()
+    for name, value in tape.updates.items():
+        slots[name].array[...] = value
+    return np.asarray(output), tape

@@ -1,0 +1,29 @@
+"""Send a primitive operation to whichever interpreter owns its arguments."""
+
+from typing import Any, ClassVar, TypeAlias
+
+from lamella.ops.reference import PRIMITIVES
+
+Array: TypeAlias = Any
+"""A NumPy array or number, a traced `Symbol`, or an autograd `Tensor`."""
+
+
+class Interpreted:
+    """A value that gives the primitives its own meaning."""
+
+    priority: ClassVar[int]  # the highest among the arguments interprets
+
+    @classmethod
+    def interpret(cls, op: str, args: tuple[Array, ...], attrs: dict[str, Any]) -> Array:
+        raise NotImplementedError
+
+
+def apply(op: str, *args: Array, **attrs: Any) -> Array:
+    """Run the primitive `op`: on NumPy, unless an argument or a traced shape says otherwise."""
+    owner: Interpreted | None = None
+    for value in (*args, *attrs.get("shape", ())):
+        if isinstance(value, Interpreted) and (owner is None or value.priority > owner.priority):
+            owner = value
+    if owner is None:
+        return PRIMITIVES[op](*args, **attrs)
+    return owner.interpret(op, args, attrs)

@@ -1,0 +1,65 @@
+"""The record of a trace: nodes, and passes over them."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Shape = tuple[Any, ...]
+"""Whole numbers, and at most one `ROWS`."""
+
+_serials = itertools.count()
+
+
+class Node:
+    """One operation on earlier nodes, or a leaf.
+
+    The leaves are `batch` (rows of a named array), `state` (a named array that lasts from step to
+    step), `scalar` (a named number for each step), `rows` (the batch's row count), `constant`
+    (a number) and `array` (a fixed array).
+    """
+
+    __slots__ = ("args", "attrs", "op", "serial", "shape")
+
+    def __init__(self, op: str, args: tuple["Node", ...], shape: Shape, /, **attrs: Any) -> None:
+        self.op, self.args, self.shape, self.attrs = op, args, shape, attrs
+        self.serial = next(_serials)
+
+    def with_args(self, args: tuple["Node", ...]) -> "Node":
+        return Node(self.op, args, self.shape, **self.attrs)
+
+    def __repr__(self) -> str:
+        return f"{self.op}{list(self.shape)}"
+
+
+def in_order(roots: Iterable[Node]) -> list[Node]:
+    """Every node that the roots need, in the order in which they were made."""
+    seen, waiting = set(), list(roots)
+    while waiting:
+        node = waiting.pop()
+        if node not in seen:
+            seen.add(node)
+            waiting.extend(node.args)
+    return sorted(seen, key=lambda node: node.serial)
+
+
+def identity(node: Node) -> tuple[Any, ...]:
+    """What a node computes, apart from its arguments, in a form that can be hashed."""
+    if node.op == "array":
+        value = node.attrs["value"]
+        return node.op, node.shape, node.attrs.get("lane"), value.tobytes()
+    if node.op == "constant":
+        return node.op, repr(node.attrs["value"])  # tells 0.0 from -0.0, and NaN matches NaN
+    return node.op, node.shape, *node.attrs.items()
+
+
+def rewrite(roots: list[Node], rule: Callable[[Node], Node] = lambda node: node) -> list[Node]:
+    """Copy a graph through `rule`, computing equal nodes once. Returns the new roots."""
+    copies: dict[Node, Node] = {}
+    known: dict[Any, Node] = {}
+    for node in in_order(roots):
+        args = tuple(copies[arg] for arg in node.args)
+        key = identity(node), args
+        if key not in known:
+            known[key] = rule(node.with_args(args))
+        copies[node] = known[key]
+    return [copies[root] for root in roots]

@@ -1,0 +1,110 @@
+"""Python's operators and NumPy's spellings for values that are not arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lamella.ops import functions
+from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.reference import ELEMENTWISE
+
+# NumPy's ufuncs by name; `array * operand` arrives this way too.
+_UFUNCS: dict[str, Callable[..., Array]] = {
+    "matmul": functions.matmul,
+    "less": lambda a, b: apply("greater", b, a),
+    "less_equal": lambda a, b: apply("greater_equal", b, a),
+    "not_equal": lambda a, b: 1 - apply("equal", a, b),
+    "square": lambda x: x * x,
+    "sign": functions.sign,
+}
+_FUNCTIONS = ("where", "clip", "sum", "max", "mean", "transpose", "reshape", "broadcast_to", "concatenate")
+
+
+def _call(name: str, *args: Array) -> Array:
+    return apply(name, *args) if name in ELEMENTWISE else _UFUNCS[name](*args)
+
+
+def _operator(name: str) -> Callable[..., Array]:
+    return lambda *args: _call(name, *args)
+
+
+def _reflected(name: str) -> Callable[..., Array]:
+    return lambda a, b: _call(name, b, a)
+
+
+def _outside_vocabulary(name: str) -> TypeError:
+    return TypeError(f"{name} is not in Lamella's vocabulary. Write it with the functions in lamella.ops.")
+
+
+class Operand(Interpreted):
+    """Base of `Symbol` and `Tensor`: array syntax, spelled out in primitives."""
+
+    shape: tuple[Any, ...]
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __pow__, __rpow__ = _operator("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __and__, __or__ = _operator("minimum"), _operator("maximum")
+    __neg__, __abs__ = _operator("negative"), _operator("absolute")
+    __hash__ = object.__hash__
+
+    sum, max, mean = functions.sum, functions.max, functions.mean
+    T = property(functions.transpose)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __invert__(self) -> Array:
+        return 1 - self
+
+    def reshape(self, *shape: Any) -> Array:
+        return functions.reshape(self, shape[0] if isinstance(shape[0], tuple | list) else shape)
+
+    def __getitem__(self, key: Any) -> Array:
+        """Basic indexing: whole numbers, slices with no step, None and `...`."""
+        keys = list(key) if isinstance(key, tuple) else [key]
+        if not any(k is Ellipsis for k in keys):
+            keys.append(...)
+        gap = next(i for i, k in enumerate(keys) if k is Ellipsis)
+        keys[gap : gap + 1] = [slice(None)] * (self.ndim + 1 - sum(k is not None for k in keys))
+        value, axis, shape = self, 0, []
+        for k in keys:
+            if k is None:
+                shape.append(1)
+                continue
+            if not (isinstance(k, slice) and k == slice(None)):
+                start, stop = _bounds(k, self.shape[axis])
+                value = apply("slice", value, axis=axis, start=start, stop=stop)
+            if isinstance(k, slice):
+                shape.append(value.shape[axis])
+            axis += 1
+        return functions.reshape(value, shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Array, **options: Any) -> Array:
+        if method != "__call__" or options or ufunc.__name__ not in (*ELEMENTWISE, *_UFUNCS):
+            raise _outside_vocabulary(f"This use of numpy.{ufunc.__name__}")
+        return _call(ufunc.__name__, *args)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Array:
+        if function.__name__ not in _FUNCTIONS:
+            raise _outside_vocabulary(f"numpy.{function.__name__}")
+        return getattr(functions, function.__name__)(*args, **options)
+
+
+def _bounds(key: Any, size: Any) -> tuple[int, int]:
+    if isinstance(size, Interpreted):
+        raise ValueError("A compiled step cannot pick rows out of its batch; index the other axes.")
+    if isinstance(key, int | np.integer):
+        start = range(size)[key]
+        return start, start + 1
+    if isinstance(key, slice) and key.step in (None, 1) and (span := range(size)[key]):
+        return span.start, span.stop
+    raise _outside_vocabulary(f"Indexing with {key!r}")

@@ -1,0 +1,177 @@
+"""What every optimiser shares: groups, clipping, and the state that it keeps for each parameter."""
+
+import copy
+import fnmatch
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import ops
+from lamella.checks import number
+from lamella.nn import Layer, Parameter
+from lamella.ops import Array
+
+
+class Group:
+    """Settings for some parameters: `Group(net[0], lr=0.01)`, `Group("*.bias", weight_decay=0.1)`.
+
+    A member is a layer, a parameter's array, or a pattern for parameter names. Where groups overlap,
+    the later one wins.
+    """
+
+    def __init__(self, *members: Any, **settings: Any) -> None:
+        self.members, self.settings = members, settings
+
+    def select(self, slots: Mapping[str, Parameter]) -> set[str]:
+        selected = set()
+        for member in self.members:
+            if isinstance(member, str):
+                names = fnmatch.filter(slots, member)
+            elif isinstance(member, Layer):
+                within = set(member.slots().values())
+                names = [name for name, slot in slots.items() if slot in within]
+            else:
+                names = [name for name, slot in slots.items() if slot.drawn and slot.array is member]
+            if not names:
+                raise ValueError(
+                    f"A group's member, {member!r}, is none of the parameters {', '.join(slots)}."
+                )
+            selected.update(names)
+        return selected
+
+
+class State:
+    """One parameter's optimiser state. Any attribute starts as zeros in the parameter's shape."""
+
+    def __init__(self, stored: Callable[[str], Array]) -> None:
+        self._stored = stored
+
+    def __getattr__(self, name: str) -> Array:
+        return self._stored(name)
+
+    def __setattr__(self, name: str, value: Array) -> None:
+        self.__dict__[name] = value
+
+
+@dataclass
+class Progress:
+    """How far an optimiser has taken one network."""
+
+    net: Layer
+    steps: int = 0
+    epochs: int = 0
+    engine: str | None = None
+    state: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+class Optimizer:
+    """Subclass it and write `update`.
+
+    `weight_decay` leaves out biases and normalisation, unless a group sets it for them. `clip_value`
+    bounds each gradient's elements, and then `clip_norm` bounds the length of all gradients together.
+    An optimiser remembers the network that it last trained, and given the same one, carries on.
+    """
+
+    def __init__(
+        self,
+        lr: float,
+        weight_decay: float = 0.0,
+        *,
+        groups: Sequence[Group] = (),
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        self.lr: Array = lr
+        self.weight_decay: Array = weight_decay
+        self.groups, self.clip_norm, self.clip_value = list(groups), clip_norm, clip_value
+        self._progress: Progress | None = None
+        self.check()
+
+    def update(self, w: Array, g: Array, state: State, t: Array) -> Array:
+        """The new value of parameter w, whose gradient is g, at step t = 1, 2, …"""
+        raise NotImplementedError(f"{type(self).__name__} needs a method update(self, w, g, state, t).")
+
+    def check(self) -> None:
+        """Raise if a setting is out of range."""
+        self.lr, self.weight_decay = number("lr", self.lr), number("weight_decay", self.weight_decay)
+        for name in ("clip_norm", "clip_value"):
+            if getattr(self, name) is not None:
+                setattr(self, name, number(name, getattr(self, name), "(0, inf)"))
+
+    def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
+        """The settings in which one parameter differs from the rest, before any group."""
+        return {} if slots[name].decay else {"weight_decay": 0.0}
+
+    def rules(self, net: Layer) -> dict[str, "Optimizer"]:
+        """For each trainable parameter, a copy of this optimiser with that parameter's settings."""
+        slots = net.slots()
+        groups = [(group.select(slots), group.settings) for group in self.groups]
+        allowed = [
+            name for name in vars(self) if name not in ("groups", "clip_norm", "clip_value", "_progress")
+        ]
+        rules = {}
+        for name in (name for name, slot in slots.items() if slot.trainable):
+            settings = self.defaults_for(name, slots)
+            for names, overrides in groups:
+                settings |= overrides if name in names else {}
+            if unknown := settings.keys() - allowed:
+                raise ValueError(f"A group can set {', '.join(allowed)}; got {min(unknown)!r}.")
+            rules[name] = copy.copy(self)
+            vars(rules[name]).update(settings)
+            rules[name].check()
+        return rules
+
+    def clipped(self, gradients: Mapping[str, Array]) -> Mapping[str, Array]:
+        if self.clip_value is not None:
+            gradients = {k: ops.clip(g, -self.clip_value, self.clip_value) for k, g in gradients.items()}
+        if self.clip_norm is not None:
+            norm = ops.sqrt(sum(ops.sum(g * g) for g in gradients.values()))
+            factor = ops.minimum(self.clip_norm / (norm + 1e-6), 1)
+            gradients = {name: g * factor for name, g in gradients.items()}
+        return gradients
+
+    def updates(
+        self,
+        rules: Mapping[str, "Optimizer"],
+        values: Mapping[str, Array],
+        gradients: Mapping[str, Array],
+        stored: Callable[[str, tuple[int, ...]], Array],
+        t: Array,
+    ) -> dict[str, Array]:
+        """New values of the parameters, and of their state under names like "0.weight/m"."""
+        new = {}
+        for name, g in self.clipped(gradients).items():
+            state = State(lambda key, name=name: stored(f"{name}/{key}", values[name].shape))  # type: ignore[misc]
+            new[name] = rules[name].update(values[name], g, state, t)
+            new |= {f"{name}/{key}": value for key, value in vars(state).items() if key != "_stored"}
+        return new
+
+    def progress(self, net: Layer) -> Progress:
+        if self._progress is None or self._progress.net is not net:
+            self._progress = Progress(net)
+        return self._progress
+
+    def step(self, net: Layer, gradients: Mapping[str, NDArray[Any]]) -> None:
+        """Update `net` in place, from the gradients that a tape gave."""
+        progress, rules = self.progress(net), self.rules(net)
+        values, dtype = dict(net.named_parameters()), net.dtype
+        for name, gradient in gradients.items():
+            if name not in rules or np.shape(gradient) != values[name].shape:
+                raise ValueError(f"The network has no trainable {name!r} of shape {np.shape(gradient)}.")
+        progress.steps += 1
+
+        def stored(key: str, shape: tuple[int, ...]) -> NDArray[Any]:
+            return progress.state[key] if key in progress.state else np.zeros(shape, dtype)
+
+        for name, value in self.updates(rules, values, gradients, stored, progress.steps).items():
+            if name in values:
+                values[name][...] = value
+            else:
+                progress.state[name] = np.asarray(value, dtype)
+
+    def __repr__(self) -> str:
+        shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and v not in (None, [])}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"

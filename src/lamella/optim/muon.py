@@ -1,0 +1,63 @@
+"""Muon."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from lamella import ops
+from lamella.checks import number, whole
+from lamella.nn import Parameter
+from lamella.ops import Array
+from lamella.optim.adam import AdamW
+from lamella.optim.base import State
+
+
+def orthogonalized(x: Array, steps: int) -> Array:
+    """Push a matrix's singular values towards 1: X ← a X + (b A + c A²) X, where A = X Xᵀ."""
+    a, b, c = 3.4445, -4.7750, 2.0315
+    tall = x.shape[0] > x.shape[1]  # then Xᵀ X is the smaller square
+    x = x * (1 / ops.maximum(ops.sqrt(ops.sum(x * x)), 1e-7))
+    for _ in range(steps):
+        gram = x.T @ x if tall else x @ x.T
+        polynomial = b * gram + c * (gram @ gram)
+        x = a * x + (x @ polynomial if tall else polynomial @ x)
+    return x
+
+
+class Muon(AdamW):
+    """w ← (1 − η λ) w − 0.2 η √max(rows, columns) · orthogonalized(g + μ v), where v ← μ v + g
+
+    This applies to the weight matrices of hidden layers (Jordan and others, 2024). Everything else,
+    the output layer too, gets AdamW; the factor 0.2 √max lets both use one rate (Liu and others, 2025).
+    A group can choose for itself, with `orthogonalize=True` or `False`.
+    """
+
+    def __init__(
+        self,
+        lr: float = 1e-3,
+        momentum: float = 0.9,
+        ns_steps: int = 5,
+        betas: tuple[float, float] = (0.9, 0.95),
+        eps: float = 1e-8,
+        weight_decay: float = 0.1,
+        **shared: Any,
+    ) -> None:
+        self.momentum, self.ns_steps, self.orthogonalize = momentum, ns_steps, True
+        super().__init__(lr, betas, eps, weight_decay, **shared)
+
+    def direction(self, g: Array, state: State, t: Array) -> Array:
+        if not self.orthogonalize or g.ndim != 2:
+            return super().direction(g, state, t)
+        state.velocity = self.momentum * state.velocity + g
+        return (
+            0.2 * math.sqrt(max(g.shape)) * orthogonalized(g + self.momentum * state.velocity, self.ns_steps)
+        )
+
+    def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
+        hidden = [key for key, slot in slots.items() if slot.matrix][:-1]
+        return super().defaults_for(name, slots) | {"orthogonalize": name in hidden}
+
+    def check(self) -> None:
+        super().check()
+        self.momentum = number("momentum", self.momentum, "[0, 1)")
+        self.ns_steps = whole("ns_steps", self.ns_steps, most=20)

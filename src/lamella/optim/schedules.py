@@ -1,0 +1,88 @@
+"""Schedules: a factor on the rate, as a function of how far training has come."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.checks import number, whole
+from lamella.optim.watch import Watch
+
+
+class Schedule:
+    """The constant schedule, and the base of the others."""
+
+    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+        """For steps that start `epoch` epochs into a run of `epochs`, and last `step_length` of one."""
+        return 1.0
+
+    def observe(self, record: Mapping[str, float]) -> None:
+        """Called with each epoch's line of the history."""
+
+
+class Constant(Schedule):
+    """η"""
+
+
+class Step(Schedule):
+    """η γ^⌊epoch / step_size⌋"""
+
+    def __init__(self, step_size: int, gamma: float = 0.1) -> None:
+        self.step_size, self.gamma = whole("step_size", step_size), number("gamma", gamma, "(0, inf)")
+
+    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+        return self.gamma ** (epoch // self.step_size)
+
+
+class Exponential(Step):
+    """η γ^⌊epoch⌋"""
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__(1, gamma)
+
+
+class WarmupCosine(Schedule):
+    """A straight rise over the first `warmup` share of the run, then half a cosine down to `final` · η.
+
+    The run ends where this call to `fit` does, unless `epochs` says otherwise.
+    """
+
+    def __init__(self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None) -> None:
+        self.warmup, self.final = number("warmup", warmup, "[0, 1)"), number("final", final, "[0, 1]")
+        self.epochs = epochs if epochs is None else whole("epochs", epochs)
+
+    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+        total = self.epochs or epochs
+        rise = self.warmup * total
+        fall = 0.5 + 0.5 * np.cos(math.pi * np.clip((epoch - rise) / (total - rise), 0, 1))
+        rising = np.minimum((epoch + step_length) / rise, 1) if rise else 1.0
+        return rising * (self.final + (1 - self.final) * fall)
+
+
+class ReduceOnPlateau(Schedule):
+    """Multiply the rate by `gamma` whenever more than `patience` epochs bring no better `metric`."""
+
+    def __init__(
+        self,
+        metric: str | None = None,
+        gamma: float = 0.1,
+        patience: int = 10,
+        min_delta: float = 0.0,
+        mode: str | None = None,
+    ) -> None:
+        self.gamma, self.patience = number("gamma", gamma, "(0, 1)"), whole("patience", patience, 0)
+        self._watch, self._factor = Watch(metric, min_delta, mode), 1.0
+
+    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+        if epoch[0] == 0:
+            self._watch.reset()
+            self._factor = 1.0
+        return self._factor
+
+    def observe(self, record: Mapping[str, float]) -> None:
+        self._watch.observe(record)
+        if self._watch.waited > self.patience:
+            self._factor *= self.gamma
+            self._watch.waited = 0

@@ -1,0 +1,107 @@
+"""`lamella.fit`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lamella.checks import choose, number, whole
+from lamella.engines import ENGINES, thread_limit
+from lamella.losses import Loss
+from lamella.nn import Layer
+from lamella.nn.predictor import BATCH
+from lamella.optim import Optimizer
+from lamella.optim.schedules import Schedule
+from lamella.training.history import History
+from lamella.training.progress import progress_bar
+from lamella.training.run import Callback, Metric, Run
+from lamella.training.sources import Checker, Source, source
+from lamella.training.stopping import EarlyStopping
+
+
+def fit(
+    net: Layer,
+    X: Any,
+    y: Any = None,
+    *,
+    loss: Loss,
+    optimizer: Optimizer,
+    epochs: int = 10,
+    batch_size: int | None = 256,
+    validation: Any = None,
+    sample_weight: Any = None,
+    schedule: Schedule | None = None,
+    early_stopping: EarlyStopping | None = None,
+    average: float | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    callbacks: Sequence[Callback] = (),
+    shuffle: bool = True,
+    seed: int | None = 0,
+    engine: str = "auto",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> History:
+    """Train `net` in place. Called again with the same network and optimiser, it carries on.
+
+    Args:
+        X, y: Arrays with a row for each example. With no `y`, `X` is a data set whose items are
+            (x, y) or (x, y, weight), or a source of such batches that can be iterated again.
+        batch_size: None for all the rows at once. The last, shorter batch is trained on too.
+        validation: (X, y), (X, y, weight), a data set or a source of batches; scored after each epoch.
+        average: Keep a running average of the weights, with this decay for each step (such as 0.99).
+            Validation scores the average, and the network ends with it.
+        metrics: Functions of (targets, outputs), computed on the validation rows.
+        callbacks: Functions of the `Run`, called after each epoch.
+        seed: Decides the shuffles, the dropout masks, and any weights not yet read or set.
+        engine: "native", "numpy", or "auto" for NumPy where the job is too small to repay compiling.
+        threads: The most that the native engine may use. The result does not depend on it.
+        progress: Whether to draw a bar; by default, on a terminal.
+
+    Raises:
+        DivergenceError: The loss stopped being finite. The network keeps its last good weights.
+    """
+    _require("net", net, Layer, "nn.Sequential(...)")
+    _require("loss", loss, Loss, "losses.MSE()")
+    _require("optimizer", optimizer, Optimizer, "optim.Adam()")
+    _require("schedule", schedule, Schedule | None, "optim.schedules.WarmupCosine()")
+    _require("early_stopping", early_stopping, EarlyStopping | None, "lamella.EarlyStopping(patience=10)")
+    if metrics and validation is None:
+        raise ValueError("Metrics are computed on validation rows; give some as validation=(X, y).")
+    check = Checker(net, loss)
+    run = Run(
+        net,
+        loss,
+        optimizer,
+        epochs=whole("epochs", epochs),
+        seed=int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0),
+        engine=choose("engine", engine, {name: name for name in ENGINES}),
+        threads=threads if threads is None else thread_limit(threads),
+        average=average if average is None else number("average", average, "[0, 1)"),
+        training=source(
+            X, y, sample_weight, batch_size if batch_size is None else whole("batch_size", batch_size), check
+        ),
+        validation=None if validation is None else _validation(validation, check),
+        shuffle=shuffle,
+        schedule=schedule or Schedule(),
+        early_stopping=early_stopping,
+        metrics=metrics or {},
+        callbacks=list(callbacks),
+    )
+    with progress_bar(epochs, progress) as advance:
+        if advance is not None:
+            run.callbacks = [*callbacks, lambda run: advance(run.history[-1])]
+        return run.train()
+
+
+def _require(name: str, value: Any, kind: Any, example: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be an object such as {example}; got {value!r}.")
+
+
+def _validation(rows: Any, check: Checker) -> Source:
+    arrays = isinstance(rows, tuple) or (isinstance(rows, list) and rows and hasattr(rows[0], "shape"))
+    X, y, weight = (*rows, None, None)[:3] if arrays else (rows, None, None)
+    try:
+        return source(X, y, weight, BATCH, check)
+    except ValueError as error:
+        raise ValueError(f"In the validation rows: {error}") from error

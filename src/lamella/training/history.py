@@ -1,0 +1,43 @@
+"""The record of a training run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lamella.checks import choose
+
+
+@dataclass
+class History:
+    """One record an epoch. `history["loss"]` is a column, and `history[-1]` the last epoch's record.
+
+    A record holds `epoch`, `loss`, the loss's metrics (such as `accuracy`), each of those again after
+    `validation_` where there are validation rows, `lr` and `seconds`. Training figures are means over
+    the epoch's batches, each taken before its update.
+    """
+
+    records: list[dict[str, Any]] = field(default_factory=list)
+    engine: str = ""
+    threads: int = 1
+    best_epoch: int | None = None  # whose weights early stopping put back
+
+    def __getitem__(self, key: int | slice | str) -> Any:
+        if not isinstance(key, str):
+            return self.records[key]
+        name = choose("A history's column", key, {name: name for name in self.columns})
+        return [record.get(name) for record in self.records]
+
+    @property
+    def columns(self) -> list[str]:
+        return list({name: None for record in self.records for name in record})
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.records)
+
+    def __repr__(self) -> str:
+        last = self.records[-1].items() if self.records else ()
+        figures = "".join(f", {name}={value:.4g}" for name, value in last if isinstance(value, float))
+        return f"History(epochs={len(self)}, engine={self.engine!r}{figures})"

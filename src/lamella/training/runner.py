@@ -1,0 +1,53 @@
+"""Feed blocks of rows to a program, on whichever engine suits the job."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.engines import Arrays, Session, choose_engine, open_session
+from lamella.ops.trace import Program
+from lamella.training.sources import Block
+
+_EXACT_BATCH = 1024  # up to here, code is compiled for the batch size asked for, whatever the row count
+
+
+class Runner:
+    """Opens a session for the first block, and a new one, with the same state, if a later one needs it."""
+
+    def __init__(
+        self,
+        program_for: Callable[[Arrays], Program],
+        engine: str,
+        dtype: np.dtype[Any],
+        threads: int | None,
+        job_size: Callable[[Block], tuple[int, int]],  # rows and steps in all
+    ) -> None:
+        self._program_for, self._dtype, self._threads, self._job_size = program_for, dtype, threads, job_size
+        self.engine = engine
+        self.session: Session | None = None
+        self._form: object = None
+        self._unwritten: dict[str, NDArray[Any]] = {}
+
+    def write(self, state: Mapping[str, NDArray[Any]]) -> None:
+        self._unwritten.update(state)
+
+    def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None) -> Arrays:
+        form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
+        needed = min(block.batch_size, len(block.order))
+        if self.session is None or form != self._form or needed > self.session.batch_size:
+            self.session, self._form = self._open(block, needed), form
+        self.session.write(self._unwritten)
+        self._unwritten = {}
+        return self.session.run(block.data, block.order, scalars, needed)
+
+    def _open(self, block: Block, needed: int) -> Session:
+        capacity = min(block.batch_size, max(_EXACT_BATCH, 1 << (needed - 1).bit_length()))
+        if self.session is not None:
+            read, size = self.session.snapshot(), self.session.batch_size
+            self._unwritten = {name: read(name) for name in self.session.state_shapes} | self._unwritten
+            capacity = size if needed <= size else max(capacity, 2 * size)
+        program = self._program_for(block.data)
+        self.engine = choose_engine(self.engine, self._dtype, program, *self._job_size(block))
+        return open_session(self.engine, program, capacity, self._dtype, self._threads)

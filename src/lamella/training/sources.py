@@ -1,0 +1,168 @@
+"""Where rows come from. Each source hands the engine checked blocks of arrays, an epoch at a time."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.checks import numeric_rows, require_finite
+from lamella.engines import Arrays
+from lamella.losses.base import Loss, sample_weights
+from lamella.nn import Layer, Tape
+from lamella.nn.predictor import traced_state
+from lamella.ops import trace
+
+_BLOCK_VALUES = 2**22  # read at once from a source that is not an array in memory
+
+
+@dataclass(frozen=True)
+class Block:
+    data: Arrays  # "x", "y", and perhaps "weight"
+    order: NDArray[np.int64]
+    batch_size: int
+
+
+class Checker:
+    """Turns a user's rows into arrays that fit a network and a loss."""
+
+    def __init__(self, net: Layer, loss: Loss) -> None:
+        self._net, self._loss, self._dtype = net, loss, net.dtype
+        self._output_shapes: dict[tuple[int, ...], tuple[int, ...]] = {}
+
+    def __call__(self, X: Any, y: Any, weight: Any = None) -> Arrays:
+        x = numeric_rows("X", X)
+        if not len(x):
+            raise ValueError("X has no rows.")
+        row = x.shape[1:]
+        if row not in self._output_shapes:
+            output = Tape(self._net, traced_state(self._net)).forward(trace.batch("x", row))
+            self._output_shapes[row] = output.shape[1:]
+        data = {"x": x, "y": self._loss.targets(y, len(x), self._output_shapes[row], self._dtype)}
+        require_finite("X", x)
+        return data if weight is None else data | {"weight": sample_weights(weight, len(x), self._dtype)}
+
+
+class Source(ABC):
+    rows: int | None = None
+    steps: int | None = None  # in an epoch
+
+    @abstractmethod
+    def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
+        """One pass over the rows: shuffled by `rng`, if there is one and the source can be."""
+
+
+class _Indexed(Source):
+    rows: int
+
+    def __init__(self, rows: int, batch_size: int | None) -> None:
+        if not rows:
+            raise ValueError("X has no rows.")
+        self.rows, self.batch_size = rows, batch_size or rows
+        self.steps = -(-rows // self.batch_size)
+
+    def _order(self, rng: np.random.Generator | None) -> NDArray[np.int64]:
+        return np.arange(self.rows) if rng is None else rng.permutation(self.rows)
+
+
+class InMemory(_Indexed):
+    """Checked arrays. With `subset`, only those rows, which are not copied out."""
+
+    def __init__(self, data: Arrays, batch_size: int | None, subset: NDArray[np.int64] | None = None) -> None:
+        super().__init__(len(data["x"] if subset is None else subset), batch_size)
+        self._data, self._subset = data, subset
+
+    def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
+        order = self._order(rng)
+        yield Block(self._data, order if self._subset is None else self._subset[order], self.batch_size)
+
+
+class Fetched(_Indexed):
+    """Rows that `fetch` reads by number, a few batches at a time."""
+
+    def __init__(
+        self, fetch: Callable[[NDArray[np.int64]], Arrays], rows: int, batch_size: int | None
+    ) -> None:
+        super().__init__(rows, batch_size)
+        self._fetch = fetch
+        row_size = fetch(np.zeros(1, np.int64))["x"].size
+        self._block = max(1, min(_BLOCK_VALUES // (row_size * self.batch_size), 64)) * self.batch_size
+
+    def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
+        order = self._order(rng)
+        for start in range(0, self.rows, self._block):
+            rows = order[start : start + self._block]
+            yield Block(self._fetch(rows), np.arange(len(rows)), self.batch_size)
+
+
+class Batches(Source):
+    """Batches as they come: each is one step."""
+
+    def __init__(self, batches: Iterable[Any], check: Checker) -> None:
+        if isinstance(batches, Iterator):
+            raise TypeError("A generator runs dry after one epoch. Give a list, or an object with __iter__.")
+        self._batches, self._check = batches, check
+        try:
+            self.steps = len(batches)  # type: ignore[arg-type]
+        except TypeError:
+            self.steps = None
+
+    def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
+        count = 0
+        for batch in self._batches:
+            data = self._check(*_fields(batch))
+            count += 1
+            yield Block(data, np.arange(len(data["x"])), len(data["x"]))
+        if not count:
+            raise ValueError("The source gave no batches. It must start again each time it is iterated.")
+        self.steps = count
+
+
+def _fields(item: Any) -> tuple[Any, ...]:
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        raise TypeError(
+            f"With no y, X must give pairs (x, y) or triples (x, y, weight); got {type(item).__name__}."
+        )
+    return tuple(item)
+
+
+def _fetch_items(dataset: Any, check: Checker, rows: NDArray[np.int64]) -> Arrays:
+    columns = zip(*(_fields(dataset[row]) for row in rows.tolist()), strict=True)
+    return check(*([np.asarray(value) for value in column] for column in columns))
+
+
+def _holds_rows(items: Any, check: Checker) -> bool:
+    """A list may hold rows or batches. Its first item is a batch if it passes the checks as one."""
+    if not (hasattr(items, "__len__") and hasattr(items, "__getitem__")):
+        return False
+    try:
+        first = items[0]
+    except NotImplementedError:  # how PyTorch's iterable data sets say so
+        return False
+    try:
+        check(*_fields(first))
+    except ValueError:
+        return True
+    return False
+
+
+def source(X: Any, y: Any, weight: Any, batch_size: int | None, check: Checker) -> Source:
+    if y is not None:
+        if weight is not None and not np.any(weight):
+            raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
+        if not hasattr(X, "tocsr"):
+            return InMemory(check(X, y, weight), batch_size)
+        matrix, columns = X.tocsr(), [np.asarray(part) for part in (y, weight) if part is not None]
+        if any(part.shape[:1] != matrix.shape[:1] for part in columns):
+            raise ValueError(f"X has {matrix.shape[0]:,} rows; y and sample_weight must have as many.")
+        return Fetched(
+            lambda at: check(matrix[at], *(part[at] for part in columns)), matrix.shape[0], batch_size
+        )
+    if weight is not None or hasattr(X, "shape") or isinstance(X, str | Mapping):
+        raise TypeError("Give the targets as y. Only a data set, or a source of batches, brings its own.")
+    if _holds_rows(X, check):
+        return Fetched(functools.partial(_fetch_items, X, check), len(X), batch_size)
+    return Batches(X, check)

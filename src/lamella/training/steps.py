@@ -1,0 +1,82 @@
+"""A training step and an evaluation step, as programs for an engine."""
+
+from collections.abc import Mapping
+
+from lamella import ops
+from lamella.engines import Arrays
+from lamella.losses import Loss
+from lamella.nn import Layer, Tape
+from lamella.nn.predictor import traced_state
+from lamella.ops import Array, trace
+from lamella.ops.trace import Program
+from lamella.optim import Optimizer
+
+AVERAGE = "/average"  # after a parameter's name, its running average
+
+
+def _batch(data: Arrays) -> tuple[Array, Array, Array]:
+    symbols = {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in data.items()}
+    return symbols["x"], symbols["y"], symbols.get("weight")
+
+
+def _totals(loss: Loss, output: Array, y: Array, weight: Array) -> dict[str, Array]:
+    """Sums over the batch, from which `means` gives the loss and the metrics."""
+    total, count = loss.totals(output, y, weight)
+    totals = {"loss": total, "(loss count)": count}
+    for name, values in loss.metrics(output, y).items():
+        totals[name] = ops.sum(values if weight is None else weight * values)
+        totals["(metric count)"] = trace.ROWS if weight is None else ops.sum(weight)
+    return totals
+
+
+def means(totals: Mapping[str, float]) -> dict[str, float]:
+    if not totals["(loss count)"]:
+        raise ValueError("Every row has a weight of zero, so there is no loss to compute.")
+    names = [name for name in totals if not name.startswith("(")]
+    return {
+        name: totals[name] / totals["(loss count)" if name == "loss" else "(metric count)"] for name in names
+    }
+
+
+class TrainingStep:
+    """Forward, backward and update. Rates and decays are run-time numbers, so they never recompile."""
+
+    def __init__(self, net: Layer, loss: Loss, optimizer: Optimizer, average: float | None) -> None:
+        self._net, self._loss, self._optimizer, self._average = net, loss, optimizer, average
+
+    def program(self, data: Arrays) -> Program:
+        x, y, weight = _batch(data)
+        values = traced_state(self._net)
+        key = trace.scalar("seed"), trace.scalar("position")
+        tape = Tape(self._net, values, training=True, key=key, differentiable=True)
+        output = tape.forward(x)
+        gradients = tape.backward(self._loss.mean_gradient(output, y, weight))
+        if not gradients:
+            raise ValueError("The network has no parameters to train: there are none, or all are frozen.")
+        rules = self._optimizer.rules(self._net)
+        for name, rule in rules.items():
+            rule.lr = trace.scalar(f"{name}/lr") * trace.scalar("factor")
+            rule.weight_decay = trace.scalar(f"{name}/weight_decay")
+        t = trace.scalar("t")
+        updates = tape.updates | self._optimizer.updates(rules, values, gradients, trace.state, t)
+        if self._average is not None:
+            share = ops.maximum(
+                trace.scalar("average"), 1 / trace.scalar("averaged")
+            )  # at first, a plain mean
+            for name in [name for name in values if name in updates]:
+                before = trace.state(name + AVERAGE, values[name].shape)
+                updates[name + AVERAGE] = before + share * (updates[name] - before)
+        return Program.of(_totals(self._loss, output, y, weight), updates)
+
+    def settings(self) -> dict[str, float]:
+        """The run-time numbers that come from the optimiser."""
+        numbers = {"average": 1 - (self._average or 0)}
+        for name, rule in self._optimizer.rules(self._net).items():
+            numbers |= {f"{name}/lr": rule.lr, f"{name}/weight_decay": rule.weight_decay}
+        return numbers
+
+
+def evaluation_program(net: Layer, loss: Loss, with_outputs: bool, data: Arrays) -> Program:
+    x, y, weight = _batch(data)
+    output = Tape(net, traced_state(net)).forward(x)
+    return Program.of(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))

@@ -1,0 +1,31 @@
+"""Ways for a run to end before its last epoch."""
+
+from typing import Any
+
+from lamella.checks import whole
+from lamella.optim.watch import Watch
+from lamella.training.history import History
+
+
+class EarlyStopping:
+    """Stop once `patience` epochs bring no better `metric`, and put back the best epoch's weights.
+
+    `metric` is a column of the history: by default the validation loss, or with no validation rows,
+    the training loss. For a metric of your own, `mode` says whether "min" or "max" is best.
+    """
+
+    def __init__(
+        self, metric: str | None = None, patience: int = 10, min_delta: float = 0.0, mode: str | None = None
+    ) -> None:
+        self.watch, self.patience = Watch(metric, min_delta, mode), whole("patience", patience)
+
+
+class DivergenceError(FloatingPointError):
+    """The loss or the weights stopped being finite. The network keeps its last good weights."""
+
+    def __init__(self, message: str, epoch: int, history: History) -> None:
+        super().__init__(message)
+        self.epoch, self.history = epoch, history
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.args[0], self.epoch, self.history), self.__dict__

@@ -1,0 +1,28 @@
+import pytest
+
+from lamella.engines.native import compiler, schedule
+from lamella.engines.native.target import TARGETS, supported_targets
+
+
+@pytest.fixture(params=["numpy", "native"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(params=list(TARGETS))
+def target(request, monkeypatch):
+    """Force each instruction set that this CPU runs."""
+    if TARGETS[request.param] not in supported_targets():
+        pytest.skip(f"this CPU lacks {request.param}")
+    monkeypatch.setenv("LAMELLA_TARGET", request.param)
+    return TARGETS[request.param]
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Share even tiny steps among all the threads allowed, in the smallest tasks."""
+    monkeypatch.setattr(schedule, "WORK_PER_THREAD", 1e-3)
+    monkeypatch.setattr(schedule, "SMALLEST_TASK", 1)
+    compiler._compiled.cache_clear()
+    yield
+    compiler._compiled.cache_clear()
