@@ -7,7 +7,9 @@ from lamella import nn
 from tests.nn.registry import LAYERS, example
 
 
-@pytest.mark.parametrize("cls", LAYERS, ids=lambda cls: cls.__name__)
+@pytest.mark.parametrize(
+    "cls", [cls for cls in LAYERS if cls is not nn.TableInput], ids=lambda cls: cls.__name__
+)
 def test_there_and_back(cls):
     layer, x = example(cls)
     module = lamella.to_torch(layer)

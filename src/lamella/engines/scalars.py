@@ -22,6 +22,7 @@ class StepScalars:
     def __init__(self, program: Program) -> None:
         self._lifted: set[Node] = set()
         self._columns: dict[Node, Node] = {}
+        self._inverses: dict[Node, Node] = {}
         roots = rewrite(program.roots, self._lift)
         self.program = program.with_roots([self._column(root) for root in roots])
         self._formulas = in_order(self._columns)
@@ -31,7 +32,8 @@ class StepScalars:
         if node.op in ("scalar", "rows") or (node.op in ELEMENTWISE and from_numbers):
             self._lifted.add(node)
         elif node.op == "divide" and node.args[1] in self._lifted:  # multiplying is far quicker
-            inverse = Node("divide", (Node("constant", (), (), value=1.0), node.args[1]), ())
+            one = Node("constant", (), (), value=1.0)
+            inverse = self._inverses.setdefault(node.args[1], Node("divide", (one, node.args[1]), ()))
             self._lifted.add(inverse)
             return Node("multiply", (node.args[0], self._column(inverse)), node.shape)
         elif not self._lifted.isdisjoint(node.args):

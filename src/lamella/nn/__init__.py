@@ -23,6 +23,7 @@ from lamella.nn.normalization import BatchNorm1d, LayerNorm
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.predictor import Predictor
 from lamella.nn.shaping import Flatten, Rescale
+from lamella.nn.table_input import TableInput
 from lamella.nn.tape import Context, Tape
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "Sigmoid",
     "Softmax",
     "Step",
+    "TableInput",
     "Tanh",
     "Tape",
     "activation",

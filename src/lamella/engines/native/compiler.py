@@ -54,10 +54,10 @@ class Plan:
         arrays = [f"in {name}" for name in self.inputs] + [f"out {name}" for name in self.outputs]
         self._frames = {kernel: Frame(geometry, self.memory.buffers, arrays) for kernel in kernels}
         self._bodies: dict[str, int] = {}
-        self._numbers = {}
+        self.numbers: dict[Kernel, int] = {}  # kernels with the same code share a number
         for kernel, frame in self._frames.items():
             kernel.emit(frame)
-            self._numbers[kernel] = self._bodies.setdefault(frame.code.text(), len(self._bodies))
+            self.numbers[kernel] = self._bodies.setdefault(frame.code.text(), len(self._bodies))
 
         shares = [share for phase in self.phases for share in phase.tasks(self.threads)]
         tasks = [[word for call in task for word in self._words(call)] for share in shares for task in share]
@@ -67,14 +67,14 @@ class Plan:
         self.text = self._module(
             runtime.Runner(geometry.target, task_starts, share_starts, self.threads).code
         )
-        del self._frames, self._bodies, self._numbers
+        del self._frames, self._bodies
 
     def _words(self, call: Call) -> list[int]:
         kernel = call.kernel
         offsets = [buffer.offset for buffer in self._frames[kernel].arguments]
         first_row = call.panel * kernel.width if kernel.has_rows else 0
         length = runtime.CALL_HEADER + len(offsets)
-        return [length, self._numbers[kernel], first_row, call.panel, call.first, call.last, *offsets]
+        return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *offsets]
 
     def _module(self, runner: Code) -> str:
         declarations = runner.declarations.union(

@@ -43,7 +43,10 @@ class MachineCode:
             self._context = llvm.create_context()
             self._engine = llvm.create_mcjit_compiler(optimised(text, machine, self._context), machine)
             self._engine.finalize_object()
-            self.run = _RUN(self._engine.get_function_address("run"))
+            self.run = _RUN(self.address("run"))
+
+    def address(self, function: str) -> int:
+        return self._engine.get_function_address(function)
 
     def __del__(self) -> None:
         if hasattr(self, "_engine"):

@@ -13,9 +13,11 @@ from lamella.engines.native.fuse import REDUCTIONS, Fusion, Group
 from lamella.engines.native.ir import Int, Value, Variable
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div, lane_of
+from lamella.engines.native.transfer import row_bytes, source_row
 from lamella.engines.native.vector_math import COSTS
 
 _TALLEST = 12
+_CACHE_LINE, _LONG_ROW = 64, 512  # bytes
 _SHORT_FINISH = 8  # instructions a vector; a longer finish gets a loop, not a copy for each line
 
 
@@ -52,13 +54,13 @@ class ProductKernel(Kernel):
         with code.loop(frame.first, frame.last) as tile:
             start, stop = (code.load(starts.at(tile + end, "i64"), kind="i64") for end in (0, 1))
             if finish_cost <= _SHORT_FINISH:
-                for sums in self._each_height(frame, start, stop):
+                for sums in self._each_height(frame, tile, start, stop):
                     here = code.pinned("i64", [f"freeze {start}"])  # keeps the finish below the sums
                     for line, total in enumerate(sums):
                         self._finish_line(frame, here + line, total)
                 return
             waiting = code.stack(f"[{max(self._heights) * self.width} x float]")
-            for sums in self._each_height(frame, start, stop):
+            for sums in self._each_height(frame, tile, start, stop):
                 code.store(code.join(sums), waiting)
             with code.loop(start, stop) as position:
                 total = code.load(waiting.at((position - start) * self.width), self._parts, changing=True)
@@ -70,12 +72,12 @@ class ProductKernel(Kernel):
         expressions.given(self._product, index, total)
         self.finish(frame, expressions, index)
 
-    def _each_height(self, frame: Frame, start: Value, stop: Value) -> Iterator[list[Value]]:
+    def _each_height(self, frame: Frame, tile: Int, start: Value, stop: Value) -> Iterator[list[Value]]:
         for height in sorted(set(self._heights)):
             with frame.code.when((stop - start).equals(height)):
-                yield self._sums(frame, start, height)
+                yield self._sums(frame, tile, start, height)
 
-    def _sums(self, frame: Frame, start: Value, height: int) -> list[Value]:
+    def _sums(self, frame: Frame, tile: Int, start: Value, height: int) -> list[Value]:
         code, lanes, layout = frame.code, self.lanes(frame), frame.layout(self._scalars)
         vectors = frame.address(self._vectors, (lanes, 0) if lane_of(self._vectors) == 0 else (0, lanes))
         scalars = frame.address(self._scalars, (0, start) if self._inner == 0 else (start, 0))
@@ -91,9 +93,31 @@ class ProductKernel(Kernel):
         if self._inner_in_lanes:
             with code.loop(0, 1 if layout.panels == 1 else depth, layout.width) as first:
                 vectors, scalars = vectors.at(first * self.width), scalars.at(first * layout.lines)
+                stream = self._coming_rows(frame, tile * layout.panels + first // layout.width)
                 with code.loop(0, code.least(depth - first, layout.width)) as k:
+                    if stream:
+                        code.prefetch(stream[0].at(k * stream[1], "i8"), level=2)
                     add_multiples(vectors.at(k * self.width), scalars.at(k), layout.width)
         else:
             with code.loop(0, depth) as k:
                 add_multiples(vectors.at(k * self.width), scalars.at(k * layout.width), 1)
         return [total.get() for total in sums]
+
+    def _coming_rows(self, frame: Frame, turn: Int) -> tuple[Value, int] | None:
+        """An address and a stride to prefetch during one turn of the inner loop.
+
+        Gathering long rows from memory would leave the arithmetic idle. So the product that takes
+        a block of the input fetches the next step's block meanwhile, a little in each turn.
+        """
+        load = self._vectors.args[0] if self._vectors.op == "flip" else self._vectors
+        layout = frame.layout(self._scalars)
+        turns_a_row = self.pieces * layout.panels // self.width
+        if not (self.has_rows and load.op == "load" and row_bytes(load) >= _LONG_ROW and turns_a_row):
+            return None
+        stride = min(ceil_div(row_bytes(load), turns_a_row * layout.width), _CACHE_LINE)
+        row = (
+            frame.job("batch")
+            + frame.panel * self.width
+            + frame.code.least(turn // turns_a_row, self.width - 1)
+        )
+        return source_row(frame, load, row).at(turn % turns_a_row * (stride * layout.width), "i8"), stride

@@ -9,8 +9,20 @@ from lamella.engines.native.fuse import Fusion, Group
 from lamella.engines.native.ir import Code, Int, Value
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div, lane_of
+from lamella.ops.graph import Node
 
-_PREFETCH_BYTES = 2048  # how far ahead of the gather to ask for rows
+_PREFETCH_BYTES = 4096  # how far ahead of the gather to ask for rows
+
+
+def row_bytes(load: Node) -> int:
+    return load.shape[1] * load.attrs["dtype"].itemsize
+
+
+def source_row(frame: Frame, load: Node, row: Int) -> Value:
+    """Where a row of this batch, or of one to come, lies in the caller's array."""
+    position = frame.code.least(frame.step * frame.job("batch") + row, frame.job("rows") - 1)
+    number = frame.code.load(frame.job("order").at(position, "i64"), kind="i64")
+    return frame.array("in " + load.attrs["name"]).at(number * row_bytes(load), "i8")
 
 
 class LoadKernel(Kernel):
@@ -25,19 +37,10 @@ class LoadKernel(Kernel):
 
     def emit(self, frame: Frame) -> None:
         code, (rows, columns), itemsize = frame.code, self.shape, self._dtype.itemsize
-        data, first = frame.array("in " + self.node.attrs["name"]), frame.step * frame.job("batch")
         whole, rest = columns - columns % code.lanes, columns % code.lanes
-        ahead = min(ceil_div(_PREFETCH_BYTES, columns * itemsize), 16)
-
-        def row_at(position: Int) -> Value:
-            row = code.load(frame.job("order").at(position, "i64"), kind="i64")
-            return data.at(row * (columns * itemsize), "i8")
-
+        ahead = min(ceil_div(_PREFETCH_BYTES, row_bytes(self.node)), 16)
         with code.loop(*frame.span(rows, frame.panel)) as row:
-            source, coming = (
-                row_at(first + row),
-                row_at(code.least(first + row + ahead, frame.job("rows") - 1)),
-            )
+            source, coming = (source_row(frame, self.node, row + offset) for offset in (0, ahead))
 
             def move(column: Int, count: int) -> None:
                 code.prefetch(coming.at(column * itemsize + (count * itemsize - 1), "i8"))

@@ -26,7 +26,7 @@ _CURVES: dict[str, tuple[Callable[[float], float], tuple[float, float], int]] = 
     "exp": (lambda r: 2 * math.expm1(r) / r, (-0.347, 0.347), 5),
     "log": (lambda f: (math.log1p(f) - f) / f**2, (-0.293, 0.415), 8),
     "tanh": (lambda s: (math.tanh(s**0.5) / s**0.5 - 1) / s, (0, 0.625**2), 4),
-    "erf": (lambda s: math.erf(s**0.5) / s**0.5 - 1, (0, 1), 6),
+    "erf": (lambda s: math.erf(s**0.5) / s**0.5, (0, 1), 6),
     "log_erfc": (lambda t: math.log(math.erfc(t + 1)), (0, 3), 8),
 }
 
@@ -101,7 +101,7 @@ def _tanh(x: Value) -> Value:
 
 def _erf(x: Value) -> Value:
     code, size = x.code, _absolute(x)
-    near = code.fma(_curve("erf", x * x), x, x)
+    near = _curve("erf", x * x) * x
     far = 1.0 - _exp(_curve("log_erfc", at_most(size, 4.0) - 1.0))
     return code.select(size < 1.0, near, code.intrinsic("copysign", far, x))
 

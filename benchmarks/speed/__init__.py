@@ -1,0 +1,1 @@
+"""Training speed beside scikit-learn, PyTorch and JAX: python -m benchmarks.speed"""

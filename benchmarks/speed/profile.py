@@ -1,0 +1,44 @@
+"""Time by kernel, on Linux:
+
+perf record -e cpu-clock python -m benchmarks.speed.profile table-tiny && perf report --sort symbol
+"""
+
+import argparse
+import itertools
+import os
+import time
+from pathlib import Path
+
+from benchmarks.speed import with_lamella
+from benchmarks.speed.workloads import FASHION, WORKLOADS, sweep
+from lamella.engines.native import compiler
+
+
+def name_kernels_for_perf(plan, code):
+    names = {code.address("run"): "(waiting, and the list of calls)"}
+    for kernel, number in plan.numbers.items():
+        operations = " ".join(dict.fromkeys(node.op for node in kernel.group.nodes))
+        names[code.address(f"kernel{number}")] = f"{number} {kernel.shape} {operations}"[:70]
+    spans = itertools.pairwise([*sorted(names), max(names) + 4096])
+    lines = [f"{start:x} {stop - start:x} {names[start]}\n" for start, stop in spans]
+    Path(f"/tmp/perf-{os.getpid()}.map").write_text("".join(lines))
+
+
+def main():
+    workloads = {workload.name: workload for workload in WORKLOADS + sweep()}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=workloads)
+    parser.add_argument("--fashion", type=Path, default=FASHION)
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    workload, compiled, compile_ = workloads[options.workload], [], compiler._compiled
+    compiler._compiled = lambda *args: compiled.append(compile_(*args)) or compiled[-1]
+    train = with_lamella.runner(workload, *workload.arrays(options.fashion), threads=options.threads)
+    end = time.perf_counter() + 4
+    while time.perf_counter() < end:
+        train(10)
+    name_kernels_for_perf(*compiled[0])
+
+
+if __name__ == "__main__":
+    main()

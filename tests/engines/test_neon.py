@@ -1,0 +1,104 @@
+"""The aarch64 code compiles anywhere. With qemu-user and a cross linker, it also runs."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from llvmlite import binding as llvm
+
+from lamella import losses, nn, optim
+from lamella.engines import open_session
+from lamella.engines.native import runtime
+from lamella.engines.native.compiler import Plan
+from lamella.engines.native.jit import optimised
+from lamella.engines.native.layout import Geometry
+from lamella.engines.native.target import TARGETS
+from lamella.engines.scalars import StepScalars
+from lamella.training.steps import TrainingStep
+from tests.training.common import X, Y
+
+BASE, BATCH = 0x10000000, 50
+# A program with no C library: run the job at the start of `image`, then print the image and exit.
+START = """
+.section .image, "aw"
+image: .incbin "before"
+.text
+.global _start
+_start:
+  ldr x0, =image; ldr x1, =idle; str x1, [x0, #{yield_offset}]; mov x1, #0; ldr x2, ={scratch}; bl run
+  mov x0, #1; ldr x1, =image; ldr x2, ={size}; mov x8, #64; svc 0
+  mov x0, #0; mov x8, #93; svc 0
+idle: ret
+"""
+
+
+def test_a_training_step_on_neon(tmp_path):
+    net = nn.Sequential(nn.Linear(6, 150), nn.LayerNorm(150), nn.GELU(), nn.Dropout(0.2), nn.Linear(150, 3))
+    step, data = (
+        TrainingStep(net, losses.CrossEntropy(), optim.SGD(0.1, 0.9), None),
+        {"x": X, "y": Y.astype("f")},
+    )
+    program, order = step.program(data), np.arange(140)
+    numbers = step.settings() | {"factor": 1, "seed": 1, "position": np.arange(3)}
+    lifted = StepScalars(program)
+    plan = Plan(lifted.program, Geometry(TARGETS["neon"], BATCH), 2)
+    scalars = lifted.table(np.array([50, 50, 40]), numbers).astype("f")
+
+    arena = np.zeros(plan.memory.scratch_start(plan.threads), "f")
+    for name, value in net.state_dict().items():
+        (buffer,) = plan.memory.states[name]
+        buffer.layout.pack(value, arena[buffer.offset :])
+    for node in plan.memory.arrays:
+        buffer = plan.memory.buffers[node]
+        buffer.layout.pack(node.attrs["value"], arena[buffer.offset :])
+    image = bytearray(1024)
+
+    def place(array):
+        image.extend(bytes(-len(image) % 64))
+        image.extend(array.tobytes())
+        return BASE + len(image) - array.nbytes
+
+    job = {
+        "arena": place(arena),
+        "calls": place(plan.calls),
+        "order": place(order),
+        "scalars": place(scalars),
+    }
+    job |= {"counters": place(np.zeros(4096)), "yield": 0, "columns": scalars.shape[1], "rows": 140}
+    job |= {"batch": BATCH, "first_step": 0, "steps": 3}
+    arrays = [place(data[name]) for name in plan.inputs] + [place(np.zeros(3)) for _ in plan.outputs]
+    words = np.array([*(job[field] for field in runtime.JOB), *arrays]).tobytes()
+    image[: len(words)] = words
+    start = START.format(
+        size=len(image),
+        yield_offset=8 * list(runtime.JOB).index("yield"),
+        scratch=job["arena"] + 4 * plan.memory.scratch_start(0),
+    )
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(opt=2, codemodel="small")
+    assembly = machine.emit_assembly(optimised(plan.text, machine, None))
+    assert "fmla" in assembly
+    if not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-ld")):
+        pytest.skip("compiled; running needs qemu-user and binutils-aarch64-linux-gnu")
+    (tmp_path / "step.s").write_text(assembly + start)
+    (tmp_path / "before").write_bytes(image)
+    subprocess.run(["aarch64-linux-gnu-as", "step.s", "-o", "step.o"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["aarch64-linux-gnu-ld", f"--section-start=.image={BASE:x}", "step.o"], cwd=tmp_path, check=True
+    )
+    with (tmp_path / "image").open("wb") as printed:
+        subprocess.run(["qemu-aarch64", "a.out"], cwd=tmp_path, check=True, stdout=printed, timeout=60)
+    after = np.fromfile(tmp_path / "image", "f", offset=job["arena"] - BASE)
+
+    reference = open_session("numpy", program, BATCH, np.dtype("f"), 1)
+    reference.write(net.state_dict())
+    reference.run(data, order, numbers)
+    assert plan.threads == 2  # the code that claims tasks runs too, though on one thread
+    for name in net.slots():
+        (buffer,) = plan.memory.states[name]
+        np.testing.assert_allclose(
+            buffer.layout.unpack(after[buffer.offset :]), reference.snapshot()(name), atol=1e-5
+        )
