@@ -12,7 +12,9 @@ def network(workload):
     if workload.kind == "recipe":
         columns = workload.widths[0]
         layers.append(
-            nn.TableInput(columns, (), RECIPE["embedding"], RECIPE["bins"], RECIPE["column_dropout"])
+            nn.TableInput(
+                columns, range(columns), (), RECIPE["embedding"], RECIPE["bins"], RECIPE["column_dropout"]
+            )
         )
     for number, (inputs, outputs) in enumerate(hidden):
         linear = nn.Linear(inputs, outputs)

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from lamella import nn as nn
     from lamella import ops as ops
     from lamella import optim as optim
+    from lamella.estimators.scikit import MLPClassifier as MLPClassifier
+    from lamella.estimators.scikit import MLPRegressor as MLPRegressor
     from lamella.formats.pytorch import from_torch as from_torch
     from lamella.formats.pytorch import to_torch as to_torch
     from lamella.training import DivergenceError as DivergenceError
@@ -22,6 +24,7 @@ __version__ = "0.1.0"
 # Each name is imported when it is first used, so that `import lamella` costs next to nothing.
 _PACKAGES = ("autograd", "losses", "nn", "ops", "optim")
 _HOMES = {
+    "estimators.scikit": ("MLPClassifier", "MLPRegressor"),
     "formats.pytorch": ("from_torch", "to_torch"),
     "training": ("DivergenceError", "EarlyStopping", "History", "check_gradients", "fit"),
 }

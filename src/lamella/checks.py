@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -71,3 +72,21 @@ def require_finite(what: str, array: NDArray[Any]) -> None:
                 "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}, past float32"
             )
             raise ValueError(f"{what}[{where}] is {problem}. Every value must be a finite number.")
+
+
+def require_memory(what: str, needed: float) -> None:
+    """Refuse at once a job that would run out of memory later."""
+    if needed < 2**26:
+        return
+    import psutil
+
+    free, process = psutil.virtual_memory().available, psutil.Process()
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, cap - process.memory_info().vms)
+    quota = Path("/sys/fs/cgroup/memory.max")  # a container's
+    if quota.exists() and (limit := quota.read_text().strip()).isdecimal():
+        free = min(free, int(limit) - process.memory_info().rss)
+    if needed > free:
+        raise MemoryError(
+            f"{what} needs about {needed / 1e9:.2f} GB of memory, and {free / 1e9:.2f} GB is free."
+        )

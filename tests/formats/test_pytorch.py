@@ -8,7 +8,7 @@ from tests.nn.registry import LAYERS, example
 
 
 @pytest.mark.parametrize(
-    "cls", [cls for cls in LAYERS if cls is not nn.TableInput], ids=lambda cls: cls.__name__
+    "cls", [cls for cls in LAYERS if cls not in (nn.TableInput, nn.RandomShift)], ids=lambda cls: cls.__name__
 )
 def test_there_and_back(cls):
     layer, x = example(cls)

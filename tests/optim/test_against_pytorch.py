@@ -104,7 +104,10 @@ def trained_by_pytorch(name):
 
 
 def test_the_network_holds_every_layer():
-    assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - {nn.TableInput}
+    assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - {
+        nn.TableInput,
+        nn.RandomShift,
+    }
 
 
 @pytest.mark.parametrize("how", ["numpy", "native", "own loop"])

@@ -16,7 +16,7 @@ ENGINES = ("auto", "numpy", "native")
 
 # Seconds, roughly, on a desktop core.
 _NUMPY_PER_CALL, _NUMPY_PER_VALUE, _NUMPY_PER_PRODUCT = 2.5e-6, 6e-10, 4e-11
-_COMPILING = 0.15
+_COMPILING, _COMPILING_PER_NODE = 0.1, 1e-3
 
 
 def _numpy_seconds(program: Program, rows: int, steps: int) -> float:
@@ -34,7 +34,8 @@ def choose_engine(asked: str, dtype: np.dtype[Any], program: Program, rows: int,
     """Resolve "auto": NumPy where the job's `rows` and `steps` would not repay compiling."""
     if choose("engine", asked, {name: name for name in ENGINES}) != "auto":
         return asked
-    if dtype != np.float32 or _numpy_seconds(program, rows, steps) < _COMPILING:
+    compiling = _COMPILING + _COMPILING_PER_NODE * len(program.nodes())
+    if dtype != np.float32 or _numpy_seconds(program, rows, steps) < compiling:
         return "numpy"
     from lamella.engines.native.target import supported_targets
 

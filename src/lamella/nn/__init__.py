@@ -23,6 +23,7 @@ from lamella.nn.normalization import BatchNorm1d, LayerNorm
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.predictor import Predictor
 from lamella.nn.shaping import Flatten, Rescale
+from lamella.nn.shift import RandomShift
 from lamella.nn.table_input import TableInput
 from lamella.nn.tape import Context, Tape
 
@@ -44,6 +45,7 @@ __all__ = [
     "Parameter",
     "Perceptron",
     "Predictor",
+    "RandomShift",
     "ReLU",
     "Rescale",
     "Residual",

@@ -24,52 +24,63 @@ def _pick(x: Array, columns: Array) -> Array:
 class TableInput(Layer):
     """y = [z, embedding(u), one-hot(codes)] · gate, with one learned gate for each column of a table
 
-    A row holds `numeric` scaled values z, their ranks u, and then a code for each entry of `levels`,
-    which gives how many values that code takes. Dropout removes whole columns.
+    A row holds `numeric` scaled values z; then the ranks u of those that `ranked` lists; then a code
+    for each entry of `levels`, which says how many values that code takes. Any other code gives all
+    zeros. Dropout removes whole columns, and so teaches the network what all zeros means.
     """
 
     def __init__(
         self,
         numeric: int,
+        ranked: Sequence[int] = (),
         levels: Sequence[int] = (),
         embedding_dim: int = 3,
         bins: int = 32,
         dropout: float = 0.0,
     ) -> None:
         self.numeric, self.levels = whole("numeric", numeric, 0), [whole("A level count", n) for n in levels]
+        self.ranked = [whole("A ranked column", column, 0, numeric - 1) for column in ranked]
         self.embedding_dim, self.bins, self.dropout = embedding_dim, bins, dropout
-        self.embedding = NumericEmbedding(numeric, embedding_dim, bins) if numeric else None
+        self.embedding = NumericEmbedding(len(self.ranked), embedding_dim, bins) if self.ranked else None
         self.flatten, self.drop = Flatten(), Dropout(dropout)
-        columns = whole("The number of columns", numeric + len(self.levels))
-        self.gate: Array = Parameter(shape=(columns,), init=Constant(1.0))
-        self.out_features = numeric * (1 + embedding_dim) + sum(self.levels)
+        self.columns = whole("The number of columns", numeric + len(self.levels))
+        self.gate: Array = Parameter(shape=(self.columns,), init=Constant(1.0))
+        self.out_features = numeric + len(self.ranked) * embedding_dim + sum(self.levels)
 
     def forward(self, x: Array, ctx: Context) -> Array:
-        count, coded = self.numeric, np.repeat(np.arange(len(self.levels)), self.levels)
-        require_columns(self, x, 2 * count + len(self.levels))
-        parts = []
+        require_columns(self, x, self.columns + len(self.ranked))
+        count, codes_start = self.numeric, self.numeric + len(self.ranked)
+        coded = np.repeat(np.arange(len(self.levels)), self.levels)
+        parts = [x[:, :count]] if count else []
         if self.embedding is not None:
-            parts += [x[:, :count], self.flatten(self.embedding(x[:, count : 2 * count]))]
+            parts.append(self.flatten(self.embedding(x[:, count:codes_start])))
         if self.levels:
             values = np.concatenate([np.arange(size, dtype=np.float32) for size in self.levels])
-            parts.append(ops.equal(_pick(x, 2 * count + coded), values))
-        numbers = np.arange(count)
-        ctx.column = np.concatenate([numbers, np.repeat(numbers, self.embedding_dim), count + coded])
-        ctx.kept = _pick(self.drop(1 + 0 * x[:, count:]), ctx.column)  # (rows, outputs)
+            parts.append(ops.equal(_pick(x, codes_start + coded), values))
+        # For each output, the column of the table that it comes from.
+        ctx.column = np.concatenate(
+            [np.arange(count), np.repeat(self.ranked, self.embedding_dim), count + coded]
+        )
+        ctx.kept = _pick(self.drop(1 + 0 * x[:, : self.columns]), ctx.column) if ctx.training else 1
         ctx.features = ops.concatenate(parts, axis=1) * ctx.kept
         ctx.gate = ops.take(self.gate, ctx.column)
         return ctx.features * ctx.gate
 
     def backward(self, dy: Array, ctx: Context) -> Array:
-        count, columns = self.numeric, self.numeric + len(self.levels)
-        ctx.add_gradients(gate=ops.scatter_add(ops.sum(dy * ctx.features, axis=0), ctx.column, columns))
-        dy, parts = dy * ctx.gate * ctx.kept, []
+        ctx.add_gradients(gate=ops.scatter_add(ops.sum(dy * ctx.features, axis=0), ctx.column, self.columns))
+        dy, count = dy * ctx.gate * ctx.kept, self.numeric
+        parts = [dy[:, :count]] if count else []
         if self.embedding is not None:
-            embedded = ctx.backward(self.flatten, dy[:, count : count * (1 + self.embedding_dim)])
-            parts += [dy[:, :count], ctx.backward(self.embedding, embedded)]
+            embedded = dy[:, count : count + len(self.ranked) * self.embedding_dim]
+            parts.append(ctx.backward(self.embedding, ctx.backward(self.flatten, embedded)))
         if self.levels:
-            parts.append(0 * ctx.x[:, 2 * count :])  # a code has no slope
+            parts.append(0 * ctx.x[:, -len(self.levels) :])  # a code has no slope
         return ops.concatenate(parts, axis=1)
 
     def input_shape(self) -> tuple[int, ...]:
-        return (2 * self.numeric + len(self.levels),)
+        return (self.columns + len(self.ranked),)
+
+    def __repr__(self) -> str:
+        return (
+            f"TableInput(numeric={self.numeric}, categories={len(self.levels)}, dropout={self.dropout:.3g})"
+        )

@@ -70,8 +70,9 @@ class Progress:
 class Optimizer:
     """Subclass it and write `update`.
 
-    `weight_decay` leaves out biases and normalisation, unless a group sets it for them. `clip_value`
-    bounds each gradient's elements, and then `clip_norm` bounds the length of all gradients together.
+    `l2` adds λw to the gradient, whatever the optimiser does with `weight_decay`. Both leave out biases
+    and normalisation, unless a group sets them there. `clip_value` bounds each gradient's elements,
+    and then `clip_norm` bounds the length of all gradients together.
     An optimiser remembers the network that it last trained, and given the same one, carries on.
     """
 
@@ -80,12 +81,14 @@ class Optimizer:
         lr: float,
         weight_decay: float = 0.0,
         *,
+        l2: float = 0.0,
         groups: Sequence[Group] = (),
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
         self.lr: Array = lr
         self.weight_decay: Array = weight_decay
+        self.l2: Array = l2
         self.groups, self.clip_norm, self.clip_value = list(groups), clip_norm, clip_value
         self._progress: Progress | None = None
         self.check()
@@ -97,13 +100,14 @@ class Optimizer:
     def check(self) -> None:
         """Raise if a setting is out of range."""
         self.lr, self.weight_decay = number("lr", self.lr), number("weight_decay", self.weight_decay)
+        self.l2 = number("l2", self.l2)
         for name in ("clip_norm", "clip_value"):
             if getattr(self, name) is not None:
                 setattr(self, name, number(name, getattr(self, name), "(0, inf)"))
 
     def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
         """The settings in which one parameter differs from the rest, before any group."""
-        return {} if slots[name].decay else {"weight_decay": 0.0}
+        return {} if slots[name].decay else {"weight_decay": 0.0, "l2": 0.0}
 
     def rules(self, net: Layer) -> dict[str, "Optimizer"]:
         """For each trainable parameter, a copy of this optimiser with that parameter's settings."""
@@ -145,7 +149,7 @@ class Optimizer:
         new = {}
         for name, g in self.clipped(gradients).items():
             state = State(lambda key, name=name: stored(f"{name}/{key}", values[name].shape))  # type: ignore[misc]
-            new[name] = rules[name].update(values[name], g, state, t)
+            new[name] = rules[name].update(values[name], g + rules[name].l2 * values[name], state, t)
             new |= {f"{name}/{key}": value for key, value in vars(state).items() if key != "_stored"}
         return new
 
@@ -153,6 +157,10 @@ class Optimizer:
         if self._progress is None or self._progress.net is not net:
             self._progress = Progress(net)
         return self._progress
+
+    def carry_on_from(self, other: "Optimizer") -> None:
+        """Take over another optimiser's state and step count."""
+        self._progress = other._progress
 
     def step(self, net: Layer, gradients: Mapping[str, NDArray[Any]]) -> None:
         """Update `net` in place, from the gradients that a tape gave."""
@@ -173,5 +181,5 @@ class Optimizer:
                 progress.state[name] = np.asarray(value, dtype)
 
     def __repr__(self) -> str:
-        shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and v not in (None, [])}
+        shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and v not in (None, [], 0)}
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"

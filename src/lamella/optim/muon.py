@@ -36,22 +36,22 @@ class Muon(AdamW):
         self,
         lr: float = 1e-3,
         momentum: float = 0.9,
+        nesterov: bool = True,
         ns_steps: int = 5,
         betas: tuple[float, float] = (0.9, 0.95),
         eps: float = 1e-8,
         weight_decay: float = 0.1,
         **shared: Any,
     ) -> None:
-        self.momentum, self.ns_steps, self.orthogonalize = momentum, ns_steps, True
+        self.momentum, self.nesterov, self.ns_steps, self.orthogonalize = momentum, nesterov, ns_steps, True
         super().__init__(lr, betas, eps, weight_decay, **shared)
 
     def direction(self, g: Array, state: State, t: Array) -> Array:
         if not self.orthogonalize or g.ndim != 2:
             return super().direction(g, state, t)
         state.velocity = self.momentum * state.velocity + g
-        return (
-            0.2 * math.sqrt(max(g.shape)) * orthogonalized(g + self.momentum * state.velocity, self.ns_steps)
-        )
+        step = g + self.momentum * state.velocity if self.nesterov else state.velocity
+        return 0.2 * math.sqrt(max(g.shape)) * orthogonalized(step, self.ns_steps)
 
     def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
         hidden = [key for key, slot in slots.items() if slot.matrix][:-1]

@@ -23,7 +23,13 @@ class Schedule:
 
 
 class Constant(Schedule):
-    """η"""
+    """η · scale"""
+
+    def __init__(self, scale: float = 1.0) -> None:
+        self.scale = number("scale", scale)
+
+    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+        return self.scale
 
 
 class Step(Schedule):
@@ -46,15 +52,18 @@ class Exponential(Step):
 class WarmupCosine(Schedule):
     """A straight rise over the first `warmup` share of the run, then half a cosine down to `final` · η.
 
-    The run ends where this call to `fit` does, unless `epochs` says otherwise.
+    It begins after `start` epochs, and ends where this call to `fit` does, or after `epochs` in all.
     """
 
-    def __init__(self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None) -> None:
+    def __init__(
+        self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None, start: int = 0
+    ) -> None:
         self.warmup, self.final = number("warmup", warmup, "[0, 1)"), number("final", final, "[0, 1]")
-        self.epochs = epochs if epochs is None else whole("epochs", epochs)
+        self.start = whole("start", start, 0)
+        self.epochs = epochs if epochs is None else whole("epochs", epochs, start + 1)
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
-        total = self.epochs or epochs
+        epoch, total = np.maximum(epoch - self.start, 0), max((self.epochs or epochs) - self.start, 1)
         rise = self.warmup * total
         fall = 0.5 + 0.5 * np.cos(math.pi * np.clip((epoch - rise) / (total - rise), 0, 1))
         rising = np.minimum((epoch + step_length) / rise, 1) if rise else 1.0

@@ -1,10 +1,18 @@
 """The record of a training run."""
 
+import itertools
+import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lamella.checks import choose
+
+
+def _mean(values: list[Any]) -> Any:
+    if isinstance(values[0], dict):
+        return {key: _mean([value[key] for value in values if key in value]) for key in values[0]}
+    return statistics.fmean(values) if isinstance(values[0], float) else values[0]
 
 
 @dataclass
@@ -20,6 +28,16 @@ class History:
     engine: str = ""
     threads: int = 1
     best_epoch: int | None = None  # whose weights early stopping put back
+
+    @classmethod
+    def mean(cls, histories: list["History"]) -> "History":
+        """Epoch by epoch, over the runs that got that far."""
+        epochs = itertools.zip_longest(*histories)
+        best = [history.best_epoch for history in histories if history.best_epoch]
+        records = [_mean([record for record in records if record]) for records in epochs]
+        return replace(
+            histories[0], records=records, best_epoch=statistics.median_low(best) if best else None
+        )
 
     def __getitem__(self, key: int | slice | str) -> Any:
         if not isinstance(key, str):

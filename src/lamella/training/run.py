@@ -59,6 +59,7 @@ class Run:
     early_stopping: EarlyStopping | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
+    siblings: int = 1  # runs of this shape, which share the cost of compiling
     history: History = field(default_factory=History)
 
     def stop(self) -> None:
@@ -73,7 +74,7 @@ class Run:
             while not self._stopped and self._moments[-1].epochs < self._last_epoch:
                 record = self._epoch()
                 if watch and self.early_stopping:
-                    if watch.observe(record):
+                    if watch.observe(record) and self.early_stopping.restore:
                         best, self.history.best_epoch = self._moments[-1], record["epoch"]
                     self._stopped = watch.waited >= self.early_stopping.patience
                 self.schedule.observe(record)
@@ -115,7 +116,8 @@ class Run:
 
     def _job_size(self, block: Block) -> tuple[int, int]:
         steps = self.training.steps or 1000  # a stream of unknown length is taken to be long
-        return self.epochs * (self.training.rows or steps * block.batch_size), self.epochs * steps
+        epochs = self.epochs * self.siblings
+        return epochs * (self.training.rows or steps * block.batch_size), epochs * steps
 
     def _epoch(self) -> dict[str, Any]:
         began, before = time.perf_counter(), self._moments[-1]

@@ -14,7 +14,7 @@ from lamella.optim import Optimizer
 AVERAGE = "/average"  # after a parameter's name, its running average
 
 
-def _batch(data: Arrays) -> tuple[Array, Array, Array]:
+def batch_symbols(data: Arrays) -> tuple[Array, Array, Array]:
     symbols = {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in data.items()}
     return symbols["x"], symbols["y"], symbols.get("weight")
 
@@ -45,7 +45,7 @@ class TrainingStep:
         self._net, self._loss, self._optimizer, self._average = net, loss, optimizer, average
 
     def program(self, data: Arrays) -> Program:
-        x, y, weight = _batch(data)
+        x, y, weight = batch_symbols(data)
         values = traced_state(self._net)
         key = trace.scalar("seed"), trace.scalar("position")
         tape = Tape(self._net, values, training=True, key=key, differentiable=True)
@@ -56,7 +56,7 @@ class TrainingStep:
         rules = self._optimizer.rules(self._net)
         for name, rule in rules.items():
             rule.lr = trace.scalar(f"{name}/lr") * trace.scalar("factor")
-            rule.weight_decay = trace.scalar(f"{name}/weight_decay")
+            rule.weight_decay, rule.l2 = (trace.scalar(f"{name}/{key}") for key in ("weight_decay", "l2"))
         t = trace.scalar("t")
         updates = tape.updates | self._optimizer.updates(rules, values, gradients, trace.state, t)
         if self._average is not None:
@@ -72,11 +72,11 @@ class TrainingStep:
         """The run-time numbers that come from the optimiser."""
         numbers = {"average": 1 - (self._average or 0)}
         for name, rule in self._optimizer.rules(self._net).items():
-            numbers |= {f"{name}/lr": rule.lr, f"{name}/weight_decay": rule.weight_decay}
+            numbers |= {f"{name}/{key}": getattr(rule, key) for key in ("lr", "weight_decay", "l2")}
         return numbers
 
 
 def evaluation_program(net: Layer, loss: Loss, with_outputs: bool, data: Arrays) -> Program:
-    x, y, weight = _batch(data)
+    x, y, weight = batch_symbols(data)
     output = Tape(net, traced_state(net)).forward(x)
     return Program.of(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))

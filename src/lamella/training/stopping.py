@@ -8,16 +8,22 @@ from lamella.training.history import History
 
 
 class EarlyStopping:
-    """Stop once `patience` epochs bring no better `metric`, and put back the best epoch's weights.
+    """Stop once `patience` epochs bring no better `metric`, and `restore` the best epoch's weights.
 
     `metric` is a column of the history: by default the validation loss, or with no validation rows,
     the training loss. For a metric of your own, `mode` says whether "min" or "max" is best.
     """
 
     def __init__(
-        self, metric: str | None = None, patience: int = 10, min_delta: float = 0.0, mode: str | None = None
+        self,
+        metric: str | None = None,
+        patience: int = 10,
+        min_delta: float = 0.0,
+        mode: str | None = None,
+        restore: bool = True,
     ) -> None:
         self.watch, self.patience = Watch(metric, min_delta, mode), whole("patience", patience)
+        self.restore = restore
 
 
 class DivergenceError(FloatingPointError):

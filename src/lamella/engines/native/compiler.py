@@ -10,7 +10,7 @@ from lamella.engines.native import runtime
 from lamella.engines.native.frame import Frame
 from lamella.engines.native.fuse import Fusion, Group
 from lamella.engines.native.ir import Code
-from lamella.engines.native.jit import MachineCode
+from lamella.engines.native.jit import LOCK, MachineCode
 from lamella.engines.native.kernels import Kernel, MapKernel, ScatterKernel
 from lamella.engines.native.layout import Geometry
 from lamella.engines.native.lower import lower
@@ -112,4 +112,5 @@ def compile_program(program: Program, geometry: Geometry, most_threads: int) -> 
     numbers = {node: number for number, node in enumerate(program.nodes())}
     nodes = [(identity(node), *(numbers[arg] for arg in node.args)) for node in numbers]
     roots = tuple(program.outputs), tuple(program.updates), *(numbers[root] for root in program.roots)
-    return _compiled(_Shape((*nodes, roots), program), geometry, most_threads)
+    with LOCK:  # so that threads with the same step compile it once
+        return _compiled(_Shape((*nodes, roots), program), geometry, most_threads)

@@ -11,9 +11,9 @@ from llvmlite import binding as llvm
 from lamella.engines.native.target import Target
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
-_LOCK = threading.RLock()
+LOCK = threading.RLock()
 if sys.platform != "win32":  # a child must not inherit LLVM in mid-compile
-    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 def optimised(text: str, machine: Any, context: Any) -> Any:
@@ -33,7 +33,7 @@ class MachineCode:
     """Owns the memory that `run(job, thread, scratch)` lives in."""
 
     def __init__(self, text: str, target: Target) -> None:
-        with _LOCK:
+        with LOCK:
             llvm.initialize_native_target()
             llvm.initialize_native_asmprinter()
             features = ",".join(f"+{feature}" for feature in target.features)

@@ -1,0 +1,202 @@
+"""From a table or from images to the numbers that a network takes. An encoder is plain data."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.checks import numeric_rows, require_finite
+from lamella.data.columns import Column, understand
+from lamella.data.moments import LARGEST, Moments
+from lamella.data.table import Table
+
+Floats = NDArray[np.float64]
+
+DAY, YEAR = 86_400.0, 31_556_952.0  # seconds
+DATE_CYCLES = (YEAR, 7 * DAY, DAY)  # a date gives its time, then its phase in each of these
+FARTHEST = 1e6  # scaled values stop here, which keeps float32 arithmetic finite
+SQUASH = 3.0
+_KNOTS = 128
+_MOST_RANKED = 500  # in a wider table, embeddings cost more than they give
+_BLOCK_VALUES = 2**22
+
+
+def _knots(values: Floats) -> Floats:
+    """(2, knots): values and their ranks in [0, 1]. A value is as wide as the square root of its count."""
+    distinct, counts = np.unique(values, return_counts=True)
+    middles = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
+    ranks = (middles - middles[0]) / (middles[-1] - middles[0])
+    kept = (
+        np.unique(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS))) if len(ranks) > _KNOTS else slice(None)
+    )
+    return np.stack([distinct[kept], ranks[kept]])
+
+
+@dataclass
+class TableEncoder:
+    """Gives [scaled features, gap flags, ranks, categories].
+
+    `robust` is the table recipe's form: medians, quartiles, a soft limit, ranks, and categories as codes.
+    Otherwise features are standardised, there are no ranks, and categories are one-hot.
+    """
+
+    columns: list[Column]
+    named: bool
+    robust: bool
+    moments: Moments  # a centre and a spread for each feature
+    flagged: list[int] = field(default_factory=list)  # features that had gaps
+    ranked: list[int] = field(default_factory=list)
+    knots: list[Floats] = field(default_factory=list)
+
+    @classmethod
+    def fit(cls, table: Table, robust: bool, categorical: Collection[int] = ()) -> "TableEncoder":
+        names = table.names or [f"x{i}" for i in range(table.shape[1])]
+        encoder, parts = cls([], table.names is not None, robust, Moments.of(np.zeros((0, 0)))), []
+        for position, name in enumerate(names):
+            cells = table.column(position)
+            column = understand(name, cells, table.style, position in categorical)
+            encoder.columns.append(column)
+            if column.kind not in ("numeric", "date"):
+                continue
+            for values in _features(column, column.values(cells, table.style, quiet=True)):
+                _require_usable(values[:, None], [name])
+                present = values[~np.isnan(values)]
+                if 0 < len(present) < len(values):
+                    encoder.flagged.append(len(parts))
+                inner = len(present) and ((present > present.min()) & (present < present.max())).any()
+                if robust and inner and len(names) <= _MOST_RANKED:
+                    encoder.ranked.append(len(parts))
+                    encoder.knots.append(_knots(present))
+                parts.append(Moments.robust(present) if robust else Moments.of(present[:, None]))
+        encoder.moments = Moments.joined(parts)
+        if not parts and not encoder.categories:
+            raise ValueError(
+                f"No column can be learned from: {names[0]!r} and any others are identifiers, text or empty."
+            )
+        return encoder
+
+    def update(self, table: Table) -> None:
+        """Take more rows into the means, the spreads and the levels."""
+        self.moments = self.moments.merged(Moments.of(self._numbers(table, quiet=True)))
+        for column, position in self._located(table, "category"):
+            column.add_levels(table.column(position), table.style)
+
+    @property
+    def categories(self) -> list[Column]:
+        return [column for column in self.columns if column.kind == "category" and column.levels]
+
+    @property
+    def numeric_width(self) -> int:
+        return len(self.moments.centre) + len(self.flagged)
+
+    @property
+    def row_shape(self) -> tuple[int]:
+        coded = len(self.categories) if self.robust else sum(column.level_count for column in self.categories)
+        return (self.numeric_width + len(self.ranked) + coded,)
+
+    def transform(self, table: Any, quiet: bool = False) -> NDArray[np.float32]:
+        if not isinstance(table, Table):
+            raise ValueError(
+                f"This model takes a table of {len(self.columns)} columns; got shape {table.shape}."
+            )
+        out = np.zeros((table.shape[0], *self.row_shape), np.float32)
+        # Text is read whole: its cells settle each other's spelling.
+        step = max(1, len(out) if table.matrix is None else _BLOCK_VALUES // table.shape[1])
+        for start in range(0, len(out) or 1, step):
+            block = slice(start, start + step)
+            self._fill(out[block], table if step >= len(out) else table.take(block), quiet)
+        return out
+
+    def _fill(self, out: NDArray[np.float32], table: Table, quiet: bool) -> None:
+        x = self._numbers(table, quiet)
+        gaps, count = np.isnan(x), x.shape[1]
+        np.copyto(x, self.moments.centre, where=gaps)
+        out[:, count : self.numeric_width] = gaps[:, self.flagged]
+        at = self.numeric_width
+        for feature, knots in zip(self.ranked, self.knots, strict=True):
+            out[:, at] = np.interp(x[:, feature], *knots)
+            at += 1
+        x -= self.moments.centre  # in float64, or a timestamp would lose its detail
+        x *= self.moments.factor
+        z = np.clip(x, -FARTHEST, FARTHEST, out=out[:, :count], casting="same_kind")
+        if self.robust:
+            z /= np.sqrt(1 + np.square(z / np.float32(SQUASH)))
+        for column, position in self._located(table, "category"):
+            codes = column.codes(table.column(position), table.style)[:, None]
+            if column.levels:
+                coded = codes if self.robust else codes == np.arange(column.level_count)
+                out[:, at : at + coded.shape[1]] = coded
+                at += coded.shape[1]
+
+    def _numbers(self, table: Table, quiet: bool) -> Floats:
+        located = self._located(table, "numeric", "date")
+        if table.matrix is not None and all(column.kind == "numeric" for column, _ in located):
+            dense = table.matrix.toarray() if table.is_sparse else table.matrix
+            x = np.asarray(
+                dense if len(located) == table.shape[1] else dense[:, [at for _, at in located]]
+            ).astype("d")
+            names = [column.name for column, _ in located]
+        else:
+            x, names = np.empty((table.shape[0], len(self.moments.centre)), order="F"), []
+            for column, position in located:
+                for values in _features(column, column.values(table.column(position), table.style, quiet)):
+                    x[:, len(names)] = values
+                    names.append(column.name)
+        _require_usable(x, names)
+        return x
+
+    def _located(self, table: Table, *kinds: str) -> list[tuple[Column, int]]:
+        """Columns of these kinds, and where they stand: by name if both sides have names."""
+        wanted = [(column, position) for position, column in enumerate(self.columns) if column.kind in kinds]
+        if not self.named or table.names is None:
+            if table.shape[1] != len(self.columns):
+                raise ValueError(
+                    f"X has {table.shape[1]} features, but the model is expecting {len(self.columns)} features as input."
+                )
+            return wanted
+        found = [(column, table.find(column.name)) for column, _ in wanted]
+        if absent := [repr(column.name) for column, position in found if position is None]:
+            raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
+        return [(column, position) for column, position in found if position is not None]
+
+
+def _features(column: Column, values: Floats) -> list[Floats]:
+    cycles = DATE_CYCLES if column.kind == "date" else ()
+    return [values, *((values - np.floor(values / cycle) * cycle) / cycle for cycle in cycles)]
+
+
+def _require_usable(x: Floats, names: list[str]) -> None:
+    if x.size and (np.fmax.reduce(x, None) > LARGEST or np.fmin.reduce(x, None) < -LARGEST):
+        row, feature = np.argwhere(np.abs(x) > LARGEST)[0]
+        raise ValueError(
+            f"Column {names[feature]!r} holds {x[row, feature]}, which is infinite or too large to scale. "
+            "Replace it, or make it a gap (NaN)."
+        )
+
+
+@dataclass
+class ImageEncoder:
+    """Pixels pass through as they are. The network's first layer multiplies them by `factor`."""
+
+    row_shape: tuple[int, ...]
+    factor: float
+
+    @classmethod
+    def fit(cls, images: NDArray[Any]) -> "ImageEncoder":
+        images = cls(images.shape[1:], 1.0).transform(images)
+        peak = 255.0 if images.dtype == np.uint8 else max(float(images.max()), -float(images.min()))
+        return cls(images.shape[1:], 1 / (255 if 32 < peak < 255 else peak if peak > 1 else 1))
+
+    def transform(self, images: Any, quiet: bool = False) -> NDArray[Any]:
+        if isinstance(images, Table):
+            images = np.column_stack(images.columns) if images.matrix is None else images.matrix
+        pixels = numeric_rows("X", images)
+        if pixels.shape[1:] not in (self.row_shape, (np.prod(self.row_shape),)):
+            raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.")
+        require_finite("X", pixels)
+        return pixels.reshape(len(pixels), *self.row_shape)
+
+
+Encoder = TableEncoder | ImageEncoder

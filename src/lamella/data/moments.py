@@ -1,0 +1,54 @@
+"""Centres and spreads of columns of numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LARGEST = 1e150  # its square is finite
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: Floats
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, x: Floats) -> "Moments":
+        """The mean and standard deviation of each column, apart from its NaNs."""
+        present = ~np.isnan(x)
+        count = present.sum(axis=0).astype(np.float64)
+        share = present / np.maximum(count, 1)
+        first = np.nan_to_num(np.fmin.reduce(x, axis=0, initial=np.nan))  # so that a constant has no spread
+        offsets = np.where(present, x - first, 0)
+        mean = (share * offsets).sum(axis=0)
+        return cls(count, first + mean, np.sqrt((share * (offsets - mean) ** 2).sum(axis=0)))
+
+    @classmethod
+    def robust(cls, values: Floats) -> "Moments":
+        """One column's median and interquartile range, or half its range where the quartiles meet."""
+        low, lower, median, upper, high = (
+            np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) if len(values) else [0.0] * 5
+        )
+        return cls(*np.array([[len(values)], [median], [upper - lower or (high - low) / 2]], np.float64))
+
+    @classmethod
+    def joined(cls, parts: list["Moments"]) -> "Moments":
+        return cls(*(np.concatenate([[], *(getattr(p, name) for p in parts)]) for name in cls.__match_args__))
+
+    def merged(self, other: "Moments") -> "Moments":
+        """The means and standard deviations of both sets of rows together."""
+        share = other.count / np.maximum(self.count + other.count, 1)
+        shift = other.centre - self.centre
+        variance = (
+            self.spread**2 + share * (other.spread**2 - self.spread**2) + share * (1 - share) * shift**2
+        )
+        return Moments(self.count + other.count, self.centre + share * shift, np.sqrt(variance))
+
+    @property
+    def factor(self) -> Floats:
+        """1 / spread. A column that never varied gets 0: nothing was learned about it."""
+        return np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.spread > 1 / LARGEST)

@@ -1,0 +1,47 @@
+"""A model begun by partial_fit: its scaling follows the rows, and it grows an input for each new category."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn
+from lamella.data.encoding import TableEncoder
+from lamella.data.moments import Moments
+from lamella.data.table import Table
+from lamella.estimators.members import Member
+from lamella.estimators.model import Model
+from lamella.estimators.rows import Input
+from lamella.estimators.targets import Quantities
+
+
+def follow_new_rows(model: Model, X: Input, y: NDArray[Any]) -> None:
+    if isinstance(model.target, Quantities):
+        model.target = replace(
+            model.target, moments=model.target.moments.merged(Moments.of(model.target.matrix(y)))
+        )
+    before = model.encoder
+    if not (isinstance(before, TableEncoder) and isinstance(X, Table)):
+        return
+    model.encoder = after = copy.deepcopy(before)
+    after.update(X)
+    ends = before.numeric_width + np.cumsum([column.level_count for column in before.columns])
+    added = [
+        new.level_count - old.level_count for old, new in zip(before.columns, after.columns, strict=True)
+    ]
+    if any(added):
+        for member in model.members:
+            _insert_inputs(member, np.repeat(ends, added))
+
+
+def _insert_inputs(member: Member, positions: NDArray[np.intp]) -> None:
+    """They start at zero, so the network's function is unchanged."""
+    number, layer = next((i, layer) for i, layer in enumerate(member.net) if isinstance(layer, nn.Linear))
+    layer.weight = nn.Parameter(np.insert(layer.weight, positions, 0, axis=1), matrix=True)
+    layer.in_features += len(positions)
+    state = member.optimizer.progress(member.net).state if member.optimizer else {}
+    for name in state:
+        if name.split("/")[0] == f"{number}.weight":
+            state[name] = np.insert(state[name], positions, 0, axis=1)

@@ -1,0 +1,155 @@
+"""Training one member of a model, as its settings say."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn, optim
+from lamella.estimators.recipes import Settings
+from lamella.estimators.rows import Rows
+from lamella.losses import Loss
+from lamella.nn.predictor import BATCH
+from lamella.ops import Array
+from lamella.optim import schedules
+from lamella.training import EarlyStopping, History, Run, lbfgs
+
+Subset = tuple[Rows, NDArray[np.int64]]
+
+_GATE_RATE = 3.0  # times the rate
+_RATE_AFTER_COSINE = 0.1  # for partial_fit, once the schedule has run its course
+_LONGEST_AVERAGE = 200  # steps
+_SMALLEST_RATE = 1e-6  # where "adaptive" gives up
+
+
+@dataclass
+class Member:
+    net: nn.Sequential
+    seed: int
+    optimizer: optim.Optimizer | None = field(default=None, repr=False)
+
+
+class Scaled(Loss):
+    """A loss times a constant."""
+
+    def __init__(self, loss: Loss, factor: float) -> None:
+        self.loss, self.factor = loss, factor
+
+    def forward(self, output: Array, target: Array) -> Array:
+        return self.factor * self.loss.forward(output, target)
+
+    def backward(self, output: Array, target: Array) -> Array:
+        return self.factor * self.loss.backward(output, target)
+
+    def metrics(self, output: Array, target: Array) -> dict[str, Array]:
+        return self.loss.metrics(output, target)
+
+
+class _InverseScaling(schedules.Schedule):
+    """η / (rows seen in earlier epochs + 1)^power"""
+
+    def __init__(self, power: float, rows: int) -> None:
+        self.power, self.rows = power, rows
+
+    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+        return (np.floor(epoch) * self.rows + 1) ** -self.power
+
+
+def _optimizer(s: Settings, net: nn.Sequential, l2: float) -> optim.Optimizer:
+    lr = s.learning_rate_init
+    shared: dict[str, Any] = {"lr": lr, "weight_decay": s.weight_decay, "l2": l2, "clip_norm": s.clip_norm}
+    if isinstance(net[0], nn.TableInput):
+        shared["groups"] = [optim.Group("0.gate", lr=_GATE_RATE * lr)]
+    if s.solver == "sgd":
+        return optim.SGD(momentum=s.momentum, nesterov=s.nesterovs_momentum, **shared)
+    shared |= {"betas": (s.beta_1, s.beta_2), "eps": s.epsilon}
+    if s.solver == "muon":
+        return optim.Muon(momentum=s.momentum, nesterov=s.nesterovs_momentum, ns_steps=s.ns_steps, **shared)
+    return optim.AdamW(**shared)  # with no weight decay, it is Adam
+
+
+def _schedule(s: Settings, rows: int, start: int, metric: str, incremental: bool) -> schedules.Schedule:
+    if s.learning_rate == "cosine":
+        return schedules.Constant(_RATE_AFTER_COSINE) if incremental else schedules.WarmupCosine(start=start)
+    if s.learning_rate == "adaptive" and s.n_iter_no_change < math.inf:
+        return schedules.ReduceOnPlateau(metric, gamma=0.2, patience=s.n_iter_no_change, min_delta=s.tol)
+    return _InverseScaling(s.power_t, rows) if s.learning_rate == "invscaling" else schedules.Constant()
+
+
+@dataclass
+class Lesson:
+    """All that one member needs to train, in a form that can travel to another process."""
+
+    member: Member
+    settings: Settings
+    loss: Loss
+    training: Subset
+    validation: Subset | None
+    mean_weight: float  # alpha is relative to the sum of the weights
+    by_accuracy: bool  # whether accuracy, and not the loss, picks the best epoch
+    incremental: bool
+    threads: int
+    on_epoch: Callable[[dict[str, Any]], None]
+    checkpoint: Any = None
+
+    def learn(self) -> tuple[Member, History]:
+        s, member, (rows, subset) = self.settings, self.member, self.training
+        if s.solver == "lbfgs":
+            return member, self._minimize()
+        optimizer = _optimizer(s, member.net, s.alpha / (min(s.batch_size, len(subset)) * self.mean_weight))
+        if type(optimizer) is type(member.optimizer) and member.optimizer is not None:
+            optimizer.carry_on_from(member.optimizer)
+        member.optimizer = optimizer
+        stops_early = s.early_stopping and self.validation is not None
+        metric = (
+            "loss" if not stops_early else "validation_accuracy" if self.by_accuracy else "validation_loss"
+        )
+        patience = 2**62 if s.learning_rate == "adaptive" else min(s.n_iter_no_change + 1, 2**62)
+        steps = -(-len(subset) // s.batch_size)
+        run = Run(
+            member.net,
+            self.loss,
+            optimizer,
+            rows.source(subset, s.batch_size),
+            self.validation and self.validation[0].source(self.validation[1], BATCH),
+            epochs=1 if self.incremental else s.max_iter,
+            seed=member.seed,
+            engine=s.engine,
+            threads=self.threads,
+            shuffle=s.shuffle,
+            schedule=_schedule(
+                s, len(subset), optimizer.progress(member.net).epochs, metric, self.incremental
+            ),
+            average=1 - 1 / min(steps * s.average_epochs, _LONGEST_AVERAGE) if s.average_epochs else None,
+            early_stopping=EarlyStopping(metric, patience, s.tol, restore=stops_early),
+            callbacks=[self._after_epoch],
+            siblings=s.n_members,
+        )
+        return member, run.train()
+
+    def _after_epoch(self, run: Run) -> None:
+        self.on_epoch(run.history[-1])
+        if self.settings.learning_rate == "adaptive" and run.history[-1]["lr"] < min(
+            _SMALLEST_RATE, run.optimizer.lr
+        ):
+            run.stop()
+
+    def _minimize(self) -> History:
+        s, net, (rows, subset) = self.settings, self.member.net, self.training
+        if not all(slot.drawn for slot in net.slots().values()):
+            net.initialize(seed=self.member.seed)
+        return lbfgs.minimize(
+            net,
+            self.loss,
+            rows.source(subset, BATCH),
+            l2=s.alpha / (len(subset) * self.mean_weight),
+            iterations=s.max_iter,
+            evaluations=s.max_fun,
+            tolerance=s.tol,
+            engine=s.engine,
+            threads=self.threads,
+            on_iteration=self.on_epoch,
+        )

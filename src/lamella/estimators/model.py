@@ -1,0 +1,124 @@
+"""A fitted model: an encoder, some networks and a target. It needs no scikit-learn."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn
+from lamella.checks import number
+from lamella.data.encoding import Encoder, TableEncoder
+from lamella.data.table import as_input
+from lamella.estimators.members import Member
+from lamella.estimators.options import Options
+from lamella.estimators.recipes import Settings
+from lamella.estimators.rows import encoded_blocks
+from lamella.estimators.targets import Classes, Quantities, Target, as_targets
+from lamella.training import History
+
+Floats = NDArray[np.float64]
+
+ERROR_LEVELS = np.concatenate([np.linspace(0, 0.95, 96), np.linspace(0.952, 1, 25)])
+
+
+@dataclass
+class Model:
+    options: Options  # as they were given
+    settings: Settings
+    encoder: Encoder
+    target: Target
+    members: list[Member]
+    seed: int
+    naive: Floats  # the prediction that looks at no column
+    adapts: bool = False  # begun by partial_fit, so its scaling follows the rows seen
+    history: History = field(default_factory=History)  # the mean over the members
+    loss_curve: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    rows_seen: int = 0
+    validation: dict[str, float] | None = None  # scores on held-out rows
+    baseline: dict[str, float] | None = None  # the naive prediction's, on the same rows
+    validation_rows: int = 0
+    errors: Floats | None = None  # (ERROR_LEVELS, outputs): quantiles of the held-out errors' sizes
+
+    @property
+    def column_kinds(self) -> dict[str, str]:
+        return (
+            {c.name: c.kind for c in self.encoder.columns} if isinstance(self.encoder, TableEncoder) else {}
+        )
+
+    def mean_over(self, nets: Iterable[nn.Layer], x: NDArray[Any]) -> Floats:
+        """Probabilities or quantities, for encoded rows."""
+        return np.mean([self.target.decode(net(x).astype(np.float64)) for net in nets], axis=0)
+
+    def _by_block(
+        self, X: Any, function: Callable[[NDArray[Any]], NDArray[Any]], quiet: bool = False
+    ) -> NDArray[Any]:
+        return np.concatenate([function(x) for x in encoded_blocks(self.encoder, as_input(X), quiet)])
+
+    def outputs(self, X: Any, quiet: bool = False) -> Floats:
+        """(rows, labels) probabilities, or (rows, outputs) quantities."""
+        return self._by_block(X, lambda x: self.mean_over((member.net for member in self.members), x), quiet)
+
+    def log_probabilities(self, X: Any) -> Floats:
+        """Finite even where a probability rounds to zero."""
+        target = self.target
+        assert isinstance(target, Classes)
+
+        def of_block(x: NDArray[Any]) -> Floats:
+            each = [target.log_decode(member.net(x).astype(np.float64)) for member in self.members]
+            return np.logaddexp.reduce(each, axis=0) - np.log(len(each))
+
+        return self._by_block(X, of_block)
+
+    def hidden_features(self, X: Any) -> NDArray[np.float32]:
+        return self._by_block(X, lambda x: np.hstack([member.net[:-1](x) for member in self.members]))
+
+    def interval(self, X: Any, coverage: float) -> Floats:
+        coverage, rows = number("coverage", coverage, "(0, 1)"), self.validation_rows
+        if self.errors is None:
+            raise ValueError(
+                "Intervals come from held-out errors. Fit with early_stopping=True, or give X_val and y_val."
+            )
+        level = np.ceil((rows + 1) * coverage) / rows  # the conformal correction for a finite sample
+        if level > 1:
+            raise ValueError(f"{rows} held-out rows support a coverage of at most {rows / (rows + 1):.3f}.")
+        width, centre = (
+            np.array([np.interp(level, ERROR_LEVELS, sizes) for sizes in self.errors.T]),
+            self.outputs(X),
+        )
+        lowest = 0 if isinstance(self.target, Quantities) and self.target.counts else -np.inf
+        return self.target.decide(np.stack([np.maximum(centre - width, lowest), centre + width], axis=-1))
+
+    def evaluate(self, X: Any, y: Any) -> tuple[dict[str, float], dict[str, float]]:
+        """The model's scores, and the naive prediction's."""
+        predicted = self.outputs(X)
+        return self.scores(as_targets(y, len(predicted)), predicted)
+
+    def scores(
+        self, y: NDArray[Any], predicted: Floats, weight: NDArray[Any] | None = None
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        if not len(y):
+            raise ValueError("There are no rows to score.")
+        naive = np.broadcast_to(self.naive, predicted.shape)
+        return self.target.scores(y, predicted, weight), self.target.scores(y, naive, weight)
+
+    def coefficients(self) -> tuple[list[Floats], list[Floats]]:
+        """A plain network's weights (inputs by outputs) and biases, with the scaling folded in."""
+        s = self.settings
+        if s.recipe != "plain" or len(self.members) > 1 or s.normalization != "none" or s.residual:
+            raise AttributeError("Only one plain network has coefs_ and intercepts_. See networks_.")
+        layers = [layer for layer in self.members[0].net if isinstance(layer, nn.Linear)]
+        weights = [layer.weight.T.astype(np.float64) for layer in layers]
+        biases = [layer.bias.astype(np.float64) for layer in layers]
+        if isinstance(self.encoder, TableEncoder):
+            moments, count = self.encoder.moments, len(self.encoder.moments.centre)
+            weights[0][:count] *= moments.factor[:, None]
+            biases[0] -= moments.centre @ weights[0][:count]
+        else:
+            weights[0] *= self.encoder.factor
+        if isinstance(self.target, Quantities) and self.target.counts:
+            biases[-1] += np.log(np.maximum(self.target.moments.centre, 1e-300))
+        elif isinstance(self.target, Quantities):
+            weights[-1], biases[-1] = weights[-1] * self.target.moments.spread, self.target.decode(biases[-1])
+        return weights, biases

@@ -1,0 +1,54 @@
+"""The estimators' options. None stands for the recipe's own value."""
+
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+
+
+@dataclass(eq=False, repr=False)
+class Options:
+    """docs/estimators.md describes each one."""
+
+    hidden_layer_sizes: Any = None
+    activation: Any = None
+    _: KW_ONLY
+    recipe: str = "auto"
+    # As in scikit-learn
+    loss: Any = None
+    solver: Any = None
+    alpha: Any = None
+    batch_size: Any = "auto"
+    learning_rate: Any = None
+    learning_rate_init: Any = None
+    power_t: float = 0.5
+    max_iter: Any = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: Any = None
+    verbose: bool | int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: Any = None
+    validation_fraction: Any = None
+    beta_1: float = 0.9
+    beta_2: Any = None
+    epsilon: float = 1e-8
+    n_iter_no_change: Any = None
+    max_fun: int = 15_000
+    # Lamella's own
+    dropout: Any = None
+    weight_decay: Any = None
+    normalization: Any = None
+    residual: bool = False
+    init: Any = None
+    clip_norm: float | None = None
+    class_weight: Any = None
+    quantile: float = 0.5
+    n_members: Any = None
+    categorical_features: Any = None
+    engine: str = "auto"
+    device: str = "cpu"
+    n_jobs: int | None = None
+
+    def _values(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Options)}

@@ -1,0 +1,107 @@
+"""The recipes: every default in one place. docs/accuracy.md says what each part is worth."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lamella.estimators.options import Options
+
+
+@dataclass(eq=False, kw_only=True)
+class Settings(Options):
+    """Options with nothing left open, and the parts of a recipe that have no option."""
+
+    input_dropout: float = 0.0
+    embedding_dim: int = 3
+    bins: int = 32
+    shift: float = 0.0  # the share of images that move
+    average_epochs: float = 0.0  # the span of the running average of weights
+    ns_steps: int = 5
+    holds_out: bool = False  # whether rows are held out to be scored, even with no early stopping
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a recipe may know about the data."""
+
+    rows: int
+    row_shape: tuple[int, ...]
+    classifies: bool
+
+
+def _power_of_two(size: float, low: int, high: int) -> int:
+    return int(np.clip(2 ** round(math.log2(size)), low, high))
+
+
+def plain(job: Job) -> dict[str, Any]:
+    """scikit-learn's defaults."""
+    return {
+        "hidden_layer_sizes": (100,),
+        "activation": "relu",
+        "normalization": "none",
+        "init": "xavier",
+        "dropout": 0.0,
+        "solver": "adam",
+        "learning_rate": "constant",
+        "learning_rate_init": 1e-3,
+        "beta_2": 0.999,
+        "alpha": 1e-4,
+        "weight_decay": 0.0,
+        "batch_size": 200,
+        "max_iter": 200,
+        "tol": 1e-4,
+        "n_iter_no_change": 10,
+        "early_stopping": False,
+        "validation_fraction": 0.1,
+        "n_members": 1,
+    }
+
+
+_TUNED = {"learning_rate": "cosine", "alpha": 0.0, "tol": 0.0, "n_iter_no_change": math.inf}
+
+
+def table(job: Job) -> dict[str, Any]:
+    return plain(job) | _TUNED | {
+        "hidden_layer_sizes": (128, 128, 128),
+        "activation": "silu",
+        "init": "lecun",
+        "input_dropout": 0.03,
+        "dropout": 0.05 if job.classifies else 0.0,
+        "solver": "muon",
+        "learning_rate_init": 0.01 if job.classifies else 0.016,
+        "beta_2": 0.95,
+        "weight_decay": 0.5,
+        "batch_size": max(_power_of_two(job.rows / 24, 64, 256), _power_of_two(job.rows / 160, 64, 1024)),
+        "max_iter": max(round(64 * min(1, 20_000 / job.rows) ** 0.5), 2),
+        "average_epochs": 2.0,
+        "early_stopping": True,
+        "validation_fraction": None,  # one fold for each member
+        "n_members": 5,
+    }  # fmt: skip
+
+
+def image(job: Job) -> dict[str, Any]:
+    widths = (512, 256)
+    products = job.rows * sum(a * b for a, b in itertools.pairwise((math.prod(job.row_shape), *widths)))
+    return plain(job) | _TUNED | {
+        "hidden_layer_sizes": widths,
+        "activation": "gelu",
+        "normalization": "batch",
+        "init": "lecun",
+        "shift": 0.5 if len(job.row_shape) > 1 and min(job.row_shape[:2]) >= 16 else 0.0,
+        "input_dropout": 0.05,
+        "dropout": 0.15,
+        "solver": "adamw",
+        "learning_rate_init": 0.003,
+        "weight_decay": 0.1,
+        "batch_size": _power_of_two(job.rows / 24, 64, 256),
+        "max_iter": int(np.clip(3e12 / products, 5, 100)),
+        "holds_out": True,
+        "validation_fraction": min(0.1, 2000 / job.rows),
+    }  # fmt: skip
+
+
+RECIPES = {"table": table, "image": image, "plain": plain}

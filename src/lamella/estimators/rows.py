@@ -1,0 +1,69 @@
+"""Encoded rows, from which each member takes its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.checks import require_memory
+from lamella.data.encoding import Encoder
+from lamella.data.table import Table
+from lamella.engines import Arrays
+from lamella.training.sources import Fetched, InMemory, Source
+
+Input = Table | NDArray[Any]
+
+_DENSE_VALUES = 2**24  # of a sparse matrix, made dense at once
+
+
+def take(X: Input, rows: Any) -> Input:
+    return X.take(rows) if isinstance(X, Table) else X[rows]
+
+
+def encoded_blocks(encoder: Encoder, X: Input, quiet: bool = False) -> Iterator[NDArray[Any]]:
+    if not (isinstance(X, Table) and X.matrix is not None):
+        yield encoder.transform(X, quiet)
+        return
+    step = max(1, _DENSE_VALUES // X.shape[1])
+    for start in range(0, X.shape[0] or 1, step):
+        yield encoder.transform(X.take(slice(start, start + step)), quiet)
+
+
+class Rows:
+    """Encoded once; but a large sparse matrix stays sparse, and is encoded a few batches at a time."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        X: Input,
+        y: NDArray[np.float32],
+        weight: NDArray[Any] | None,
+        quiet: bool = True,
+    ) -> None:
+        self._encoder, self.count = encoder, X.shape[0]
+        self._data: Arrays = {"y": y} if weight is None else {"y": y, "weight": weight.astype(np.float32)}
+        self._sparse = (
+            X if isinstance(X, Table) and X.is_sparse and X.shape[0] * X.shape[1] > _DENSE_VALUES else None
+        )
+        if self._sparse is None:
+            if isinstance(X, Table):
+                require_memory(
+                    "Encoding this table", X.shape[0] * (4 * np.prod(encoder.row_shape) + 9 * X.shape[1])
+                )
+            self._data["x"] = encoder.transform(X, quiet)
+
+    def _fetch(self, rows: NDArray[np.int64]) -> Arrays:
+        data = {name: array[rows] for name, array in self._data.items()}
+        return (
+            data if self._sparse is None else data | {"x": self._encoder.transform(self._sparse.take(rows))}
+        )
+
+    def source(self, subset: NDArray[np.int64], batch_size: int) -> Source:
+        if self._sparse is None:
+            return InMemory(self._data, batch_size, subset)
+        return Fetched(lambda rows: self._fetch(subset[rows]), len(subset), batch_size)
+
+    def inputs(self, subset: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
+        step = max(1, _DENSE_VALUES // int(np.prod(self._encoder.row_shape)))
+        return (self._fetch(subset[start : start + step])["x"] for start in range(0, len(subset), step))

@@ -1,0 +1,247 @@
+"""The models behind scikit-learn's interface."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from lamella import nn
+from lamella.data.encoding import TableEncoder
+from lamella.data.table import Table, as_input
+from lamella.estimators.fitting import Examples, fit_model
+from lamella.estimators.model import Model
+from lamella.estimators.options import Options
+from lamella.estimators.targets import Classes
+from lamella.training import History
+
+
+def _has_batches(estimator: Options) -> bool:
+    return estimator.solver != "lbfgs"
+
+
+class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
+    classifies: ClassVar[bool]
+    model_: Model
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Train on a table or a stack of images.
+
+        `X_val` and `y_val` take the place of the rows that would be held out. Rows that share an
+        entry of `groups` are held out together.
+        """
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        validation = None if X_val is None else Examples.of(X_val, y_val)
+        previous = getattr(self, "model_", None) if self.warm_start else None
+        examples = Examples.of(self._input(X) if previous else X, y, sample_weight, groups)
+        self.model_ = fit_model(self, self.classifies, examples, validation, previous=previous)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        previous = getattr(self, "model_", None)
+        examples = Examples.of(self._input(X) if previous else X, y, sample_weight)
+        self.model_ = fit_model(
+            self, self.classifies, examples, previous=previous, incremental=True, classes=classes
+        )
+        return self
+
+    def _input(self, X: Any) -> Any:
+        """Checks that the model is fitted, and words a wrong column count as scikit-learn does."""
+        check_is_fitted(self)
+        X = as_input(X)
+        by_position = isinstance(X, Table) and (X.names is None or not hasattr(self, "feature_names_in_"))
+        if by_position and X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return X
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        X = self._input(X)
+        return self.model_.target.decide(self.model_.outputs(X))
+
+    def hidden_features(self, X: Any) -> NDArray[np.float32]:
+        """The last hidden layer's values; for several members, side by side."""
+        X = self._input(X)
+        return self.model_.hidden_features(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    # What a fitted estimator shows
+
+    @property
+    def history_(self) -> History:
+        return self.model_.history
+
+    @property
+    def networks_(self) -> list[nn.Sequential]:
+        return [member.net for member in self.model_.members]
+
+    @property
+    def recipe_(self) -> str:
+        return self.model_.settings.recipe
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        return self.model_.column_kinds
+
+    @property
+    def validation_(self) -> dict[str, float] | None:
+        """Scores on the rows held out, each predicted by members that did not train on it."""
+        return self.model_.validation
+
+    @property
+    def n_features_in_(self) -> int:
+        encoder = self.model_.encoder
+        return len(encoder.columns) if isinstance(encoder, TableEncoder) else int(np.prod(encoder.row_shape))
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        if not getattr(self.model_.encoder, "named", False):
+            raise AttributeError("The training rows had no column names.")
+        return np.array(list(self.columns_), object)
+
+    @property
+    def n_iter_(self) -> int:
+        return self.history_[-1]["epoch"]
+
+    @property
+    def t_(self) -> int:
+        return self.model_.rows_seen
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        return self.model_.loss_curve.tolist()
+
+    @property
+    def loss_(self) -> float:
+        return self.loss_curve_[-1]
+
+    @property
+    def best_loss_(self) -> float:
+        return min(self.loss_curve_)
+
+    @property
+    def validation_scores_(self) -> list[float] | None:
+        """Each epoch's held-out accuracy; or under the squared error, R² against the training variance."""
+        s, records = self.model_.settings, [r for r in self.history_ if "validation_loss" in r]
+        if not records or not (self.classifies or s.loss in (None, "squared_error")):
+            return None
+        scale = 2 / self.n_outputs_ if s.recipe == "plain" else 1
+        return [
+            r["validation_accuracy"] if self.classifies else 1 - scale * r["validation_loss"] for r in records
+        ]
+
+    @property
+    def best_validation_score_(self) -> float | None:
+        scores = self.validation_
+        return None if scores is None else scores["accuracy" if self.classifies else "r2"]
+
+    @property
+    def n_layers_(self) -> int:
+        return len(self.model_.settings.hidden_layer_sizes) + 2
+
+    @property
+    def n_outputs_(self) -> int:
+        return self.model_.target.outputs
+
+    @property
+    def out_activation_(self) -> str:
+        if not self.classifies:
+            return "exp" if self.model_.settings.loss == "poisson" else "identity"
+        return "softmax" if self.model_.target.task == "multiclass" else "logistic"
+
+    @property
+    def coefs_(self) -> list[NDArray[np.float64]]:
+        return self.model_.coefficients()[0]
+
+    @property
+    def intercepts_(self) -> list[NDArray[np.float64]]:
+        return self.model_.coefficients()[1]
+
+
+class MLPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Multilayer perceptrons for binary, multiclass and multilabel targets.
+
+    Numbers, strings, dates and gaps need no preparation. An option left at None takes its recipe's
+    value; docs/estimators.md lists them all.
+    """
+
+    classifies = True
+
+    @available_if(_has_batches)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """One epoch on these rows. The first call needs `classes`: every label that will come."""
+        if not hasattr(self, "model_"):
+            if classes is None and np.asarray(y).shape[1:] in ((), (1,)):
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+        elif classes is not None and set(np.asarray(classes).tolist()) != set(self.classes_.tolist()):
+            raise ValueError(f"classes={classes!r} is not the same as on the first call: {self.classes_!r}.")
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """A column for each of `classes_`. For multilabel targets, the columns are independent."""
+        X = self._input(X)
+        return self.model_.outputs(X)
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        X = self._input(X)
+        return self.model_.log_probabilities(X)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        assert isinstance(self.model_.target, Classes)
+        return self.model_.target.labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class _LossFirst:
+    """scikit-learn's regressor takes `loss` as its first argument."""
+
+    loss: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class MLPRegressor(RegressorMixin, _Estimator, _LossFirst):  # type: ignore[misc]
+    """Multilayer perceptrons for one numeric target or several, which come back in their own units.
+
+    Numbers, strings, dates and gaps need no preparation. An option left at None takes its recipe's
+    value; docs/estimators.md lists them all.
+    """
+
+    loss: Any = "squared_error"
+    classifies = False
+
+    @available_if(_has_batches)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One epoch on these rows."""
+        return self._partial_fit(X, y, sample_weight)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
+        """(rows, 2): lower and upper bounds that hold about `coverage` of new targets. For several
+        outputs, (rows, outputs, 2). The width comes from the held-out errors, and is the same for every row."""
+        X = self._input(X)
+        return self.model_.interval(X, coverage)
