@@ -32,7 +32,5 @@ y = np.where((X**2).sum(axis=1) < 0.6, 1, -1)  # inside a circle
 
 net = nn.Sequential(nn.Linear(2, 16), PReLU(16), nn.Linear(16, 1))
 lamella.check_gradients(net, X[:8], y[:8], loss=SquaredHinge())
-lamella.fit(
-    net, X, y, loss=SquaredHinge(), optimizer=optim.Adam(0.02), epochs=50, batch_size=50, engine="native"
-)
+lamella.fit(net, X, y, loss=SquaredHinge(), optimizer=optim.Adam(0.02), epochs=50, batch_size=50, engine="native")
 print(f"accuracy {(np.sign(net(X)[:, 0]) == y).mean():.3f}")

@@ -1,10 +1,15 @@
+import json
+import sys
+from types import SimpleNamespace
+
 import pytest
 
+from lamella.cli import main
 from lamella.engines.native import compiler, schedule
 from lamella.engines.native.target import TARGETS, supported_targets
 
 
-@pytest.fixture(params=["numpy", "native"])
+@pytest.fixture(params=["numpy", "native", "torch"])
 def engine(request):
     return request.param
 
@@ -26,3 +31,19 @@ def eager_threads(monkeypatch):
     compiler._compiled.cache_clear()
     yield
     compiler._compiled.cache_clear()
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Run the command in a scratch folder. Gives its exit code, output and notes."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, code=0):
+        monkeypatch.setattr(sys, "argv", ["lamella", *(command.split() if isinstance(command, str) else command)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        out, err = capsys.readouterr()
+        assert exited.value.code == code, err
+        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in command and not code else None)
+
+    return run

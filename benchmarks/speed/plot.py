@@ -16,9 +16,7 @@ def plot(results, path):
     axis = figure.subplots()
     for (name, colour), marker in zip(COLOURS.items(), "Dos^v", strict=True):
         points = [
-            (median(r["times"][name]) / median(r["times"]["Lamella"]), r["name"])
-            for r in results
-            if name in r["times"]
+            (median(r["times"][name]) / median(r["times"]["Lamella"]), r["name"]) for r in results if name in r["times"]
         ]
         if points:
             axis.scatter(*zip(*points, strict=True), label=name, color=colour, marker=marker, zorder=3)

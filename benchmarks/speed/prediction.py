@@ -46,9 +46,7 @@ def compare(options):
         for rows, repeats in ((X, 3), (X[:1], 2000)):
             for predict in entrants.values():
                 np.testing.assert_allclose(predict(rows), net(rows), atol=1e-4)
-            times = in_turns(
-                {k: functools.partial(f, rows) for k, f in entrants.items()}, options.rounds, repeats
-            )
+            times = in_turns({k: functools.partial(f, rows) for k, f in entrants.items()}, options.rounds, repeats)
             ours, *peers = (median(values) for values in times.values())
             row(
                 workload.name,

@@ -40,9 +40,7 @@ def compare(options):
                 "crowded": lambda crowded=crowded: crowded(3),
                 "pair": lambda usual=usual, pool=pool: list(pool.map(usual, (3, 3))),
             }
-            times = {
-                name: median(values[1:]) for name, values in in_turns(entrants, options.rounds + 1).items()
-            }
+            times = {name: median(values[1:]) for name, values in in_turns(entrants, options.rounds + 1).items()}
         ratios = {name: time / times["usual"] for name, time in times.items()}
         memory = [f"{peak_bytes(entrants[name]) / 1e6:.1f}" for name in ("usual", "longer")]
         row(

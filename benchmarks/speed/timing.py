@@ -9,9 +9,7 @@ def seconds(function: Callable[[], object], repeats: int = 1) -> float:
     return (time.perf_counter() - began) / repeats
 
 
-def in_turns(
-    functions: dict[str, Callable[[], object]], rounds: int, repeats: int = 1
-) -> dict[str, list[float]]:
+def in_turns(functions: dict[str, Callable[[], object]], rounds: int, repeats: int = 1) -> dict[str, list[float]]:
     """Taking turns spreads a machine's slow spells over all the entrants."""
     times: dict[str, list[float]] = {name: [] for name in functions}
     for _ in range(rounds):

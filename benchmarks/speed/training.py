@@ -13,7 +13,7 @@ RUNNERS = {
     "Lamella": with_lamella.runner,
     "scikit-learn": with_sklearn.runner,
     "PyTorch": with_torch.runner,
-    "torch.compile": functools.partial(with_torch.runner, compiled=True),
+    "torch.compile": functools.partial(with_torch.runner, compiled="default"),
     "JAX": with_jax.runner,
 }
 
@@ -55,19 +55,16 @@ def compare(workloads, options):
         result = measure(workload, options)
         results.append(result)
         times = [result["times"].get(name) for name in options.entrants]
+        lowest, *_, highest = sorted(result["losses"].values())
         row(
             workload.name,
             *(f"{1e3 * median(t):.4g} ±{(max(t) - min(t)) / 2 / median(t):.0%}" if t else "" for t in times),
             f"{result['ratio']:.2f}",
             f"{result['share']:.0%}",
             f"{result['peak'] / 1e9:.0f}",
-            " / ".join(
-                f"{result['compile'].get(name, 0):.2f}" for name in ("Lamella", "torch.compile", "JAX")
-            ),
-            f"{result['losses']['Lamella']:.3f} ({min(result['losses'].values()):.3f} to {max(result['losses'].values()):.3f})",
+            " / ".join(f"{result['compile'].get(name, 0):.2f}" for name in ("Lamella", "torch.compile", "JAX")),
+            f"{result['losses']['Lamella']:.3f} ({lowest:.3f} to {highest:.3f})",
         )
     ratios = [result["ratio"] for result in results]
-    print(
-        f"\nTimes faster than the fastest peer: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
-    )
+    print(f"\nTimes faster than the fastest peer: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
     return results

@@ -27,8 +27,7 @@ def compare(options):
     }
     run = functools.partial(subprocess.run, check=True, capture_output=True)
     times = in_turns(
-        {name: functools.partial(run, [sys.executable, *words]) for name, words in commands.items()},
-        options.rounds,
+        {name: functools.partial(run, [sys.executable, *words]) for name, words in commands.items()}, options.rounds
     )
     header("Process", "Seconds")
     for name, values in times.items():

@@ -16,18 +16,13 @@ def start(workload):
         if workload.kind == "deep" and i < len(workload.matrices) - 1:
             params[f"scale{i}"], params[f"shift{i}"] = np.ones(outputs), np.zeros(outputs)
     if workload.kind == "recipe":
-        params["slope"], params["gate"] = (
-            rng.normal(0, 2, (columns, RECIPE["embedding"])),
-            np.ones((columns, 1)),
-        )
+        params["slope"], params["gate"] = (rng.normal(0, 2, (columns, RECIPE["embedding"])), np.ones((columns, 1)))
         params["ramps"] = np.zeros((columns, RECIPE["bins"], RECIPE["embedding"]))
     return {name: jnp.asarray(value, jnp.float32) for name, value in params.items()}
 
 
 def dropout(x, rate, key, number):
-    return jnp.where(
-        jax.random.bernoulli(jax.random.fold_in(key, number), 1 - rate, x.shape), x / (1 - rate), 0
-    )
+    return jnp.where(jax.random.bernoulli(jax.random.fold_in(key, number), 1 - rate, x.shape), x / (1 - rate), 0)
 
 
 def loss_of(params, workload, x, y, key):

@@ -12,9 +12,7 @@ def network(workload):
     if workload.kind == "recipe":
         columns = workload.widths[0]
         layers.append(
-            nn.TableInput(
-                columns, range(columns), (), RECIPE["embedding"], RECIPE["bins"], RECIPE["column_dropout"]
-            )
+            nn.TableInput(columns, range(columns), (), RECIPE["embedding"], RECIPE["bins"], RECIPE["column_dropout"])
         )
     for number, (inputs, outputs) in enumerate(hidden):
         linear = nn.Linear(inputs, outputs)
@@ -28,7 +26,7 @@ def network(workload):
     return nn.Sequential(*layers, nn.Linear(*last))
 
 
-def runner(workload, X, y, **options):
+def runner(workload, X, y, engine="native", **options):
     def train(epochs):
         if workload.optimizer == "muon":
             optimizer = optim.Muon(workload.lr, weight_decay=RECIPE["decay"])
@@ -37,7 +35,7 @@ def runner(workload, X, y, **options):
             optimizer = kind(workload.lr, clip_norm=CLIP_NORM if workload.kind == "deep" else None)
         history = lamella.fit(
             network(workload), X, y, loss=losses.CrossEntropy(), optimizer=optimizer, epochs=epochs,
-            batch_size=workload.batch, engine="native", progress=False, **options,
+            batch_size=workload.batch, engine=engine, progress=False, **options,
         )  # fmt: skip
         return history[-1]["loss"]
 

@@ -56,9 +56,9 @@ def optimizers(workload, net):
     ]
 
 
-def runner(workload, X, y, compiled=False):
+def runner(workload, X, y, compiled=None, device="cpu"):
     torch.manual_seed(0)
-    net, X, y = network(workload), torch.from_numpy(X), torch.from_numpy(y)
+    net, X, y = (part.to(device) for part in (network(workload), torch.from_numpy(X), torch.from_numpy(y)))
     start = copy.deepcopy(net.state_dict())
 
     def loss_of(x, target):
@@ -66,14 +66,14 @@ def runner(workload, X, y, compiled=False):
 
     if compiled:
         torch.compiler.reset()
-        loss_of = torch.compile(loss_of, dynamic=False)
+        loss_of = torch.compile(loss_of, dynamic=False, mode=compiled)
 
     def train(epochs):
         net.load_state_dict(start)
         steppers = optimizers(workload, net)
         for _ in range(epochs):
             total = 0.0
-            for rows in torch.randperm(len(X)).split(workload.batch):
+            for rows in torch.randperm(len(X), device=device).split(workload.batch):
                 loss = loss_of(X.index_select(0, rows), y[rows])
                 loss.backward()
                 if workload.kind == "deep":
@@ -81,7 +81,7 @@ def runner(workload, X, y, compiled=False):
                 for optimizer in steppers:
                     optimizer.step()
                     optimizer.zero_grad()
-                total += loss.item() * len(rows)
-        return total / len(X)
+                total += loss.item() * len(rows) if device == "cpu" else loss.detach() * len(rows)
+        return float(total) / len(X)
 
     return train

@@ -27,9 +27,7 @@ class Workload:
 
     @property
     def lr(self) -> float:
-        return {"sgd": 0.1 if self.name.startswith("fashion") else 0.02, "adam": 1e-3, "muon": 3e-3}[
-            self.optimizer
-        ]
+        return {"sgd": 0.1 if self.name.startswith("fashion") else 0.02, "adam": 1e-3, "muon": 3e-3}[self.optimizer]
 
     @property
     def matrices(self) -> list[tuple[int, int]]:
@@ -55,8 +53,7 @@ class Workload:
         X = rng.standard_normal((self.rows, self.widths[0]), np.float32)
         hidden = np.tanh(X @ rng.standard_normal((X.shape[1], 16)) / X.shape[1] ** 0.5)
         y = (
-            2 * hidden @ rng.standard_normal((16, self.widths[-1]))
-            + rng.gumbel(size=(self.rows, self.widths[-1]))
+            2 * hidden @ rng.standard_normal((16, self.widths[-1])) + rng.gumbel(size=(self.rows, self.widths[-1]))
         ).argmax(1)
         if self.kind == "recipe":  # scaled values, then ranks
             X = np.hstack([X, X.argsort(0).argsort(0).astype(np.float32) / self.rows])

@@ -9,12 +9,20 @@ if TYPE_CHECKING:
     from lamella import nn as nn
     from lamella import ops as ops
     from lamella import optim as optim
+    from lamella.data import read_table as read_table
     from lamella.estimators.scikit import MLPClassifier as MLPClassifier
     from lamella.estimators.scikit import MLPRegressor as MLPRegressor
+    from lamella.estimators.storage import export as export
+    from lamella.estimators.storage import load as load
+    from lamella.estimators.storage import save as save
     from lamella.formats.pytorch import from_torch as from_torch
     from lamella.formats.pytorch import to_torch as to_torch
+    from lamella.report import plots as plots
+    from lamella.report.live import LivePlot as LivePlot
+    from lamella.report.tracing import trace as trace
     from lamella.training import DivergenceError as DivergenceError
     from lamella.training import EarlyStopping as EarlyStopping
+    from lamella.training import GradientError as GradientError
     from lamella.training import History as History
     from lamella.training import check_gradients as check_gradients
     from lamella.training import fit as fit
@@ -22,18 +30,22 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that `import lamella` costs next to nothing.
-_PACKAGES = ("autograd", "losses", "nn", "ops", "optim")
+_PACKAGES = {name: name for name in ("autograd", "losses", "nn", "ops", "optim")} | {"plots": "report.plots"}
 _HOMES = {
+    "data": ("read_table",),
     "estimators.scikit": ("MLPClassifier", "MLPRegressor"),
+    "estimators.storage": ("export", "load", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),
-    "training": ("DivergenceError", "EarlyStopping", "History", "check_gradients", "fit"),
+    "report.live": ("LivePlot",),
+    "report.tracing": ("trace",),
+    "training": ("DivergenceError", "EarlyStopping", "GradientError", "History", "check_gradients", "fit"),
 }
 __all__ = [*_PACKAGES, *(name for names in _HOMES.values() for name in names)]
 
 
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
-        return importlib.import_module(f"lamella.{name}")
+        return importlib.import_module(f"lamella.{_PACKAGES[name]}")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"lamella.{home}"), name)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,25 +69,27 @@ def require_finite(what: str, array: NDArray[Any]) -> None:
         if not (chunk.min() >= -_FLOAT32_MAX and chunk.max() <= _FLOAT32_MAX):
             position = start + int(np.argmin(np.abs(chunk) <= _FLOAT32_MAX))
             value, where = flat[position], ", ".join(map(str, np.unravel_index(position, array.shape)))
-            problem = (
-                "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}, past float32"
-            )
+            problem = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}, past float32"
             raise ValueError(f"{what}[{where}] is {problem}. Every value must be a finite number.")
+
+
+def free_memory() -> int:
+    """Bytes that this process may still take, within its own limits and its container's."""
+    import psutil
+
+    process = psutil.Process()
+    used, room = process.memory_info(), [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        caps = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: used.data}
+        room += [cap - taken for kind, taken in caps.items() if (cap := process.rlimit(kind)[0]) > 0]
+        group = Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip()
+        quota = Path(f"/sys/fs/cgroup{group}/memory.max")
+        if quota.exists() and (limit := quota.read_text().strip()).isdecimal():
+            room.append(int(limit) - used.rss)
+    return max(min(room), 0)
 
 
 def require_memory(what: str, needed: float) -> None:
     """Refuse at once a job that would run out of memory later."""
-    if needed < 2**26:
-        return
-    import psutil
-
-    free, process = psutil.virtual_memory().available, psutil.Process()
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free = min(free, cap - process.memory_info().vms)
-    quota = Path("/sys/fs/cgroup/memory.max")  # a container's
-    if quota.exists() and (limit := quota.read_text().strip()).isdecimal():
-        free = min(free, int(limit) - process.memory_info().rss)
-    if needed > free:
-        raise MemoryError(
-            f"{what} needs about {needed / 1e9:.2f} GB of memory, and {free / 1e9:.2f} GB is free."
-        )
+    if needed > 2**26 and needed > (free := free_memory()):
+        raise MemoryError(f"{what} needs about {needed / 1e9:.2f} GB of memory, and {free / 1e9:.2f} GB is free.")

@@ -57,7 +57,5 @@ def test_every_derivative_against_finite_differences(name):
     tensors = {key: Tensor(value, requires_grad=True) for key, value in point.items()}
     objective(tensors).backward()
     slope = sum((t.grad * direction[key]).sum() for key, t in tensors.items() if t.grad is not None)
-    low, high = (
-        objective({key: point[key] + step * direction[key] for key in point}) for step in (-1e-9, 1e-9)
-    )
+    low, high = (objective({key: point[key] + step * direction[key] for key in point}) for step in (-1e-9, 1e-9))
     assert slope == pytest.approx((high - low) / 2e-9, rel=1e-4, abs=1e-3)

@@ -6,12 +6,7 @@ from tests.data.images import image_set, write_idx_folder
 
 def test_digits(cli):
     result = cli("train digits --recipe plain --epochs 30 --engine native --json").json
-    assert (result["task"], result["rows"], result["engine"], result["test"]) == (
-        "multiclass",
-        1797,
-        "native",
-        None,
-    )
+    assert (result["task"], result["rows"], result["engine"], result["test"]) == ("multiclass", 1797, "native", None)
     assert result["validation"]["accuracy"] > 0.93
 
 

@@ -10,8 +10,7 @@ from lamella.data.idx import FILES
 
 def idx_bytes(array):
     return (
-        struct.pack(f">3xB{array.ndim}I", array.ndim, *array.shape).replace(b"\0\0\0", b"\0\0\x08", 1)
-        + array.tobytes()
+        struct.pack(f">3xB{array.ndim}I", array.ndim, *array.shape).replace(b"\0\0\0", b"\0\0\x08", 1) + array.tobytes()
     )
 
 

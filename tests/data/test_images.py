@@ -16,21 +16,14 @@ from tests.data.images import idx_bytes, image_set, write_idx_folder
 
 
 def assert_is_the_image_set(dataset):
-    for got, expected in zip(
-        (dataset.X, dataset.y, dataset.X_test, dataset.y_test), image_set(), strict=True
-    ):
+    for got, expected in zip((dataset.X, dataset.y, dataset.X_test, dataset.y_test), image_set(), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
 
 
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize(
     "rename",
-    [
-        str,
-        str.upper,
-        lambda name: name.replace("-idx", ".idx"),
-        lambda name: f"emnist-{name.removesuffix('.gz')}",
-    ],
+    [str, str.upper, lambda name: name.replace("-idx", ".idx"), lambda name: f"emnist-{name.removesuffix('.gz')}"],
 )
 def test_idx_folder(tmp_path, zipped, rename):
     for path in list(write_idx_folder(tmp_path, zipped=zipped).iterdir()):
@@ -80,12 +73,7 @@ def test_a_missing_idx_file_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names",
-    [
-        "x_train y_train x_test y_test",
-        "X y X_test y_test",
-        "train_images train_labels test_images test_labels",
-    ],
+    "names", ["x_train y_train x_test y_test", "X y X_test y_test", "train_images train_labels test_images test_labels"]
 )
 def test_npz(tmp_path, names):
     np.savez(tmp_path / "a.npz", **dict(zip(names.split(), image_set(), strict=True)))
@@ -94,10 +82,7 @@ def test_npz(tmp_path, names):
 
 def test_bad_npz(tmp_path):
     path = tmp_path / "a.npz"
-    for arrays, message in (
-        ({"a": [1]}, "needs arrays X and y"),
-        ({"X": np.array([{}]), "y": [1]}, "Object arrays"),
-    ):
+    for arrays, message in (({"a": [1]}, "needs arrays X and y"), ({"X": np.array([{}]), "y": [1]}, "Object arrays")):
         np.savez(path, **arrays)
         with pytest.raises(ValueError, match=message):
             data.load(path)
@@ -118,9 +103,7 @@ def server(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         sums = tuple("md5:" + hashlib.md5((folder / f"{name}.gz").read_bytes()).hexdigest() for name in FILES)
-        monkeypatch.setitem(
-            named.DOWNLOADS, "mnist", named.Download(f"http://127.0.0.1:{httpd.server_port}/", sums)
-        )
+        monkeypatch.setitem(named.DOWNLOADS, "mnist", named.Download(f"http://127.0.0.1:{httpd.server_port}/", sums))
         monkeypatch.setenv("LAMELLA_DATA", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         httpd.requests = requests

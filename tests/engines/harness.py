@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from lamella.engines import open_session
+from lamella.engines import Placement
 from lamella.ops import trace
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 67, 101)
@@ -39,17 +39,17 @@ def plant_canaries(session):
     return gaps
 
 
-def run_native(function, rows, state, batch_size, order, threads=1):
+def run_on_engine(function, rows, state, batch_size, order, threads=1, engine="native", device="cpu"):
     """`function(rows, state)` gives outputs and updates. Returns the outputs and the final state."""
     outputs, updates = function(
         {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in rows.items()},
         {name: trace.state(name, array.shape) for name, array in state.items()},
     )
-    session = open_session("native", trace.Program.of(outputs, updates), batch_size, np.dtype("f"), threads)
-    gaps = plant_canaries(session)
+    session = Placement(engine, threads, device).open(trace.Program.of(outputs, updates), batch_size)
+    gaps = plant_canaries(session) if engine == "native" else None
     session.write(state)
     results = session.run({name: guarded(array) for name, array in rows.items()}, guarded(order))
-    assert (session.arena[gaps] == CANARY).all(), "a kernel wrote outside its buffer"
+    assert gaps is None or (session.arena[gaps] == CANARY).all(), "a kernel wrote outside its buffer"
     read = session.snapshot()
     return results | {f"state {name}": read(name) for name in updates}
 
@@ -58,9 +58,7 @@ def run_numpy(function, rows, state, batch_size, order, like):
     """The same with no tracer and no engine, in float64."""
     state, steps, updates = {name: array.astype(np.float64) for name, array in state.items()}, [], {}
     for start in range(0, len(order), batch_size):
-        batch = {
-            name: array[order[start : start + batch_size]].astype(np.float64) for name, array in rows.items()
-        }
+        batch = {name: array[order[start : start + batch_size]].astype(np.float64) for name, array in rows.items()}
         with np.errstate(all="ignore"):
             outputs, updates = function(batch, state)
         state = state | updates
@@ -72,8 +70,8 @@ def run_numpy(function, rows, state, batch_size, order, like):
     return results | {f"state {name}": np.asarray(state[name]) for name in updates}
 
 
-def assert_engines_agree(function, rows, state, batch_size, order, threads=1, tolerance=2e-5):
-    native = run_native(function, rows, state, batch_size, order, threads)
+def assert_engines_agree(function, rows, state, batch_size, order, tolerance=2e-5, **placement):
+    native = run_on_engine(function, rows, state, batch_size, order, **placement)
     for name, expected in run_numpy(function, rows, state, batch_size, order, native).items():
         assert np.isfinite(expected).all(), f"{name}: the case itself is not finite"
         assert native[name].shape == expected.shape

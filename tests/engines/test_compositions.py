@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lamella import ops
-from tests.engines.harness import SIZES, assert_engines_agree, run_native
+from tests.engines.harness import SIZES, assert_engines_agree, run_on_engine
 
 
 def random_step(seed):
@@ -85,12 +85,7 @@ def random_inputs(seed):
     def values(*names):
         return {name: rng.standard_normal([size[axis] for axis in name]).astype("f") for name in names}
 
-    return (
-        values("rm", "rn", "rmk", "r"),
-        values("nm", "mk", "n", "mnk"),
-        batch_size,
-        rng.permutation(size["r"]),
-    )
+    return (values("rm", "rn", "rmk", "r"), values("nm", "mk", "n", "mnk"), batch_size, rng.permutation(size["r"]))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -106,6 +101,6 @@ def test_random_program_on_each_instruction_set(target, seed):
 @pytest.mark.parametrize("seed", range(200, 212))
 def test_threads_change_no_bit(seed, eager_threads):
     alone = assert_engines_agree(random_step(seed), *random_inputs(seed), tolerance=1e-4)
-    shared = run_native(random_step(seed), *random_inputs(seed), threads=(2, 3, 8, 64)[seed % 4])
+    shared = run_on_engine(random_step(seed), *random_inputs(seed), threads=(2, 3, 8, 64)[seed % 4])
     for name in alone:
         np.testing.assert_array_equal(shared[name], alone[name])

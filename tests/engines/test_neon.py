@@ -8,7 +8,7 @@ import pytest
 from llvmlite import binding as llvm
 
 from lamella import losses, nn, optim
-from lamella.engines import open_session
+from lamella.engines import Placement
 from lamella.engines.native import runtime
 from lamella.engines.native.compiler import Plan
 from lamella.engines.native.jit import optimised
@@ -35,10 +35,7 @@ idle: ret
 
 def test_a_training_step_on_neon(tmp_path):
     net = nn.Sequential(nn.Linear(6, 150), nn.LayerNorm(150), nn.GELU(), nn.Dropout(0.2), nn.Linear(150, 3))
-    step, data = (
-        TrainingStep(net, losses.CrossEntropy(), optim.SGD(0.1, 0.9), None),
-        {"x": X, "y": Y.astype("f")},
-    )
+    step, data = (TrainingStep(net, losses.CrossEntropy(), optim.SGD(0.1, 0.9), None), {"x": X, "y": Y.astype("f")})
     program, order = step.program(data), np.arange(140)
     numbers = step.settings() | {"factor": 1, "seed": 1, "position": np.arange(3)}
     lifted = StepScalars(program)
@@ -59,12 +56,7 @@ def test_a_training_step_on_neon(tmp_path):
         image.extend(array.tobytes())
         return BASE + len(image) - array.nbytes
 
-    job = {
-        "arena": place(arena),
-        "calls": place(plan.calls),
-        "order": place(order),
-        "scalars": place(scalars),
-    }
+    job = {"arena": place(arena), "calls": place(plan.calls), "order": place(order), "scalars": place(scalars)}
     job |= {"counters": place(np.zeros(4096)), "yield": 0, "columns": scalars.shape[1], "rows": 140}
     job |= {"batch": BATCH, "first_step": 0, "steps": 3}
     arrays = [place(data[name]) for name in plan.inputs] + [place(np.zeros(3)) for _ in plan.outputs]
@@ -86,19 +78,15 @@ def test_a_training_step_on_neon(tmp_path):
     (tmp_path / "step.s").write_text(assembly + start)
     (tmp_path / "before").write_bytes(image)
     subprocess.run(["aarch64-linux-gnu-as", "step.s", "-o", "step.o"], cwd=tmp_path, check=True)
-    subprocess.run(
-        ["aarch64-linux-gnu-ld", f"--section-start=.image={BASE:x}", "step.o"], cwd=tmp_path, check=True
-    )
+    subprocess.run(["aarch64-linux-gnu-ld", f"--section-start=.image={BASE:x}", "step.o"], cwd=tmp_path, check=True)
     with (tmp_path / "image").open("wb") as printed:
         subprocess.run(["qemu-aarch64", "a.out"], cwd=tmp_path, check=True, stdout=printed, timeout=60)
     after = np.fromfile(tmp_path / "image", "f", offset=job["arena"] - BASE)
 
-    reference = open_session("numpy", program, BATCH, np.dtype("f"), 1)
+    reference = Placement("numpy").open(program, BATCH)
     reference.write(net.state_dict())
     reference.run(data, order, numbers)
     assert plan.threads == 2  # the code that claims tasks runs too, though on one thread
     for name in net.slots():
         (buffer,) = plan.memory.states[name]
-        np.testing.assert_allclose(
-            buffer.layout.unpack(after[buffer.offset :]), reference.snapshot()(name), atol=1e-5
-        )
+        np.testing.assert_allclose(buffer.layout.unpack(after[buffer.offset :]), reference.snapshot()(name), atol=1e-5)

@@ -5,7 +5,7 @@ import pytest
 
 from lamella import ops
 from lamella.ops.reference import PRIMITIVES
-from tests.engines.harness import SIZES, assert_engines_agree, run_native
+from tests.engines.harness import SIZES, assert_engines_agree, run_on_engine
 
 KEY = ops.random_key(5, 11)
 
@@ -16,12 +16,7 @@ def positive(x):
 
 def pointwise(function):
     """On rows, on a matrix and a vector, and on each broadcast between them."""
-    return lambda v: [
-        function(v.x, v.y),
-        function(v.w, v.b),
-        function(v.b, v.x),
-        function(v.t, v.c[:, None, None]),
-    ]
+    return lambda v: [function(v.x, v.y), function(v.w, v.b), function(v.b, v.x), function(v.t, v.c[:, None, None])]
 
 
 class Values:
@@ -51,15 +46,7 @@ CASES = {
     "greater_equal": pointwise(lambda a, b: ops.floor(a) >= ops.floor(b)),
     "equal": pointwise(lambda a, b: ops.equal(ops.floor(a), ops.floor(b))),
     "where": pointwise(lambda a, b: ops.where(a > 0, a, b) + ops.where(ops.floor(b), 1, a)),
-    "matmul": lambda v: [
-        v.x @ v.w.T,
-        v.z @ v.w,
-        v.z.T @ v.x,
-        v.w @ v.w.T,
-        v.w.T @ v.w,
-        v.x @ v.b,
-        (v.w @ v.x.T).T,
-    ],
+    "matmul": lambda v: [v.x @ v.w.T, v.z @ v.w, v.z.T @ v.x, v.w @ v.w.T, v.w.T @ v.w, v.x @ v.b, (v.w @ v.x.T).T],
     "einsum": lambda v: [
         ops.einsum("rmk,mnk->rmn", v.t, v.u),
         ops.einsum("rmk,rm->mk", v.t, v.x),
@@ -79,10 +66,7 @@ CASES = {
         ops.reshape(v.u, (-1,)) * 2,
         ops.reshape(v.w + 1, v.w.shape[::-1]) * 2,
     ],
-    "broadcast": lambda v: [
-        ops.broadcast_to(v.b, v.x.shape) * 2,
-        ops.sum(ops.broadcast_to(v.b, v.w.shape), 0),
-    ],
+    "broadcast": lambda v: [ops.broadcast_to(v.b, v.x.shape) * 2, ops.sum(ops.broadcast_to(v.b, v.w.shape), 0)],
     "slice": lambda v: [
         v.x[:, -1] + 1,
         v.t[:, v.t.shape[1] // 2 :, :1] + 1,
@@ -104,9 +88,7 @@ CASES = {
         ops.scatter_add(v.x, v.index, v.w.shape[0]),
         ops.scatter_add(v.b, np.arange(v.b.shape[0]) % 2, 3),
     ],
-    "uniform": lambda v: [
-        ops.uniform(KEY, stream, a.shape) + 0 * a for stream, a in enumerate((v.x, v.t, v.c))
-    ],
+    "uniform": lambda v: [ops.uniform(KEY, stream, a.shape) + 0 * a for stream, a in enumerate((v.x, v.t, v.c))],
 }
 
 
@@ -164,15 +146,13 @@ def test_an_index_outside_its_table_is_an_error(index):
         return {"y": ops.take(state["w"], rows["i"]), "g": ops.scatter_add(rows["i"], rows["i"], 3)}, {}
 
     with pytest.raises(ValueError, match="whole number from 0 to 2"):
-        run_native(step, {"i": np.array([0, index], "f")}, {"w": np.ones((3, 5), "f")}, 2, np.arange(2))
+        run_on_engine(step, {"i": np.array([0, index], "f")}, {"w": np.ones((3, 5), "f")}, 2, np.arange(2))
 
 
 @pytest.mark.parametrize("row", [-1, 4, 2**40])
 def test_a_row_outside_the_data_is_an_error(row):
     with pytest.raises(ValueError, match="outside the 4 rows"):
-        run_native(
-            lambda rows, _: ({"y": rows["x"]}, {}), {"x": np.ones((4, 2), "f")}, {}, 2, np.array([0, row])
-        )
+        run_on_engine(lambda rows, _: ({"y": rows["x"]}, {}), {"x": np.ones((4, 2), "f")}, {}, 2, np.array([0, row]))
 
 
 def test_nan_passes_through_maximum_minimum_and_max():
@@ -181,7 +161,7 @@ def test_nan_passes_through_maximum_minimum_and_max():
         return {"hi": ops.maximum(a, b), "lo": ops.minimum(a, b), "max": ops.max(rows["x"], 1)}, {}
 
     x = np.array([[np.nan, 1], [1, np.nan], [2, 1]], "f")
-    for result in run_native(step, {"x": x}, {}, 3, np.arange(3)).values():
+    for result in run_on_engine(step, {"x": x}, {}, 3, np.arange(3)).values():
         assert np.isnan(result).tolist() == [True, True, False]
 
 
@@ -191,8 +171,5 @@ def test_states_are_replaced_together():
         return {}, {"a": b, "b": a + b, "w": 0.1 * w @ w + w.T - ops.mean(w)}
 
     rng = np.random.default_rng(0)
-    state = {
-        name: rng.standard_normal(shape).astype("f")
-        for name, shape in (("a", 70), ("b", 70), ("w", (37, 37)))
-    }
+    state = {name: rng.standard_normal(shape).astype("f") for name, shape in (("a", 70), ("b", 70), ("w", (37, 37)))}
     assert_engines_agree(step, {}, state, 2, np.arange(6))

@@ -6,7 +6,7 @@ import scipy.special
 import scipy.stats
 
 from lamella import ops
-from lamella.engines import open_session
+from lamella.engines import Placement
 from lamella.engines.native.vector_math import ERROR_BOUNDS
 from lamella.ops import trace
 
@@ -26,7 +26,7 @@ def samples():
 @pytest.mark.parametrize("name", EXACT)
 def test_error_bound_over_the_whole_range(name, target):
     program = trace.Program.of({"y": getattr(ops, name)(trace.batch("x", (64,)))})
-    session = open_session("native", program, 256, np.dtype("f"), 1)
+    session = Placement("native", 1).open(program, 256)
     for x in samples():
         got = session.run({"x": x.reshape(-1, 64)}, np.arange(len(x) // 64))["y"].ravel()
         with np.errstate(all="ignore"):
@@ -34,9 +34,7 @@ def test_error_bound_over_the_whole_range(name, target):
             finite = np.isfinite(exact.astype(np.float32))
             np.testing.assert_array_equal(got[~finite], exact[~finite].astype(np.float32))
         got, exact = got[finite], exact[finite]
-        right = (np.abs(got - exact) <= ERROR_BOUNDS[name] * np.abs(exact)) | (
-            (np.abs(exact) < 2e-38) & (got == 0)
-        )
+        right = (np.abs(got - exact) <= ERROR_BOUNDS[name] * np.abs(exact)) | ((np.abs(exact) < 2e-38) & (got == 0))
         assert right.all(), (x[finite][~right][:5], np.max(np.abs(got[~right] / exact[~right] - 1)))
 
 

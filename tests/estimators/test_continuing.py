@@ -73,9 +73,7 @@ def test_categories_that_come_later_are_learned():
     for _ in range(2):
         for start in range(0, 300, 2):
             model.partial_fit(
-                FRAME[["colour"]][start : start + 2],
-                FRAME.colour[start : start + 2],
-                classes=["blue", "green", "red"],
+                FRAME[["colour"]][start : start + 2], FRAME.colour[start : start + 2], classes=["blue", "green", "red"]
             )
     assert model.score(FRAME, FRAME.colour) == 1
 

@@ -14,11 +14,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lamella
+from lamella.estimators.examples import Examples
+from lamella.estimators.fitting import fit_model
 from tests.estimators.common import CLASS, VALUE, X, classifier, plain, regressor, weights
 
-BY_REPEATING = {
-    f"check_sample_weight_equivalence_on_{form}_data": "batches differ" for form in ("dense", "sparse")
-}
+BY_REPEATING = {f"check_sample_weight_equivalence_on_{form}_data": "batches differ" for form in ("dense", "sparse")}
 Z = StandardScaler().fit_transform(X)
 
 
@@ -53,13 +53,7 @@ def test_every_option_of_scikit_learn_is_taken_in_its_place(name):
     "options",
     [
         {"solver": "sgd", "alpha": 3.0, "activation": "logistic", "learning_rate_init": 0.05},
-        {
-            "solver": "sgd",
-            "momentum": 0,
-            "learning_rate": "invscaling",
-            "power_t": 0.2,
-            "activation": "identity",
-        },
+        {"solver": "sgd", "momentum": 0, "learning_rate": "invscaling", "power_t": 0.2, "activation": "identity"},
         {"solver": "adam", "alpha": 3.0, "beta_1": 0.8, "beta_2": 0.9, "learning_rate_init": 0.01},
         {"solver": "lbfgs", "alpha": 3.0, "activation": "tanh"},
     ],
@@ -77,8 +71,6 @@ def test_options_mean_what_they_do_in_scikit_learn(name, y, options):
     def same_start(model):
         for layer, (weight, bias) in zip(model.members[0].net[::2], start, strict=True):
             layer.weight, layer.bias = weight.T, bias
-
-    from lamella.estimators.fitting import Examples, fit_model
 
     ours.model_ = fit_model(ours, ours.classifies, Examples.of(Z, y), on_start=same_start)
     for got, expected in zip(ours.coefs_ + ours.intercepts_, theirs.coefs_ + theirs.intercepts_, strict=True):
@@ -114,9 +106,7 @@ def test_training_stops_when_the_loss_levels_off():
 )  # fmt: skip
 def test_an_option_takes_effect(option):
     base = classifier(max_iter=2)
-    a, b = (
-        model.fit(X.round(1), CLASS).predict_proba(X) for model in (base, clone(base).set_params(**option))
-    )
+    a, b = (model.fit(X.round(1), CLASS).predict_proba(X) for model in (base, clone(base).set_params(**option)))
     assert np.abs(a - b).max() > 1e-4
 
 
@@ -147,29 +137,20 @@ def test_an_option_of_another_solver_only_warns_as_grids_mix_them():
 
 
 def test_pipeline_and_grid_search():
-    grid = {
-        "mlpclassifier__solver": ["sgd", "adam"],
-        "mlpclassifier__learning_rate": ["constant", "adaptive"],
-    }
+    grid = {"mlpclassifier__solver": ["sgd", "adam"], "mlpclassifier__learning_rate": ["constant", "adaptive"]}
     search = GridSearchCV(make_pipeline(StandardScaler(), plain()), grid, cv=2, error_score="raise")
     assert search.fit(X, CLASS).score(X, CLASS) > 0.85
 
 
 def test_fits_in_worker_processes_match():
-    scores = [
-        cross_val_score(classifier(engine="native"), X, CLASS, cv=2, n_jobs=jobs) for jobs in (None, -1)
-    ]
+    scores = [cross_val_score(classifier(engine="native"), X, CLASS, cv=2, n_jobs=jobs) for jobs in (None, -1)]
     np.testing.assert_array_equal(*scores)
 
 
 def test_metadata_routing():
     groups, weight = np.arange(300) // 10, 1.0 + CLASS
     with sklearn.config_context(enable_metadata_routing=True):
-        model = (
-            classifier()
-            .set_fit_request(sample_weight=True, groups=True)
-            .set_score_request(sample_weight=False)
-        )
+        model = classifier().set_fit_request(sample_weight=True, groups=True).set_score_request(sample_weight=False)
         params = {"sample_weight": weight, "groups": groups}
         result = cross_validate(
             model, X, CLASS, cv=GroupKFold(2), params=params, return_estimator=True, return_indices=True

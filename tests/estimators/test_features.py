@@ -59,9 +59,7 @@ def test_constant_columns(make):
     frame = FRAME.assign(same=0.1, gappy=[np.nan, *[7] * 299], empty=np.nan)
     model = make(max_iter=40).fit(frame, LABEL)
     assert model.score(frame, LABEL) > 0.9
-    np.testing.assert_array_equal(
-        model.predict_proba(frame.assign(same=1e6, empty=3)), model.predict_proba(frame)
-    )
+    np.testing.assert_array_equal(model.predict_proba(frame.assign(same=1e6, empty=3)), model.predict_proba(frame))
 
 
 def test_a_timestamp_keeps_its_detail():
@@ -129,9 +127,7 @@ def test_the_callers_data_is_never_changed():
 
 def test_levels_are_bounded_and_identifiers_ignored():
     n = np.arange(3000)
-    frame = pd.DataFrame(
-        {"town": [f"t{i % 500}" for i in n], "name": [f"n{i}" for i in n], "customer_id": n, "t": n}
-    )
+    frame = pd.DataFrame({"town": [f"t{i % 500}" for i in n], "name": [f"n{i}" for i in n], "customer_id": n, "t": n})
     model = classifier(max_iter=1).fit(frame, n % 2)
     assert model.columns_ == {"town": "category", "name": "ignored", "customer_id": "ignored", "t": "numeric"}
     assert model.networks_[0][0].levels == [MOST_LEVELS]

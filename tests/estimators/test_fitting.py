@@ -52,9 +52,7 @@ def test_folds_are_stratified_and_keep_groups_together(fraction):
 
 
 def test_threads_change_nothing():
-    a, b = (
-        weights(classifier(n_members=3, n_jobs=jobs, engine="native").fit(FRAME, LABEL)) for jobs in (1, 2)
-    )
+    a, b = (weights(classifier(n_members=3, n_jobs=jobs, engine="native").fit(FRAME, LABEL)) for jobs in (1, 2))
     np.testing.assert_array_equal(a, b)
 
 
@@ -91,9 +89,7 @@ def test_ctrl_c_stops_a_grid_search():
 
 def test_a_target_as_a_column():
     for make, y in ((regressor, VALUE), (classifier, CLASS)):
-        np.testing.assert_array_equal(
-            make().fit(X, y[:, None]).predict(X), make().fit(X, y).predict(X), strict=True
-        )
+        np.testing.assert_array_equal(make().fit(X, y[:, None]).predict(X), make().fit(X, y).predict(X), strict=True)
 
 
 def test_the_targets_scale_does_not_matter():
@@ -129,9 +125,7 @@ def test_multilabel_probabilities_are_independent():
 )
 def test_each_loss_finds_its_statistic(options, expected):
     y = np.random.default_rng(0).exponential(2, 3000)
-    assert regressor(**options).fit(np.ones((3000, 1)), y).predict([[1]])[0] == pytest.approx(
-        expected, rel=0.08
-    )
+    assert regressor(**options).fit(np.ones((3000, 1)), y).predict([[1]])[0] == pytest.approx(expected, rel=0.08)
 
 
 def test_several_outputs_under_huber():

@@ -27,11 +27,7 @@ def test_running_statistics_come_along():
 
 @pytest.mark.parametrize(
     ("module", "message"),
-    [
-        (torch.nn.Conv1d(1, 1, 1), "Conv1d"),
-        (torch.nn.GELU("tanh"), "approximate"),
-        (torch.nn.Softmax(0), "dim"),
-    ],
+    [(torch.nn.Conv1d(1, 1, 1), "Conv1d"), (torch.nn.GELU("tanh"), "approximate"), (torch.nn.Softmax(0), "dim")],
 )
 def test_what_does_not_convert_is_named(module, message):
     with pytest.raises(TypeError, match=message):

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 import lamella
 from lamella import losses, nn, ops, optim
+from lamella.estimators.members import Scaled
 from lamella.losses.base import ElementwiseLoss
 from tests.nn.registry import subclasses
 
@@ -27,6 +28,7 @@ def pinball(output, target):
 # The loss, its targets, and the same loss in PyTorch.
 CASES = [
     (losses.MSE(), REALS, functional.mse_loss),
+    (Scaled(losses.MSE(), 0.5), REALS, lambda output, target: functional.mse_loss(output, target) / 2),
     (losses.MAE(), REALS, functional.l1_loss),
     (losses.Huber(0.7), REALS, torch.nn.HuberLoss(delta=0.7)),
     (losses.Quantile(0.8), REALS, pinball),
@@ -41,9 +43,7 @@ CASES = [
         torch.nn.CrossEntropyLoss(torch.tensor(CLASS_WEIGHTS), label_smoothing=0.25),
     ),
 ]
-every_loss = pytest.mark.parametrize(
-    ("loss", "y", "reference"), CASES, ids=[type(c[0]).__name__ for c in CASES]
-)
+every_loss = pytest.mark.parametrize(("loss", "y", "reference"), CASES, ids=[type(c[0]).__name__ for c in CASES])
 
 
 def test_every_loss_has_a_case():
@@ -81,15 +81,7 @@ def test_native_trains_as_numpy_does(loss, y, reference):
     for engine in ("numpy", "native"):
         net = copy.deepcopy(start)
         history = lamella.fit(
-            net,
-            X,
-            y,
-            sample_weight=WEIGHT,
-            loss=loss,
-            optimizer=optim.SGD(0.1),
-            epochs=2,
-            batch_size=9,
-            engine=engine,
+            net, X, y, sample_weight=WEIGHT, loss=loss, optimizer=optim.SGD(0.1), epochs=2, batch_size=9, engine=engine
         )
         results.append([*net.weight.ravel(), *history["loss"], history[-1].get("accuracy", 0)])
     np.testing.assert_allclose(*results, atol=1e-5)
@@ -99,9 +91,7 @@ def test_native_trains_as_numpy_does(loss, y, reference):
 def test_finite_at_logits_of_a_thousand(loss, y, reference, engine):
     net = nn.Linear(3, 3, init="constant:0")
     net.weight = 1000 * np.eye(3)
-    history = lamella.fit(
-        net, np.sign(OUTPUT), y, loss=loss, optimizer=optim.SGD(1e-20), epochs=1, engine=engine
-    )
+    history = lamella.fit(net, np.sign(OUTPUT), y, loss=loss, optimizer=optim.SGD(1e-20), epochs=1, engine=engine)
     assert 100 < history[0]["loss"] < np.inf
     assert np.isfinite(loss.gradient(np.float32(1000 * np.sign(OUTPUT)), y)).all()
 
@@ -113,7 +103,5 @@ def test_a_loss_with_only_a_forward_trains(engine):
             return ops.mean(ops.log(ops.exp(error) + ops.exp(-error)), axis=1)
 
     net = nn.Linear(4, 1)
-    lamella.fit(
-        net, X, X @ [1, 2, 0, -1], loss=LogCosh(), optimizer=optim.SGD(0.5), epochs=150, engine=engine
-    )
+    lamella.fit(net, X, X @ [1, 2, 0, -1], loss=LogCosh(), optimizer=optim.SGD(0.5), epochs=150, engine=engine)
     np.testing.assert_allclose(net.weight, [[1, 2, 0, -1]], atol=1e-2)

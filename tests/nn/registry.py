@@ -7,9 +7,7 @@ from lamella import nn
 
 def subclasses(base):
     found = {cls for child in base.__subclasses__() for cls in (child, *subclasses(child))}
-    return sorted(
-        (cls for cls in found if cls.__module__.startswith("lamella.")), key=lambda cls: cls.__name__
-    )
+    return sorted((cls for cls in found if cls.__module__.startswith("lamella.")), key=lambda cls: cls.__name__)
 
 
 LAYERS = [cls for cls in subclasses(nn.Layer) if cls is not nn.Activation]

@@ -37,14 +37,7 @@ class Gated(nn.Layer):
 def test_a_layer_of_ones_own_trains(middle, engine):
     net = nn.Sequential(nn.Linear(4, 16), middle(), nn.Linear(16, 2))
     history = lamella.fit(
-        net,
-        X,
-        Y,
-        loss=losses.CrossEntropy(),
-        optimizer=optim.Adam(0.03),
-        epochs=40,
-        batch_size=32,
-        engine=engine,
+        net, X, Y, loss=losses.CrossEntropy(), optimizer=optim.Adam(0.03), epochs=40, batch_size=32, engine=engine
     )
     assert history.engine == engine
     assert (net(X).argmax(1) == Y).mean() > 0.93
@@ -104,9 +97,7 @@ def test_weights_are_arrays_to_read_and_set():
 
 def test_apply_visits_every_layer():
     seen = []
-    nn.Sequential(nn.Linear(2, 2), nn.Residual(nn.ReLU())).apply(
-        lambda layer: seen.append(type(layer).__name__)
-    )
+    nn.Sequential(nn.Linear(2, 2), nn.Residual(nn.ReLU())).apply(lambda layer: seen.append(type(layer).__name__))
     assert seen == ["Linear", "ReLU", "Residual", "Sequential"]
 
 
@@ -149,31 +140,18 @@ def test_printing_gives_layers_shapes_and_counts():
     assert lines[-1].split() == ["Total", "50,890"]
 
 
-@pytest.mark.parametrize(
-    ("gate", "learns"), [([0, 0, 0, 1], True), ([0, 1, 1, 1], True), ([0, 1, 1, 0], False)]
-)
+@pytest.mark.parametrize(("gate", "learns"), [([0, 0, 0, 1], True), ([0, 1, 1, 1], True), ([0, 1, 1, 0], False)])
 def test_a_perceptron_learns_and_and_or_but_not_xor(gate, learns, engine):
     net, corners = nn.Perceptron(2), [[0, 0], [0, 1], [1, 0], [1, 1]]
     lamella.fit(
-        net,
-        corners,
-        gate,
-        loss=losses.PerceptronRule(),
-        optimizer=optim.SGD(1),
-        epochs=30,
-        batch_size=1,
-        engine=engine,
+        net, corners, gate, loss=losses.PerceptronRule(), optimizer=optim.SGD(1), epochs=30, batch_size=1, engine=engine
     )
     assert (net(corners).ravel().tolist() == gate) == learns
 
 
 def test_backpropagation_by_hand():
     net = nn.Sequential(
-        nn.Linear(2, 2, bias=False),
-        nn.ReLU(),
-        nn.Linear(2, 2, bias=False),
-        nn.ReLU(),
-        nn.Linear(2, 1, bias=False),
+        nn.Linear(2, 2, bias=False), nn.ReLU(), nn.Linear(2, 2, bias=False), nn.ReLU(), nn.Linear(2, 1, bias=False)
     ).astype(np.float64)
     net[0].weight, net[2].weight, net[4].weight = [[1, 0.5], [0.5, 0.7]], [[-1, 2], [-0.5, 2]], [[-1, 1]]
     x, y, loss = [[0.5, 1.0]], [0.8], losses.MSE()
@@ -184,10 +162,7 @@ def test_backpropagation_by_hand():
     output, tape = net.record(x)
     close([net[:2](x), net[:4](x), output, loss(output, y)], [1, 0.95, 0.9, 1.4, 0.5, 0.09])
     gradients = tape.backward(loss.gradient(output, y))
-    close(
-        [gradients[f"{i}.weight"] for i in (0, 2, 4)],
-        [-0.15, -0.3, 0, 0, 0.6, 0.57, -0.6, -0.57, -0.54, -0.84],
-    )
+    close([gradients[f"{i}.weight"] for i in (0, 2, 4)], [-0.15, -0.3, 0, 0, 0.6, 0.57, -0.6, -0.57, -0.54, -0.84])
     optim.SGD(0.1).step(net, gradients)
     close(net.parameters(), [1.015, 0.53, 0.5, 0.7, -1.06, 1.943, -0.44, 2.057, -0.946, 1.084])
     np.testing.assert_allclose([*net[:2](x)[0], *net[:4](x)[0]], [1.0375, 0.95, 0.7461, 1.49765])

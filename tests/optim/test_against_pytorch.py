@@ -53,34 +53,21 @@ def muon(named):
 def first_layer_faster(named):
     return [
         torch.optim.SGD(
-            [{"params": [named.pop("0.weight")], "lr": 0.5, "momentum": 0.5}, {"params": named.values()}],
-            0.05,
+            [{"params": [named.pop("0.weight")], "lr": 0.5, "momentum": 0.5}, {"params": named.values()}], 0.05
         )
     ]
 
 
 CASES = {
     "sgd": (lambda: optim.SGD(0.05, weight_decay=0.1), lambda p: [torch.optim.SGD(groups(p, 0.1), 0.05)]),
-    "momentum": (
-        lambda: optim.SGD(0.02, 0.9, clip_norm=0.3),
-        lambda p: [torch.optim.SGD(p.values(), 0.02, 0.9)],
-    ),
+    "momentum": (lambda: optim.SGD(0.02, 0.9, clip_norm=0.3), lambda p: [torch.optim.SGD(p.values(), 0.02, 0.9)]),
     "nesterov": (
         lambda: optim.SGD(0.02, 0.9, nesterov=True, clip_value=0.02),
         lambda p: [torch.optim.SGD(p.values(), 0.02, 0.9, nesterov=True)],
     ),
-    "groups": (
-        lambda: optim.SGD(0.05, groups=[optim.Group("0.*", lr=0.5, momentum=0.5)]),
-        first_layer_faster,
-    ),
-    "adam": (
-        lambda: optim.Adam(0.005, weight_decay=0.1),
-        lambda p: [torch.optim.Adam(groups(p, 0.1), 0.005)],
-    ),
-    "adamw": (
-        lambda: optim.AdamW(0.005, weight_decay=0.5),
-        lambda p: [torch.optim.AdamW(groups(p, 0.5), 0.005)],
-    ),
+    "groups": (lambda: optim.SGD(0.05, groups=[optim.Group("0.*", lr=0.5, momentum=0.5)]), first_layer_faster),
+    "adam": (lambda: optim.Adam(0.005, weight_decay=0.1), lambda p: [torch.optim.Adam(groups(p, 0.1), 0.005)]),
+    "adamw": (lambda: optim.AdamW(0.005, weight_decay=0.5), lambda p: [torch.optim.AdamW(groups(p, 0.5), 0.005)]),
     "muon": (lambda: optim.Muon(0.01, weight_decay=0.5), muon),
 }
 
@@ -104,13 +91,10 @@ def trained_by_pytorch(name):
 
 
 def test_the_network_holds_every_layer():
-    assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - {
-        nn.TableInput,
-        nn.RandomShift,
-    }
+    assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - {nn.TableInput, nn.RandomShift}
 
 
-@pytest.mark.parametrize("how", ["numpy", "native", "own loop"])
+@pytest.mark.parametrize("how", ["numpy", "native", "torch", "own loop"])
 @pytest.mark.parametrize("name", CASES)
 def test_25_steps(name, how):
     net, optimizer, loss = network(), CASES[name][0](), losses.CrossEntropy()
@@ -119,9 +103,7 @@ def test_25_steps(name, how):
             output, tape = net.record(X[start : start + BATCH])
             optimizer.step(net, tape.backward(loss.gradient(output, Y[start : start + BATCH])))
     else:
-        lamella.fit(
-            net, X, Y, loss=loss, optimizer=optimizer, epochs=1, batch_size=BATCH, shuffle=False, engine=how
-        )
+        lamella.fit(net, X, Y, loss=loss, optimizer=optimizer, epochs=1, batch_size=BATCH, shuffle=False, engine=how)
     expected = trained_by_pytorch(name)
     tolerance = 0.02 if name == "muon" else 2e-5  # PyTorch's Muon rounds to bfloat16
     assert np.abs(expected - network()(X)).max() > 0.15

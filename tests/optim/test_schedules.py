@@ -32,9 +32,7 @@ def test_rates(schedule, expected, engine):
 
 
 def test_the_cosine_moves_within_an_epoch():
-    np.testing.assert_allclose(
-        rates(schedules.WarmupCosine(warmup=0), 1, rows=3), [(1 + 0.75 + 0.25) / 3], atol=1e-6
-    )
+    np.testing.assert_allclose(rates(schedules.WarmupCosine(warmup=0), 1, rows=3), [(1 + 0.75 + 0.25) / 3], atol=1e-6)
 
 
 def test_a_group_must_name_parameters_and_settings():

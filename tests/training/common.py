@@ -10,11 +10,7 @@ Y = (X[:, 0] + X[:, 1] > 0).astype(int) + (X[:, 2] > 0.5)
 
 def network(width=16):
     return nn.Sequential(
-        nn.Linear(6, width, bias=False),
-        nn.BatchNorm1d(width),
-        nn.ReLU(),
-        nn.Dropout(0.2),
-        nn.Linear(width, 3),
+        nn.Linear(6, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(0.2), nn.Linear(width, 3)
     )
 
 

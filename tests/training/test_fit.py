@@ -7,6 +7,7 @@ import torch
 
 import lamella
 from lamella import losses, nn, optim
+from lamella.training import checkpoint
 from tests.training.common import X, Y, network, same, train
 
 
@@ -29,14 +30,7 @@ def test_a_seed_decides_everything(engine):
 def test_the_last_short_batch_is_trained_on(engine):
     net = nn.Linear(5, 1, bias=False, init="constant:0")
     train(
-        net,
-        np.eye(5),
-        np.ones(5),
-        loss=losses.MSE(),
-        optimizer=optim.SGD(0.1),
-        epochs=1,
-        batch_size=4,
-        engine=engine,
+        net, np.eye(5), np.ones(5), loss=losses.MSE(), optimizer=optim.SGD(0.1), epochs=1, batch_size=4, engine=engine
     )
     np.testing.assert_allclose(np.sort(net.weight[0]), [0.05] * 4 + [0.2])
 
@@ -77,9 +71,7 @@ def test_running_average(engine):
 
 def test_early_stopping_restores_the_best_epoch(engine):
     wrong = (X, (Y + (np.arange(150) % 3 == 0)) % 3)
-    net, history = train(
-        epochs=200, validation=wrong, early_stopping=lamella.EarlyStopping(patience=4), engine=engine
-    )
+    net, history = train(epochs=200, validation=wrong, early_stopping=lamella.EarlyStopping(patience=4), engine=engine)
     assert len(history) == history.best_epoch + 4 < 200
     assert losses.CrossEntropy()(net(X), wrong[1]) == pytest.approx(min(history["validation_loss"]), rel=1e-5)
 
@@ -118,13 +110,7 @@ def test_divergence_leaves_good_weights(batch_size, engine):
     net = nn.Linear(6, 1)
     with pytest.raises(lamella.DivergenceError, match=r"epoch \d+.*Lower the learning rate") as raised:
         train(
-            net,
-            y=X[:, 0],
-            loss=losses.MSE(),
-            optimizer=optim.SGD(30),
-            epochs=99,
-            batch_size=batch_size,
-            engine=engine,
+            net, y=X[:, 0], loss=losses.MSE(), optimizer=optim.SGD(30), epochs=99, batch_size=batch_size, engine=engine
         )
     assert raised.value.epoch == len(raised.value.history) + 1 > 2
     assert 1e6 < np.abs(net.weight).max() < 1e20
@@ -200,22 +186,37 @@ def test_bad_input_is_named(options, message):
         train(**{"engine": "native"} | options)
 
 
-@pytest.mark.parametrize(
-    ("decay", "norm", "error"), [(0, (12, 15), (100, 280)), (3, (0.33, 0.45), (0.05, 0.7))]
-)
+@pytest.mark.parametrize(("decay", "norm", "error"), [(0, (12, 15), (100, 280)), (3, (0.33, 0.45), (0.05, 0.7))])
 def test_weight_decay_experiment(decay, norm, error):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((120, 200))
     y = 0.05 + 0.01 * x.sum(1) + 0.01 * rng.standard_normal(120)
     net, loss = nn.Linear(200, 1, init="normal:1"), losses.MSE()
-    train(
-        net,
-        x[:20],
-        y[:20],
-        loss=loss,
-        optimizer=optim.SGD(0.003, weight_decay=decay),
-        epochs=100,
-        batch_size=5,
-    )
+    train(net, x[:20], y[:20], loss=loss, optimizer=optim.SGD(0.003, weight_decay=decay), epochs=100, batch_size=5)
     assert norm[0] < np.linalg.norm(net.weight) < norm[1]
     assert error[0] < loss(net(x[20:]), y[20:]) < error[1]
+
+
+def test_a_checkpoint_carries_a_run_past_a_crash(tmp_path, monkeypatch, engine):
+    def crash(run):
+        if len(run.history) == 9:
+            raise KeyboardInterrupt
+
+    def options():
+        schedule = optim.schedules.ReduceOnPlateau(patience=0, min_delta=0.05, gamma=0.8)
+        stopping = lamella.EarlyStopping(patience=12)
+        return {"epochs": 20, "average": 0.9, "schedule": schedule, "early_stopping": stopping, "engine": engine}
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "due", True)
+    with pytest.raises(KeyboardInterrupt):
+        train(checkpoint=tmp_path / "run", callbacks=[crash], **options())
+    with pytest.raises(ValueError, match="other data"):
+        train(x=X + 1, checkpoint=tmp_path / "run", **options())
+    epochs = []
+    resumed, history = train(
+        checkpoint=tmp_path / "run", callbacks=[lambda run: epochs.append(len(run.history))], **options()
+    )
+    whole, expected = train(**options())
+    assert epochs[0] == 9
+    assert history["lr"] == expected["lr"]
+    assert same(resumed, whole)

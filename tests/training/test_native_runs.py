@@ -24,15 +24,11 @@ WIDE_X, WIDE_Y = np.tile(X, (8, 1)), np.tile(Y, 8)
 def train_wide(threads, seed=0):
     net = nn.Sequential(nn.Linear(6, 200), nn.LayerNorm(200), nn.GELU(), nn.Linear(200, 6), *network(300))
     optimizer = optim.Muon(0.01, clip_norm=1)
-    return train(
-        net, WIDE_X, WIDE_Y, optimizer=optimizer, batch_size=1000, engine="native", threads=threads, seed=seed
-    )
+    return train(net, WIDE_X, WIDE_Y, optimizer=optimizer, batch_size=1000, engine="native", threads=threads, seed=seed)
 
 
 def python(code):
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, timeout=120
-    )
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -95,12 +91,12 @@ def test_one_compilation_serves_every_rate_seed_and_row_count():
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_mapped_arrays_are_not_copied(dtype, tmp_path):
-    np.save(tmp_path / "x.npy", np.ones((20_000, 28, 28), dtype))
-    x, y = np.load(tmp_path / "x.npy", mmap_mode="r"), np.zeros(20_000, int)
+    np.save(tmp_path / "x.npy", np.ones((100_000, 28, 28), dtype))
+    x, y = np.load(tmp_path / "x.npy", mmap_mode="r"), np.zeros(100_000, int)
     net = nn.Sequential(nn.Flatten(), nn.Rescale(1 / 255), nn.Linear(784, 2))
     train(net, x[:9], y[:9], engine="native")
     tracemalloc.start()
-    train(net, x, y, engine="native")
+    train(net, x, y, engine="native", epochs=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.size / 5
@@ -126,7 +122,7 @@ def test_auto_falls_back_to_numpy_and_says_so(monkeypatch):
     monkeypatch.setattr(target.platform, "machine", lambda: "riscv64")
     monkeypatch.setattr(target, "supported_targets", target.supported_targets.__wrapped__)
     with pytest.warns(RuntimeWarning, match="NumPy engine.*riscv64"):
-        assert train(epochs=100)[1].engine == "numpy"
+        assert train(epochs=200)[1].engine == "numpy"
     with pytest.raises(EngineUnavailableError, match="riscv64"):
         train(engine="native")
 

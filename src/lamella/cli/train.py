@@ -1,102 +1,246 @@
 """`lamella train`."""
 
-import json
 import math
+import shlex
 import sys
 import time
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Option
+from typer import Option
 
-from lamella import data, losses, nn, optim
-from lamella.checks import choose, numeric_rows, require_finite
-from lamella.training import Run, fit
+from lamella.checks import choose, number, whole
+from lamella.cli import inputs
+from lamella.cli import options as shared
+from lamella.cli.checkpoints import checkpoint_folder
+from lamella.cli.printing import describe, epoch_line, note, print_json, print_scores
+from lamella.data.encoding import TableEncoder
+from lamella.data.files import Reading
+from lamella.data.leaks import leaking_columns
+from lamella.data.table import Table, as_text
+from lamella.estimators import storage
+from lamella.estimators.fitting import fit_model, held_out_masks
+from lamella.estimators.folds import held_out
+from lamella.estimators.from_file import Training
+from lamella.estimators.model import Model
+from lamella.estimators.options import Options
+from lamella.estimators.settling import recipe_for
+from lamella.formats.atomic import require_writable
 
-_OPTIMIZERS = {
-    "sgd": (optim.SGD, 0.1),
-    "adam": (optim.Adam, 1e-3),
-    "adamw": (optim.AdamW, 1e-3),
-    "muon": (optim.Muon, 1e-2),
-}
 
-
-def _numbers(option: str, text: str, kind: type) -> list[Any]:
-    try:
-        return [kind(part) for part in text.split(",") if part.strip()]
-    except ValueError:
-        raise ValueError(f"{option} takes numbers with commas between them; got {text!r}.") from None
+def _text(help_: str) -> Any:
+    return Option(help=help_, show_default=False)
 
 
 def train(
-    source: Annotated[
-        str, Argument(metavar="DATA", help="A folder of IDX files, an .npz, digits, mnist or fashion-mnist.")
-    ],
-    recipe: Annotated[str, Option(help="plain: one textbook network.")] = "plain",
-    hidden: Annotated[str, Option(help="Widths of the hidden layers, such as 256,256.")] = "100",
-    activation: Annotated[str, Option(help="relu, tanh, sigmoid, gelu, silu, ...")] = "relu",
-    optimizer: Annotated[str, Option(help="sgd, adam, adamw or muon.")] = "adam",
-    lr: Annotated[float | None, Option(help="The learning rate.")] = None,
-    epochs: int = 20,
-    batch_size: int = 64,
-    dropout: Annotated[str, Option(help="One rate, or one for each hidden layer.")] = "0",
-    weight_decay: float = 0.0,
-    init: Annotated[str | None, Option(help="normal:0.01, xavier or he.")] = None,
+    source: shared.Data,
+    target: Annotated[str | None, _text("The column to predict: its name, or its position from 1.")] = None,
+    out: Annotated[Path | None, _text("Where to save the model.")] = None,
+    report: Annotated[Path | None, _text("Where to write an HTML report.")] = None,
+    as_json: shared.Json = False,
+    task: Annotated[str | None, _text("classify or regress. By default, the target decides.")] = None,
+    test: Annotated[str | None, _text("A file of test rows.")] = None,
+    test_fraction: Annotated[float | None, _text("The share of rows to set aside as a test.")] = None,
+    ignore: Annotated[str | None, _text("Columns to leave out, with commas between them.")] = None,
+    categorical: Annotated[str | None, _text("Columns that are categories, though they hold numbers.")] = None,
+    groups: Annotated[str | None, _text("A column, such as a customer, whose rows no split divides.")] = None,
+    na_values: shared.NaValues = "",
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    header: shared.Header = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    recipe: Annotated[str, Option(help="auto, table, image, or plain for one textbook network.")] = "auto",
+    hidden: Annotated[str | None, _text("Widths of the hidden layers, such as 256,256.")] = None,
+    activation: Annotated[str | None, _text("relu, leakyrelu, gelu, silu, tanh or sigmoid.")] = None,
+    optimizer: Annotated[str | None, _text("muon, adamw, adam, sgd or lbfgs.")] = None,
+    lr: Annotated[float | None, _text("The learning rate.")] = None,
+    momentum: Annotated[float | None, _text("For sgd and muon.")] = None,
+    epochs: Annotated[int | None, _text("Passes over the rows.")] = None,
+    batch_size: Annotated[int | None, _text("Rows in a step.")] = None,
+    dropout: Annotated[str | None, _text("One rate, or one for each hidden layer.")] = None,
+    weight_decay: Annotated[float | None, _text("Decoupled decay of the weight matrices.")] = None,
+    alpha: Annotated[float | None, _text("An L2 penalty, as in scikit-learn.")] = None,
+    init: Annotated[str | None, _text("normal:0.01, xavier, he or lecun.")] = None,
+    normalization: Annotated[str | None, _text("none, batch or layer.")] = None,
+    clip_norm: Annotated[float | None, _text("The greatest length of the gradient.")] = None,
+    early_stopping: Annotated[bool | None, _text("Whether to keep the best epoch on held-out rows.")] = None,
+    loss: Annotated[str | None, _text("squared_error, absolute_error, huber or poisson.")] = None,
+    balanced: Annotated[bool, Option("--balanced", help="Weigh each class alike, however rare.")] = False,
+    members: Annotated[int | None, _text("How many networks to average.")] = None,
     seed: int = 0,
-    engine: Annotated[str, Option(help="auto, native or numpy.")] = "auto",
-    threads: int | None = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    engine: Annotated[str, Option(help="auto, native, numpy or torch.")] = "auto",
+    device: Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
+    threads: Annotated[int | None, _text("By default, every core.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from where a run with this --out was stopped.")] = False,
+    stream: Annotated[bool | None, _text("Keep the rows on disk. By default, if memory would not hold them.")] = None,
+    quiet: Annotated[bool, Option("--quiet", help="Draw no progress bar.")] = False,
 ) -> None:
-    """Train a classifier, and print how each epoch did."""
-    choose("--recipe", recipe, {"plain": None})
-    kind, usual_rate = choose("--optimizer", optimizer.lower(), _OPTIMIZERS)
-    widths, rates = _numbers("--hidden", hidden, int), _numbers("--dropout", dropout, float)
-    if len(rates) not in (1, len(widths)):
-        raise ValueError(f"--dropout takes one rate, or one for each of the {len(widths)} hidden layers.")
-    began, rows = time.perf_counter(), data.load(source)
-    X, (classes, y) = numeric_rows("X", rows.X), np.unique(rows.y, return_inverse=True)
-    require_finite("X", X)
-    require_finite("y", rows.y)
-    if rows.X_test is None or rows.y_test is None:
-        held, kept = np.split(np.random.default_rng(seed).permutation(len(X)), [math.ceil(len(X) / 10)])
-        X, y, held_out, part = X[kept], y[kept], (X[held], y[held]), "validation"
-    else:
-        if len(unseen := np.setdiff1d(rows.y_test, classes)):
-            raise ValueError(f"The test label {unseen[0]} is not among the training labels.")
-        held_out, part = (rows.X_test, np.searchsorted(classes, rows.y_test)), "test"
-    layers: list[nn.Layer] = [nn.Flatten(), nn.Rescale(1 / 255 if X.dtype == np.uint8 else 1)]
-    inputs = math.prod(X.shape[1:])
-    for width, rate in zip(widths, rates * len(widths), strict=False):
-        layers += [nn.Linear(inputs, width, init=init), nn.activation(activation), nn.Dropout(rate)]
-        inputs = width
-    net = nn.Sequential(*layers, nn.Linear(inputs, len(classes), init=init))
+    """Train a model, and say how well it does."""
+    began = time.perf_counter()
+    for path, other in ((out, report), (report, out)):
+        if path is not None:
+            require_writable(path, inputs.files_of(source, test, other))
+    options = Options(
+        shared.numbers("--hidden", hidden, int), activation, recipe=recipe, solver=optimizer and optimizer.lower(),
+        learning_rate_init=lr, max_iter=epochs, batch_size="auto" if batch_size is None else batch_size,
+        dropout=shared.numbers("--dropout", dropout, float), weight_decay=weight_decay, alpha=alpha, init=init,
+        normalization=normalization, clip_norm=clip_norm, early_stopping=early_stopping, loss=loss,
+        class_weight="balanced" if balanced else None, n_members=members, random_state=seed, engine=engine,
+        device=device, n_jobs=threads, verbose=not quiet and sys.stderr.isatty(),
+    )  # fmt: skip
+    if momentum is not None or options.solver == "sgd":
+        options.momentum = momentum or 0.0
+    reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
+    classifies = None if task is None else choose("--task", task.lower(), {"classify": True, "regress": False})
+    share = 0.0 if test_fraction is None else number("--test-fraction", test_fraction, "(0, 1)")
+    if test is not None and share:
+        raise ValueError("Give --test or --test-fraction, not both.")
+    with inputs.for_training(source, target, classifies, reading, stream, whole("--seed", seed, 0), share) as rows:
+        rows = _with_columns(rows, options, ignore, categorical, groups)
+        rows = _with_test(rows, test, share, replace(reading, sheet=None), seed)
+        with checkpoint_folder(out, resume, options, rows) as checkpoints:
+            model = _fit(options, rows, checkpoints, own_test=not share, as_json=as_json)
+            if out is not None:
+                storage.save_model(model, out)
+    count = rows.examples.stream.rows if rows.examples.stream else len(rows.examples.y)
+    count += sum(len(part.y) for part in (rows.validation, rows.test if share else None) if part)
+    scores = model.evaluate(rows.test.X, rows.test.y) if rows.test else None
+    if report is not None:
+        _write_report(model, report, rows)
+    _print_results(model, scores, as_json, {"rows": count, "seconds": round(time.perf_counter() - began, 3)})
+    for what, path in (("model", out), ("report", report)):
+        if path is not None:
+            note(f"Saved the {what} as {path}")
 
-    def report(run: Run) -> None:
-        line = "epoch {epoch:>3}  loss {loss:.4f}  accuracy {accuracy:.4f}  "
-        line += "{part} accuracy {validation_accuracy:.4f}"
-        print(line.format(part=part, **run.history[-1]), file=sys.stderr if as_json else sys.stdout)
 
-    history = fit(
-        net,
-        X,
-        y,
-        loss=losses.CrossEntropy(),
-        optimizer=kind(usual_rate if lr is None else lr, weight_decay=weight_decay),
-        epochs=epochs,
-        batch_size=batch_size,
-        validation=held_out,
-        seed=seed,
-        engine=engine,
-        threads=threads,
-        callbacks=[report],
+def _fit(options: Options, rows: Training, checkpoints: Path | None, own_test: bool, as_json: bool) -> Model:
+    textbook = recipe_for(options, images=False) == "plain"
+    # A textbook run chooses nothing by its held-out rows, so the images' own test part can be watched.
+    watches_test = textbook and own_test and rows.test and not rows.source and not options.early_stopping
+    members = []
+
+    def on_start(model: Model) -> None:
+        model.source = rows.source
+        members.extend(model.members)
+        describe(model, len(rows.examples.y))
+        _point_out_leaks(model, rows)
+
+    def on_epoch(record: dict[str, Any]) -> None:
+        if len(members) == 1:
+            line = epoch_line(record, "test" if watches_test else "validation")
+            print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    model = fit_model(
+        options,
+        rows.classifies,
+        rows.examples,
+        rows.test if watches_test else rows.validation,
+        defaults=_textbook(options, rows) if textbook else {},
+        on_start=on_start,
+        on_epoch=on_epoch,
+        checkpoints=checkpoints,
     )
+    if watches_test:
+        model.validation = model.baseline = model.errors = None
+    return model
+
+
+def _textbook(options: Options, rows: Training) -> dict[str, Any]:
+    """Exactly so many epochs, with no penalty, and a tenth of the rows held out to be scored."""
+    defaults = {"alpha": 0.0, "holds_out": True, "max_iter": int(np.clip(1.2e6 / len(rows.examples.y), 10, 200))}
+    if options.solver == "sgd":
+        defaults["learning_rate_init"] = 0.1 if rows.classifies else 0.01
+    return defaults if options.early_stopping else defaults | {"n_iter_no_change": math.inf}
+
+
+def _with_columns(
+    rows: Training, options: Options, ignore: str | None, categorical: str | None, groups: str | None
+) -> Training:
+    if not (ignore or categorical or groups):
+        return rows
+    table = rows.examples.X
+    if not (isinstance(table, Table) and table.names and rows.source):
+        raise ValueError("--ignore, --categorical and --groups are for table files.")
+    at, target = rows.source.position, rows.source.column.name
+    full = replace(
+        table,
+        names=[*table.names[:at], target, *table.names[at:]],
+        columns=[*table.columns[:at], rows.examples.y, *table.columns[at:]],
+    )
+
+    def names(text: str | None, option: str) -> list[str]:
+        found = [(full.names or [])[i] for i in inputs.columns_named(full, text, option)]
+        if target in found:
+            raise ValueError(f"{option} names the target, {target!r}. To make it a category, give --task classify.")
+        return found
+
+    grouping = names(groups, "--groups")
+    if len(grouping) > 1 or (grouping and rows.examples.stream):
+        raise ValueError("--groups takes one column, of a table that is not streamed.")
+    options.categorical_features = names(categorical, "--categorical") or None
+    options.ignored_features = names(ignore, "--ignore") + grouping or None
+    if not grouping:
+        return rows
+    codes = as_text(table.column(table.names.index(grouping[0]))).codes
+    alone = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # a row with no group is its own
+    return replace(rows, examples=replace(rows.examples, groups=alone))
+
+
+def _with_test(rows: Training, file: str | None, fraction: float, reading: Reading, seed: int) -> Training:
+    examples = rows.examples
+    if file is not None:
+        names = examples.X.names or [] if isinstance(examples.X, Table) else []
+        labels = np.unique(examples.y) if rows.classifies else None
+        return replace(rows, test=inputs.for_scoring(file, reading, rows.source, names, labels))
+    if not fraction or examples.stream:
+        return rows
+    classes = np.unique(examples.y, return_inverse=True)[1] if rows.classifies and examples.y.ndim == 1 else None
+    (mask,) = held_out(len(examples.y), 1, fraction, seed, classes, examples.groups)
+    if not mask.any():
+        raise ValueError("There are too few rows to set any aside as a test.")
+    note(f"{mask.sum():,} rows are set aside as a test.")
+    return replace(rows, examples=examples.take(~mask), test=examples.take(mask))
+
+
+def _point_out_leaks(model: Model, rows: Training) -> None:
+    table = rows.examples.X
+    if isinstance(table, Table) and isinstance(model.encoder, TableEncoder) and rows.source:
+        for name in leaking_columns(model.encoder.columns, table, rows.examples.y, rows.classifies):
+            note(
+                f"Warning: {name!r} alone all but gives the target away. If it will not be known at the "
+                f"time of a prediction, leave it out: --ignore {shlex.quote(name)}"
+            )
+
+
+def _write_report(model: Model, path: Path, rows: Training) -> None:
+    from lamella.estimators.reporting import write_report
+
+    examples, count = rows.test or rows.validation or rows.examples, len(model.members)
+    if rows.test or rows.validation:
+        masks = None if rows.test else [np.ones(len(examples.y), bool)] * count
+    else:
+        masks = held_out_masks(model.settings, model.target, examples, count, model.seed)
+    write_report(model, path, examples, masks, shlex.join(["lamella", *(w for w in sys.argv[1:] if w != "--resume")]))
+
+
+def _print_results(model: Model, test: Any, as_json: bool, facts: dict[str, Any]) -> None:
+    findings = model.history.diagnose("command")
     if as_json:
-        scores = {part: {name: history[-1][f"validation_{name}"] for name in ("loss", "accuracy")}}
-        task = "binary" if len(classes) == 2 else "multiclass"
-        result = {
-            "task": task,
-            "rows": len(rows.X),
-            "engine": history.engine,
-            "seconds": time.perf_counter() - began,
-        }
-        print(json.dumps(result | {"columns": {}, "validation": None, "test": None, "findings": []} | scores))
+        return print_json(
+            {"task": model.target.task, **facts, "engine": model.history.engine, "recipe": model.settings.recipe}
+            | {"columns": model.column_kinds, "validation": model.validation, "test": test and test[0]}
+            | {"baseline": test[1] if test else model.baseline}
+            | {"findings": [{"kind": f.kind, "evidence": f.evidence, "advice": f.advice} for f in findings]}
+        )
+    if model.validation and model.baseline:
+        print_scores("Validation", model.validation, model.baseline)
+    if test:
+        print_scores("Test", *test)
+    if not (test or model.validation):
+        print("No rows were held out, so there is no score.")
+    for finding in findings:
+        print(finding)
+    return None

@@ -1,22 +1,36 @@
-"""Readers, and the data sets known by name."""
+"""Readers, the data sets known by name, and the encoding of columns."""
 
 from pathlib import Path
 
 from lamella.data import named
 from lamella.data.dataset import Dataset
+from lamella.data.files import read_table
 from lamella.data.idx import read_idx, read_idx_folder
 from lamella.data.npz import read_npz
+from lamella.data.table import Table
 
-__all__ = ["Dataset", "load", "read_idx"]
+__all__ = ["Dataset", "Table", "load", "read_idx", "read_table"]
 
 
-def load(source: str | Path) -> Dataset:
-    """A folder of IDX files, an .npz file, or a name. A file or folder that exists wins over a name."""
-    path, name = Path(source).expanduser(), str(source).lower().replace("_", "-")
-    if name in named.NAMES and not (path.is_dir() and any(path.glob("*ubyte*"))):
-        return named.digits() if name == "digits" else named.download(name)
-    if path.is_dir():
-        return read_idx_folder(path)
-    if not path.exists():
+def _name(source: str | Path) -> str | None:
+    """A file, or a folder of IDX files, wins over a name."""
+    path, name = Path(source), str(source).lower().replace("_", "-")
+    return name if name in named.NAMES and not (path.is_file() or any(path.glob("*ubyte*"))) else None
+
+
+def holds_arrays(source: str | Path) -> bool:
+    """Whether it is for `load`, and not for `read_table`."""
+    if _name(source) is None and not Path(source).exists():
         raise FileNotFoundError(f"{source} is not a file or folder, nor one of {', '.join(named.NAMES)}.")
-    return read_npz(path)
+    if Path(source).is_dir() and _name(source) is None:
+        return not any(Path(source).rglob("*.parquet"))
+    return _name(source) is not None or Path(source).suffix.lower() == ".npz"
+
+
+def load(source: str | Path, need_targets: bool = True) -> Dataset:
+    """A folder of IDX files, an .npz file, or a name."""
+    if not holds_arrays(source):
+        raise ValueError(f"{source} is not a folder of IDX files, or an .npz file.")
+    if name := _name(source):
+        return named.digits() if name == "digits" else named.download(name)
+    return read_idx_folder(Path(source)) if Path(source).is_dir() else read_npz(Path(source), need_targets)

@@ -44,18 +44,14 @@ class Column:
         """Each row's level. Rare and unseen values share the code −1."""
         text, levels = as_text(cells), self.levels
         if not style.typed:  # a file may be saved with other capitals, or with 3 as 3.0
-            loose = {_loosely(spelling): code for spelling, code in levels.items()}
-            levels = {value: levels.get(value, loose.get(_loosely(value), -1)) for value in text.values}
-        return text.spread([levels.get(value, -1) for value in text.values], self.levels.get("", -1)).astype(
-            "f"
-        )
+            loose = {loosely(spelling): code for spelling, code in levels.items()}
+            levels = {value: levels.get(value, loose.get(loosely(value), -1)) for value in text.values}
+        return text.spread([levels.get(value, -1) for value in text.values], self.levels.get("", -1)).astype("f")
 
     def add_levels(self, cells: Cells, style: Style) -> None:
         """Give a code to each new value that is common enough to learn about, while there is room."""
         text = as_text(cells)
-        counts = dict(zip(text.values, text.counts().tolist(), strict=True)) | {
-            "": int((text.codes < 0).sum())
-        }
+        counts = dict(zip(text.values, text.counts().tolist(), strict=True)) | {"": int((text.codes < 0).sum())}
         usual = {value: value for value in counts} if style.typed else usual_spellings(counts)
         totals: Counter[str] = Counter()
         for value, count in counts.items():
@@ -76,13 +72,7 @@ class Column:
         values = self._dates(cells, style) if self.kind == "date" else self._numbers(cells, style)
         unread = {v: n for v, n in _strays(cells, ~np.isnan(values)).items() if v not in self.strays}
         if unread and not quiet:
-            expected = (
-                "dates"
-                if self.kind == "date"
-                else f"numbers in {self.unit}"
-                if self.unit
-                else "plain numbers"
-            )
+            expected = "dates" if self.kind == "date" else f"numbers in {self.unit}" if self.unit else "plain numbers"
             problem = f"Column {self.name!r} holds {expected}, but {_some(unread)}"
             if sum(unread.values()) > len(cells) / 2:
                 raise ValueError(f"{problem}. Convert them, or leave them empty.")
@@ -106,7 +96,7 @@ class Column:
         return dates.values(orders[0] if orders else self.convention)
 
 
-def _loosely(value: str) -> str:
+def loosely(value: str) -> str:
     return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else folded(value)
 
 
@@ -116,31 +106,27 @@ def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
     for value in sorted(counts, key=lambda value: (-counts[value], value)):
         first.setdefault(folded(value), value)
     usual = {value: first[folded(value)] for value in counts}
-    return {
-        v: v if len(v) == 1 and len(first) > 3 and 4 * counts[v] > counts[u] else u for v, u in usual.items()
-    }
+    return {v: v if len(v) == 1 and len(first) > 3 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
 
 
 def _strays(text: Text, valid: NDArray[np.bool_]) -> dict[str, int]:
     counts = text.counts()
-    found = {text.values[i]: int(counts[i]) for i in np.flatnonzero(~valid & (counts > 0))}
+    found = {text.values[i]: int(counts[i]) for i in np.flatnonzero(~valid & (counts > 0)).tolist()}
     return {value: count for value, count in found.items() if folded(value) not in _NO_NUMBER}
 
 
 def _some(strays: dict[str, int]) -> str:
     total, examples = sum(strays.values()), ", ".join(repr(v[:30]) for v, _ in Counter(strays).most_common(3))
-    return (
-        f"{total:,} {'cell says' if total == 1 else 'cells say'} {examples}{', …' if len(strays) > 3 else ''}"
-    )
+    return f"{total:,} {'cell says' if total == 1 else 'cells say'} {examples}{', …' if len(strays) > 3 else ''}"
 
 
 def _mostly(text: Text, valid: NDArray[np.bool_]) -> bool:
     """Whether the cells that are not valid are a few stray words, and not the column's real content."""
     good, strays = int(text.counts()[valid].sum()), _strays(text, valid)
     bad = sum(strays.values())
-    return good > 0 and (
-        bad <= 0.05 * good or (len(strays) <= 5 and bad < good and valid.sum() > 2 * len(strays))
-    )
+    # "Varies with device" may be common, but "< 1 year" is a value like the others.
+    words = len(strays) <= 5 and not any(c.isdecimal() for stray in strays for c in stray)
+    return good > 0 and (bad <= 0.05 * good + (good >= 8) or (words and bad < good and valid.sum() > 2 * len(strays)))
 
 
 def _as_numbers(name: str, text: Text, style: Style) -> Column | None:
@@ -162,9 +148,7 @@ def _as_numbers(name: str, text: Text, style: Style) -> Column | None:
             "--ignore, or make it a category with --categorical (categorical_features in Python)."
         )
     mark = numbers.evident_mark() or style.decimal or "."
-    doubtful = [
-        text.values[i] for i in np.flatnonzero(numbers.ambiguous & fits)[:_SAMPLE] if "," in text.values[i]
-    ]
+    doubtful = [text.values[i] for i in np.flatnonzero(numbers.ambiguous & fits)[:_SAMPLE] if "," in text.values[i]]
     if mark == "?" and doubtful:
         raise ValueError(
             f"In column {name!r}, the comma in {doubtful[0]!r} could mark decimals or thousands. "
@@ -189,11 +173,7 @@ def _is_code(text: Text, style: Style) -> bool:
 
 def _is_identifier(name: str, values: NDArray[np.float64], style: Style) -> bool:
     counts_rows = not style.has_header and 0 <= values[0] <= 1 and len(values) >= 30
-    if (
-        len(values) < 10
-        or not (counts_rows or _ID_NAME.fullmatch(name))
-        or (values != np.floor(values)).any()
-    ):
+    if len(values) < 10 or not (counts_rows or _ID_NAME.fullmatch(name)) or (values != np.floor(values)).any():
         return False
     if counts_rows:
         return bool(np.diff(values).min() >= 1 and values[-1] < 2 * len(values))
@@ -235,6 +215,5 @@ def understand(name: str, cells: Cells, style: Style, categorical: bool = False)
     if not (categorical or text.categorical) and present >= 20 and distinct > present / 2:
         column.kind, column.note = "ignored", "an identifier, or free text"
         return column
-    column.add_levels(text, style)
     column.note = f"{distinct:,} value{'s' * (distinct != 1)}"
     return column

@@ -11,7 +11,7 @@ LARGEST_UNPACKED = 2**34  # bytes in one array of a file
 @dataclass(frozen=True)
 class Dataset:
     X: NDArray[Any]
-    y: NDArray[Any]
+    y: Any = None
     X_test: NDArray[Any] | None = None
     y_test: NDArray[Any] | None = None
 
@@ -26,6 +26,4 @@ class Dataset:
             if len(X) != len(y):
                 raise ValueError(f"The {part} part has {len(X):,} inputs but {len(y):,} labels.")
             if X.shape[1:] != self.X.shape[1:]:
-                raise ValueError(
-                    f"Training inputs have shape {self.X.shape[1:]}, but test inputs {X.shape[1:]}."
-                )
+                raise ValueError(f"Training inputs have shape {self.X.shape[1:]}, but test inputs {X.shape[1:]}.")

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella import ops
 from lamella.checks import numeric_rows, require_finite
 from lamella.data.columns import Column, understand
 from lamella.data.moments import LARGEST, Moments
-from lamella.data.table import Table
+from lamella.data.table import Cells, Table, Text
+from lamella.ops import Array
 
 Floats = NDArray[np.float64]
 
-DAY, YEAR = 86_400.0, 31_556_952.0  # seconds
-DATE_CYCLES = (YEAR, 7 * DAY, DAY)  # a date gives its time, then its phase in each of these
+_DATE_CYCLES = (31_556_952.0, 604_800.0, 86_400.0)  # seconds
 FARTHEST = 1e6  # scaled values stop here, which keeps float32 arithmetic finite
-SQUASH = 3.0
 _KNOTS = 128
 _MOST_RANKED = 500  # in a wider table, embeddings cost more than they give
 _BLOCK_VALUES = 2**22
@@ -28,9 +28,7 @@ def _knots(values: Floats) -> Floats:
     distinct, counts = np.unique(values, return_counts=True)
     middles = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
     ranks = (middles - middles[0]) / (middles[-1] - middles[0])
-    kept = (
-        np.unique(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS))) if len(ranks) > _KNOTS else slice(None)
-    )
+    kept = np.unique(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS))) if len(ranks) > _KNOTS else slice(None)
     return np.stack([distinct[kept], ranks[kept]])
 
 
@@ -51,16 +49,28 @@ class TableEncoder:
     knots: list[Floats] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, table: Table, robust: bool, categorical: Collection[int] = ()) -> "TableEncoder":
+    def fit(
+        cls,
+        table: Table,
+        robust: bool,
+        categorical: Collection[int] = (),
+        ignored: Collection[int] = (),
+        rows: Any = slice(None),
+    ) -> "TableEncoder":
+        """Every cell has a say in what kind a column is, but only `rows` in its scale and its levels."""
         names = table.names or [f"x{i}" for i in range(table.shape[1])]
-        encoder, parts = cls([], table.names is not None, robust, Moments.of(np.zeros((0, 0)))), []
+        encoder = cls([], table.names is not None, robust, Moments.joined([]))
+        parts: list[Moments] = []
         for position, name in enumerate(names):
             cells = table.column(position)
-            column = understand(name, cells, table.style, position in categorical)
+            left_out = Column(name, "ignored", note="as asked")
+            column = left_out if position in ignored else understand(name, cells, table.style, position in categorical)
             encoder.columns.append(column)
+            if column.kind == "category":
+                column.add_levels(cells[rows], table.style)
             if column.kind not in ("numeric", "date"):
                 continue
-            for values in _features(column, column.values(cells, table.style, quiet=True)):
+            for values in _features(column, column.values(cells, table.style, quiet=True)[rows]):
                 _require_usable(values[:, None], [name])
                 present = values[~np.isnan(values)]
                 if 0 < len(present) < len(values):
@@ -96,11 +106,18 @@ class TableEncoder:
         coded = len(self.categories) if self.robust else sum(column.level_count for column in self.categories)
         return (self.numeric_width + len(self.ranked) + coded,)
 
+    def owners(self) -> NDArray[np.intp]:
+        """For each encoded value, the position of the column that it comes from."""
+        positions = np.arange(len(self.columns))
+        features = np.repeat(
+            positions, [{"numeric": 1, "date": 1 + len(_DATE_CYCLES)}.get(c.kind, 0) for c in self.columns]
+        )
+        coded = np.repeat(positions, [bool(c.levels) if self.robust else c.level_count for c in self.columns])
+        return np.concatenate([features, features[self.flagged], features[self.ranked], coded])
+
     def transform(self, table: Any, quiet: bool = False) -> NDArray[np.float32]:
         if not isinstance(table, Table):
-            raise ValueError(
-                f"This model takes a table of {len(self.columns)} columns; got shape {table.shape}."
-            )
+            raise ValueError(f"This model takes a table of {len(self.columns)} columns; got shape {table.shape}.")
         out = np.zeros((table.shape[0], *self.row_shape), np.float32)
         # Text is read whole: its cells settle each other's spelling.
         step = max(1, len(out) if table.matrix is None else _BLOCK_VALUES // table.shape[1])
@@ -122,7 +139,7 @@ class TableEncoder:
         x *= self.moments.factor
         z = np.clip(x, -FARTHEST, FARTHEST, out=out[:, :count], casting="same_kind")
         if self.robust:
-            z /= np.sqrt(1 + np.square(z / np.float32(SQUASH)))
+            z[...] = squashed(z)
         for column, position in self._located(table, "category"):
             codes = column.codes(table.column(position), table.style)[:, None]
             if column.levels:
@@ -134,9 +151,7 @@ class TableEncoder:
         located = self._located(table, "numeric", "date")
         if table.matrix is not None and all(column.kind == "numeric" for column, _ in located):
             dense = table.matrix.toarray() if table.is_sparse else table.matrix
-            x = np.asarray(
-                dense if len(located) == table.shape[1] else dense[:, [at for _, at in located]]
-            ).astype("d")
+            x = np.asarray(dense if len(located) == table.shape[1] else dense[:, [at for _, at in located]]).astype("d")
             names = [column.name for column, _ in located]
         else:
             x, names = np.empty((table.shape[0], len(self.moments.centre)), order="F"), []
@@ -152,9 +167,7 @@ class TableEncoder:
         wanted = [(column, position) for position, column in enumerate(self.columns) if column.kind in kinds]
         if not self.named or table.names is None:
             if table.shape[1] != len(self.columns):
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but the model is expecting {len(self.columns)} features as input."
-                )
+                raise ValueError(f"X has {table.shape[1]} columns, but the model takes {len(self.columns)}.")
             return wanted
         found = [(column, table.find(column.name)) for column, _ in wanted]
         if absent := [repr(column.name) for column, position in found if position is None]:
@@ -162,9 +175,18 @@ class TableEncoder:
         return [(column, position) for column, position in found if position is not None]
 
 
+def squashed(z: Array) -> Array:
+    """Nearly z for small values, and never past ±3."""
+    return z / ops.sqrt(1 + z * z * (1 / 9))
+
+
+def date_features(seconds: Array) -> list[Array]:
+    """The time itself, then how far it is through its year, its week and its day."""
+    return [seconds, *((seconds - ops.floor(seconds / cycle) * cycle) / cycle for cycle in _DATE_CYCLES)]
+
+
 def _features(column: Column, values: Floats) -> list[Floats]:
-    cycles = DATE_CYCLES if column.kind == "date" else ()
-    return [values, *((values - np.floor(values / cycle) * cycle) / cycle for cycle in cycles)]
+    return date_features(values) if column.kind == "date" else [values]
 
 
 def _require_usable(x: Floats, names: list[str]) -> None:
@@ -174,6 +196,10 @@ def _require_usable(x: Floats, names: list[str]) -> None:
             f"Column {names[feature]!r} holds {x[row, feature]}, which is infinite or too large to scale. "
             "Replace it, or make it a gap (NaN)."
         )
+
+
+def _pixels(cells: Cells) -> NDArray[Any]:
+    return np.array(cells.cells(), object) if isinstance(cells, Text) else cells
 
 
 @dataclass
@@ -191,7 +217,7 @@ class ImageEncoder:
 
     def transform(self, images: Any, quiet: bool = False) -> NDArray[Any]:
         if isinstance(images, Table):
-            images = np.column_stack(images.columns) if images.matrix is None else images.matrix
+            images = np.column_stack([_pixels(c) for c in images.columns]) if images.matrix is None else images.matrix
         pixels = numeric_rows("X", images)
         if pixels.shape[1:] not in (self.row_shape, (np.prod(self.row_shape),)):
             raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.")

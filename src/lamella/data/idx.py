@@ -14,12 +14,7 @@ from numpy.typing import NDArray
 
 from lamella.data.dataset import LARGEST_UNPACKED, Dataset
 
-FILES = (
-    "train-images-idx3-ubyte",
-    "train-labels-idx1-ubyte",
-    "t10k-images-idx3-ubyte",
-    "t10k-labels-idx1-ubyte",
-)
+FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 _PATTERNS = ("train.images.idx3", "train.labels.idx1", "(t10k|test).images.idx3", "(t10k|test).labels.idx1")
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CHUNK = 2**22
@@ -45,16 +40,12 @@ def _parse(stream: BufferedIOBase, name: str) -> NDArray[Any]:
     shape, dtype = tuple(np.frombuffer(sizes, ">u4").tolist()), np.dtype(_TYPES[magic[2]])
     promised = math.prod(shape) * dtype.itemsize
     if not 0 < promised <= LARGEST_UNPACKED:
-        raise ValueError(
-            f"{name} claims the shape {shape}. An array must hold from 1 to {LARGEST_UNPACKED:,} bytes."
-        )
+        raise ValueError(f"{name} claims the shape {shape}. An array must hold from 1 to {LARGEST_UNPACKED:,} bytes.")
     content = bytearray()  # grows with what is really there, not with what the header claims
     while len(content) < promised and (chunk := stream.read(min(_CHUNK, promised - len(content)))):
         content += chunk
     if len(content) < promised:
-        raise ValueError(
-            f"{name} is cut short: shape {shape} needs {promised:,} bytes, and it has {len(content):,}."
-        )
+        raise ValueError(f"{name} is cut short: shape {shape} needs {promised:,} bytes, and it has {len(content):,}.")
     if stream.read(1):
         raise ValueError(f"{name} holds more than the shape {shape} in its header.")
     return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
@@ -68,13 +59,9 @@ def read_idx_folder(folder: Path) -> Dataset:
         matches = [(re.fullmatch(rf"(.*){pattern}.ubyte(\.gz)?", path.name.lower()), path) for path in files]
         found = {match[1]: path for match, path in reversed(matches) if match}  # the plain copy, given both
         if not found:
-            raise ValueError(
-                f"{folder} has no {usual}, plain or gzipped. It needs all of {', '.join(FILES)}."
-            )
+            raise ValueError(f"{folder} has no {usual}, plain or gzipped. It needs all of {', '.join(FILES)}.")
         if len(found) > 1:
-            raise ValueError(
-                f"{folder} holds several data sets: {', '.join(p.name for p in found.values())}."
-            )
+            raise ValueError(f"{folder} holds several data sets: {', '.join(p.name for p in found.values())}.")
         paths += found.values()
     with ThreadPoolExecutor(2) as pool:  # zlib lets go of the GIL
         return Dataset(*pool.map(read_idx, paths))

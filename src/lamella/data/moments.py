@@ -30,9 +30,7 @@ class Moments:
     @classmethod
     def robust(cls, values: Floats) -> "Moments":
         """One column's median and interquartile range, or half its range where the quartiles meet."""
-        low, lower, median, upper, high = (
-            np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) if len(values) else [0.0] * 5
-        )
+        low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) if len(values) else [0.0] * 5
         return cls(*np.array([[len(values)], [median], [upper - lower or (high - low) / 2]], np.float64))
 
     @classmethod
@@ -43,9 +41,7 @@ class Moments:
         """The means and standard deviations of both sets of rows together."""
         share = other.count / np.maximum(self.count + other.count, 1)
         shift = other.centre - self.centre
-        variance = (
-            self.spread**2 + share * (other.spread**2 - self.spread**2) + share * (1 - share) * shift**2
-        )
+        variance = self.spread**2 + share * (other.spread**2 - self.spread**2) + share * (1 - share) * shift**2
         return Moments(self.count + other.count, self.centre + share * shift, np.sqrt(variance))
 
     @property

@@ -59,9 +59,7 @@ def download(name: str) -> Dataset:
         try:
             cache.fetch(file)
         except (OSError, ValueError) as error:
-            cause = (
-                "it does not match its published checksum" if "hash" in str(error) else type(error).__name__
-            )
+            cause = "it does not match its published checksum" if "hash" in str(error) else type(error).__name__
             raise OSError(
                 f"Could not download {source.url}{file} ({cause}). If you have the four IDX files, "
                 f"give their folder in place of the name: lamella train path/to/{name}"

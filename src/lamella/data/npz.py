@@ -20,12 +20,12 @@ _ROLES = {
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, tokenize.TokenError)
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(path: Path, need_targets: bool = True) -> Dataset:
     """Arrays named X and y, or x_train, y_train, x_test and y_test, or the like. Nothing is unpickled."""
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
-                names = _roles(archive.files)
+                names = _roles(archive.files, need_targets)
                 if any(entry.file_size > LARGEST_UNPACKED for entry in zipfile.ZipFile(file).infolist()):
                     raise ValueError(f"an array unpacks to more than {LARGEST_UNPACKED:,} bytes")
                 arrays = {role: np.asarray(archive[name]) for role, name in names.items()}
@@ -34,7 +34,7 @@ def read_npz(path: Path) -> Dataset:
     return Dataset(**arrays)
 
 
-def _roles(names: list[str]) -> dict[str, str]:
+def _roles(names: list[str], need_targets: bool) -> dict[str, str]:
     found: dict[str, str] = {}
     for role, pattern in _ROLES.items():
         matches = [name for name in names if re.fullmatch(pattern, re.sub("[-_ ]", "", name.lower()))]
@@ -42,8 +42,6 @@ def _roles(names: list[str]) -> dict[str, str]:
             raise ValueError(f"both {matches[0]} and {matches[1]} could be {role}")
         if matches:
             found[role] = matches[0]
-    if set(found) not in ({"X", "y"}, set(_ROLES)):
-        raise ValueError(
-            f"it needs arrays X and y, perhaps with X_test and y_test, and has {', '.join(names)}"
-        )
+    if set(found) not in ({"X", "y"}, set(_ROLES)) and (need_targets or "X" not in found):
+        raise ValueError(f"it needs arrays X and y, perhaps with X_test and y_test, and has {', '.join(names)}")
     return found

@@ -52,9 +52,7 @@ class Numbers:
         return "." if lead > 0 else "," if lead < 0 else None
 
     def values(self, mark: str) -> NDArray[np.float64]:
-        first, second = (
-            (self.with_comma, self.with_point) if mark == "," else (self.with_point, self.with_comma)
-        )
+        first, second = (self.with_comma, self.with_point) if mark == "," else (self.with_point, self.with_comma)
         return np.where(np.isnan(first), second, first)
 
 

@@ -34,9 +34,7 @@ class Text:
     def __getitem__(self, rows: Any) -> "Text":
         """Some rows, and only the values that they use."""
         used, codes = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
-        return replace(
-            self, codes=(codes[:-1] - 1).astype(np.int32), values=[self.values[i] for i in used[1:]]
-        )
+        return replace(self, codes=(codes[:-1] - 1).astype(np.int32), values=[self.values[i] for i in used[1:]])
 
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
@@ -123,7 +121,7 @@ def folded(text: str) -> str:
 
 def label(value: Any) -> str:
     """One spelling for a value, so that 3, 3.0 and "3" name the same category."""
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**63:
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 2**63:
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
@@ -151,19 +149,14 @@ def _from_objects(name: Any, values: list[Any], categorical: bool = False) -> Ce
         values = [None if is_gap(value) else value for value in values]
         kinds = set(map(type, values))
     kinds.discard(type(None))
-    if nested := [
-        kind for kind in kinds if issubclass(kind, dict | list | set | tuple | np.ndarray | complex)
-    ]:
+    if nested := [kind for kind in kinds if issubclass(kind, dict | list | set | tuple | np.ndarray | complex)]:
         raise TypeError(
             f"Column {name!r} holds a {nested[0].__name__}. Each argument must be a string or a real number, or a date."
         )
     if not categorical and all(issubclass(kind, numbers.Real | decimal.Decimal | np.bool_) for kind in kinds):
         return np.array(values, np.float64)
     if not categorical and all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
-        aware = [
-            v.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(v, "tzinfo", None) else v
-            for v in values
-        ]
+        aware = [v.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(v, "tzinfo", None) else v for v in values]
         return np.array(aware, "datetime64[us]")
     return Text.of(values if kinds == {str} else (v if v is None else label(v) for v in values), categorical)
 
@@ -179,9 +172,7 @@ def _from_frame(frame: Any) -> Table:
         elif dtype == nw.Duration:
             columns.append(series.to_numpy() / np.timedelta64(1, "s"))
         elif dtype == nw.Datetime:
-            naive = (
-                series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else series
-            )
+            naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else series
             columns.append(naive.to_numpy().astype("datetime64[us]"))
         else:
             columns.append(_from_objects(series.name, series.to_list(), dtype in (nw.Categorical, nw.Enum)))
@@ -202,9 +193,7 @@ def _from_array(array: NDArray[Any]) -> Table:
     if array.dtype.kind == "M":
         return Table(None, list(array.astype("datetime64[us]").T))
     return Table(
-        None,
-        [_from_objects(i, column.tolist()) for i, column in enumerate(array.T)],
-        None if array.size else array,
+        None, [_from_objects(i, column.tolist()) for i, column in enumerate(array.T)], None if array.size else array
     )
 
 

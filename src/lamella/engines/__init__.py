@@ -1,15 +1,7 @@
 """The interpreters that run a traced step, and the choice between them."""
 
-from lamella.engines.choice import ENGINES, choose_engine, open_session
+from lamella.engines.choice import Placement
 from lamella.engines.session import Arrays, EngineUnavailableError, Session
 from lamella.engines.threads import thread_limit
 
-__all__ = [
-    "ENGINES",
-    "Arrays",
-    "EngineUnavailableError",
-    "Session",
-    "choose_engine",
-    "open_session",
-    "thread_limit",
-]
+__all__ = ["Arrays", "EngineUnavailableError", "Placement", "Session", "thread_limit"]

@@ -1,6 +1,11 @@
-"""Pick an engine from the size of a job, and open a session on it."""
+"""Where a job runs: the engine, the device and the threads."""
 
+import ctypes
+import importlib.util
+import re
+import sys
 import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,54 +14,92 @@ from lamella.checks import choose
 from lamella.engines.numpy import NumpySession
 from lamella.engines.session import EngineUnavailableError, Session
 from lamella.engines.threads import thread_limit
+from lamella.engines.torch.ranks import Ranks
 from lamella.ops.shapes import fixed_size, row_axis
 from lamella.ops.trace import Program
 
-ENGINES = ("auto", "numpy", "native")
+ENGINES = ("auto", "numpy", "native", "torch")
 
 # Seconds, roughly, on a desktop core.
 _NUMPY_PER_CALL, _NUMPY_PER_VALUE, _NUMPY_PER_PRODUCT = 2.5e-6, 6e-10, 4e-11
 _COMPILING, _COMPILING_PER_NODE = 0.1, 1e-3
 
 
-def _numpy_seconds(program: Program, rows: int, steps: int) -> float:
-    seconds = 0.0
-    for node in program.nodes():
+def _repays_compiling(program: Program, rows: int, steps: int) -> bool:
+    nodes, seconds = program.nodes(), 0.0
+    for node in nodes:
         values = fixed_size(node.shape) * (steps if row_axis(node.shape) is None else rows)
         seconds += steps * _NUMPY_PER_CALL + values * _NUMPY_PER_VALUE
         if node.op == "matmul":
             inner = node.args[0].shape[1]
             seconds += values * (inner if isinstance(inner, int) else rows / steps) * _NUMPY_PER_PRODUCT
-    return seconds
+    return seconds > _COMPILING + _COMPILING_PER_NODE * len(nodes)
 
 
-def choose_engine(asked: str, dtype: np.dtype[Any], program: Program, rows: int, steps: int) -> str:
-    """Resolve "auto": NumPy where the job's `rows` and `steps` would not repay compiling."""
-    if choose("engine", asked, {name: name for name in ENGINES}) != "auto":
-        return asked
-    compiling = _COMPILING + _COMPILING_PER_NODE * len(program.nodes())
-    if dtype != np.float32 or _numpy_seconds(program, rows, steps) < compiling:
-        return "numpy"
-    from lamella.engines.native.target import supported_targets
-
-    try:
-        supported_targets()
-    except EngineUnavailableError as error:
-        warnings.warn(f"Using the slower NumPy engine. {error}", RuntimeWarning, stacklevel=2)
-        return "numpy"
-    return "native"
+def _has_cuda() -> bool:
+    try:  # without the driver, there is no need to import PyTorch and ask
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        import torch
+    except (OSError, ImportError):
+        return False
+    return torch.cuda.is_available()
 
 
-def open_session(
-    engine: str, program: Program, batch_size: int, dtype: np.dtype[Any], threads: int | None
-) -> Session:
-    if engine == "numpy":
-        return NumpySession(program, batch_size, dtype)
-    if dtype != np.float32:
-        raise ValueError(f"The native engine computes in float32. Use engine='numpy' for {dtype}.")
-    from lamella.engines.native.target import host_target
+@dataclass(frozen=True)
+class Placement:
+    engine: str = "auto"
+    threads: int | None = None
+    device: str = "cpu"
+    ranks: Ranks | None = None
 
-    target = host_target()  # says why, if LLVM cannot run here
-    from lamella.engines.native.session import NativeSession
+    @classmethod
+    def of(cls, engine: str, threads: int | None, device: Any, distributed: bool = False) -> "Placement":
+        """From a user's options, checked."""
+        choose("engine", engine, dict.fromkeys(ENGINES))
+        if not re.fullmatch(r"cpu|auto|cuda(:\d+)?", device := str(device)):
+            raise ValueError(f"device must be one of 'cpu', 'cuda', 'cuda:N', 'auto'; got {device!r}.")
+        if device == "auto":
+            device = "cuda" if engine in ("auto", "torch") and _has_cuda() else "cpu"
+        if device != "cpu" or distributed:
+            if engine not in ("auto", "torch"):
+                job = "Training across processes" if distributed else f"device={device!r}"
+                raise ValueError(f"{job} needs the torch engine, not {engine!r}.")
+            engine = "torch"
+        if engine == "torch" and importlib.util.find_spec("torch") is None:
+            raise EngineUnavailableError("The torch engine, and any GPU, needs PyTorch: pip install 'lamella[torch]'")
+        ranks = Ranks(device) if distributed else None
+        return cls(
+            engine, threads if threads is None else thread_limit(threads), ranks.device if ranks else device, ranks
+        )
 
-    return NativeSession(program, batch_size, target, thread_limit(threads))
+    def settled(self, dtype: np.dtype[Any], program: Program, rows: int, steps: int) -> "Placement":
+        """Resolve "auto": NumPy where the job's `rows` and `steps` would not repay compiling."""
+        if self.engine != "auto":
+            return self
+        if dtype != np.float32 or not _repays_compiling(program, rows, steps):
+            return replace(self, engine="numpy")
+        from lamella.engines.native.target import supported_targets
+
+        try:
+            supported_targets()
+        except EngineUnavailableError as error:
+            warnings.warn(f"Using the slower NumPy engine. {error}", RuntimeWarning, stacklevel=2)
+            return replace(self, engine="numpy")
+        return replace(self, engine="native")
+
+    def open(self, program: Program, batch_size: int, dtype: Any = np.float32) -> Session:
+        dtype = np.dtype(dtype)
+        if self.engine == "numpy":
+            return NumpySession(program, batch_size, dtype)
+        if self.engine == "torch":
+            from lamella.engines.torch.session import TorchSession
+
+            return TorchSession(program, batch_size, dtype, self.device, self.ranks)
+        if dtype != np.float32:
+            raise ValueError(f"The native engine computes in float32. Use engine='numpy' for {dtype}.")
+        from lamella.engines.native.target import host_target
+
+        target = host_target()  # says why, if LLVM cannot run here
+        from lamella.engines.native.session import NativeSession
+
+        return NativeSession(program, batch_size, target, thread_limit(self.threads))

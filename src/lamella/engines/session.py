@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lamella.engines.indices import IndexChecks
 from lamella.engines.scalars import StepScalars
 from lamella.ops.graph import Shape
 from lamella.ops.shapes import row_axis
@@ -27,22 +28,19 @@ class Session(ABC):
     """A program bound to its own state and buffers. Use one session from one thread at a time."""
 
     threads = 1
+    unchanging: object = None  # data that will not change between runs, so a copy of it may be kept
 
     def __init__(self, program: Program, batch_size: int, dtype: np.dtype[Any]) -> None:
         self.batch_size, self.dtype = batch_size, dtype
-        self._scalars = StepScalars(program)
+        self._indices = IndexChecks(program)
+        self._scalars = StepScalars(self._indices.program)
         self.program = self._scalars.program
         self._nodes = self.program.nodes()
         self._batches = [node for node in self._nodes if node.op == "batch"]
         self.state_shapes = {name: node.shape for name, node in program.updates.items()}
         for node in self._nodes:
-            if (
-                node.op == "state"
-                and self.state_shapes.setdefault(node.attrs["name"], node.shape) != node.shape
-            ):
-                raise ValueError(
-                    f"The step changes the shape of {node.attrs['name']}, which is {node.shape}."
-                )
+            if node.op == "state" and self.state_shapes.setdefault(node.attrs["name"], node.shape) != node.shape:
+                raise ValueError(f"The step changes the shape of {node.attrs['name']}, which is {node.shape}.")
         if any(row_axis(shape) is not None for shape in self.state_shapes.values()):
             raise ValueError("State cannot have a batch axis.")
         if any(row_axis(node.shape) for node in program.outputs.values()):
@@ -82,7 +80,7 @@ class Session(ABC):
         rows = np.minimum(batch_size, len(order) - np.arange(0, len(order), batch_size))
         outputs = self._empty_outputs(len(order), len(rows))
         self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}), outputs)
-        return outputs
+        return self._indices.verify(outputs)
 
     def _empty_outputs(self, rows: int, steps: int) -> Arrays:
         nodes = self.program.outputs.items()

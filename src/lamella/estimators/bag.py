@@ -37,8 +37,6 @@ def learn_all(lessons: list[Lesson], cores: int, monitor: Monitor) -> list[tuple
 
     try:
         jobs = min(len(lessons), max(cores, joblib.effective_n_jobs(None)))
-        return joblib.Parallel(jobs, prefer="threads")(
-            joblib.delayed(Lesson.learn)(lesson) for lesson in lessons
-        )
+        return joblib.Parallel(jobs, prefer="threads")(joblib.delayed(Lesson.learn)(lesson) for lesson in lessons)
     finally:
         monitor.abandoned = True

@@ -9,12 +9,7 @@ FEWEST_ROWS = 20  # below this, every row is needed for training
 
 
 def held_out(
-    rows: int,
-    members: int,
-    fraction: float,
-    seed: int,
-    classes: NDArray[Any] | None = None,
-    groups: Any = None,
+    rows: int, members: int, fraction: float, seed: int, classes: NDArray[Any] | None = None, groups: Any = None
 ) -> list[NDArray[np.bool_]]:
     """A mask for each member. Masks do not overlap until every row has had its turn.
 
@@ -34,9 +29,7 @@ def held_out(
     fraction = max(fraction, 1 / units)
     seats = min(round(1 / fraction), units) if abs(1 / fraction - round(1 / fraction)) < 1e-6 else None
     place = np.empty(units)
-    place[order] = (
-        (np.arange(units) % seats + 0.5) / seats if seats else (np.arange(units) + 0.5) * 0.6180339887 % 1
-    )
+    place[order] = (np.arange(units) % seats + 0.5) / seats if seats else (np.arange(units) + 0.5) * 0.6180339887 % 1
     masks = []
     for member in range(members):
         mask = ((place - member * fraction) % 1 < fraction)[unit]
@@ -50,7 +43,5 @@ def held_out(
 def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
     values = np.asarray(groups)
     if values.shape != (rows,):
-        raise ValueError(
-            f"groups must have one entry for each of the {rows:,} rows; got shape {values.shape}."
-        )
+        raise ValueError(f"groups must have one entry for each of the {rows:,} rows; got shape {values.shape}.")
     return np.unique(values.astype(str) if values.dtype.kind == "O" else values, return_inverse=True)[1]

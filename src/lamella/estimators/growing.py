@@ -19,18 +19,14 @@ from lamella.estimators.targets import Quantities
 
 def follow_new_rows(model: Model, X: Input, y: NDArray[Any]) -> None:
     if isinstance(model.target, Quantities):
-        model.target = replace(
-            model.target, moments=model.target.moments.merged(Moments.of(model.target.matrix(y)))
-        )
+        model.target = replace(model.target, moments=model.target.moments.merged(Moments.of(model.target.matrix(y))))
     before = model.encoder
     if not (isinstance(before, TableEncoder) and isinstance(X, Table)):
         return
     model.encoder = after = copy.deepcopy(before)
     after.update(X)
     ends = before.numeric_width + np.cumsum([column.level_count for column in before.columns])
-    added = [
-        new.level_count - old.level_count for old, new in zip(before.columns, after.columns, strict=True)
-    ]
+    added = [new.level_count - old.level_count for old, new in zip(before.columns, after.columns, strict=True)]
     if any(added):
         for member in model.members:
             _insert_inputs(member, np.repeat(ends, added))

@@ -3,24 +3,25 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn, optim
+from lamella.engines import Placement
 from lamella.estimators.recipes import Settings
-from lamella.estimators.rows import Rows
+from lamella.estimators.rows import Part
 from lamella.losses import Loss
 from lamella.nn.predictor import BATCH
 from lamella.ops import Array
 from lamella.optim import schedules
 from lamella.training import EarlyStopping, History, Run, lbfgs
 
-Subset = tuple[Rows, NDArray[np.int64]]
-
 _GATE_RATE = 3.0  # times the rate
 _RATE_AFTER_COSINE = 0.1  # for partial_fit, once the schedule has run its course
+_FEWEST_PROBED = 8  # rows
 _LONGEST_AVERAGE = 200  # steps
 _SMALLEST_RATE = 1e-6  # where "adaptive" gives up
 
@@ -43,6 +44,13 @@ class Scaled(Loss):
 
     def backward(self, output: Array, target: Array) -> Array:
         return self.factor * self.loss.backward(output, target)
+
+    def baseline(self, target: Array, weight: Array) -> float | None:
+        plain = self.loss.baseline(target, weight)
+        return plain and self.factor * plain
+
+    def __repr__(self) -> str:
+        return f"{self.factor} × {self.loss}"
 
     def metrics(self, output: Array, target: Array) -> dict[str, Array]:
         return self.loss.metrics(output, target)
@@ -86,70 +94,64 @@ class Lesson:
     member: Member
     settings: Settings
     loss: Loss
-    training: Subset
-    validation: Subset | None
+    training: Part
+    validation: Part | None
     mean_weight: float  # alpha is relative to the sum of the weights
     by_accuracy: bool  # whether accuracy, and not the loss, picks the best epoch
     incremental: bool
+    statistics: bool  # one member's speak for all
     threads: int
     on_epoch: Callable[[dict[str, Any]], None]
-    checkpoint: Any = None
+    checkpoint: Path | None = None
 
     def learn(self) -> tuple[Member, History]:
-        s, member, (rows, subset) = self.settings, self.member, self.training
+        s, member, rows = self.settings, self.member, self.training.count
         if s.solver == "lbfgs":
             return member, self._minimize()
-        optimizer = _optimizer(s, member.net, s.alpha / (min(s.batch_size, len(subset)) * self.mean_weight))
+        optimizer = _optimizer(s, member.net, s.alpha / (min(s.batch_size, rows) * self.mean_weight))
         if type(optimizer) is type(member.optimizer) and member.optimizer is not None:
             optimizer.carry_on_from(member.optimizer)
         member.optimizer = optimizer
         stops_early = s.early_stopping and self.validation is not None
-        metric = (
-            "loss" if not stops_early else "validation_accuracy" if self.by_accuracy else "validation_loss"
-        )
+        metric = "loss" if not stops_early else "validation_accuracy" if self.by_accuracy else "validation_loss"
         patience = 2**62 if s.learning_rate == "adaptive" else min(s.n_iter_no_change + 1, 2**62)
-        steps = -(-len(subset) // s.batch_size)
+        steps = -(-rows // s.batch_size)
         run = Run(
             member.net,
             self.loss,
             optimizer,
-            rows.source(subset, s.batch_size),
-            self.validation and self.validation[0].source(self.validation[1], BATCH),
+            self.training.source(s.batch_size),
+            self.validation.source(BATCH) if self.validation else None,
             epochs=1 if self.incremental else s.max_iter,
             seed=member.seed,
-            engine=s.engine,
-            threads=self.threads,
+            placement=Placement.of(s.engine, self.threads, s.device),
             shuffle=s.shuffle,
-            schedule=_schedule(
-                s, len(subset), optimizer.progress(member.net).epochs, metric, self.incremental
-            ),
+            schedule=_schedule(s, rows, optimizer.progress(member.net).epochs, metric, self.incremental),
             average=1 - 1 / min(steps * s.average_epochs, _LONGEST_AVERAGE) if s.average_epochs else None,
             early_stopping=EarlyStopping(metric, patience, s.tol, restore=stops_early),
             callbacks=[self._after_epoch],
+            statistics=self.statistics and rows >= _FEWEST_PROBED,
+            checkpoint=self.checkpoint,
             siblings=s.n_members,
+            history=History(interface="estimator"),
         )
         return member, run.train()
 
     def _after_epoch(self, run: Run) -> None:
         self.on_epoch(run.history[-1])
-        if self.settings.learning_rate == "adaptive" and run.history[-1]["lr"] < min(
-            _SMALLEST_RATE, run.optimizer.lr
-        ):
+        if self.settings.learning_rate == "adaptive" and run.history[-1]["lr"] < min(_SMALLEST_RATE, run.optimizer.lr):
             run.stop()
 
     def _minimize(self) -> History:
-        s, net, (rows, subset) = self.settings, self.member.net, self.training
-        if not all(slot.drawn for slot in net.slots().values()):
-            net.initialize(seed=self.member.seed)
+        s, net, rows = self.settings, self.member.net, self.training.count
         return lbfgs.minimize(
             net,
             self.loss,
-            rows.source(subset, BATCH),
-            l2=s.alpha / (len(subset) * self.mean_weight),
+            self.training.source(BATCH),
+            l2=s.alpha / (rows * self.mean_weight),
             iterations=s.max_iter,
             evaluations=s.max_fun,
             tolerance=s.tol,
-            engine=s.engine,
-            threads=self.threads,
+            placement=Placement.of(s.engine, self.threads, s.device),
             on_iteration=self.on_epoch,
         )

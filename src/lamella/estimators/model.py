@@ -1,6 +1,6 @@
 """A fitted model: an encoder, some networks and a target. It needs no scikit-learn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,12 @@ from lamella import nn
 from lamella.checks import number
 from lamella.data.encoding import Encoder, TableEncoder
 from lamella.data.table import as_input
+from lamella.data.target_column import TargetColumn
+from lamella.estimators.examples import Examples
 from lamella.estimators.members import Member
 from lamella.estimators.options import Options
 from lamella.estimators.recipes import Settings
-from lamella.estimators.rows import encoded_blocks
+from lamella.estimators.rows import Subset, encoded_blocks
 from lamella.estimators.targets import Classes, Quantities, Target, as_targets
 from lamella.training import History
 
@@ -35,6 +37,7 @@ class Model:
     adapts: bool = False  # begun by partial_fit, so its scaling follows the rows seen
     history: History = field(default_factory=History)  # the mean over the members
     loss_curve: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    source: TargetColumn | None = None  # if it was trained from a file
     rows_seen: int = 0
     validation: dict[str, float] | None = None  # scores on held-out rows
     baseline: dict[str, float] | None = None  # the naive prediction's, on the same rows
@@ -43,17 +46,13 @@ class Model:
 
     @property
     def column_kinds(self) -> dict[str, str]:
-        return (
-            {c.name: c.kind for c in self.encoder.columns} if isinstance(self.encoder, TableEncoder) else {}
-        )
+        return {c.name: c.kind for c in self.encoder.columns} if isinstance(self.encoder, TableEncoder) else {}
 
     def mean_over(self, nets: Iterable[nn.Layer], x: NDArray[Any]) -> Floats:
         """Probabilities or quantities, for encoded rows."""
         return np.mean([self.target.decode(net(x).astype(np.float64)) for net in nets], axis=0)
 
-    def _by_block(
-        self, X: Any, function: Callable[[NDArray[Any]], NDArray[Any]], quiet: bool = False
-    ) -> NDArray[Any]:
+    def _by_block(self, X: Any, function: Callable[[NDArray[Any]], NDArray[Any]], quiet: bool = False) -> NDArray[Any]:
         return np.concatenate([function(x) for x in encoded_blocks(self.encoder, as_input(X), quiet)])
 
     def outputs(self, X: Any, quiet: bool = False) -> Floats:
@@ -83,10 +82,7 @@ class Model:
         level = np.ceil((rows + 1) * coverage) / rows  # the conformal correction for a finite sample
         if level > 1:
             raise ValueError(f"{rows} held-out rows support a coverage of at most {rows / (rows + 1):.3f}.")
-        width, centre = (
-            np.array([np.interp(level, ERROR_LEVELS, sizes) for sizes in self.errors.T]),
-            self.outputs(X),
-        )
+        width, centre = (np.array([np.interp(level, ERROR_LEVELS, sizes) for sizes in self.errors.T]), self.outputs(X))
         lowest = 0 if isinstance(self.target, Quantities) and self.target.counts else -np.inf
         return self.target.decide(np.stack([np.maximum(centre - width, lowest), centre + width], axis=-1))
 
@@ -102,6 +98,23 @@ class Model:
             raise ValueError("There are no rows to score.")
         naive = np.broadcast_to(self.naive, predicted.shape)
         return self.target.scores(y, predicted, weight), self.target.scores(y, naive, weight)
+
+    def score_held_out(self, examples: Examples, held_out: Sequence[Subset | None]) -> None:
+        """Each row is predicted by the members that did not train on it."""
+        votes = np.zeros(len(examples.y))
+        total = np.zeros((len(votes) if any(held_out) else 0, len(self.naive)))
+        for member, subset in zip(self.members, held_out, strict=True):
+            if subset is not None:
+                total[subset.numbers] += np.concatenate([self.mean_over([member.net], x) for x in subset.inputs()])
+                votes[subset.numbers] += 1
+        scored = np.flatnonzero(votes)
+        self.validation, self.baseline, self.errors, self.validation_rows = None, None, None, len(scored)
+        if len(scored):
+            y, predicted = examples.y[scored], total[scored] / votes[scored, None]
+            weight = None if examples.weight is None else examples.weight[scored]
+            self.validation, self.baseline = self.scores(y, predicted, weight)
+            if isinstance(self.target, Quantities):
+                self.errors = np.quantile(np.abs(self.target.matrix(y) - predicted), ERROR_LEVELS, axis=0)
 
     def coefficients(self) -> tuple[list[Floats], list[Floats]]:
         """A plain network's weights (inputs by outputs) and biases, with the scaling folded in."""

@@ -1,5 +1,6 @@
 """The network that some settings describe."""
 
+import itertools
 import math
 
 from lamella import nn
@@ -18,25 +19,21 @@ def _front(s: Settings, encoder: Encoder) -> tuple[list[nn.Layer], int]:
     if not encoder.robust:
         return dropout, encoder.row_shape[0]
     levels = [column.level_count for column in encoder.categories]
-    layer = nn.TableInput(
-        encoder.numeric_width, encoder.ranked, levels, s.embedding_dim, s.bins, s.input_dropout
-    )
+    layer = nn.TableInput(encoder.numeric_width, encoder.ranked, levels, s.embedding_dim, s.bins, s.input_dropout)
     return [layer], layer.out_features
 
 
 def build_network(s: Settings, encoder: Encoder, outputs: int) -> nn.Sequential:
     layers, inputs = _front(s, encoder)
     widths = [inputs, *s.hidden_layer_sizes, outputs]
-    weights = s.n_members * sum(a * b for a, b in zip(widths, widths[1:], strict=False))
+    weights = s.n_members * sum(a * b for a, b in itertools.pairwise(widths))
     if weights > MOST_WEIGHTS:
         raise ValueError(f"This model would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}.")
     for number, (width, dropout) in enumerate(zip(s.hidden_layer_sizes, s.dropout, strict=True)):
         block: list[nn.Layer] = [nn.Linear(inputs, width, bias=s.normalization != "batch", init=s.init)]
         if s.normalization != "none":
             block.append(nn.BatchNorm1d(width) if s.normalization == "batch" else nn.LayerNorm(width))
-        block += (
-            [nn.activation(s.activation), nn.Dropout(dropout)] if dropout else [nn.activation(s.activation)]
-        )
+        block += [nn.activation(s.activation), nn.Dropout(dropout)] if dropout else [nn.activation(s.activation)]
         layers += [nn.Residual(*block)] if s.residual and number and inputs == width else block
         inputs = width
     return nn.Sequential(*layers, nn.Linear(inputs, outputs, init=s.init))

@@ -46,6 +46,7 @@ class Options:
     quantile: float = 0.5
     n_members: Any = None
     categorical_features: Any = None
+    ignored_features: Any = None
     engine: str = "auto"
     device: str = "cpu"
     n_jobs: int | None = None

@@ -1,7 +1,8 @@
 """Encoded rows, from which each member takes its own."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,36 +35,44 @@ class Rows:
     """Encoded once; but a large sparse matrix stays sparse, and is encoded a few batches at a time."""
 
     def __init__(
-        self,
-        encoder: Encoder,
-        X: Input,
-        y: NDArray[np.float32],
-        weight: NDArray[Any] | None,
-        quiet: bool = True,
+        self, encoder: Encoder, X: Input, y: NDArray[np.float32], weight: NDArray[Any] | None, quiet: bool = True
     ) -> None:
         self._encoder, self.count = encoder, X.shape[0]
-        self._data: Arrays = {"y": y} if weight is None else {"y": y, "weight": weight.astype(np.float32)}
-        self._sparse = (
-            X if isinstance(X, Table) and X.is_sparse and X.shape[0] * X.shape[1] > _DENSE_VALUES else None
-        )
+        self.data: Arrays = {"y": y} if weight is None else {"y": y, "weight": weight.astype(np.float32)}
+        self._sparse = X if isinstance(X, Table) and X.is_sparse and X.shape[0] * X.shape[1] > _DENSE_VALUES else None
         if self._sparse is None:
             if isinstance(X, Table):
-                require_memory(
-                    "Encoding this table", X.shape[0] * (4 * np.prod(encoder.row_shape) + 9 * X.shape[1])
-                )
-            self._data["x"] = encoder.transform(X, quiet)
+                require_memory("Encoding this table", X.shape[0] * (4 * encoder.row_shape[0] + 9 * X.shape[1]))
+            self.data["x"] = encoder.transform(X, quiet)
 
-    def _fetch(self, rows: NDArray[np.int64]) -> Arrays:
-        data = {name: array[rows] for name, array in self._data.items()}
-        return (
-            data if self._sparse is None else data | {"x": self._encoder.transform(self._sparse.take(rows))}
-        )
+    def fetch(self, rows: NDArray[np.int64]) -> Arrays:
+        data = {name: array[rows] for name, array in self.data.items()}
+        return data if self._sparse is None else data | {"x": self._encoder.transform(self._sparse.take(rows))}
 
-    def source(self, subset: NDArray[np.int64], batch_size: int) -> Source:
-        if self._sparse is None:
-            return InMemory(self._data, batch_size, subset)
-        return Fetched(lambda rows: self._fetch(subset[rows]), len(subset), batch_size)
 
-    def inputs(self, subset: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
-        step = max(1, _DENSE_VALUES // int(np.prod(self._encoder.row_shape)))
-        return (self._fetch(subset[start : start + step])["x"] for start in range(0, len(subset), step))
+class Part(Protocol):
+    """The rows that a member trains on, or is scored on."""
+
+    @property
+    def count(self) -> int: ...
+
+    def source(self, batch_size: int) -> Source: ...
+
+
+@dataclass(frozen=True)
+class Subset:
+    rows: Rows
+    numbers: NDArray[np.int64]
+
+    @property
+    def count(self) -> int:
+        return len(self.numbers)
+
+    def source(self, batch_size: int) -> Source:
+        if "x" in self.rows.data:
+            return InMemory(self.rows.data, batch_size, self.numbers)
+        return Fetched(lambda rows: self.rows.fetch(self.numbers[rows]), self.count, batch_size)
+
+    def inputs(self) -> Iterator[NDArray[Any]]:
+        step = max(1, _DENSE_VALUES // self.rows.fetch(self.numbers[:1])["x"].size)
+        return (self.rows.fetch(self.numbers[at : at + step])["x"] for at in range(0, self.count, step))

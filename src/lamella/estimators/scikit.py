@@ -1,6 +1,8 @@
 """The models behind scikit-learn's interface."""
 
+import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from lamella import nn
 from lamella.data.encoding import TableEncoder
+from lamella.data.files import Reading, opened, read_table
 from lamella.data.table import Table, as_input
-from lamella.estimators.fitting import Examples, fit_model
+from lamella.diagnosis import Finding
+from lamella.estimators import storage
+from lamella.estimators.examples import Examples
+from lamella.estimators.fitting import fit_model
+from lamella.estimators.from_file import training_rows
 from lamella.estimators.model import Model
 from lamella.estimators.options import Options
 from lamella.estimators.targets import Classes
@@ -21,6 +28,11 @@ from lamella.training import History
 
 def _has_batches(estimator: Options) -> bool:
     return estimator.solver != "lbfgs"
+
+
+def _warn_of_rows_left_out(note: str) -> None:
+    if note.endswith("left out."):
+        warnings.warn(note, UserWarning, stacklevel=2)
 
 
 class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
@@ -36,32 +48,44 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        stream: bool | None = None,
     ) -> Self:
         """Train on a table or a stack of images.
 
         `X_val` and `y_val` take the place of the rows that would be held out. Rows that share an
         entry of `groups` are held out together.
+
+        `X` may be the path of a table file or of a folder of Parquet files, with the target's column
+        name as `y`. If memory would not hold it, or with `stream=True`, it is streamed from disk.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
         validation = None if X_val is None else Examples.of(X_val, y_val)
         previous = getattr(self, "model_", None) if self.warm_start else None
-        examples = Examples.of(self._input(X) if previous else X, y, sample_weight, groups)
-        self.model_ = fit_model(self, self.classifies, examples, validation, previous=previous)
+        if not isinstance(X, str | Path):
+            if stream:
+                raise ValueError("stream=True is for a file. Give its path as X, and the target's name as y.")
+            examples = Examples.of(self._input(X) if previous else X, y, sample_weight, groups)
+            self.model_ = fit_model(self, self.classifies, examples, validation, previous=previous)
+            return self
+        if not isinstance(y, str) or sample_weight is not None or groups is not None:
+            raise TypeError("With a file, y is the name of the target's column, and there are no weights or groups.")
+        with opened(Path(X), Reading(expected=[y]), stream) as file:
+            rows = training_rows(file, y, self.classifies, seed=0, note=_warn_of_rows_left_out)
+            model = fit_model(self, self.classifies, rows.examples, validation or rows.validation, previous=previous)
+        model.source, self.model_ = rows.source, model
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         previous = getattr(self, "model_", None)
         examples = Examples.of(self._input(X) if previous else X, y, sample_weight)
-        self.model_ = fit_model(
-            self, self.classifies, examples, previous=previous, incremental=True, classes=classes
-        )
+        self.model_ = fit_model(self, self.classifies, examples, previous=previous, incremental=True, classes=classes)
         return self
 
     def _input(self, X: Any) -> Any:
         """Checks that the model is fitted, and words a wrong column count as scikit-learn does."""
         check_is_fitted(self)
-        X = as_input(X)
+        X = read_table(X, expected=list(self.columns_)) if isinstance(X, str | Path) else as_input(X)
         by_position = isinstance(X, Table) and (X.names is None or not hasattr(self, "feature_names_in_"))
         if by_position and X.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -78,6 +102,33 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         """The last hidden layer's values; for several members, side by side."""
         X = self._input(X)
         return self.model_.hidden_features(X)
+
+    def diagnose(self) -> list[Finding]:
+        """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`."""
+        check_is_fitted(self)
+        return self.history_.diagnose()
+
+    def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
+        """Write an HTML page. Given test rows, it also shows the predictions and the worst mistakes."""
+        from lamella.estimators.reporting import write_report
+
+        check_is_fitted(self)
+        write_report(self.model_, path, None if X is None and y is None else Examples.of(self._input(X), y))
+
+    def save(self, path: str | Path) -> None:
+        """Write one file, which `lamella.load` opens."""
+        check_is_fitted(self)
+        storage.save_model(self.model_, path)
+
+    def export(self, path: str | Path) -> None:
+        """Write an ONNX graph that takes the raw columns."""
+        from lamella.estimators.export import export_model
+
+        check_is_fitted(self)
+        export_model(self.model_, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -146,9 +197,7 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         if not records or not (self.classifies or s.loss in (None, "squared_error")):
             return None
         scale = 2 / self.n_outputs_ if s.recipe == "plain" else 1
-        return [
-            r["validation_accuracy"] if self.classifies else 1 - scale * r["validation_loss"] for r in records
-        ]
+        return [r["validation_accuracy"] if self.classifies else 1 - scale * r["validation_loss"] for r in records]
 
     @property
     def best_validation_score_(self) -> float | None:

@@ -1,5 +1,6 @@
 """From the options that a user gave to complete, checked settings."""
 
+import itertools
 import math
 import numbers
 import warnings
@@ -9,7 +10,7 @@ import numpy as np
 
 from lamella import nn
 from lamella.checks import choose, number, whole
-from lamella.engines import ENGINES, thread_limit
+from lamella.engines import Placement
 from lamella.estimators.options import Options
 from lamella.estimators.recipes import RECIPES, Job, Settings, plain
 
@@ -32,8 +33,6 @@ _CHOICES = {
     "solver": SOLVERS,
     "learning_rate": ("cosine", "constant", "invscaling", "adaptive"),
     "normalization": ("none", "batch", "layer"),
-    "engine": ENGINES,
-    "device": ("cpu",),
 }
 _SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping", "residual")
 
@@ -44,11 +43,12 @@ def recipe_for(options: Options, images: bool, incremental: bool = False) -> str
     return "plain" if incremental or options.solver in ("sgd", "lbfgs") else "image" if images else "table"
 
 
-def settle(options: Options, recipe: str, job: Job, incremental: bool = False) -> Settings:
+def settle(options: Options, recipe: str, job: Job, incremental: bool, changes: dict[str, Any] | None) -> Settings:
+    """`changes` replace some of the recipe's defaults."""
     given = {name: value for name, value in options._values().items() if value is not None}
     if isinstance(options.batch_size, str) and options.batch_size == "auto":
         del given["batch_size"]
-    defaults = RECIPES[recipe](job)
+    defaults = RECIPES[recipe](job) | (changes or {})
     if incremental:
         defaults |= {"n_members": 1, "learning_rate": "constant", "early_stopping": False, "holds_out": False}
     if given.get("solver") == "adam" and "weight_decay" not in given:  # as scikit-learn means it
@@ -57,7 +57,8 @@ def settle(options: Options, recipe: str, job: Job, incremental: bool = False) -
         defaults["learning_rate_init"] = 0.003
     if given.get("learning_rate") == "adaptive" or "tol" in given:
         defaults["n_iter_no_change"] = 10
-    settings = Settings(**defaults | given | {"recipe": recipe})
+    given["recipe"] = recipe
+    settings = Settings(**defaults | given)
     if settings.validation_fraction is None:
         settings.validation_fraction = 1 / max(whole("n_members", settings.n_members), 5)
     _check(settings)
@@ -78,18 +79,13 @@ def _check(s: Settings) -> None:
     s.n_members = whole("n_members", s.n_members, most=MOST_MEMBERS)
     if s.n_iter_no_change != math.inf:
         s.n_iter_no_change = whole("n_iter_no_change", s.n_iter_no_change)
-    if s.n_jobs is not None:
-        thread_limit(s.n_jobs)
+    s.device = Placement.of(s.engine, s.n_jobs, s.device).device
     nn.activation(s.activation), nn.init.initializer(s.init)
-    s.hidden_layer_sizes = [
-        whole("Each of hidden_layer_sizes", size) for size in _listed(s.hidden_layer_sizes)
-    ]
+    s.hidden_layer_sizes = [whole("Each of hidden_layer_sizes", size) for size in _listed(s.hidden_layer_sizes)]
     layers = whole("The number of hidden layers", len(s.hidden_layer_sizes), 0, MOST_LAYERS)
     rates = [number("dropout", rate, "[0, 1)") for rate in _listed(s.dropout)]
     if len(rates) not in (1, layers):
-        raise ValueError(
-            f"dropout takes one rate, or one for each of the {layers} hidden layers; got {s.dropout!r}."
-        )
+        raise ValueError(f"dropout takes one rate, or one for each of the {layers} hidden layers; got {s.dropout!r}.")
     s.dropout = rates * layers if len(rates) == 1 else rates
     if s.early_stopping and not s.validation_fraction:
         raise ValueError("early_stopping needs a validation_fraction above 0.")
@@ -107,15 +103,9 @@ def _refuse_idle_options(options: Options, s: Settings, job: Job) -> None:
     needs = {  # option: whether it takes effect, and if not, what it needs
         "quantile": (s.loss == "quantile", "loss='quantile'"),
         "class_weight": (job.classifies, "a classifier"),
-        "residual": (
-            any(a == b for a, b in zip(widths, widths[1:], strict=False)),
-            "two hidden layers of one width",
-        ),
+        "residual": (any(a == b for a, b in itertools.pairwise(widths)), "two hidden layers of one width"),
         "dropout": (stepwise and bool(widths), "a hidden layer, and a solver other than 'lbfgs'"),
-        "normalization": (
-            bool(widths) and (stepwise or s.normalization != "batch"),
-            "a hidden layer and batches",
-        ),
+        "normalization": (bool(widths) and (stepwise or s.normalization != "batch"), "a hidden layer and batches"),
         "weight_decay": (stepwise, "a solver other than 'lbfgs', which takes alpha"),
         "clip_norm": (stepwise, "a solver other than 'lbfgs'"),
     }
@@ -123,21 +113,10 @@ def _refuse_idle_options(options: Options, s: Settings, job: Job) -> None:
         "max_fun": (not stepwise, "solver='lbfgs'"),
         "power_t": (stepwise and s.learning_rate == "invscaling", "learning_rate='invscaling'"),
         "validation_fraction": (s.early_stopping or s.holds_out, "early_stopping=True"),
+        **dict.fromkeys(("momentum", "nesterovs_momentum"), (s.solver in ("sgd", "muon"), "solver='sgd' or 'muon'")),
+        **dict.fromkeys(("beta_1", "beta_2", "epsilon"), (stepwise and s.solver != "sgd", "a solver like 'adam'")),
         **dict.fromkeys(
-            ("momentum", "nesterovs_momentum"), (s.solver in ("sgd", "muon"), "solver='sgd' or 'muon'")
-        ),
-        **dict.fromkeys(
-            ("beta_1", "beta_2", "epsilon"), (stepwise and s.solver != "sgd", "a solver like 'adam'")
-        ),
-        **dict.fromkeys(
-            (
-                "batch_size",
-                "learning_rate",
-                "learning_rate_init",
-                "shuffle",
-                "early_stopping",
-                "n_iter_no_change",
-            ),
+            ("batch_size", "learning_rate", "learning_rate_init", "shuffle", "early_stopping", "n_iter_no_change"),
             (stepwise, "a solver other than 'lbfgs'"),
         ),
     }

@@ -21,6 +21,7 @@ REGRESSION_LOSSES = {
     "poisson": losses.Poisson,
     "quantile": losses.Quantile,
 }
+SCORE_NAMES = {"accuracy": "accuracy", "loss": "log loss", "rmse": "RMSE", "r2": "R²"}
 _TINY = 1e-15  # probabilities stop here in a score
 
 
@@ -32,16 +33,12 @@ def as_targets(y: Any, rows: int) -> NDArray[Any]:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     if values.ndim not in (1, 2) or len(values) != rows or 0 in values.shape[1:]:
-        raise ValueError(
-            f"y must have one entry, or one row, for each of X's {rows:,} rows; got shape {values.shape}."
-        )
+        raise ValueError(f"y must have one entry, or one row, for each of X's {rows:,} rows; got shape {values.shape}.")
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.dtype.kind in "fO":
         gaps = np.vectorize(is_gap, [bool])(values) if values.dtype.kind == "O" else ~np.isfinite(values)
         if gaps.any():
-            raise ValueError(
-                f"y is missing (NaN) or infinite in row {np.argwhere(gaps)[0, 0]}. Leave such rows out."
-            )
+            raise ValueError(f"y is missing (NaN) or infinite in row {np.argwhere(gaps)[0, 0]}. Leave such rows out.")
     return values
 
 
@@ -66,17 +63,11 @@ class Classes:
             return cls(np.arange(y.shape[1]), multilabel=True)
         labels = _distinct(y if declared is None else np.asarray(declared))[0]
         if fractions := [v for v in labels.tolist() if isinstance(v, float) and not v.is_integer()]:
-            raise ValueError(
-                f"Unknown label type: y is continuous (it holds {fractions[0]}). Use regression."
-            )
+            raise ValueError(f"Unknown label type: y is continuous (it holds {fractions[0]}). Use regression.")
         if len(labels) < 2:
-            raise ValueError(
-                f"y has only one class, {labels.tolist()[0]!r}. There must be at least two to tell apart."
-            )
+            raise ValueError(f"y has only one class, {labels.tolist()[0]!r}. There must be at least two to tell apart.")
         if len(labels) > MOST_CLASSES:
-            raise ValueError(
-                f"y has {len(labels):,} classes; the limit is {MOST_CLASSES:,}. Is it an identifier?"
-            )
+            raise ValueError(f"y has {len(labels):,} classes; the limit is {MOST_CLASSES:,}. Is it an identifier?")
         return cls(labels)
 
     @property
@@ -94,9 +85,7 @@ class Classes:
     def codes(self, y: NDArray[Any]) -> NDArray[Any]:
         """Class numbers, or the 0/1 matrix."""
         if y.shape[1:] != ((self.outputs,) if self.multilabel else ()):
-            raise ValueError(
-                f"The model is {self.task} with {len(self.labels)} labels, but y has shape {y.shape}."
-            )
+            raise ValueError(f"The model is {self.task} with {len(self.labels)} labels, but y has shape {y.shape}.")
         if self.multilabel:
             if not ((y == 0) | (y == 1)).all():
                 raise ValueError("With several columns, y must hold only 0 and 1: one column for each label.")
@@ -104,9 +93,7 @@ class Classes:
         seen, positions = _distinct(y)
         known = {value: code for code, value in enumerate(self.labels.tolist())}
         if unknown := [value for value in seen.tolist() if value not in known]:
-            raise ValueError(
-                f"y holds the label {unknown[0]!r}, which is not among the classes {list(known)[:20]}."
-            )
+            raise ValueError(f"y holds the label {unknown[0]!r}, which is not among the classes {list(known)[:20]}.")
         return np.array([known[value] for value in seen.tolist()], np.intp)[positions]
 
     def encode(self, y: NDArray[Any]) -> NDArray[np.float32]:
@@ -125,11 +112,7 @@ class Classes:
         return -np.logaddexp(0, -output if self.multilabel else np.hstack([output, -output]))
 
     def decide(self, probabilities: NDArray[Any]) -> NDArray[Any]:
-        return (
-            (probabilities > 0.5).astype(int)
-            if self.multilabel
-            else self.labels[probabilities.argmax(axis=1)]
-        )
+        return (probabilities > 0.5).astype(int) if self.multilabel else self.labels[probabilities.argmax(axis=1)]
 
     def naive(self, y: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[np.float64]:
         """The prediction that looks at no column: how common each label is."""
@@ -138,19 +121,14 @@ class Classes:
         counts = np.bincount(self.codes(y), weight, len(self.labels))
         return counts / counts.sum()
 
-    def scores(
-        self, y: NDArray[Any], predicted: NDArray[Any], weight: NDArray[Any] | None = None
-    ) -> dict[str, float]:
+    def scores(self, y: NDArray[Any], predicted: NDArray[Any], weight: NDArray[Any] | None = None) -> dict[str, float]:
         codes = self.codes(y)
         if self.multilabel:
             given, right = np.where(codes, predicted, 1 - predicted), ((predicted > 0.5) == codes).all(axis=1)
         else:
             given, right = np.take_along_axis(predicted, codes[:, None], 1), predicted.argmax(axis=1) == codes
         loss = -np.log(np.maximum(given, _TINY)).mean(axis=1)
-        return {
-            "loss": float(np.average(loss, weights=weight)),
-            "accuracy": float(np.average(right, weights=weight)),
-        }
+        return {"loss": float(np.average(loss, weights=weight)), "accuracy": float(np.average(right, weights=weight))}
 
 
 @dataclass
@@ -184,9 +162,7 @@ class Quantities:
         if not self.counts:
             return np.clip((values - centre) * self.moments.factor, -1e12, 1e12).astype(np.float32)
         if values.min() < 0:
-            raise ValueError(
-                f"loss='poisson' is for counts, which cannot be negative; y holds {values.min():g}."
-            )
+            raise ValueError(f"loss='poisson' is for counts, which cannot be negative; y holds {values.min():g}.")
         return (values / np.where(centre > 0, centre, 1)).astype(np.float32)
 
     def decode(self, output: Array) -> Array:
@@ -200,29 +176,21 @@ class Quantities:
     def naive(self, y: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[np.float64]:
         return np.average(self.matrix(y), axis=0, weights=weight)
 
-    def scores(
-        self, y: NDArray[Any], predicted: NDArray[Any], weight: NDArray[Any] | None = None
-    ) -> dict[str, float]:
+    def scores(self, y: NDArray[Any], predicted: NDArray[Any], weight: NDArray[Any] | None = None) -> dict[str, float]:
         """In the target's own units; `loss` is the mean squared error."""
         values = self.matrix(y)
         error, variance = (
             np.average((values - p) ** 2, axis=0, weights=weight) for p in (predicted, self.naive(y, weight))
         )
         unexplained = np.divide(error, variance, out=(error > 0) * 1.0, where=variance > 0)
-        return {
-            "loss": float(error.mean()),
-            "rmse": float(np.sqrt(error.mean())),
-            "r2": float(1 - unexplained.mean()),
-        }
+        return {"loss": float(error.mean()), "rmse": float(np.sqrt(error.mean())), "r2": float(1 - unexplained.mean())}
 
 
 def _matrix(y: NDArray[Any]) -> NDArray[np.float64]:
     try:
         values = y.astype(np.float64).reshape(len(y), -1)
     except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Regression needs numbers as targets: {error}. For labels, use classification."
-        ) from error
+        raise ValueError(f"Regression needs numbers as targets: {error}. For labels, use classification.") from error
     if not (np.abs(values) <= LARGEST).all():
         raise ValueError("y holds a value that is NaN, infinite or too large to scale.")
     return values

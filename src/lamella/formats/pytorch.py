@@ -100,9 +100,7 @@ def from_torch(module: Any) -> Any:
 def _settings_of(part: Any, name: str) -> dict[str, Any]:
     for key, allowed in _REQUIRED.get(name, {}).items():
         if getattr(part, key) not in allowed:
-            raise TypeError(
-                f"Lamella's {name} has {key}={allowed[0]!r}; this one has {getattr(part, key)!r}."
-            )
+            raise TypeError(f"Lamella's {name} has {key}={allowed[0]!r}; this one has {getattr(part, key)!r}.")
     settings = {key: getattr(part, key) for key in _SETTINGS[name]}
     if name == "Linear":
         settings["bias"] = part.bias is not None

@@ -4,14 +4,4 @@ from lamella.losses.base import Loss
 from lamella.losses.classification import BinaryCrossEntropy, CrossEntropy, PerceptronRule
 from lamella.losses.regression import MAE, MSE, Huber, Poisson, Quantile
 
-__all__ = [
-    "MAE",
-    "MSE",
-    "BinaryCrossEntropy",
-    "CrossEntropy",
-    "Huber",
-    "Loss",
-    "PerceptronRule",
-    "Poisson",
-    "Quantile",
-]
+__all__ = ["MAE", "MSE", "BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "PerceptronRule", "Poisson", "Quantile"]

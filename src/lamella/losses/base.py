@@ -33,6 +33,18 @@ class Loss:
         """Values for each row, whose means a training run records."""
         return {}
 
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any] | None:
+        """The one output that suits these targets best, where that is known."""
+        return None
+
+    def baseline(self, target: Array, weight: Array) -> float | None:
+        """The loss of a guess that looks at no input."""
+        output = self.best_constant(target, weight) if weight is None or weight.any() else None
+        if output is None:
+            return None
+        total, count = self.totals(np.broadcast_to(output, (len(target), *output.shape)), target, weight)
+        return float(total / count)
+
     def row_counts(self, target: Array) -> Array:
         """How much each row counts in the mean's denominator, where that is not 1."""
         return None
@@ -85,9 +97,7 @@ class Loss:
         y = self.targets(target, output.shape[0], output.shape[1:], dtype)
         return output, y, None if weight is None else sample_weights(weight, len(y), dtype)
 
-    def targets(
-        self, y: ArrayLike, rows: int, output_shape: tuple[int, ...], dtype: np.dtype[Any]
-    ) -> NDArray[Any]:
+    def targets(self, y: ArrayLike, rows: int, output_shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         values = numeric_rows("y", y)
         if len(values) != rows:
             raise ValueError(f"X has {rows:,} rows but y has {len(values):,}.")
@@ -101,9 +111,7 @@ class Loss:
 def sample_weights(weights: ArrayLike, rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     values = numeric_rows("sample_weight", weights)
     if values.shape != (rows,):
-        raise ValueError(
-            f"sample_weight must have one number for each of {rows:,} rows; got shape {values.shape}."
-        )
+        raise ValueError(f"sample_weight must have one number for each of {rows:,} rows; got shape {values.shape}.")
     require_finite("sample_weight", values)
     require_all("sample_weight", values, values >= 0, "A weight cannot be negative.")
     return values.astype(dtype, copy=False)

@@ -20,9 +20,7 @@ class CrossEntropy(Loss):
     """
 
     def __init__(self, weight: ArrayLike | None = None, label_smoothing: float = 0.0) -> None:
-        self.weight = (
-            None if weight is None else np.array([number("A class weight", w) for w in np.ravel(weight)])
-        )
+        self.weight = None if weight is None else np.array([number("A class weight", w) for w in np.ravel(weight)])
         self.label_smoothing = number("label_smoothing", label_smoothing, "[0, 1]")
 
     def forward(self, output: Array, target: Array) -> Array:
@@ -39,6 +37,17 @@ class CrossEntropy(Loss):
         t = ops.one_hot(target, classes) if target.ndim == 1 else target
         t = (1 - smoothing) * t + smoothing / classes if smoothing else t
         return t if self.weight is None else t * self.weight.astype(getattr(t, "dtype", np.float64))
+
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
+
+    def baseline(self, target: Array, weight: Array) -> float | None:
+        if target.ndim > 1:
+            return super().baseline(target, weight)
+        counts = np.bincount(target.astype(np.intp), weight, 0 if self.weight is None else len(self.weight))
+        counts = counts if self.weight is None else counts * self.weight
+        shares = counts[counts > 0] / counts.sum()
+        return -float(shares @ np.log(shares))  # the classes' entropy
 
     def row_counts(self, target: Array) -> Array:
         if self.weight is None or target.ndim > 1:
@@ -63,14 +72,10 @@ class CrossEntropy(Loss):
             require_all("The sum of y", sums, abs(sums - 1) < 1e-3, "A row of probabilities sums to 1.")
             return y
         if y.shape[1:] not in ((), (1,)):
-            raise ValueError(
-                f"y must hold a class number, or {classes} probabilities, a row; got shape {y.shape}."
-            )
+            raise ValueError(f"y must hold a class number, or {classes} probabilities, a row; got shape {y.shape}.")
         y = y.reshape(-1)
         valid = (y >= 0) & (y < classes) & (y == np.floor(y) if y.dtype.kind == "f" else True)
-        require_all(
-            "y", y, valid, f"With {classes} outputs, a label is a whole number from 0 to {classes - 1}."
-        )
+        require_all("y", y, valid, f"With {classes} outputs, a label is a whole number from 0 to {classes - 1}.")
         return y
 
 
@@ -86,6 +91,10 @@ class BinaryCrossEntropy(ElementwiseLoss):
 
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.sigmoid(output) - target)
+
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        share = np.clip(np.average(target, axis=0, weights=weight), 1e-6, 1 - 1e-6)
+        return np.log(share / (1 - share))
 
     def metrics(self, output: Array, target: Array) -> dict[str, Array]:
         return {"accuracy": self.row_mean(ops.equal(output > 0, target > 0.5))}

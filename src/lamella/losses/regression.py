@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
@@ -19,6 +20,9 @@ class MSE(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(2 * (output - target))
 
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.average(target, axis=0, weights=weight)
+
 
 class MAE(ElementwiseLoss):
     """L = |y − t|. The best y is the median of t."""
@@ -28,6 +32,9 @@ class MAE(ElementwiseLoss):
 
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.sign(output - target))
+
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.quantile(target, 0.5, axis=0, weights=weight, method="inverted_cdf")
 
 
 class Huber(ElementwiseLoss):
@@ -44,6 +51,9 @@ class Huber(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.clip(output - target, -self.delta, self.delta))
 
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.quantile(target, 0.5, axis=0, weights=weight, method="inverted_cdf")  # near enough
+
 
 class Quantile(ElementwiseLoss):
     """L = max(q e, (q − 1) e), for e = t − y. The best y is the q-quantile of t."""
@@ -57,6 +67,9 @@ class Quantile(ElementwiseLoss):
 
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(0.5 * ops.sign(output - target) + (0.5 - self.quantile))
+
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.quantile(target, self.quantile, axis=0, weights=weight, method="inverted_cdf")
 
 
 class Poisson(ElementwiseLoss):
@@ -73,6 +86,9 @@ class Poisson(ElementwiseLoss):
 
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.exp(ops.minimum(output, self._BEND)) - target)
+
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
 
     def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
         require_all("y", y, y >= 0, "A count cannot be negative.")

@@ -1,7 +1,7 @@
 """Activations. Each is known by its lower-case name wherever an activation can be named."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from lamella import ops
 from lamella.checks import choose, number
@@ -14,6 +14,8 @@ ACTIVATIONS: dict[str, type["Activation"]] = {}
 
 class Activation(Layer):
     """A layer that can be made with no arguments, and keeps its input's shape."""
+
+    bounds: ClassVar[tuple[float, float] | None] = None  # where it levels off, if it does at both ends
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -61,6 +63,8 @@ class LeakyReLU(Activation):
 class Sigmoid(Activation):
     """y = σ(x) = 1 / (1 + e⁻ˣ)"""
 
+    bounds = (0, 1)
+
     def forward(self, x: Array, ctx: Context) -> Array:
         return ops.sigmoid(x)
 
@@ -70,6 +74,8 @@ class Sigmoid(Activation):
 
 class Tanh(Activation):
     """y = tanh x"""
+
+    bounds = (-1, 1)
 
     def forward(self, x: Array, ctx: Context) -> Array:
         return ops.tanh(x)

@@ -46,6 +46,9 @@ class Sequential(Layer):
     def __len__(self) -> int:
         return len(self.layers)
 
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().settings().items() if name != "layers"}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
 
@@ -71,3 +74,4 @@ class Perceptron(Sequential):
 
     def __init__(self, in_features: int, out_features: int = 1) -> None:
         super().__init__(Linear(in_features, out_features, init="constant:0"), Step())
+        self.in_features, self.out_features = in_features, out_features

@@ -51,8 +51,7 @@ class NumericEmbedding(Layer):
 
     def backward(self, dy: Array, ctx: Context) -> Array:
         ctx.add_gradients(
-            slope=ops.einsum("rce,rc->ce", dy, ctx.x - 0.5),
-            ramps=ops.einsum("rce,rck->cek", dy, ctx.ramps),
+            slope=ops.einsum("rce,rc->ce", dy, ctx.x - 0.5), ramps=ops.einsum("rce,rck->cek", dy, ctx.ramps)
         )
         rising = (ctx.position > 0) & (ctx.position < 1)
         through_ramps = ops.where(rising, ops.einsum("rce,cek->rck", dy, self.ramps), 0)

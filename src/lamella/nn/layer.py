@@ -157,9 +157,7 @@ class Layer:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.result_type(
-            self.__dict__.get("_dtype", "f"), *(slot.dtype for slot in self.slots().values())
-        )
+        return np.result_type(self.__dict__.get("_dtype", "f"), *(slot.dtype for slot in self.slots().values()))
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Compute in float32 or float64, in place. Only the NumPy engine runs float64."""

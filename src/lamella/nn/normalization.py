@@ -76,9 +76,7 @@ class LayerNorm(Layer):
 
     def forward(self, x: Array, ctx: Context) -> Array:
         if x.ndim < 2 or x.shape[-1] != self.normalized_shape:
-            raise ValueError(
-                f"{self!r} takes rows that end in {self.normalized_shape} values; got {x.shape}."
-            )
+            raise ValueError(f"{self!r} takes rows that end in {self.normalized_shape} values; got {x.shape}.")
         _standardize(x, -1, self.eps, ctx)
         return self.weight * ctx.x_hat + self.bias
 

@@ -30,38 +30,47 @@ class Parameter:
     ) -> None:
         if (value is None) == (init is None):
             raise TypeError("A Parameter takes either its values, or a shape and an init.")
-        self._array = np.zeros(shape, np.float32) if value is None else np.array(value, np.float32, order="C")
-        self.shape, self.init, self.matrix = self._array.shape, init, matrix
+        # With an init, nothing is allocated yet.
+        self._array = None if value is None else np.array(value, np.float32, order="C")
+        self.shape, self.dtype = shape if self._array is None else self._array.shape, np.dtype(np.float32)
+        self.init, self.matrix = init, matrix
         self.decay = len(self.shape) > 1 if decay is None else decay
-        self.drawn, self.trainable = init is None, True
+        self.trainable = True
+
+    @property
+    def drawn(self) -> bool:
+        return self._array is not None
 
     @property
     def array(self) -> NDArray[Any]:
         """Always the same array, until the type changes: new values are written into it."""
-        if not self.drawn:
+        if self._array is None:
             self.draw(_UNSEEDED)
+        assert self._array is not None
         return self._array
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._array.dtype
 
     def draw(self, rng: np.random.Generator) -> None:
         if self.init is not None:
-            self._array[...], self.drawn = self.init(self.shape, rng), True
+            self._write(self.init(self.shape, rng))
 
     def set(self, name: str, value: ArrayLike) -> None:
         values = np.asarray(value, np.float64)
         if values.shape != self.shape:
             raise ValueError(f"{name} has shape {self.shape}; got {values.shape}.")
         require_finite(name, values)
-        self._array[...], self.drawn = values, True
+        self._write(values)
+
+    def _write(self, values: NDArray[Any]) -> None:
+        if self._array is None:
+            self._array = np.empty(self.shape, self.dtype)
+        self._array[...] = values
 
     def convert(self, dtype: np.dtype[Any]) -> None:
-        self._array = self._array.astype(dtype, copy=False)
+        self.dtype = dtype
+        self._array = None if self._array is None else self._array.astype(dtype, copy=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_array": self.array} | self.__dict__  # drawn first, so that a copy has the same values
+        return self.__dict__ | {"_array": self.array}  # drawn first, so that a copy has the same values
 
 
 class Buffer(Parameter):

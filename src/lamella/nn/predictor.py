@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
 from lamella.checks import numeric_rows, require_finite
-from lamella.engines import Session, choose_engine, open_session
+from lamella.engines import Placement, Session
 from lamella.nn.tape import Tape
 from lamella.ops import Array, trace
 from lamella.ops.dispatch import Interpreted
@@ -35,9 +35,7 @@ def predict(net: "Layer", x: Array) -> Array:
         return Predictor(net, "auto", None)(rows)
     require_finite("X", rows)
     with np.errstate(all="ignore"):
-        parts = [
-            Tape(net).forward(rows[at : at + BATCH].astype(dtype)) for at in range(0, len(rows) or 1, BATCH)
-        ]
+        parts = [Tape(net).forward(rows[at : at + BATCH].astype(dtype)) for at in range(0, len(rows) or 1, BATCH)]
     return np.concatenate(parts).astype(dtype, copy=False)
 
 
@@ -45,7 +43,7 @@ class Predictor:
     """`predictor(X)` is `net(X)` for the weights that `net` had, compiled. Threads may share it."""
 
     def __init__(self, net: "Layer", engine: str, threads: int | None) -> None:
-        self._net, self._engine, self._threads = net, engine, threads
+        self._net, self._placement = net, Placement.of(engine, threads, "cpu")
         self._state, self._dtype = net.state_dict(), net.dtype
         # Sessions not in use, by the shape and type of input they take.
         self._idle: dict[tuple[Any, ...], list[Session]] = defaultdict(list)
@@ -84,8 +82,8 @@ class Predictor:
         # 0 for a finite row, else NaN: the check costs no second pass over the input.
         probe = ops.sum(x - x, tuple(range(1, x.ndim))) if dtype.kind == "f" else 0.0
         program = trace.Program.of({"y": y, "probe": probe})
-        engine = choose_engine(self._engine, self._dtype, program, rows=2**40, steps=2**30)
-        session = open_session(engine, program, batch_size, self._dtype, self._threads)
+        placement = self._placement.settled(self._dtype, program, rows=2**40, steps=2**30)
+        session = placement.open(program, batch_size, self._dtype)
         session.write(self._state)
         return session
 

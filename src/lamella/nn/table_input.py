@@ -58,9 +58,7 @@ class TableInput(Layer):
             values = np.concatenate([np.arange(size, dtype=np.float32) for size in self.levels])
             parts.append(ops.equal(_pick(x, codes_start + coded), values))
         # For each output, the column of the table that it comes from.
-        ctx.column = np.concatenate(
-            [np.arange(count), np.repeat(self.ranked, self.embedding_dim), count + coded]
-        )
+        ctx.column = np.concatenate([np.arange(count), np.repeat(self.ranked, self.embedding_dim), count + coded])
         ctx.kept = _pick(self.drop(1 + 0 * x[:, : self.columns]), ctx.column) if ctx.training else 1
         ctx.features = ops.concatenate(parts, axis=1) * ctx.kept
         ctx.gate = ops.take(self.gate, ctx.column)
@@ -81,6 +79,4 @@ class TableInput(Layer):
         return (self.columns + len(self.ranked),)
 
     def __repr__(self) -> str:
-        return (
-            f"TableInput(numeric={self.numeric}, categories={len(self.levels)}, dropout={self.dropout:.3g})"
-        )
+        return f"TableInput(numeric={self.numeric}, categories={len(self.levels)}, dropout={self.dropout:.3g})"

@@ -111,8 +111,7 @@ class Program:
     def with_roots(self, roots: list[Node]) -> "Program":
         count = len(self.outputs)
         return Program(
-            dict(zip(self.outputs, roots[:count], strict=True)),
-            dict(zip(self.updates, roots[count:], strict=True)),
+            dict(zip(self.outputs, roots[:count], strict=True)), dict(zip(self.updates, roots[count:], strict=True))
         )
 
     def nodes(self) -> list[Node]:

@@ -25,6 +25,9 @@ class Group:
     def __init__(self, *members: Any, **settings: Any) -> None:
         self.members, self.settings = members, settings
 
+    def __repr__(self) -> str:
+        return f"Group({', '.join([*map(repr, self.members), *(f'{k}={v!r}' for k, v in self.settings.items())])})"
+
     def select(self, slots: Mapping[str, Parameter]) -> set[str]:
         selected = set()
         for member in self.members:
@@ -36,9 +39,7 @@ class Group:
             else:
                 names = [name for name, slot in slots.items() if slot.drawn and slot.array is member]
             if not names:
-                raise ValueError(
-                    f"A group's member, {member!r}, is none of the parameters {', '.join(slots)}."
-                )
+                raise ValueError(f"A group's member, {member!r}, is none of the parameters {', '.join(slots)}.")
             selected.update(names)
         return selected
 
@@ -64,6 +65,7 @@ class Progress:
     steps: int = 0
     epochs: int = 0
     engine: str | None = None
+    averaged_from: int = 0  # the step at which a running average of the weights began
     state: dict[str, NDArray[Any]] = field(default_factory=dict)
 
 
@@ -113,9 +115,7 @@ class Optimizer:
         """For each trainable parameter, a copy of this optimiser with that parameter's settings."""
         slots = net.slots()
         groups = [(group.select(slots), group.settings) for group in self.groups]
-        allowed = [
-            name for name in vars(self) if name not in ("groups", "clip_norm", "clip_value", "_progress")
-        ]
+        allowed = [name for name in vars(self) if name not in ("groups", "clip_norm", "clip_value", "_progress")]
         rules = {}
         for name in (name for name, slot in slots.items() if slot.trainable):
             settings = self.defaults_for(name, slots)

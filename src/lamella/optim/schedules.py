@@ -55,9 +55,7 @@ class WarmupCosine(Schedule):
     It begins after `start` epochs, and ends where this call to `fit` does, or after `epochs` in all.
     """
 
-    def __init__(
-        self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None, start: int = 0
-    ) -> None:
+    def __init__(self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None, start: int = 0) -> None:
         self.warmup, self.final = number("warmup", warmup, "[0, 1)"), number("final", final, "[0, 1]")
         self.start = whole("start", start, 0)
         self.epochs = epochs if epochs is None else whole("epochs", epochs, start + 1)

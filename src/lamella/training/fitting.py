@@ -1,12 +1,14 @@
 """`lamella.fit`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lamella.checks import choose, number, whole
-from lamella.engines import ENGINES, thread_limit
+from lamella.checks import number, whole
+from lamella.engines import Placement
+from lamella.engines.torch.ranks import launched
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.nn.predictor import BATCH
@@ -35,10 +37,14 @@ def fit(
     average: float | None = None,
     metrics: Mapping[str, Metric] | None = None,
     callbacks: Sequence[Callback] = (),
+    checkpoint: str | Path | None = None,
+    statistics: bool = True,
     shuffle: bool = True,
     seed: int | None = 0,
     engine: str = "auto",
+    device: str = "cpu",
     threads: int | None = None,
+    distributed: bool | None = None,
     progress: bool | None = None,
 ) -> History:
     """Train `net` in place. Called again with the same network and optimiser, it carries on.
@@ -51,9 +57,15 @@ def fit(
         average: Keep a running average of the weights, with this decay for each step (such as 0.99).
             Validation scores the average, and the network ends with it.
         metrics: Functions of (targets, outputs), computed on the validation rows.
-        callbacks: Functions of the `Run`, called after each epoch.
+        callbacks: Functions of the `Run`, called after each epoch. One that has a `finish` method
+            gets the run there too, at the end.
+        checkpoint: A file to save the run in every few seconds. If it exists, the run goes on from it.
+        statistics: Whether to record each layer's statistics, which `history.diagnose()` needs.
         seed: Decides the shuffles, the dropout masks, and any weights not yet read or set.
-        engine: "native", "numpy", or "auto" for NumPy where the job is too small to repay compiling.
+        engine: "native", "numpy" or "torch". "auto" takes torch for a GPU or several processes, and
+            NumPy where the job is too small to repay compiling.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
+        distributed: Whether to share each batch among processes; by default, under `torchrun`.
         threads: The most that the native engine may use. The result does not depend on it.
         progress: Whether to draw a bar; by default, on a terminal.
 
@@ -74,23 +86,28 @@ def fit(
         optimizer,
         epochs=whole("epochs", epochs),
         seed=int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0),
-        engine=choose("engine", engine, {name: name for name in ENGINES}),
-        threads=threads if threads is None else thread_limit(threads),
+        placement=Placement.of(engine, threads, device, launched() if distributed is None else distributed),
         average=average if average is None else number("average", average, "[0, 1)"),
         training=source(
             X, y, sample_weight, batch_size if batch_size is None else whole("batch_size", batch_size), check
         ),
         validation=None if validation is None else _validation(validation, check),
         shuffle=shuffle,
+        statistics=statistics,
+        checkpoint=None if checkpoint is None else Path(checkpoint),
         schedule=schedule or Schedule(),
         early_stopping=early_stopping,
         metrics=metrics or {},
         callbacks=list(callbacks),
     )
-    with progress_bar(epochs, progress) as advance:
+    with progress_bar(epochs, run.is_first and progress) as advance:
         if advance is not None:
             run.callbacks = [*callbacks, lambda run: advance(run.history[-1])]
-        return run.train()
+        run.train()
+    for callback in callbacks:
+        if hasattr(callback, "finish"):
+            callback.finish(run)
+    return run.history
 
 
 def _require(name: str, value: Any, kind: Any, example: str) -> None:

@@ -62,9 +62,7 @@ def check_gradients(
         gaps = np.abs(gradient - derived[name]) / size
         errors[name] = 0.0
         worst = np.argsort(-np.nan_to_num(gaps, nan=np.inf), axis=None)[:_SAMPLES]
-        for flat in dict.fromkeys(
-            [*worst[gaps.flat[worst] != 0][:4], *rng.permutation(gaps.size)[:_SAMPLES]]
-        ):
+        for flat in dict.fromkeys([*worst[gaps.flat[worst] != 0][:4], *rng.permutation(gaps.size)[:_SAMPLES]]):
             at = np.unravel_index(flat, gaps.shape)
             references = {"autograd": derived[name][at]}
             if not (name == "input" and indices):
@@ -83,9 +81,7 @@ def check_gradients(
     return errors
 
 
-def _slopes(
-    objective: Callable[[Arrays], Any], values: Arrays, name: str, at: tuple[Any, ...]
-) -> tuple[float, float]:
+def _slopes(objective: Callable[[Arrays], Any], values: Arrays, name: str, at: tuple[Any, ...]) -> tuple[float, float]:
     """The slope just left of a point, and just right of it."""
     nudged: NDArray[Any] = values[name].copy()
     step, heights = _STEP * max(1.0, abs(nudged[at])), []

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lamella.checks import choose
+from lamella.diagnosis import Facts, Finding, diagnose
 
 
 def _mean(values: list[Any]) -> Any:
     if isinstance(values[0], dict):
         return {key: _mean([value[key] for value in values if key in value]) for key in values[0]}
-    return statistics.fmean(values) if isinstance(values[0], float) else values[0]
+    return statistics.fmean(v for v in values if v is not None) if isinstance(values[0], float) else values[0]
 
 
 @dataclass
@@ -20,7 +21,7 @@ class History:
     """One record an epoch. `history["loss"]` is a column, and `history[-1]` the last epoch's record.
 
     A record holds `epoch`, `loss`, the loss's metrics (such as `accuracy`), each of those again after
-    `validation_` where there are validation rows, `lr` and `seconds`. Training figures are means over
+    `validation_` where there are validation rows, `lr`, `layers` and `seconds`. Training figures are means over
     the epoch's batches, each taken before its update.
     """
 
@@ -28,6 +29,15 @@ class History:
     engine: str = ""
     threads: int = 1
     best_epoch: int | None = None  # whose weights early stopping put back
+    start: dict[str, dict[str, float]] = field(default_factory=dict)  # each layer's statistics before any step
+    setup: dict[str, Any] = field(default_factory=dict)  # facts about the run, for the diagnosis
+    diverged_in: int | None = None
+    interface: str = "fit"  # whose options advice names
+
+    def diagnose(self, interface: str | None = None) -> list[Finding]:
+        """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`."""
+        facts = Facts(self.records, self.start, self.setup, self.best_epoch, self.diverged_in)
+        return diagnose(facts, interface or self.interface)
 
     @classmethod
     def mean(cls, histories: list["History"]) -> "History":
@@ -35,8 +45,9 @@ class History:
         epochs = itertools.zip_longest(*histories)
         best = [history.best_epoch for history in histories if history.best_epoch]
         records = [_mean([record for record in records if record]) for records in epochs]
+        setup = _mean([history.setup for history in histories])
         return replace(
-            histories[0], records=records, best_epoch=statistics.median_low(best) if best else None
+            histories[0], records=records, setup=setup, best_epoch=statistics.median_low(best) if best else None
         )
 
     def __getitem__(self, key: int | slice | str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines import Arrays
+from lamella.engines import Arrays, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
 from lamella.nn.predictor import traced_state
@@ -40,25 +40,23 @@ def minimize(
     iterations: int,
     evaluations: int,
     tolerance: float,
-    engine: str,
-    threads: int | None,
+    placement: Placement,
     on_iteration: Callable[[dict[str, Any]], None],
 ) -> History:
     """Minimise the mean loss plus ½ l2 ‖W‖². The history has a record for each iteration."""
     import scipy.optimize
 
     # A line search needs more digits than float32 has, where an engine can give them.
-    engine, dtype = ("numpy", np.dtype("d")) if engine in ("auto", "numpy") else (engine, net.dtype)
-    runner = Runner(functools.partial(_program, net, loss), engine, dtype, threads, lambda block: (0, 0))
-    slots, history = net.slots(), History(engine=engine)
+    placement = Placement("numpy") if placement.engine == "auto" else placement
+    dtype = np.dtype("f" if placement.engine == "native" else "d")
+    runner = Runner(functools.partial(_program, net, loss), placement, dtype, lambda block: (0, 0))
+    slots, history = net.slots(), History(engine=placement.engine)
     sizes = [math.prod(slot.shape) for slot in slots.values()]
     penalty = l2 * np.repeat([slot.decay for slot in slots.values()], sizes)
 
     def unpacked(flat: NDArray[Any]) -> Arrays:
         parts = np.split(flat, np.cumsum(sizes)[:-1])
-        return {
-            name: part.reshape(slot.shape) for (name, slot), part in zip(slots.items(), parts, strict=True)
-        }
+        return {name: part.reshape(slot.shape) for (name, slot), part in zip(slots.items(), parts, strict=True)}
 
     def objective(flat: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         runner.write(unpacked(flat) | {f"{name}/sum": np.zeros(slot.shape) for name, slot in slots.items()})
@@ -74,16 +72,12 @@ def minimize(
     def record(intermediate_result: Any) -> None:
         began.append(time.perf_counter())
         loss_now = float(intermediate_result.fun)
-        history.records.append(
-            {"epoch": len(history) + 1, "loss": loss_now, "seconds": began[-1] - began[-2]}
-        )
+        history.records.append({"epoch": len(history) + 1, "loss": loss_now, "seconds": began[-1] - began[-2]})
         on_iteration(history[-1])
 
     start = np.concatenate([slot.array.ravel() for slot in slots.values()]).astype(np.float64)
     options = {"maxiter": iterations, "maxfun": evaluations, "gtol": tolerance}
-    result = scipy.optimize.minimize(
-        objective, start, method="L-BFGS-B", jac=True, callback=record, options=options
-    )
+    result = scipy.optimize.minimize(objective, start, method="L-BFGS-B", jac=True, callback=record, options=options)
     if not history.records:
         record(result)
     net.load_state_dict(unpacked(result.x))

@@ -6,22 +6,26 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
-from lamella.engines import Arrays
+from lamella.engines import Arrays, Placement
+from lamella.engines.torch.ranks import Ranks
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
+from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
+from lamella.training.probe import Probe, describe
 from lamella.training.runner import Runner
 from lamella.training.sources import Block, Source
-from lamella.training.steps import AVERAGE, TrainingStep, evaluation_program, means
+from lamella.training.steps import AVERAGE, TrainingStep, add_totals, evaluation_program, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
 
 Metric = Callable[[NDArray[Any], NDArray[Any]], float]
@@ -51,16 +55,23 @@ class Run:
     validation: Source | None
     epochs: int
     seed: int
-    engine: str = "auto"
-    threads: int | None = None
+    placement: Placement = field(default_factory=Placement)
     shuffle: bool = True
     schedule: Schedule = field(default_factory=Schedule)
     average: float | None = None
     early_stopping: EarlyStopping | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
+    statistics: bool = True
+    checkpoint: Path | None = None
     siblings: int = 1  # runs of this shape, which share the cost of compiling
     history: History = field(default_factory=History)
+    _best: Arrays | None = field(default=None, init=False, repr=False)
+
+    @property
+    def is_first(self) -> bool:
+        """False in all but one of the processes that `torchrun` starts. Only that one should write."""
+        return self.placement.ranks is None or self.placement.ranks.rank == 0
 
     def stop(self) -> None:
         """End the run after this epoch."""
@@ -68,26 +79,32 @@ class Run:
 
     def train(self) -> History:
         self._begin()
-        self._moments, best = [self._start], None
-        watch = self.early_stopping and copy.copy(self.early_stopping.watch)
+        ranks = self.placement.ranks
+        store = Checkpoint(self.checkpoint, self._identity()) if self.checkpoint and self.is_first else None
+        saved = store and store.load()
+        if ranks is not None:
+            saved = self._join(ranks, saved)
+        if saved:
+            self._restore(saved)
+        self._open()
         try:
             while not self._stopped and self._moments[-1].epochs < self._last_epoch:
-                record = self._epoch()
-                if watch and self.early_stopping:
-                    if watch.observe(record) and self.early_stopping.restore:
-                        best, self.history.best_epoch = self._moments[-1], record["epoch"]
-                    self._stopped = watch.waited >= self.early_stopping.patience
-                self.schedule.observe(record)
+                self._epoch()
+                if self._observe(self.history[-1]):
+                    self._best, self.history.best_epoch = self._moments[-1].weights, self.history[-1]["epoch"]
                 self._call_back()
+                if store and store.due:
+                    store.save(self._saved())
+            self._conclude()
+            if store:
+                store.save(self._saved())
         finally:  # after Ctrl-C too, the network and the optimiser stand at the end of an epoch
-            last = self._moments[-1]
-            self._show((best or last).weights)
-            self._progress.state, self._progress.steps, self._progress.epochs = (
-                last.state(),
-                last.steps,
-                last.epochs,
-            )
+            last, progress = self._moments[-1], self._progress
+            self._show(self._best or last.weights)
+            progress.state, progress.steps, progress.epochs = last.state(), last.steps, last.epochs
         return self.history
+
+    # Starting, and starting again
 
     def _begin(self) -> None:
         self._stopped, self._slots = False, self.net.slots()
@@ -95,79 +112,118 @@ class Run:
         for slot in self._slots.values():
             if not slot.drawn:
                 slot.draw(rng)
-        self._progress = progress = self.optimizer.progress(self.net)
-        self._last_epoch = progress.epochs + self.epochs
+        self._progress = self.optimizer.progress(self.net)
+        self._last_epoch = self._progress.epochs + self.epochs
+        self._watch = self.early_stopping and copy.copy(self.early_stopping.watch)
+        self._best = None
+        self._block: Block | None = None  # the latest
+        self._probe = Probe(self.net, self.loss) if self.statistics else None
+        self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
+
+    def _join(self, ranks: Ranks, saved: Any) -> Any:
+        """Start from the first process's weights, seed and checkpoint."""
+        self.seed, weights, saved = ranks.from_first((self.seed, self.net.state_dict(), saved))
+        self.net.load_state_dict(weights)
+        if not ranks.agree(self._identity()):
+            raise ValueError(
+                "Every process must be given the same data and options. Each then takes its own rows of every batch."
+            )
+        return saved
+
+    def _open(self) -> None:
+        progress = self._progress
         self._step = TrainingStep(self.net, self.loss, self.optimizer, self.average)
         self._settings = self._step.settings()
-        engine = progress.engine if self.engine == "auto" and progress.engine else self.engine
-        self._trainer = Runner(self._step.program, engine, self.net.dtype, self.threads, self._job_size)
+        placement = self.placement
+        if placement.engine == "auto" and progress.engine in ("numpy", "native"):
+            placement = replace(placement, engine=progress.engine)
+        self._trainer = Runner(self._step.program, placement, self.net.dtype, self._job_size)
         self._evaluator: Runner | None = None
-
         weights, state = self.net.state_dict(), dict(progress.state)
         averages = {name: state.pop(name + AVERAGE) for name in weights if name + AVERAGE in state}
         # If the network still shows the average, training goes on from the weights behind it.
         unchanged = all(np.array_equal(weights[name], average) for name, average in averages.items())
-        resumed = self.average is not None and bool(averages) and unchanged
-        self._averaged_from = 0 if resumed else progress.steps
-        self._trainer.write(weights | progress.state if resumed else state | weights)
-        self._start = _Moment(
-            weights, functools.partial(dict, progress.state), progress.steps, progress.epochs
-        )
+        if self.average is not None and averages and unchanged:
+            self._trainer.write(weights | progress.state)
+        else:
+            self._trainer.write(state | weights)
+            progress.averaged_from = progress.steps
+        self._moments = [_Moment(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)]
 
     def _job_size(self, block: Block) -> tuple[int, int]:
         steps = self.training.steps or 1000  # a stream of unknown length is taken to be long
         epochs = self.epochs * self.siblings
         return epochs * (self.training.rows or steps * block.batch_size), epochs * steps
 
-    def _epoch(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, str]:
+        options = (self.epochs, self.seed, self.shuffle, self.average, type(self.schedule).__name__)
+        data = [source.fingerprint() for source in (self.training, self.validation) if source]
+        return {"data": str(data), "options": repr((self.net, self.loss, self.optimizer, options))}
+
+    def _saved(self) -> dict[str, Any]:
+        now = self._moments[-1]
+        progress = {"state": now.state(), "steps": now.steps, "epochs": now.epochs}
+        progress |= {"engine": self._progress.engine, "averaged_from": self._progress.averaged_from}
+        run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
+        return run | {"weights": now.weights, "best": self._best, "progress": progress, "history": self.history}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.net.load_state_dict(saved["weights"])
+        vars(self._progress).update(saved["progress"])
+        self.history, self._best, self.optimizer.lr = saved["history"], saved["best"], saved["lr"]
+        for record in self.history:  # which brings the schedule and the patience to where they were
+            self._observe(record)
+        self._last_epoch, self._stopped = saved["last_epoch"], saved["stopped"]
+
+    # An epoch
+
+    def _epoch(self) -> None:
         began, before = time.perf_counter(), self._moments[-1]
         rng = np.random.default_rng([self.seed, _SHUFFLES, before.epochs]) if self.shuffle else None
         totals: dict[str, float] = defaultdict(float)
         steps, step_length = before.steps, 1 / (self.training.steps or math.inf)
         for block in self.training.blocks(rng):
+            self._block = block
+            if self._probe and not self.history.start:
+                self.history.start = self._probe.layers(block, before.weights)
+                self.history.setup["baseline"] = self._probe.baseline(block)
             done = steps + np.arange(-(-len(block.order) // block.batch_size))  # steps before each
             position = before.epochs + (done - before.steps) * step_length
             factor = self.schedule.factor(position, step_length or 1.0, self._last_epoch)
-            numbers = {"factor": factor, "t": done + 1, "averaged": done + 1 - self._averaged_from}
+            numbers = {"factor": factor, "t": done + 1, "averaged": done + 1 - self._progress.averaged_from}
             numbers["seed"], numbers["position"] = ops.random_key(self.seed, done)
             results = self._trainer.run(block, self._settings | numbers)
             if not np.isfinite(results["loss"]).all():
                 self._diverged(spoiled_before=steps == before.steps and not np.isfinite(results["loss"][0]))
-            _add(totals, results)
+            add_totals(totals, results)
             steps += len(done)
         moment = self._moment(steps, before.epochs + 1)
-        record = {"epoch": moment.epochs, **means(totals)}
         if not all(np.isfinite(array).all() for array in moment.weights.values()):
             self._diverged()
+        record: dict[str, Any] = {"epoch": moment.epochs, **means(totals)}
         if self.validation is not None:
             record |= self._validate(self.validation, moment.weights)
-        record |= {
-            "lr": self.optimizer.lr * float(np.ravel(factor)[-1]),
-            "seconds": time.perf_counter() - began,
-        }
+        record["lr"] = self.optimizer.lr * float(np.ravel(factor)[-1])
+        if self._probe:
+            record["layers"] = self._probe.layers(block, moment.weights, before.weights)
         self._moments = [before, moment]
-        self.history.records.append(record)
-        return record
+        self.history.records.append(record | {"seconds": time.perf_counter() - began})
 
     def _moment(self, steps: int, epochs: int) -> _Moment:
         session = self._trainer.session
         assert session is not None
-        self.history.engine = self._progress.engine = self._trainer.engine
+        self.history.engine = self._progress.engine = self._trainer.placement.engine
         self.history.threads = session.threads
         read, changing = session.snapshot(), session.program.updates
         suffix = "" if self.average is None else AVERAGE
-        weights = self._moments[-1].weights | {
-            name: read(name + suffix) for name in self._slots if name in changing
-        }
+        weights = self._moments[-1].weights | {name: read(name + suffix) for name in self._slots if name in changing}
         kept = [name for name in changing if suffix or name not in self._slots]
         return _Moment(weights, lambda: {name: read(name) for name in kept}, steps, epochs)
 
     def _validate(self, source: Source, weights: Arrays) -> dict[str, float]:
         if self._evaluator is None:
             program = functools.partial(evaluation_program, self.net, self.loss, bool(self.metrics))
-            self._evaluator = Runner(
-                program, self._trainer.engine, self.net.dtype, self.threads, self._job_size
-            )
+            self._evaluator = Runner(program, self._trainer.placement, self.net.dtype, self._job_size)
         self._evaluator.write(weights)
         totals: dict[str, float] = defaultdict(float)
         outputs, targets = [], []
@@ -176,13 +232,26 @@ class Run:
             if self.metrics:
                 outputs.append(results.pop("(output)"))
                 targets.append(block.data["y"][block.order])
-            _add(totals, results)
+            if self._probe and "validation_baseline" not in self.history.setup:
+                self.history.setup["validation_baseline"] = self._probe.baseline(block)
+            add_totals(totals, results)
         scores = means(totals)
         if not math.isfinite(scores["loss"]):
             self._diverged()
         for name, metric in self.metrics.items():
             scores[name] = float(metric(np.concatenate(targets), np.concatenate(outputs)))
         return {f"validation_{name}": score for name, score in scores.items()}
+
+    # After it
+
+    def _observe(self, record: dict[str, Any]) -> bool:
+        """Whether these weights are the ones to end with, so far."""
+        self.schedule.observe(record)
+        if not (self._watch and self.early_stopping):
+            return False
+        improved = self._watch.observe(record)
+        self._stopped = self._watch.waited >= self.early_stopping.patience
+        return improved and self.early_stopping.restore
 
     def _call_back(self) -> None:
         if not self.callbacks:
@@ -196,12 +265,19 @@ class Run:
         shown.update(edited)
         self._trainer.write(edited | {name + AVERAGE: array for name, array in edited.items()})
 
+    def _conclude(self) -> None:
+        last = self._moments[-1]
+        self.history.setup["steps"] = last.steps
+        if self._probe and self._block:
+            self.history.setup["twins"] = self._probe.twins(last.weights)
+            self.history.setup["pattern"] = self._probe.pattern(self._block, last.weights)
+
     def _show(self, weights: Arrays) -> None:
         for name, slot in self._slots.items():
             slot.array[...] = weights[name]
 
     def _diverged(self, spoiled_before: bool = False) -> NoReturn:
-        epoch = self._moments[-1].epochs + 1
+        epoch = self.history.diverged_in = self._moments[-1].epochs + 1
         if spoiled_before:  # the last epoch's weights were finite, but too large to use
             self._moments = self._moments[:1]
         good = self.history.best_epoch or self._moments[-1].epochs
@@ -212,8 +288,3 @@ class Run:
             epoch,
             self.history,
         )
-
-
-def _add(totals: dict[str, float], results: Arrays) -> None:
-    for name, values in results.items():
-        totals[name] += float(values.sum(dtype=np.float64))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.engines import Arrays, Session, choose_engine, open_session
+from lamella.engines import Arrays, Placement, Session
 from lamella.ops.trace import Program
 from lamella.training.sources import Block
 
@@ -19,13 +19,12 @@ class Runner:
     def __init__(
         self,
         program_for: Callable[[Arrays], Program],
-        engine: str,
+        placement: Placement,
         dtype: np.dtype[Any],
-        threads: int | None,
         job_size: Callable[[Block], tuple[int, int]],  # rows and steps in all
     ) -> None:
-        self._program_for, self._dtype, self._threads, self._job_size = program_for, dtype, threads, job_size
-        self.engine = engine
+        self._program_for, self._dtype, self._job_size = program_for, dtype, job_size
+        self.placement = placement
         self.session: Session | None = None
         self._form: object = None
         self._unwritten: dict[str, NDArray[Any]] = {}
@@ -39,7 +38,7 @@ class Runner:
         if self.session is None or form != self._form or needed > self.session.batch_size:
             self.session, self._form = self._open(block, needed), form
         self.session.write(self._unwritten)
-        self._unwritten = {}
+        self._unwritten, self.session.unchanging = {}, block.data if block.lasting else None
         return self.session.run(block.data, block.order, scalars, needed)
 
     def _open(self, block: Block, needed: int) -> Session:
@@ -49,5 +48,5 @@ class Runner:
             self._unwritten = {name: read(name) for name in self.session.state_shapes} | self._unwritten
             capacity = size if needed <= size else max(capacity, 2 * size)
         program = self._program_for(block.data)
-        self.engine = choose_engine(self.engine, self._dtype, program, *self._job_size(block))
-        return open_session(self.engine, program, capacity, self._dtype, self._threads)
+        self.placement = self.placement.settled(self._dtype, program, *self._job_size(block))
+        return self.placement.open(program, capacity, self._dtype)

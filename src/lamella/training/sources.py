@@ -1,6 +1,7 @@
 """Where rows come from. Each source hands the engine checked blocks of arrays, an epoch at a time."""
 
 import functools
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Block:
     data: Arrays  # "x", "y", and perhaps "weight"
     order: NDArray[np.int64]
     batch_size: int
+    lasting: bool = False  # the same arrays, unchanged, come in every epoch
 
 
 class Checker:
@@ -54,6 +56,14 @@ class Source(ABC):
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         """One pass over the rows: shuffled by `rng`, if there is one and the source can be."""
 
+    def fingerprint(self) -> int:
+        """A checksum of the first block of rows, which for arrays is all of them."""
+        block = next(self.blocks(None))
+        digest = zlib.crc32(f"{self.rows} {self.steps} {block.batch_size}".encode())
+        for array in (*block.data.values(), block.order):
+            digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
+        return digest
+
 
 class _Indexed(Source):
     rows: int
@@ -77,15 +87,13 @@ class InMemory(_Indexed):
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         order = self._order(rng)
-        yield Block(self._data, order if self._subset is None else self._subset[order], self.batch_size)
+        yield Block(self._data, order if self._subset is None else self._subset[order], self.batch_size, lasting=True)
 
 
 class Fetched(_Indexed):
     """Rows that `fetch` reads by number, a few batches at a time."""
 
-    def __init__(
-        self, fetch: Callable[[NDArray[np.int64]], Arrays], rows: int, batch_size: int | None
-    ) -> None:
+    def __init__(self, fetch: Callable[[NDArray[np.int64]], Arrays], rows: int, batch_size: int | None) -> None:
         super().__init__(rows, batch_size)
         self._fetch = fetch
         row_size = fetch(np.zeros(1, np.int64))["x"].size
@@ -123,9 +131,7 @@ class Batches(Source):
 
 def _fields(item: Any) -> tuple[Any, ...]:
     if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-        raise TypeError(
-            f"With no y, X must give pairs (x, y) or triples (x, y, weight); got {type(item).__name__}."
-        )
+        raise TypeError(f"With no y, X must give pairs (x, y) or triples (x, y, weight); got {type(item).__name__}.")
     return tuple(item)
 
 
@@ -158,9 +164,7 @@ def source(X: Any, y: Any, weight: Any, batch_size: int | None, check: Checker) 
         matrix, columns = X.tocsr(), [np.asarray(part) for part in (y, weight) if part is not None]
         if any(part.shape[:1] != matrix.shape[:1] for part in columns):
             raise ValueError(f"X has {matrix.shape[0]:,} rows; y and sample_weight must have as many.")
-        return Fetched(
-            lambda at: check(matrix[at], *(part[at] for part in columns)), matrix.shape[0], batch_size
-        )
+        return Fetched(lambda at: check(matrix[at], *(part[at] for part in columns)), matrix.shape[0], batch_size)
     if weight is not None or hasattr(X, "shape") or isinstance(X, str | Mapping):
         raise TypeError("Give the targets as y. Only a data set, or a source of batches, brings its own.")
     if _holds_rows(X, check):

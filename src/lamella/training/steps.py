@@ -33,9 +33,7 @@ def means(totals: Mapping[str, float]) -> dict[str, float]:
     if not totals["(loss count)"]:
         raise ValueError("Every row has a weight of zero, so there is no loss to compute.")
     names = [name for name in totals if not name.startswith("(")]
-    return {
-        name: totals[name] / totals["(loss count)" if name == "loss" else "(metric count)"] for name in names
-    }
+    return {name: totals[name] / totals["(loss count)" if name == "loss" else "(metric count)"] for name in names}
 
 
 class TrainingStep:
@@ -60,9 +58,7 @@ class TrainingStep:
         t = trace.scalar("t")
         updates = tape.updates | self._optimizer.updates(rules, values, gradients, trace.state, t)
         if self._average is not None:
-            share = ops.maximum(
-                trace.scalar("average"), 1 / trace.scalar("averaged")
-            )  # at first, a plain mean
+            share = ops.maximum(trace.scalar("average"), 1 / trace.scalar("averaged"))  # at first, a plain mean
             for name in [name for name in values if name in updates]:
                 before = trace.state(name + AVERAGE, values[name].shape)
                 updates[name + AVERAGE] = before + share * (updates[name] - before)
@@ -80,3 +76,8 @@ def evaluation_program(net: Layer, loss: Loss, with_outputs: bool, data: Arrays)
     x, y, weight = batch_symbols(data)
     output = Tape(net, traced_state(net)).forward(x)
     return Program.of(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))
+
+
+def add_totals(totals: dict[str, float], results: Arrays) -> None:
+    for name, values in results.items():
+        totals[name] += float(values.sum(dtype="d"))

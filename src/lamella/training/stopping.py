@@ -3,6 +3,7 @@
 from typing import Any
 
 from lamella.checks import whole
+from lamella.diagnosis import Finding
 from lamella.optim.watch import Watch
 from lamella.training.history import History
 
@@ -32,6 +33,13 @@ class DivergenceError(FloatingPointError):
     def __init__(self, message: str, epoch: int, history: History) -> None:
         super().__init__(message)
         self.epoch, self.history = epoch, history
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.history.diagnose()
+
+    def diagnose(self) -> list[Finding]:
+        return self.findings
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.args[0], self.epoch, self.history), self.__dict__

@@ -40,16 +40,14 @@ class Plan:
     """All that sessions of one program share: the arena's map, the list of calls, and the IR."""
 
     def __init__(self, program: Program, geometry: Geometry, most_threads: int) -> None:
-        lowered = lower(program, geometry.batch)
-        fusion = Fusion(lowered.roots)
+        fusion = Fusion(lower(program, geometry.batch))
         kernels = [_kernel(group, fusion, geometry) for group in fusion.groups]
-        self.index_checks = lowered.index_checks
         self.cost = sum(kernel.cost for kernel in kernels)
         self.phases, self.threads = schedule(kernels, most_threads)
         lasting = [node for node in fusion.uses if node.op in ("state", "array", "commit")]
         self.memory = Memory(self.phases, lasting, geometry)
         self.inputs = list(dict.fromkeys(node.attrs["name"] for node in fusion.uses if node.op == "load"))
-        self.outputs = [node.attrs["name"] for node in lowered.roots if node.op == "export"]
+        self.outputs = list(program.outputs)
 
         arrays = [f"in {name}" for name in self.inputs] + [f"out {name}" for name in self.outputs]
         self._frames = {kernel: Frame(geometry, self.memory.buffers, arrays) for kernel in kernels}
@@ -64,9 +62,7 @@ class Plan:
         self.calls = np.array([word for task in tasks for word in task], np.int64)
         task_starts = [0, *itertools.accumulate(map(len, tasks))]
         share_starts = [0, *itertools.accumulate(map(len, shares))]
-        self.text = self._module(
-            runtime.Runner(geometry.target, task_starts, share_starts, self.threads).code
-        )
+        self.text = self._module(runtime.Runner(geometry.target, task_starts, share_starts, self.threads).code)
         del self._frames, self._bodies
 
     def _words(self, call: Call) -> list[int]:
@@ -77,9 +73,7 @@ class Plan:
         return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *offsets]
 
     def _module(self, runner: Code) -> str:
-        declarations = runner.declarations.union(
-            *(frame.code.declarations for frame in self._frames.values())
-        )
+        declarations = runner.declarations.union(*(frame.code.declarations for frame in self._frames.values()))
         names = ", ".join(f"ptr @kernel{number}" for number in self._bodies.values())
         return "\n".join(
             [

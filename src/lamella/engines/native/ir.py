@@ -140,9 +140,7 @@ class Code:
         last = values[-1]
         texts = [
             template.format(
-                *(v.registers[part % len(v.registers)] for v in values),
-                type=last.type,
-                mask=self.type("i1", last.wide),
+                *(v.registers[part % len(v.registers)] for v in values), type=last.type, mask=self.type("i1", last.wide)
             )
             for part in range(max(len(v.registers) for v in values))
         ]
@@ -173,9 +171,7 @@ class Code:
             value = Value(self, value.kind, [f"splat ({value})"], True, 0)
         elif not value.wide:
             vector = self.type(value.kind, True)
-            first = self.pure(
-                value.kind, [f"insertelement {vector} poison, {value}, i32 0"], True, value.depth
-            )
+            first = self.pure(value.kind, [f"insertelement {vector} poison, {value}, i32 0"], True, value.depth)
             value = self.shuffle(first, first, [0] * self.lanes)
         return self.join(value.parts * parts) if len(value.registers) == 1 else value
 

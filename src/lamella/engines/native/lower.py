@@ -5,51 +5,23 @@ the lanes), `product`, `copy`, `commit` (replace a state) and `export` (write an
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lamella import ops
 from lamella.engines.native.layout import lane_of, natural_lane
 from lamella.ops.graph import Node, Shape, in_order, rewrite
-from lamella.ops.reference import row_numbers
 from lamella.ops.shapes import fixed_size, row_axis
 from lamella.ops.trace import Program, Symbol
 
 
-@dataclass(frozen=True)
-class Lowered:
-    roots: list[Node]  # exports, then commits
-    index_checks: dict[str, int]  # an output that counts bad indices: the size of their table
-
-
-def lower(program: Program, batch_size: int) -> Lowered:
-    checks = _index_checks(program)
-    outputs = program.outputs | {name: node for name, (node, _) in checks.items()}
-    roots = [Node("export", (node,), node.shape, name=name) for name, node in outputs.items()]
+def lower(program: Program, batch_size: int) -> list[Node]:
+    """The exports, then the commits."""
+    roots = [Node("export", (node,), node.shape, name=name) for name, node in program.outputs.items()]
     roots += [Node("commit", (node,), node.shape, name=name) for name, node in program.updates.items()]
     if batch_size == 1:  # one row would fill a single lane, so put its features along the lanes
         roots = rewrite(roots, _single_row)
     roots = rewrite(rewrite(roots, _simplify), _arrange)
-    roots = rewrite(rewrite(roots, lambda node: _flip_in_advance(node, program)))
-    return Lowered(roots, {name: count for name, (_, count) in checks.items()})
-
-
-def _index_checks(program: Program) -> dict[str, tuple[Node, int]]:
-    """Kernels clamp every index. These outputs tell the session when one needed it."""
-    tables = dict.fromkeys(
-        (node.args[1], (node.args[0] if node.op == "take" else node).shape[0])
-        for node in program.nodes()
-        if node.op in ("take", "scatter_add")
-    )
-    checks = {}
-    for number, (node, count) in enumerate(tables):
-        if node.op == "array":  # known now
-            row_numbers(node.attrs["value"], count)
-            continue
-        index = Symbol(node)
-        valid = ops.equal(ops.clip(ops.floor(index), 0, count - 1), index)
-        checks[f"(bad indices {number})"] = ops.sum(1 - valid).node, count
-    return checks
+    return rewrite(rewrite(roots, lambda node: _flip_in_advance(node, program)))
 
 
 def _single_row(node: Node) -> Node:

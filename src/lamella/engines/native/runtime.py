@@ -58,10 +58,7 @@ def _subnormals_flushed(code: Code, target: Target) -> Iterator[None]:
         yield
         code.do(f"call void @llvm.x86.sse.ldmxcsr({saved})")
     else:
-        code.declarations |= {
-            "declare i64 @llvm.aarch64.get.fpcr()",
-            "declare void @llvm.aarch64.set.fpcr(i64)",
-        }
+        code.declarations |= {"declare i64 @llvm.aarch64.get.fpcr()", "declare void @llvm.aarch64.set.fpcr(i64)"}
         saved = code.pinned("i64", ["call i64 @llvm.aarch64.get.fpcr()"])
         code.do(f"call void @llvm.aarch64.set.fpcr({saved | 1 << 24})")
         yield
@@ -136,9 +133,7 @@ class Runner:
             code.leave(end, here >= stop)
             call = job_field(code, "calls").at(here, "i64")
             position.set(here + self._word(call, 0))
-            arguments = (
-                f"ptr %job, {call}, {job_field(code, 'arena')}, ptr %scratch, {columns}, {step}, {rows}"
-            )
+            arguments = f"ptr %job, {call}, {job_field(code, 'arena')}, ptr %scratch, {columns}, {step}, {rows}"
             with code.when(self._word(call, 2) < rows):
                 kernel = code.load(
                     Value(code, "ptr", ["@kernels"], False, 0).at(self._word(call, 1), "ptr"), kind="ptr"

@@ -47,7 +47,7 @@ class NativeSession(Session):
         return lambda name: states[name][0].layout.unpack(saved[states[name][0].offset :])
 
     def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
-        if self.plan.threads > 1 or self.plan.index_checks or self.plan.inputs != [name]:
+        if self.plan.threads > 1 or self.plan.inputs != [name]:
             return super().single_step(name)
         (batch,) = self._batches
         row, outputs = np.zeros((1, *batch.shape[1:]), batch.attrs["dtype"]), self._empty_outputs(1, 1)
@@ -57,7 +57,7 @@ class NativeSession(Session):
         def step(values: NDArray[Any]) -> Arrays:
             row[...] = values
             run()
-            return outputs
+            return self._indices.verify(outputs)
 
         return step
 
@@ -72,15 +72,11 @@ class NativeSession(Session):
         plan, steps = self.plan, len(scalars)
         with np.errstate(over="ignore"):
             table = scalars.astype(np.float32)
-        bad_indices = {name: np.zeros(steps, np.float32) for name in plan.index_checks}
         arrays = [np.ascontiguousarray(data[name]) for name in plan.inputs]
-        arrays += [(outputs | bad_indices)[name] for name in plan.outputs]
+        arrays += [outputs[name] for name in plan.outputs]
         stride = max(1, int(_WORK_PER_CALL * plan.threads / plan.cost))
         for first in range(0, steps, stride):
             self._job(arrays, order, batch_size, table, first, min(stride, steps - first))()
-        for name, counts in bad_indices.items():
-            if counts.any():
-                raise ValueError(f"An index must be a whole number from 0 to {plan.index_checks[name] - 1}.")
 
     def _job(
         self,
@@ -93,13 +89,7 @@ class NativeSession(Session):
     ) -> Callable[[], None]:
         threads = self.plan.threads
         counters = np.zeros((len(self.plan.phases) * threads + 1) * runtime.COUNTER_STRIDE, np.int64)
-        fields = [
-            *self._fixed_fields,
-            _address(order),
-            _address(scalars),
-            _address(counters),
-            yield_address(),
-        ]
+        fields = [*self._fixed_fields, _address(order), _address(scalars), _address(counters), yield_address()]
         fields += [scalars.shape[1], len(order), batch_size, first_step, steps]  # as runtime.JOB lists them
         job = np.array([*fields, *map(_address, arrays)], np.uint64)
         address = _address(job)

@@ -43,9 +43,7 @@ class ProductKernel(Kernel):
         self.pieces = len(self._heights)
 
     def _cost(self) -> float:
-        return super()._cost() + sum(self._heights) * self.panels * self._parts * self.geometry.extent(
-            self._depth
-        )
+        return super()._cost() + sum(self._heights) * self.panels * self._parts * self.geometry.extent(self._depth)
 
     def emit(self, frame: Frame) -> None:
         code = frame.code
@@ -115,9 +113,5 @@ class ProductKernel(Kernel):
         if not (self.has_rows and load.op == "load" and row_bytes(load) >= _LONG_ROW and turns_a_row):
             return None
         stride = min(ceil_div(row_bytes(load), turns_a_row * layout.width), _CACHE_LINE)
-        row = (
-            frame.job("batch")
-            + frame.panel * self.width
-            + frame.code.least(turn // turns_a_row, self.width - 1)
-        )
+        row = frame.job("batch") + frame.panel * self.width + frame.code.least(turn // turns_a_row, self.width - 1)
         return source_row(frame, load, row).at(turn % turns_a_row * (stride * layout.width), "i8"), stride

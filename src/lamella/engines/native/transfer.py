@@ -86,8 +86,7 @@ class FlipKernel(Kernel):
             corner = (piece * code.lanes, position) if axis else (position, piece * code.lanes)
             read, write = (frame.address(node, corner) for node in (source, self.node))
             ins, outs = (
-                min(frame.layout(node).shape[0 if lane_of(node) else 1], code.lanes)
-                for node in (source, self.node)
+                min(frame.layout(node).shape[0 if lane_of(node) else 1], code.lanes) for node in (source, self.node)
             )
             lines = [code.load(read.at(i * frame.layout(source).width), 1) for i in range(ins)]
             lines += [code.splat(code.constant(0.0))] * (code.lanes - ins)
@@ -102,9 +101,7 @@ def _transposed(code: Code, lines: list[Value]) -> list[Value]:
         four = lines[start : start + 4]
         for _ in range(2):
             four = [
-                code.shuffle(
-                    four[i], four[i + 2], [j // 4 * 4 + half + j % 4 // 2 + j % 2 * size for j in range(size)]
-                )
+                code.shuffle(four[i], four[i + 2], [j // 4 * 4 + half + j % 4 // 2 + j % 2 * size for j in range(size)])
                 for i in range(2)
                 for half in (0, 2)
             ]
@@ -134,14 +131,10 @@ class ExportKernel(Kernel):
     def emit(self, frame: Frame) -> None:
         code = frame.code
         with ExitStack() as loops:
-            bounds = [
-                (0, size) if isinstance(size, int) else frame.span(size, frame.panel) for size in self.shape
-            ]
+            bounds = [(0, size) if isinstance(size, int) else frame.span(size, frame.panel) for size in self.shape]
             index = tuple(loops.enter_context(code.loop(*pair)) for pair in bounds)
             if self.has_rows:
-                offset = flatten(
-                    [frame.step * frame.job("batch") + index[0], *index[1:]], [1, *self.shape[1:]]
-                )
+                offset = flatten([frame.step * frame.job("batch") + index[0], *index[1:]], [1, *self.shape[1:]])
             else:
                 offset = flatten([frame.step, *index], [1, *self.shape])
             value = self.expressions(frame).value(self.node.args[0], index)

@@ -1,0 +1,113 @@
+"""From the files that a command names to rows for a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamella import data
+from lamella.cli.options import listed
+from lamella.cli.printing import note
+from lamella.data.files import Reading, TableFile, opened
+from lamella.data.table import Table
+from lamella.data.target_column import TargetColumn, look_like_classes, position_of
+from lamella.estimators.examples import Examples
+from lamella.estimators.from_file import Training, training_rows, with_targets
+from lamella.estimators.model import Model
+from lamella.estimators.targets import Classes
+
+
+def files_of(*sources: str | Path | None) -> list[Path]:
+    """Everything that these inputs are read from."""
+    paths = [Path(source) for source in sources if source is not None]
+    return [
+        file
+        for path in paths
+        for file in ([*path.glob("*ubyte*"), *path.rglob("*.parquet")] if path.is_dir() else [path])
+    ]
+
+
+@contextmanager
+def _opened(source: str, reading: Reading, stream: bool | None) -> Iterator[TableFile]:
+    with opened(Path(source), reading, stream) as file:
+        note(f"{Path(source).name}: {'; '.join(file.notes)}.")
+        yield file
+
+
+def columns_named(table: Table, text: str | None, option: str) -> list[int]:
+    """A name may itself hold a comma."""
+    names = [text] if text and table.find(text) is not None else listed(text)
+    return [position_of(table, name, option) for name in names]
+
+
+@contextmanager
+def for_training(
+    source: str,
+    target: str | None,
+    classifies: bool | None,
+    reading: Reading,
+    stream: bool | None,
+    seed: int,
+    test_share: float,
+) -> Iterator[Training]:
+    if data.holds_arrays(source):
+        if target is not None or stream or replace(reading, na_values=tuple(reading.na_values)) != Reading():
+            raise ValueError(f"{source} brings its own targets. --target and the reading options are for tables.")
+        yield _arrays(data.load(source), classifies)
+        return
+    with _opened(source, replace(reading, expected=[target] if target else []), stream) as file:
+        if target is None:
+            raise ValueError(f"Say which column to predict with --target: {', '.join(list(file.columns)[:40])}.")
+        rows = training_rows(file, target, classifies, seed, note, test_share)
+        assert rows.source is not None
+        rows.source.na_values = list(reading.na_values)
+        if file.on_disk:
+            yield rows
+            return
+    yield rows  # with the database closed, and its memory free
+
+
+def _arrays(rows: data.Dataset, classifies: bool | None) -> Training:
+    test = None if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
+    if classifies is None:
+        classifies = look_like_classes(rows.y.ravel()) or (rows.X.ndim > 2 and rows.y.dtype.kind != "f")
+    return Training(Examples.of(rows.X, rows.y), test, classifies)
+
+
+def table_for(
+    source: str, reading: Reading, column: TargetColumn | None, names: list[str], verbatim: bool = False
+) -> Table:
+    """A table read as the training file was, with its columns named as the model knows them."""
+    gaps = [*reading.na_values, *(column.na_values if column else ())]
+    with _opened(source, replace(reading, expected=names, na_values=gaps, verbatim=verbatim), stream=False) as file:
+        table = file.read()
+    if table.style.has_header and any(table.find(name) is not None for name in names):
+        return table
+    by_position = not table.style.has_header or names[0] in ("column1", "column2", "x0")
+    if not by_position:
+        return table  # the encoder will say which columns it lacks
+    if table.shape[1] not in (len(names), len(names) + 1):
+        raise ValueError(
+            f"{source} has {table.shape[1]} columns, and no names to find them by. "
+            f"The model takes {len(names)} columns, or {len(names) + 1} with the target."
+        )
+    position, name = (column.position, column.column.name) if column else (len(names), "target")
+    return replace(table, names=names[:position] + [name] * (table.shape[1] - len(names)) + names[position:])
+
+
+def for_scoring(source: str, reading: Reading, column: TargetColumn | None, names: list[str], labels: Any) -> Examples:
+    """Rows with their targets. Of a set of images, its test part."""
+    if data.holds_arrays(source):
+        rows = data.load(source)
+        return Examples.of(rows.X, rows.y) if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
+    if column is None or not names:
+        raise ValueError("This model does not know its target's column. Name it with --target.")
+    known = np.zeros(0) if labels is None else labels
+    return with_targets(table_for(source, reading, column, names), column, known, note)
+
+
+def labels_of(model: Model) -> Any:
+    return model.target.labels if isinstance(model.target, Classes) else None

@@ -1,0 +1,74 @@
+"""`lamella lab`."""
+
+import importlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from lamella import data
+from lamella.checks import choose
+from lamella.cli import options as shared
+from lamella.cli.printing import note, print_json
+from lamella.formats.atomic import require_writable, writing
+from lamella.lab import EXPERIMENTS
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "entries"):  # a trace
+        return {entry.name: _plain({"value": entry.value, "gradient": entry.gradient}) for entry in value.entries}
+    return {k: _plain(v) for k, v in value.items()} if isinstance(value, dict) else np.asarray(value).tolist()
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name.replace('_', ' ')} {_inline(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _print(results: dict[str, Any], indent: str = "") -> None:
+    for name, value in results.items():
+        heading = f"{indent}{name.replace('_', ' ')}:"
+        if hasattr(value, "entries"):
+            print(f"{heading}\n{value}\n")
+        elif isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
+            print(heading)
+            _print(value, indent + "  ")
+        else:
+            print(heading, _inline(_plain(value)))
+
+
+def lab(
+    name: Annotated[str | None, Argument(help="Leave it out to list the experiments.")] = None,
+    out: Annotated[Path, Option(help="The folder for the figure.")] = Path("lab"),
+    folder: Annotated[str | None, Option("--data", help="A folder of IDX files, in place of a download.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Run one of the classic experiments: print its numbers, and draw its figure."""
+    if name is None:
+        listing = "\n".join(f"{key:<15}{title}" for key, title in EXPERIMENTS.items())
+        return print_json(EXPERIMENTS) if as_json else print(listing)
+    from lamella.report.style import rendered
+
+    name = name.lower().replace("_", "-")
+    choose("The experiment", name, EXPERIMENTS)
+    module = importlib.import_module(f"lamella.lab.{name.replace('-', '_')}")
+    if folder is not None and not hasattr(module, "DATA"):
+        raise ValueError(f"{name} makes its own data. --data is for fashion, dropout and mnist.")
+    images = [data.load(folder or module.DATA)] if hasattr(module, "DATA") else []
+    if images and images[0].X_test is None:
+        raise ValueError(f"{folder} has no test part.")
+    out.mkdir(parents=True, exist_ok=True)
+    require_writable(path := out / f"{name}.png")
+    results: dict[str, Any] = {}
+    png = rendered(lambda figure: results.update(module.run(figure, *images)), (9, 3.8), "png")
+    with writing(path) as file:
+        file.write(png)
+    if as_json:
+        return print_json({"name": name, "shows": module.__doc__, "figure": str(path), **_plain(results)})
+    print(module.__doc__)
+    _print(results)
+    return note(f"\nThe figure is {path}, and the code is {module.__file__}")

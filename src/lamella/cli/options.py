@@ -1,0 +1,33 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A table (CSV, TSV, Excel, Parquet), a folder of IDX files, an .npz, digits, mnist or fashion-mnist.",
+    ),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `lamella train --out`.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Encoding = Annotated[str | None, Option(help="The text's encoding, such as shift_jis.")]
+Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or number.")]
+NaValues = Annotated[str, Option(help="More values that stand for a gap, such as -200,unknown.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
+DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates like 01/02/2024.")]
+
+
+def listed(text: str | None) -> list[str]:
+    return [part.strip() for part in (text or "").split(",") if part.strip()]
+
+
+def numbers(option: str, text: str | None, kind: type) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(kind, listed(text)))
+    except ValueError:
+        raise ValueError(f"{option} takes numbers with commas between them; got {text!r}.") from None

@@ -1,0 +1,199 @@
+"""Tables from files: delimited text, workbooks and Parquet."""
+
+import glob
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamella.checks import choose, free_memory, require_memory
+from lamella.data.columns import GAP_WORDS
+from lamella.data.database import fetch, move_to_disk, open_database, quoted, typed_columns
+from lamella.data.grid import column_names, locate
+from lamella.data.number_cells import read_numbers
+from lamella.data.table import Cells, Style, Table, Text, folded
+from lamella.data.text_files import LONGEST_CELL, Delimited, from_text, from_workbook
+
+MOST_FILE_COLUMNS = 20_000
+_MEMORY_PER_CELL, _MEMORY_PER_CHARACTER = 40, 8  # bytes, to read a table and train on it
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Not 007, and not an identifier too long for a float.
+_PLAIN_NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)"
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What settles a doubtful file. Each has the command line's option of the same name."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    na_values: Sequence[str] = ()
+    header: bool | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    expected: Collection[str] = field(default=(), repr=False)  # names that a header would hold
+    verbatim: bool = field(default=False, repr=False)  # leave a text file's cells as they are written
+
+    def __post_init__(self) -> None:
+        choose("--decimal", self.decimal, dict.fromkeys((None, ".", ",")))
+        choose("--date-order", self.date_order, dict.fromkeys((None, "dmy", "mdy")))
+
+
+def read_table(path: str | Path, **options: Any) -> Table:
+    """A table that the estimators take. The options are the fields of `Reading`."""
+    with opened(Path(path), Reading(**options), stream=False) as file:
+        return file.read()
+
+
+@contextmanager
+def opened(path: Path, reading: Reading, stream: bool | None) -> Iterator["TableFile"]:
+    """With `stream`, the cells stay on disk. If it is None, they do when memory would not hold them."""
+    with open_database(path.name) as (database, folder):
+        yield TableFile(path, reading, stream, database, folder)
+
+
+class TableFile:
+    """A file's cells, in the database's table `cells`. The kind of file follows from its first bytes."""
+
+    def __init__(self, path: Path, reading: Reading, stream: bool | None, database: Any, folder: Path) -> None:
+        self._name, self._reading, self._database, self.folder = path.name, reading, database, folder
+        self._stream, self.on_disk = stream, False
+        magic = b"PAR1" if path.is_dir() else b""
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                magic = file.read(4)
+        if reading.sheet is not None and magic not in _WORKBOOKS:
+            raise ValueError(f"--sheet is for workbooks, and {path.name} is not one.")
+        if magic == b"PAR1":
+            self._open_parquet(sorted(path.rglob("*.parquet")) if path.is_dir() else [path])
+        elif magic in _WORKBOOKS:
+            self._open_delimited(from_workbook(path, reading.sheet, folder / "text"))
+        else:
+            self._open_delimited(from_text(path, reading.encoding, folder / "text", database))
+
+    def read(self, where: str = "true", rows: int | None = None) -> Table:
+        """The rows that meet an SQL condition, of which there are about `rows`."""
+        cells = fetch(self._database, f"cells WHERE {where}", list(self.columns.values()), rows or self.rows)
+        table = Table(list(self.columns), cells, style=self.style)
+        return table if self._reading.verbatim else with_gaps(table, self._reading)
+
+    def ask(self, query: str) -> tuple[Any, ...]:
+        return self._database.execute(query).fetchone()
+
+    def _make_room(self, width: int, memory: float) -> None:
+        if width > MOST_FILE_COLUMNS:
+            raise ValueError(f"{self._name} has {width:,} columns; the limit is {MOST_FILE_COLUMNS:,}.")
+        self.on_disk = memory > 2**26 and memory > free_memory() if self._stream is None else self._stream
+        if self.on_disk:
+            move_to_disk(self._database, self.folder)
+        else:
+            require_memory(f"Reading {self._name}", memory)
+
+    def _open_parquet(self, paths: list[Path]) -> None:
+        if not paths:
+            raise ValueError(f"{self._name} holds no .parquet files.")
+        files = ", ".join(quoted(glob.escape(str(path.absolute()))) for path in paths)
+        parts = len(paths) > 1
+        by_folder = parts and all("=" in path.parent.name for path in paths)  # year=2024 stands for a column
+        source = f"read_parquet([{files}], hive_partitioning={by_folder}, union_by_name=true)"
+        typed, (self.rows,) = (typed_columns(self._database, source), self.ask(f"SELECT count(*) FROM {source}"))
+        self._make_room(len(typed), _MEMORY_PER_CELL * self.rows * len(typed))
+        selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))
+        self._database.execute(f"CREATE {'TABLE' if self.on_disk else 'VIEW'} cells AS SELECT {selected} FROM {source}")
+        self.columns = {name: f"c{i}" for i, name in enumerate(typed)}
+        self.style, self.notes = Style(), [f"{len(paths)} Parquet files" if parts else "Parquet"]
+
+    def _open_delimited(self, file: Delimited) -> None:
+        if not file.first_rows:
+            raise ValueError(f"{self._name} is empty.")
+        reading, width = self._reading, max(map(len, file.first_rows))
+        self._make_room(width, _MEMORY_PER_CHARACTER * file.path.stat().st_size)
+        titles, has_header = locate(file.first_rows, reading.expected, reading.header)
+        header = file.first_rows[titles] if has_header else []
+        self.notes = [file.description + ("" if has_header else ", with no header")]
+        self.notes += [f"{titles} title row{'s' * (titles > 1)} left out"] * bool(titles)
+        cells = [f"c{i}" for i in range(width + 1)]  # one more, to catch a row that is too long
+        _load(self._database, file, cells, skipped=titles + has_header)
+        self.notes += _remove_non_rows(self._database, header, cells)
+
+        gaps = ", ".join(map(quoted, sorted(GAP_WORDS)))
+        facts = (
+            f"count({c}), bool_and(regexp_full_match({c}, '{_PLAIN_NUMBER}') OR lower({c}) IN ({gaps}))" for c in cells
+        )
+        self.rows, *found = self.ask(f"SELECT count(*), {', '.join(facts)} FROM cells")
+        filled, numeric, names = found[::2], found[1::2], column_names(header, len(header) or width)
+        if beyond := [c for c, count in zip(cells[len(names) :], filled[len(names) :], strict=True) if count]:
+            (row,) = self.ask(f"SELECT concat_ws(' | ', *COLUMNS(*)) FROM cells WHERE {beyond[0]} IS NOT NULL")
+            raise ValueError(
+                f"A row of {self._name} has more cells than the {len(names)} columns: {row[:200]!r}. "
+                f"A cell that holds {file.separator!r} needs quotes round it."
+            )
+        decimal = reading.decimal or _decimal_mark(file.first_rows[titles + has_header :], file.separator)
+        as_text = decimal == "," or reading.verbatim
+        self.style = Style(typed=False, decimal=decimal, has_header=has_header)
+        self.columns = {
+            name: f"c{i}" if as_text or numeric[i] is False else f"TRY_CAST(c{i} AS DOUBLE)"
+            for i, name in enumerate(names)
+            if filled[i] or not has_header or header[i]
+        }
+
+
+def with_gaps(table: Table, reading: Reading) -> Table:
+    """Make gaps of the words that stand for one."""
+    words = {folded(word) for word in reading.na_values} | (set() if table.style.typed else GAP_WORDS)
+    numbers = read_numbers(reading.na_values).values(".")
+    numbers = numbers[~np.isnan(numbers)]
+
+    def cleaned(cells: Cells) -> Cells:
+        if not isinstance(cells, Text):
+            return (
+                np.where(np.isin(cells, numbers), np.nan, cells) if len(numbers) and cells.dtype.kind == "f" else cells
+            )
+        gaps = np.array([folded(value) in words for value in cells.values], bool)
+        if len(numbers):
+            gaps |= np.isin(read_numbers(cells.values).values(table.style.decimal or "."), numbers)
+        return replace(cells, codes=np.where(cells.spread(gaps, True), -1, cells.codes))[:] if gaps.any() else cells
+
+    columns = [cleaned(cells) for cells in table.columns]
+    return replace(table, columns=columns, style=replace(table.style, date_order=reading.date_order))
+
+
+def _load(database: Any, file: Delimited, cells: list[str], skipped: int) -> None:
+    trimmed = ", ".join(f"nullif(trim({c}, ' \t\n\u00a0'), '') AS {c}" for c in cells)
+    dialect = f"delim={quoted(file.separator)}, quote={quoted(file.quote)}, escape={quoted(file.escape)}"
+    database.execute(
+        f"""CREATE TABLE cells AS FROM (
+            SELECT {trimmed} FROM read_csv(
+                {quoted(glob.escape(str(file.path)))}, {dialect}, columns={dict.fromkeys(cells, "VARCHAR")},
+                header=false, comment='', auto_detect=false, null_padding=true, parallel=false,
+                max_line_size={16 * LONGEST_CELL}
+            )
+        ) WHERE coalesce({", ".join(cells)}) IS NOT NULL OFFSET {skipped}"""
+    )
+    file.path.unlink()
+
+
+def _remove_non_rows(database: Any, header: list[str], cells: list[str]) -> list[str]:
+    """Headers that come again where files were joined, and a last row of totals."""
+    notes = []
+    if sum(map(bool, header)) > 1:
+        same = " AND ".join(f"coalesce({c}, '') = ?" for c in cells[: min(len(header), 50)])
+        if repeats := database.execute(f"DELETE FROM cells WHERE {same}", header[:50]).fetchone()[0]:
+            notes.append(f"{repeats} repeated header{'s' * (repeats > 1)} left out")
+    last = database.execute("SELECT rowid, c0 FROM cells ORDER BY rowid DESC LIMIT 1").fetchone()
+    if last and last[0] > 1 and _SUMMARY.fullmatch(folded(last[1] or "")):
+        alone = "DELETE FROM cells WHERE rowid = ? AND (SELECT count(*) FROM cells WHERE c0 = ?) = 1"
+        if database.execute(alone, last).fetchone()[0]:
+            notes.append(f"the last row, {last[1]!r}, left out")
+    return notes
+
+
+def _decimal_mark(rows: list[list[str]], separator: str) -> str | None:
+    """What the file's other cells say about a cell like "1,234"."""
+    cells = [cell for row in rows for cell in row[:100] if "," in cell or "." in cell]
+    return read_numbers(cells).evident_mark() or ("?" if separator == ";" else None)

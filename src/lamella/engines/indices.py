@@ -1,0 +1,36 @@
+"""Generated code cannot raise in mid-step. So it clamps every index, and counts those that needed it."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lamella import ops
+from lamella.ops.graph import Node
+from lamella.ops.reference import row_numbers
+from lamella.ops.trace import Program, Symbol
+
+
+class IndexChecks:
+    """`program` has an extra output for each table that is indexed."""
+
+    def __init__(self, program: Program) -> None:
+        self.table_sizes: dict[str, int] = {}
+        counts: dict[str, Node] = {}
+        uses = [node for node in program.nodes() if node.op in ("take", "scatter_add")]
+        for node, size in dict.fromkeys((n.args[1], (n.args[0] if n.op == "take" else n).shape[0]) for n in uses):
+            if node.op == "array":  # known now
+                row_numbers(node.attrs["value"], size)
+                continue
+            name, index = f"(bad indices {len(counts)})", Symbol(node)
+            counts[name] = ops.sum(1 - ops.equal(ops.clip(ops.floor(index), 0, size - 1), index)).node
+            self.table_sizes[name] = size
+        self.program = Program(program.outputs | counts, program.updates)
+
+    def verify(self, outputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """The other outputs."""
+        if not self.table_sizes:
+            return outputs
+        for name, size in self.table_sizes.items():
+            if outputs[name].any():
+                raise ValueError(f"An index must be a whole number from 0 to {size - 1}.")
+        return {name: array for name, array in outputs.items() if name not in self.table_sizes}

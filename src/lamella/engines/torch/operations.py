@@ -1,0 +1,76 @@
+"""The primitives on tensors. None reads a value back to the host, so a CUDA graph can hold them all."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from lamella.ops.random import KEY_BITS, random_bits
+
+
+def _wrapping(op: Callable[[Any, Any], Any]) -> Any:
+    return lambda a, b: _Word(op(a.tensor, getattr(b, "tensor", b)) & 0xFFFFFFFF)
+
+
+class _Word:
+    """Unsigned 32-bit arithmetic, held in int64: PyTorch has little of its own."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+
+    __add__, __mul__, __xor__, __rshift__ = map(_wrapping, (operator.add, operator.mul, operator.xor, operator.rshift))
+
+
+def _uniform(seed: Any, step: Any, *, stream: int, shape: tuple[int, ...], first_row: int = 0) -> Any:
+    rows = torch.arange(first_row, first_row + shape[0], device=seed.device)[:, None]
+    columns = torch.arange(math.prod(shape[1:]), device=seed.device)
+    bits = random_bits(_Word(seed.long()), _Word(step.long()), stream, _Word(rows), _Word(columns)).tensor
+    return (bits.to(seed.dtype) * 2.0**-KEY_BITS).reshape(shape)
+
+
+def _row_numbers(indices: Any, count: int) -> Any:
+    return indices.nan_to_num().clamp(0, count - 1).long().flatten()
+
+
+def _take(table: Any, indices: Any) -> Any:
+    return table.index_select(0, _row_numbers(indices, len(table))).reshape((*indices.shape, *table.shape[1:]))
+
+
+def _scatter_add(values: Any, indices: Any, *, count: int) -> Any:
+    row = values.shape[indices.ndim :]
+    return values.new_zeros((count, *row)).index_add_(
+        0, _row_numbers(indices, count), values.reshape((indices.numel(), *row))
+    )
+
+
+def _max(x: Any, *, axis: int, keepdims: bool) -> Any:
+    if x.shape[axis] == 0:  # a process with no share of a short batch
+        return x.sum(axis, keepdims) - math.inf
+    return x.amax(axis, keepdims)
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: compare(a, b).to(a.dtype)
+
+
+_SAME_NAME = "add subtract multiply divide maximum minimum negative absolute floor sqrt exp log tanh erf matmul"
+OPERATIONS: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name in _SAME_NAME.split()} | {
+    "power": torch.pow,
+    "greater": _comparison(torch.gt),
+    "greater_equal": _comparison(torch.ge),
+    "equal": _comparison(torch.eq),
+    "where": lambda condition, a, b: torch.where(condition != 0, a, b),
+    "einsum": lambda a, b, *, spec: torch.einsum(spec, a, b),
+    "sum": lambda x, *, axis, keepdims: x.sum(axis, keepdims),
+    "max": _max,
+    "transpose": lambda x, *, axes: x.permute(axes),
+    "reshape": lambda x, *, shape: x.reshape(shape),
+    "broadcast": lambda x, *, shape: x.expand(shape),
+    "slice": lambda x, *, axis, start, stop: x.narrow(axis, start, stop - start),
+    "concatenate": lambda *parts, axis: torch.cat(parts, axis),
+    "take": _take,
+    "scatter_add": _scatter_add,
+    "uniform": _uniform,
+}

@@ -1,0 +1,142 @@
+"""A program's state and data on a PyTorch device."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lamella.engines.session import Arrays, EngineUnavailableError, Session
+from lamella.engines.torch.ranks import Ranks
+from lamella.engines.torch.step import Step
+from lamella.ops.shapes import row_axis
+from lamella.ops.trace import Program
+
+_RESIDENT_SHARE = 0.5  # of a card's free memory, that data may take
+_BLOCK_BYTES = 2**27
+_WARM_UP_STEPS = 3
+
+
+def _tensor(array: NDArray[Any]) -> Any:
+    """Shares the array's memory, and is only ever read."""
+    if array.dtype.kind == "u" and array.itemsize > 1:  # PyTorch cannot index these
+        array = array.astype(np.float64)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(np.asarray(array, order="C"))
+
+
+class TorchSession(Session):
+    def __init__(
+        self, program: Program, batch_size: int, dtype: np.dtype[Any], device: str, ranks: Ranks | None
+    ) -> None:
+        super().__init__(program, batch_size, dtype)
+        self._device, self._ranks = torch.device(device), ranks
+        self._on_card = self._device.type == "cuda"
+        if self._on_card and (self._device.index or 0) >= (cards := torch.cuda.device_count()):
+            raise EngineUnavailableError(
+                f"There is no device {device!r}: PyTorch {torch.__version__} sees {cards} CUDA cards. "
+                "Use device='cpu', or install a build of PyTorch with CUDA."
+            )
+        self._graphs: dict[int, Any] = {}  # by the rows in a batch
+        self._resident: Mapping[str, NDArray[Any]] | None = None
+        with self._working():
+            self.step = Step(self.program, self.state_shapes, self._device, getattr(torch, dtype.name), ranks)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            with torch.no_grad(), torch.cuda.device(self._device) if self._on_card else nullcontext():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(
+                f"{self._device} ran out of memory. Use a smaller batch_size or network, or device='cpu'."
+            ) from error
+
+    def _write(self, name: str, value: NDArray[Any]) -> None:
+        self.step.state[name].copy_(_tensor(value))
+
+    def snapshot(self) -> Callable[[str], NDArray[Any]]:
+        with self._working():
+            state = {name: tensor.clone() for name, tensor in self.step.state.items()}
+        return lambda name: state[name].cpu().numpy().copy()
+
+    def _room(self) -> float:
+        """Bytes of data that may stay on the device."""
+        return _RESIDENT_SHARE * torch.cuda.mem_get_info()[0] if self._on_card else float("inf")
+
+    def _run(
+        self,
+        data: Mapping[str, NDArray[Any]],
+        order: NDArray[np.int64],
+        batch_size: int,
+        scalars: NDArray[np.float64],
+        outputs: Arrays,
+    ) -> None:
+        size = sum(array.nbytes for array in data.values())
+        with self._working():
+            if data is self._resident or size <= self._room():
+                if data is not self._resident:
+                    self._upload({f"in {name}": array for name, array in data.items()})
+                self._resident = data if data is self.unchanging else None
+                return self._steps(order, batch_size, scalars, outputs)
+            self._resident = None
+            steps = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * batch_size)))
+            for first in range(0, len(scalars), steps):
+                by_step, by_row = (slice(first, first + steps), slice(first * batch_size, (first + steps) * batch_size))
+                self._upload({f"in {name}": array[order[by_row]] for name, array in data.items()})
+                spans = {
+                    n: by_step if row_axis(node.shape) is None else by_row for n, node in self.program.outputs.items()
+                }
+                parts = {name: array[spans[name]] for name, array in outputs.items()}
+                self._steps(np.arange(len(order[by_row])), batch_size, scalars[by_step], parts)
+        return None
+
+    def _buffer(self, name: str, like: Any) -> Any:
+        """Room for a tensor. A buffer moves only to grow, and the graphs that point at it then go."""
+        buffers = self.step.buffers
+        if name not in buffers or len(buffers[name]) < len(like):
+            self._graphs.clear()
+            buffers[name] = torch.zeros_like(like, device=self._device)
+        return buffers[name][: len(like)]
+
+    def _upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for name, array in arrays.items():
+            if name.startswith("in ") and not self._on_card:
+                self.step.buffers[name] = _tensor(array)
+            else:
+                self._buffer(name, tensor := _tensor(array)).copy_(tensor)
+
+    def _steps(self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[np.float64], outputs: Arrays) -> None:
+        with np.errstate(over="ignore"):
+            self._upload({"order": order, "scalars": scalars.astype(self.dtype)})
+        results = {name: self._buffer(f"out {name}", _tensor(array)).zero_() for name, array in outputs.items()}
+        self.step.cursor.zero_()
+        for start in range(0, len(order), batch_size):
+            rows = min(batch_size, len(order) - start)
+            if self._on_card and not self._ranks:
+                self._graph(rows).replay()
+            else:
+                self.step(rows)
+        for name, result in results.items():
+            if self._ranks and row_axis(self.program.outputs[name].shape) is not None:
+                self._ranks.combine(result, is_max=False)  # each process filled in its own rows
+            outputs[name][...] = result.cpu().numpy()
+
+    def _graph(self, rows: int) -> Any:
+        if rows not in self._graphs:
+            # PyTorch asks for a few real steps on a side stream first. Their effects are then undone.
+            saved = [(tensor, tensor.clone()) for tensor in (*self.step.state.values(), self.step.cursor)]
+            (side := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                for _ in range(_WARM_UP_STEPS):
+                    self.step(rows)
+                    for tensor, before in saved:
+                        tensor.copy_(before)
+            torch.cuda.current_stream().wait_stream(side)
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+                self.step(rows)  # recorded, and not run
+            self._graphs[rows] = graph
+        return self._graphs[rows]

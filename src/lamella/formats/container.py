@@ -1,0 +1,105 @@
+"""Lamella's files: a tree of plain data as JSON, with its arrays beside it, in safetensors."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.formats.atomic import writing
+
+FORMAT_VERSION = 1
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, AssertionError)
+
+
+def _checksum(text: str, arrays: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name in sorted(arrays):
+        digest.update(f"{name} {arrays[name].dtype.name} {arrays[name].shape}".encode())
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+    """Each JSON object has one key, which says what it holds. So no text of a user's can pose as a tag."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            return {"objects" if value.dtype.kind == "O" else "strings": _to_json(value.tolist(), arrays)}
+        arrays[name := str(len(arrays))] = np.array(value, order="C")
+        return {"array": name}
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: _to_json(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+        return {type(value).__name__: fields}
+    if isinstance(value, dict):
+        return {"dict": [[_to_json(key, arrays), _to_json(item, arrays)] for key, item in value.items()]}
+    if isinstance(value, list | tuple | range):
+        items = [_to_json(item, arrays) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"float": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"A model file holds numbers and text, so it cannot hold {value!r}.")
+
+
+def _from_json(value: Any, arrays: dict[str, NDArray[Any]], classes: Mapping[str, type]) -> Any:
+    if isinstance(value, list):
+        return [_from_json(item, arrays, classes) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((tag, content),) = value.items()
+    if tag == "array":
+        return arrays.pop(content)  # each is used once, so a small file cannot describe a large model
+    if tag in classes:
+        return classes[tag](**{name: _from_json(item, arrays, classes) for name, item in content.items()})
+    builders = {"dict": dict, "tuple": tuple, "float": float, "objects": lambda items: np.array(items, object)}
+    build: Any = (builders | {"strings": lambda items: np.array(items, str)})[tag]
+    return build(_from_json(content, arrays, classes))
+
+
+def write(path: str | Path, kind: str, tree: Any) -> None:
+    import safetensors.numpy
+
+    arrays: dict[str, NDArray[Any]] = {}
+    text = json.dumps(_to_json(tree, arrays), separators=(",", ":"))
+    metadata = {"format": "lamella", "version": str(FORMAT_VERSION), "kind": kind, "content": text}
+    content = safetensors.numpy.save(arrays, metadata | {"sha256": _checksum(kind + text, arrays)})
+    with writing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def blaming(path: str | Path) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file is the file's fault."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is damaged, or is not a Lamella file: {error}") from error
+
+
+def read(path: str | Path, classes: tuple[type, ...] = ()) -> tuple[str, Any]:
+    """The kind of content, and the tree. Only the given dataclasses are ever built."""
+    import safetensors
+
+    with open(path, "rb"):  # for the system's own message
+        pass
+    try:
+        with safetensors.safe_open(path, "np") as file, blaming(path):
+            metadata = file.metadata() or {}
+            version = int(metadata["version"]) if metadata.get("format") == "lamella" else 0
+            arrays = {name: file.get_tensor(name) for name in file.keys() if version == FORMAT_VERSION}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is cut short, damaged, or not a Lamella file ({error}).") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}, from a newer Lamella. Upgrade Lamella to open it.")
+    with blaming(path):
+        if version < 1 or metadata["sha256"] != _checksum(metadata["kind"] + metadata["content"], arrays):
+            raise ValueError("its checksum is missing or wrong")
+        return metadata["kind"], _from_json(json.loads(metadata["content"]), arrays, {c.__name__: c for c in classes})

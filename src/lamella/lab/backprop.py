@@ -1,0 +1,32 @@
+"""One step of gradient descent, with every number shown.
+
+The forward pass gives 0.5 for a target of 0.8. Each weight's gradient is the error at its unit times
+the value that it carries. A step of 0.1 against the gradient lowers the loss from 0.09 to 0.0138.
+In matrix form the same rule is ∂L/∂W = δᵀ x, with δ = ∂L/∂y · y (1 − y) for a sigmoid layer.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import lamella
+from lamella import losses, nn, optim
+
+
+def run(figure: Any) -> dict[str, Any]:
+    first, second, last = (nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False), nn.Linear(2, 1, bias=False))
+    net = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last).astype(np.float64)
+    first.weight, second.weight, last.weight = [[1, 0.5], [0.5, 0.7]], [[-1, 2], [-0.5, 2]], [[-1, 1]]
+    x, y, loss = [[0.5, 1.0]], [0.8], losses.MSE()
+    before = lamella.trace(net, x, y, loss=loss)
+    before.draw(figure.subplots())
+
+    output, tape = net.record(x)
+    optim.SGD(lr=0.1).step(net, tape.backward(loss.gradient(output, y)))
+
+    layer = nn.Sequential(nn.Linear(3, 5), nn.Sigmoid()).initialize("xavier", seed=0)
+    return {
+        "before_the_step": before,
+        "after_the_step": lamella.trace(net, x, y, loss=loss),
+        "a_sigmoid_layer": lamella.trace(layer, [[1, 0.5, -1]], [[0, 1, 0, 0, 1]], loss=loss),
+    }

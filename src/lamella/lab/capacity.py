@@ -1,0 +1,46 @@
+"""Growing models, on 20 noisy points.
+
+Too small a model misses the curve: it underfits. Too large a model follows the noise: its training
+error goes on falling while its validation error rises. The validation rows pick the model, which
+makes their score a little too kind. So untouched test rows score the one that was picked.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lamella import MLPRegressor
+
+WIDTHS = (1, 2, 3, 5, 10, 40)
+
+
+def run(figure: Any) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    x = np.r_[np.linspace(-3, 3, 20), rng.uniform(-3, 3, 400)][:, None]
+    y = np.sin(1.5 * x[:, 0]) + rng.normal(0, 0.3, len(x))
+    train, validation, test = slice(0, 20), slice(20, 220), slice(220, None)
+    options: dict[str, Any] = {"activation": "tanh", "solver": "lbfgs", "alpha": 0, "init": "he", "tol": 0}
+    models = {
+        width: MLPRegressor(hidden_layer_sizes=width, max_iter=1500, random_state=0, **options).fit(x[train], y[train])
+        for width in WIDTHS
+    }
+
+    def error(width: int, rows: slice) -> float:
+        return float(np.mean((models[width].predict(x[rows]) - y[rows]) ** 2))
+
+    errors = {
+        name: [error(w, rows) for w in WIDTHS] for name, rows in (("training", train), ("validation", validation))
+    }
+    best = WIDTHS[int(np.argmin(errors["validation"]))]
+
+    fits, curves = figure.subplots(1, 2)
+    line = np.linspace(-3, 3, 300)[:, None]
+    for width in (WIDTHS[0], best, WIDTHS[-1]):
+        fits.plot(line, models[width].predict(line), label=f"width {width}")
+    fits.scatter(x[train], y[train], color="black", s=14, zorder=3)
+    fits.set(ylim=(-2.2, 2.8), xlabel="x", ylabel="y")
+    for name, values in errors.items():
+        curves.plot(list(map(str, WIDTHS)), values, marker="o", label=name)
+    curves.set(xlabel="Width", ylabel="Mean squared error")
+    fits.legend(ncols=3), curves.legend()
+    return {"widths": WIDTHS, **errors, "chosen_width": best, "test_error": error(best, test)}

@@ -1,0 +1,27 @@
+"""The network of the `fashion` experiment, on handwritten digits: about 94% right.
+
+The confusion matrix shows which digits it takes for which. The worst mistakes are the images whose
+true digit got the lowest probability.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lamella import ops, plots
+from lamella.data import Dataset
+from lamella.lab.fashion import train
+
+DATA = "mnist"
+
+
+def run(figure: Any, images: Dataset) -> dict[str, Any]:
+    net, history = train(images)
+    X, y = np.asarray(images.X_test), np.asarray(images.y_test)
+    log_p = ops.log_softmax(net(X))
+    predicted, worst = log_p.argmax(axis=1), np.argsort(log_p[np.arange(len(y)), y])[:12]
+    matrix, mistakes = figure.subplots(1, 2)
+    plots.confusion_matrix(matrix, y, predicted)
+    plots.images(mistakes, X[worst], [f"{y[i]} → {predicted[i]}" for i in worst], across=4)
+    mistakes.set(title="Worst mistakes: actual → predicted")
+    return {"training_loss": history[-1]["loss"], "test_accuracy": (predicted == y).mean(), "worst_mistakes": worst}

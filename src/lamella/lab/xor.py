@@ -1,0 +1,37 @@
+"""No line separates XOR's corners, so one neuron cannot do better than to answer 0.5 everywhere.
+
+Two hidden neurons move the corners to new places, where a line does separate them. The third neuron
+draws that line.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import lamella
+from lamella import losses, nn, optim
+
+X, Y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
+
+
+def run(figure: Any) -> dict[str, Any]:
+    one = nn.Sequential(nn.Linear(2, 1))
+    three = nn.Sequential(nn.Linear(2, 2, init="normal:1"), nn.Sigmoid(), nn.Linear(2, 1))
+    *axes, hidden_plane = figure.subplots(1, 3)
+    grid, results = np.stack(np.meshgrid(*[np.linspace(-0.5, 1.5, 100)] * 2), axis=-1), {}
+    for name, net, ax in (("one_neuron", one, axes[0]), ("three_neurons", three, axes[1])):
+        # So small a network can get stuck: not every seed solves it.
+        lamella.fit(net, X, Y, loss=losses.BinaryCrossEntropy(), optimizer=optim.Adam(0.1), epochs=400, seed=1)
+        probability = nn.Sequential(net, nn.Sigmoid())
+        p = probability(X)[:, 0]
+        results[name] = {"probabilities": p, "right": int((np.abs(p - Y) < 0.4).sum())}
+        shade = probability(grid.reshape(-1, 2)).reshape(100, 100)
+        ax.imshow(shade, extent=(-0.5, 1.5, -0.5, 1.5), origin="lower", cmap="coolwarm", alpha=0.4, vmin=0, vmax=1)
+        ax.scatter(*X.T, c=Y, cmap="coolwarm", s=120, edgecolors="black")
+        ax.set(title=name.replace("_", " ").capitalize(), xlabel="x₁", ylabel="x₂")
+
+    hidden, (w1, w2), b, ends = three[:2](X), three[2].weight[0], three[2].bias[0], np.array([-0.2, 1.2])
+    hidden_plane.scatter(*hidden.T, c=Y, cmap="coolwarm", s=120, edgecolors="black")
+    hidden_plane.plot(ends, -(w1 * ends + b) / w2, color="black")
+    hidden_plane.set(title="The hidden plane", xlabel="h₁", ylabel="h₂", xlim=ends, ylim=ends, aspect="equal")
+    return results | {"hidden": hidden}

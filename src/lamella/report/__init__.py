@@ -1,0 +1,1 @@
+"""Plots and the HTML page, from plain data. Only this folder imports matplotlib."""

@@ -1,0 +1,51 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+
+from lamella.report.style import Axes, rendered
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    draw: Callable[[Axes], object]
+
+    @property
+    def address(self) -> str:
+        svg = rendered(lambda figure: self.draw(figure.subplots()), (4.9, 3.4), "svg")
+        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass
+class Page:
+    title: str
+    summary: str
+    results: Grid
+    results_note: str
+    findings: Sequence[Any]
+    network: str
+    repeat: str
+    settings: Grid
+    columns: Grid | None = None
+    learning: list[Plot] = field(default_factory=list)
+    predictions: list[Plot] = field(default_factory=list)
+    predictions_note: str = ""
+    mistakes: Grid | None = None
+
+    def html(self) -> str:
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("lamella.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        )
+        return templates.get_template("page.html").render(page=self)

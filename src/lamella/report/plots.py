@@ -1,0 +1,132 @@
+"""Plots of a run and of a model's predictions. Each draws on the matplotlib axis that it is given."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from lamella.report.style import BLUE, GREY, ORANGE, Axes, log_scale, plot, shortened
+
+Records = Iterable[Mapping[str, Any]]
+
+__all__ = [
+    "calibration",
+    "confusion_matrix",
+    "gradient_flow",
+    "images",
+    "importance",
+    "learning_curves",
+    "log_scale",
+    "residuals",
+]
+
+_MOST_CLASSES = 26
+
+
+@plot
+def learning_curves(ax: Axes, history: Records, metric: str = "loss") -> None:
+    records, values = list(history), []
+    for key, name, colour in ((metric, "training", BLUE), (f"validation_{metric}", "validation", ORANGE)):
+        if points := [(record["epoch"], record[key]) for record in records if key in record]:
+            ax.plot(*zip(*points, strict=True), label=name, color=colour, marker="." if len(points) < 20 else "")
+            values += [value for _, value in points]
+    if best := getattr(history, "best_epoch", None):
+        ax.axvline(best, color=GREY, linestyle=":", label="weights kept")
+    if values and min(values) > 0 and max(values) > 30 * min(values):
+        log_scale(ax)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="Epoch", ylabel=metric.capitalize())
+    ax.legend()
+
+
+@plot
+def gradient_flow(ax: Axes, history: Records, statistic: str = "gradient") -> None:
+    """A statistic by layer, at a few epochs. It may also be "error", "update" or "spread"."""
+    records = [record for record in history if record.get("layers")]
+    picked = [records[i] for i in np.unique(np.linspace(0, len(records) - 1, 3).astype(int))] if records else []
+    moments = {"start": getattr(history, "start", {})} | {f"epoch {r['epoch']}": r["layers"] for r in picked}
+    for (name, layers), colour in zip(moments.items(), colormaps["viridis_r"](np.linspace(0.15, 1, 4)), strict=False):
+        sizes = np.array([values.get(statistic, np.nan) for values in layers.values()])
+        if np.isfinite(sizes).any():
+            ax.plot(range(1, len(sizes) + 1), np.clip(sizes, 1e-30, 1e30), marker="o", label=name, color=colour)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="Layer, from the input", ylabel=f"Size of the {statistic}")
+    if ax.lines:
+        log_scale(ax)
+        ax.legend()
+
+
+@plot
+def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
+    """With many classes, it shows those in the most mistakes."""
+    labels, codes = np.unique(np.concatenate([np.asarray(actual), np.asarray(predicted)]), return_inverse=True)
+    pairs = codes.reshape(2, -1)
+    mistakes = np.bincount(pairs[:, pairs[0] != pairs[1]].ravel(), minlength=len(labels))
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:_MOST_CLASSES])
+    counts = np.zeros((len(shown), len(shown)), int)
+    np.add.at(counts, tuple(np.searchsorted(shown, pairs[:, np.isin(pairs, shown).all(axis=0)])), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    size = float(np.clip(80 / len(shown), 5, 10))
+    for row, column in np.argwhere(counts):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        ax.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=size)
+    names = [shortened(label, 14) for label in labels[shown]]
+    slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
+    ax.set_xticks(range(len(shown)), names, fontsize=size + 1, parse_math=False, **slanted)
+    ax.set_yticks(range(len(shown)), names, fontsize=size + 1, parse_math=False)
+    ax.set(
+        xlabel="Predicted" + (f" ({len(shown)} of {len(labels)} classes)" * (len(shown) < len(labels))), ylabel="Actual"
+    )
+
+
+@plot
+def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike) -> None:
+    """Rows in groups of like probability, against how often the thing then happened."""
+    p, outcome = np.ravel(probability), np.ravel(happened)
+    groups = np.array_split(np.argsort(p, kind="stable"), int(np.clip(len(p) // 25, 1, 10)))
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="perfect")
+    ax.plot([p[g].mean() for g in groups], [outcome[g].mean() for g in groups], marker="o", color=BLUE, label="model")
+    ax.set(xlabel="Predicted probability", ylabel="Observed share")
+    ax.legend()
+
+
+@plot
+def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
+    x, errors = np.ravel(predicted), np.ravel(actual) - np.ravel(predicted)
+    step = max(1, len(x) // 1500)
+    ax.scatter(x[::step], errors[::step], s=9, alpha=0.45, color=BLUE, linewidths=0)
+    ax.axhline(0, color=GREY, linestyle=":")
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.set(xlabel="Predicted", ylabel="Actual − predicted")
+
+
+@plot
+def importance(ax: Axes, by_column: Mapping[str, float], most: int = 15) -> None:
+    top = sorted(by_column.items(), key=lambda item: -item[1])[:most][::-1]
+    ax.barh(range(len(top)), [value for _, value in top], color=BLUE)
+    ax.set_yticks(range(len(top)), [shortened(name, 24) for name, _ in top], parse_math=False)
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.set(xlabel="Rise in the loss when shuffled")
+
+
+@plot
+def images(ax: Axes, pictures: ArrayLike, captions: Sequence[object], across: int = 6) -> None:
+    """A grid of images shaped (height, width), with channels first or last, or flat and square."""
+    stack = np.asarray(pictures, np.float64)
+    if stack.ndim == 2:
+        side = round(stack.shape[1] ** 0.5)
+        stack = stack.reshape(len(stack), side if side**2 == stack.shape[1] else 1, -1)
+    if stack.ndim > 3:
+        stack = np.moveaxis(stack, 1, -1) if stack.shape[1] < stack.shape[-1] else stack
+        stack = stack if stack.shape[3:] == (3,) else stack.reshape(*stack.shape[:3], -1).mean(axis=3)
+    stack = (stack - stack.min()) / (np.ptp(stack) or 1)
+    for number, (picture, caption) in enumerate(zip(stack, captions, strict=True)):
+        top, left = 1.3 * (number // across), 1.1 * (number % across)
+        ax.imshow(picture, cmap="gray_r", vmin=0, vmax=1, extent=(left, left + 1, top + 1, top), interpolation="none")
+        ax.text(left + 0.5, top + 1.04, shortened(caption, 14), ha="center", va="top", fontsize=9)
+    ax.set(xlim=(0, 1.1 * across), ylim=(1.3 * -(-len(stack) // across), 0))
+    ax.axis("off")

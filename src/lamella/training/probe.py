@@ -1,0 +1,161 @@
+"""Statistics of each layer, from one extra pass over a few rows. The pass changes nothing."""
+
+import functools
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn
+from lamella.engines import Arrays
+from lamella.losses import Loss
+from lamella.optim import Optimizer
+from lamella.training.sources import Block
+
+Statistics = dict[str, dict[str, float]]  # by layer, then by name
+
+_ROWS = (48, 256)  # the fewest and the most; between them, 1 row in 200
+_PATTERN_ROWS, _PATTERN_WIDTH, _NEIGHBOURS = 512, 48, 6
+_BLAS_LOCK = threading.Lock()
+
+
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """BLAS threads would go on spinning after a product, on the cores that training needs."""
+    with _BLAS_LOCK, np.errstate(all="ignore"):
+        counts = [(library, library.get_num_threads()) for library in _blas()]
+        try:
+            for library, _ in counts:
+                library.set_num_threads(1)
+            yield
+        finally:
+            for library, count in counts:
+                library.set_num_threads(count)
+
+
+def _rms(array: NDArray[Any]) -> float:
+    """Infinite, and not NaN, for values past float32."""
+    total = float(np.vdot(array, array))
+    return math.sqrt(total / array.size) if total >= 0 else math.inf
+
+
+class Probe:
+    def __init__(self, net: nn.Layer, loss: Loss) -> None:
+        self._net, self._loss, self._dtype = net, loss, net.dtype
+        self._names = {layer: name or type(layer).__name__ for name, layer in net.named_layers()}
+        slots = {slot: name for name, slot in net.slots().items()}
+        self._matrices = {  # layers with a weight matrix, and its name
+            layer: slots[slot]
+            for layer in self._names
+            for slot in layer.own_parameters.values()
+            if len(slot.shape) == 2 and slot.decay and slot.trainable and not isinstance(layer, nn.Embedding)
+        }
+
+    def _sample(self, block: Block, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        rows = block.order[:: max(1, len(block.order) // count)][:count]
+        return block.data["x"][rows].astype(self._dtype, copy=False), block.data["y"][rows]
+
+    def layers(self, block: Block, weights: Arrays, before: Arrays | None = None) -> Statistics:
+        """For each weight matrix, with the activation after it.
+
+        `gradient` and `error` are the root mean squares of ∂L/∂W and of ∂L/∂(a row's output).
+        `update` is how far W moved from `before`, relative to its size. `spread` is the activations'
+        standard deviation. `dead` is the share of units that no row switches on, and `saturated`
+        the share of activations at a bound.
+        """
+        x, y = self._sample(block, min(max(len(block.order) // 200, _ROWS[0]), _ROWS[1]))
+        found: Statistics = {}
+        with _quietly():
+            tape = nn.Tape(self._net, weights, training=True, differentiable=True)
+            gradients = tape.backward(self._loss.backward(tape.forward(x), y))
+            outputs = {}
+            for ctx in tape.contexts:
+                if (matrix := self._matrices.get(ctx.layer)) in gradients and ctx.dy is not None:
+                    entry = {"gradient": _rms(gradients[matrix]) / len(x), "error": _rms(ctx.dy)}
+                    if before is not None:
+                        entry["update"] = _rms(weights[matrix] - before[matrix]) / (_rms(weights[matrix]) or 1)
+                    found[name := self._names[ctx.layer]], outputs[name] = (
+                        entry | {"dead": 0.0, "saturated": 0.0},
+                        ctx.y,
+                    )
+                elif found and isinstance(ctx.layer, nn.Activation) and ctx.layer.exact_gradient:
+                    found[name] |= _activity(ctx.layer, ctx.x, ctx.y)
+                    outputs[name] = ctx.y
+            for name, output in outputs.items():
+                found[name]["spread"] = _rms(output - output.sum() / output.size)
+        return found
+
+    def twins(self, weights: Arrays) -> dict[str, float]:
+        """For each hidden layer, the share of units whose weights are the same as another's."""
+        shares = {}
+        for layer, matrix in list(self._matrices.items())[:-1]:
+            marks = np.sort(np.einsum("oi,i", weights[matrix], np.cos(np.arange(weights[matrix].shape[1], dtype="f"))))
+            close = np.diff(marks) <= 1e-5 * np.abs(marks[1:])
+            shares[self._names[layer]] = float((np.append(close, False) | np.append(False, close)).mean())
+        return shares
+
+    def pattern(self, block: Block, weights: Arrays) -> float | None:
+        """The correlation of a training row's error with its neighbours' errors.
+
+        Noise has none. So it is above zero only where the network has left something unlearned.
+        """
+        x, y = self._sample(block, _PATTERN_ROWS)
+        if len(x) < _PATTERN_ROWS / 4:
+            return None
+        with _quietly():
+            errors = self._loss.backward(nn.Tape(self._net, weights).forward(x), y).reshape(len(x), -1)
+            errors, x = errors - errors.mean(axis=0), x.reshape(len(x), -1)
+            x = x - x.mean(axis=0)
+            if x.shape[1] > _PATTERN_WIDTH:
+                x = x @ np.random.default_rng(0).standard_normal((x.shape[1], _PATTERN_WIDTH), np.float32)
+            x /= x.std(axis=0) + 1e-30
+            squares = (x * x).sum(axis=1)
+            distances = x @ (-2 * x.T)
+            distances += squares
+            distances[distances < 1e-3 - squares[:, None]] = np.inf  # the row itself, and its copies
+            near = np.zeros_like(errors)
+            for _ in range(_NEIGHBOURS):
+                nearest = distances.argmin(axis=1)
+                near += errors[nearest]
+                distances[np.arange(len(x)), nearest] = np.inf
+            size = errors.size * _rms(errors) * _rms(near)
+            return float(np.vdot(errors, near)) / size if 0 < size < math.inf else 0.0
+
+    def baseline(self, block: Block) -> float | None:
+        """The loss of the best constant output."""
+        y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
+        with np.errstate(all="ignore"):
+            return self._loss.baseline(y, weight)
+
+
+def _activity(layer: nn.Activation, x: NDArray[Any], y: NDArray[Any]) -> dict[str, float]:
+    if layer.bounds is not None:
+        low, high = layer.bounds
+        return {"saturated": np.count_nonzero(np.abs(y - (low + high) / 2) > 0.48 * (high - low)) / y.size}
+    highest = x.max(axis=0)
+    return {"dead": np.count_nonzero(np.abs(y).max(axis=0) <= -0.005 * highest) / highest.size}
+
+
+def describe(net: nn.Layer, optimizer: Optimizer) -> dict[str, Any]:
+    """What advice needs to know about a run."""
+    layers = [layer for _, layer in net.named_layers()]
+    return {
+        "widths": [layer.out_features for layer in layers if isinstance(layer, nn.Linear)][:-1],
+        "activation": next((type(a).__name__.lower() for a in layers if isinstance(a, nn.Activation)), "identity"),
+        "dropout": max((layer.p for layer in layers if isinstance(layer, nn.Dropout)), default=0.0),
+        "solver": type(optimizer).__name__.lower(),
+        "lr": optimizer.lr,
+        "weight_decay": optimizer.weight_decay,
+        "l2": optimizer.l2,
+    }

@@ -1,0 +1,76 @@
+import datetime
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lamella.data.columns import understand
+from lamella.data.date_cells import read_dates
+from lamella.data.number_cells import read_numbers
+from lamella.data.table import Style, Text
+
+seeded = settings(derandomize=True, database=None, max_examples=200, deadline=None)
+
+
+@seeded
+@given(
+    st.integers(-(10**11), 10**11),
+    st.sampled_from([("", "."), (",", "."), (".", ","), (" ", ","), ("'", ".")]),
+    st.sampled_from([("{}", ""), ("${}", "$"), ("{} €", "€"), ("{}%", "%"), (" {} kg ", "kg"), ("{}km", "km")]),
+)
+def test_a_written_number_reads_back(cents, marks, form):
+    digits = f"{cents / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})
+    numbers = read_numbers([form[0].format(digits)])
+    assert (numbers.values(marks[1])[0], numbers.units[0]) == (cents / 100, form[1])
+
+
+@seeded
+@given(
+    st.datetimes(datetime.datetime(1969, 1, 1), datetime.datetime(2068, 1, 1)).map(lambda d: d.replace(microsecond=0)),
+    st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%d.%m.%y", "%d %B %Y", "%b %d, %Y", "%a %d-%b-%y", "%Y年%m月%d日"]),
+    st.sampled_from([" %H:%M:%S", " %I:%M:%S %p"]),
+)
+def test_a_written_date_reads_back(moment, day, time):
+    assert read_dates([moment.strftime(day + time)]).values("dmy")[0] == moment.replace(tzinfo=datetime.UTC).timestamp()
+
+
+@seeded
+@given(st.lists(st.text("0123456789.,-+/: eEkM$%(J)an²٣", max_size=12) | st.text(max_size=5), min_size=1, max_size=5))
+def test_any_text_is_a_finite_value_or_none(texts):
+    for values in (read_numbers(texts).values("."), read_dates(texts).values("mdy")):
+        assert values.shape == (len(texts),)
+        assert not np.isinf(values).any()
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("19M", 19e6),
+        ("201k", 201e3),
+        ("5m", 5),
+        ("10,000+", 1e4),
+        ("(12)", -12),
+        ("-$4.99", -4.99),
+        ("1e-3", 0.001),
+        ("1,23,456", 123456),
+    ],
+)
+def test_numbers(text, value):
+    assert read_numbers([text]).values(".")[0] == value
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["735-739", "715-719", "690-694"], "category"),
+        (["1.0.0", "1.2.10", "2.0.1"], "category"),
+        (["02134", "10001", "00501"], "category"),
+        (["< 1 year", "2 years", "3 years", "4 years", "10+ years"], "category"),
+        (["2 days", "3 weeks", "1 month"], "category"),
+        (["0", "1", "2", "3+"], "numeric"),
+        (["18.00.00", "19.00.00", "07.30.00"], "date"),
+    ],
+)
+def test_kinds(cells, kind):
+    assert understand("a", Text.of(cells * 10), Style(typed=False)).kind == kind

@@ -1,0 +1,179 @@
+"""However a table is saved, the network gets the same numbers."""
+
+import csv
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import lamella
+from lamella.data import files, text_files
+from lamella.data.encoding import TableEncoder
+from lamella.data.table import as_input
+from tests.data.sample import HEADER, ROWS, as_csv, changed
+
+CLEAN = as_csv()
+FRAME = pd.DataFrame(ROWS, columns=HEADER)
+KINDS = ["ignored", "category", "numeric", "date", "numeric", "numeric", "category"]
+
+
+def european(value, _):
+    return f"{value:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": as_csv(changed("area", european), delimiter=";"),
+    "no header, decimal commas": as_csv(changed("area", european), None, delimiter=";"),
+    "tabs": as_csv(delimiter="\t"),
+    "bars": as_csv(delimiter="|"),
+    "aligned": as_csv(changed("rooms", lambda v, _: v or "NA"), delimiter=" ").replace(" 20", "    20"),
+    "all quoted": as_csv(quoting=csv.QUOTE_ALL),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": as_csv(delimiter="\t").encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "CRLF": as_csv(lineterminator="\r\n"),
+    "CR": as_csv(lineterminator="\r"),
+    "blank rows": "\n\n" + CLEAN.replace("\n5,", "\n\n,,,,,,\n5,") + "\n\n",
+    "titles": "Houses sold\nExported:,2024-05-01\n\n" + CLEAN,
+    "a padded title": "Houses sold,,,,,,\n,,,,,,\n" + CLEAN,
+    "Excel's separator line": "sep=;\n" + as_csv(delimiter=";"),
+    "no header": as_csv(header=None),
+    "padded cells": as_csv(delimiter=";").replace(";", " ;  "),
+    "empty trailing columns": CLEAN.replace("\n", ",,,\n"),
+    "joined files": as_csv(ROWS[:40]) + as_csv(ROWS[40:]),
+    "a row of totals": CLEAN + "Total,,,,,999999,\n",
+    "gap words": as_csv(changed("rooms", lambda v, i: v or ["NA", "?", "n/a", "-", "null"][i % 5])),
+    "a few stray words": as_csv(changed("rooms", lambda v, _: v or "ask the agent")),
+    "currency": as_csv(changed("price", lambda v, _: f"${v:,}")),
+    "spaces in numbers": as_csv(changed("price", lambda v, _: f"{v:,} €".replace(",", "\u202f"))),
+    "thousands as k": as_csv(changed("price", lambda v, i: f"{v / 1000}k" if i % 2 else f"{v / 1e6}M")),
+    "units": as_csv(changed("area", lambda v, _: f"{v} m²")),
+    "percent": as_csv(changed("area", lambda v, _: f"{v}%")),
+    "letter case": as_csv(changed("sold", lambda v, i: v.upper() if i % 7 == 0 else v)),
+    **{
+        form: as_csv(changed("built", lambda v, _, form=form: v.strftime(form)))
+        for form in (
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d.%m.%Y",
+            "%d-%b-%y",
+            "%A, %B %d, %Y",
+            "%Y/%m/%d 12:00 AM",
+            "%Y-%m-%dT02:00:00+02:00",
+        )
+    },
+}
+
+
+def assert_reads_as_the_frame(table):
+    expected = as_input(FRAME)
+    encoder, reference = (TableEncoder.fit(t, robust=True) for t in (table, expected))
+    assert [column.kind for column in encoder.columns] == KINDS
+    np.testing.assert_allclose(encoder.transform(table), reference.transform(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_text_file(name, tmp_path):
+    content = SAVED[name]
+    (tmp_path / "a [1].csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = lamella.read_table(tmp_path / "a [1].csv")
+    assert table.names == ([f"column{i + 1}" for i in range(7)] if "no header" in name else HEADER)
+    assert_reads_as_the_frame(table)
+
+
+def test_parquet(tmp_path):
+    FRAME.set_index(FRAME.index[::-1] * 3 % 91).to_parquet(tmp_path / "it's *.parquet")
+    FRAME[:5].to_parquet(tmp_path / "it's another.parquet")
+    assert_reads_as_the_frame(lamella.read_table(tmp_path / "it's *.parquet"))
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Houses")
+    for row in (["Houses sold"], [], HEADER, *ROWS):
+        sheet.append([None, *row])
+    book.save(path := tmp_path / "a.xlsx")
+    assert_reads_as_the_frame(lamella.read_table(path))
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(ValueError, match=r"--sheet.*'Houses'"):
+        lamella.read_table(path)
+    assert_reads_as_the_frame(lamella.read_table(path, sheet="houses"))
+
+
+def understood(tmp_path, content, **options):
+    (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = lamella.read_table(tmp_path / "a.csv", **options)
+    return [
+        c.values(table.column(i), table.style)
+        for i, c in enumerate(TableEncoder.fit(table, True).columns)
+        if c.kind != "category"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option", "first"),
+    [
+        ("a,b\n01/02/1970,1\n02/03/1970,2\n", "--date-order", {"date_order": "mdy"}, 86_400),
+        ("a;b\n1,250;1\n2,500;2\n", "--decimal", {"decimal": ","}, 1.25),
+        ("a,b\n1,\u0101\u3042\n".encode("utf-32"), "--encoding", {"encoding": "utf-32"}, 1),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, content, message, option, first):
+    with pytest.raises(ValueError, match=message):
+        understood(tmp_path, content)
+    assert understood(tmp_path, content, **option)[0][0] == first
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (as_csv(changed("area", lambda v, i: f"{v} {'m2' if i % 3 else 'sqft'}")), "mixes units: m2, sqft"),
+        (CLEAN.replace("\n50,", "\n50,x,"), "more cells than the 7 columns"),
+        (CLEAN + CLEAN * 5 + "1,2,3,4,5,6,7,8,9,10,11\n", "Cannot read a.csv|more cells"),
+        (as_csv(changed("town", lambda v, _: "x")).replace("\n50,", '\n50,"'), "unterminated quote|unclosed quote"),
+        ("", "is empty"),
+        (gzip.compress(CLEAN.encode())[:-30], "cut short"),
+        (b"PK\x03\x04 broken", "as a workbook"),
+        (b"PAR1 broken", "Cannot read a.csv"),
+        ("a,b\n1," + "x" * 200_000, "over 131,072 characters"),
+        ("," * 25_000 + "a\n", "the limit is 20,000"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_a_file_that_cannot_be_read_says_why(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        understood(tmp_path, content)
+
+
+def test_a_file_that_unpacks_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "LARGEST_TEXT", 10_000)
+    with pytest.raises(ValueError, match="unpacks to more"):
+        understood(tmp_path, gzip.compress(b"1,2\n" * 100_000))
+
+
+def test_na_values_in_any_spelling(tmp_path):
+    (values, _) = understood(tmp_path, "a;b\n-200;1\n-200,0;2\n2,5;3\nnix;4\n", na_values=["-200", "NIX"])
+    np.testing.assert_array_equal(values, [np.nan, np.nan, 2.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("name,2021,2022,2023\n" + "x,5,1,9\ny,3,7,2\n" * 20, ["name", "2021", "2022", "2023"]),
+        ("0,1,2\n" + "0.5,1.5,7\n" * 5, ["0", "1", "2"]),
+        (",a,a\n" + "0,1,2\n1,5,6\n", ["unnamed1", "a", "a (2)"]),
+        ("colour,shape\n" + "red,round\nblue,square\n" * 20, ["colour", "shape"]),
+        ("red,round\nblue,square\n" * 20, ["column1", "column2"]),
+        ("?,1,x\n" + "2,3,y\n4,5,x\n" * 5, ["column1", "column2", "column3"]),
+        ("a'; DROP TABLE cells; --,b\"\n1,2\n", ["a'; DROP TABLE cells; --", 'b"']),
+    ],
+)
+def test_headers(tmp_path, content, names):
+    (tmp_path / "a.csv").write_text(content)
+    assert files.read_table(tmp_path / "a.csv").names == names

@@ -1,0 +1,149 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lamella
+from lamella import nn
+from lamella.formats import atomic, container
+from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, regressor
+from tests.nn.registry import LAYERS, example
+
+STORED = Path(__file__).parent / "stored"
+IMAGES = (X[:, :1, None] * np.ones((16, 16)) * 30 + 128).astype(np.uint8)
+MODELS = {
+    "binary": lambda: (classifier(class_weight={"yes": 2}).fit(FRAME, LABEL), FRAME),
+    "multiclass": lambda: (plain(hidden_layer_sizes=np.array([4, 4]), residual=True).fit(FRAME, CLASS), FRAME),
+    "multilabel": lambda: (classifier(normalization="layer").fit(X, X > 0), X),
+    "coded": lambda: (
+        classifier(categorical_features=[0]).fit(np.round(X), CLASS > 1),
+        np.r_[np.round(2 * X), [[np.nan] * 3]],
+    ),
+    "regression": lambda: (regressor(random_state=np.random.RandomState(0)).fit(FRAME, VALUE), FRAME),
+    "counts": lambda: (regressor(loss="poisson").fit(X, np.abs(X[:, :2])), X),
+    "images": lambda: (classifier(max_iter=2).fit(IMAGES, LABEL), IMAGES),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_loads_as_it_was_saved(name, tmp_path):
+    model, x = MODELS[name]()
+    model.save(tmp_path / "m")
+    loaded = lamella.load(tmp_path / "m")
+    assert type(loaded) is type(model)
+    np.testing.assert_array_equal(loaded.predict(x), model.predict(x), strict=True)
+    np.testing.assert_array_equal(loaded.model_.outputs(x), model.model_.outputs(x))
+    assert (loaded.history_, loaded.validation_, loaded.columns_) == (model.history_, model.validation_, model.columns_)
+    assert loaded.partial_fit(x, model.predict(x)).n_iter_ == model.n_iter_ + 1
+
+
+@pytest.mark.parametrize("cls", LAYERS, ids=lambda cls: cls.__name__)
+def test_every_layer_saves(cls, tmp_path):
+    layer, x = example(cls)
+    lamella.save(layer, tmp_path / "n")
+    np.testing.assert_array_equal(lamella.load(tmp_path / "n")(x), layer(x))
+
+
+def test_shared_tied_frozen_and_own_layers(tmp_path):
+    class Shifted(nn.Layer):
+        def __init__(self, width):
+            self.width, self.shift = width, nn.Parameter(np.arange(width))
+
+        def forward(self, x, ctx):
+            return x + self.shift
+
+    shared, twin = nn.Linear(3, 3).freeze(), nn.Linear(3, 3)
+    twin.weight = shared.own_parameters["weight"]
+    net = nn.Sequential(shared, Shifted(3), shared, twin).astype(np.float64)
+    lamella.save(net, tmp_path / "n")
+    with pytest.raises(ValueError, match=r"layers=\[Shifted\]"):
+        lamella.load(tmp_path / "n")
+    loaded = lamella.load(tmp_path / "n", layers=[Shifted])
+    np.testing.assert_array_equal(loaded(X), net(X), strict=True)
+    assert loaded[0] is loaded[2]
+    assert loaded[0].weight is loaded[3].weight
+    assert str(loaded) == str(net)
+
+
+def test_files_of_version_1_open():
+    expected = json.loads((STORED / "version-1.json").read_text())
+    rows = FRAME.__class__(expected["rows"]).astype({"day": "datetime64[s]"})
+    np.testing.assert_allclose(
+        lamella.load(STORED / "classifier-1.lamella").predict_proba(rows), expected["classifier"], atol=1e-5
+    )
+    np.testing.assert_allclose(
+        lamella.load(STORED / "regressor-1.lamella").predict_interval(rows), expected["regressor"], atol=1e-4
+    )
+    np.testing.assert_allclose(lamella.load(STORED / "network-1.lamella")([[1, 2]]), expected["network"], atol=1e-5)
+
+
+def test_a_file_does_not_grow_with_the_rows(tmp_path):
+    x, sizes = np.random.default_rng(0).standard_normal((10_000, 3)), []
+    for rows in (100, 10_000):
+        regressor().fit(x[:rows], x[:rows, 0]).save(tmp_path / "m")
+        sizes.append((tmp_path / "m").stat().st_size)
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+@settings(derandomize=True, database=None, max_examples=300, deadline=None)
+@given(st.floats(0, 1), st.binary(max_size=3), st.sampled_from([0, 1, 2, 10**9]))
+def test_a_damaged_file_gives_an_error_or_the_same_model(tmp_path_factory, place, inserted, removed):
+    content, path = (STORED / "classifier-1.lamella").read_bytes(), tmp_path_factory.getbasetemp() / "damaged"
+    at = int(place * len(content))
+    path.write_bytes(content[:at] + inserted + content[at + removed :])
+    try:
+        outcome = lamella.load(path).predict_proba(FRAME[:3]).tolist()
+    except ValueError as error:
+        outcome = str(error)
+    assert (
+        str(path) in outcome
+        or outcome == lamella.load(STORED / "classifier-1.lamella").predict_proba(FRAME[:3]).tolist()
+    )
+
+
+def rewritten(path, old="", new="", **changes):
+    """The stored classifier with an edit, and a checksum that fits it."""
+    with safetensors.safe_open(STORED / "classifier-1.lamella", "np") as file:
+        metadata, arrays = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    assert old in metadata["content"]
+    text = metadata["content"].replace(old, new) if old else metadata["content"]
+    metadata |= {"content": text, "sha256": container._checksum("model" + text, arrays)} | changes
+    safetensors.numpy.save_file(arrays, path, metadata)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('["out_features",4]', '["out_features",4000000000000]'),
+        ('["levels",[3]]', '["levels",[3000000000000]]'),
+        ('["bins",32]', '["bins",32000000000000]'),
+        ('["red",', '["x",99999999999],["red",'),
+        ('"Classes"', '"eval"'),
+        ('"Linear"', '"Tape"'),
+    ],
+)
+def test_a_forged_file_is_refused_before_anything_is_allocated(tmp_path, old, new):
+    with pytest.raises(ValueError, match=r"damaged|author's own"):
+        lamella.load(rewritten(tmp_path / "m", old, new))
+
+
+def test_a_newer_file_asks_for_an_upgrade(tmp_path):
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        lamella.load(rewritten(tmp_path / "m", version="2"))
+
+
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "m").write_text("old")
+    monkeypatch.setattr(atomic.os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        lamella.save(nn.Linear(1, 1), tmp_path / "m")
+    assert (os.listdir(tmp_path), (tmp_path / "m").read_text()) == (["m"], "old")

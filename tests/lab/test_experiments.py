@@ -1,0 +1,113 @@
+"""Each experiment shows what it says that it does."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lamella.lab import EXPERIMENTS
+from tests.data.images import write_idx_folder
+
+
+@pytest.fixture
+def lab(cli):
+    def run(name):
+        result = cli(f"lab {name} --json").json
+        assert Path(result["figure"]).read_bytes().startswith(b"\x89PNG")
+        return result
+
+    return run
+
+
+def test_the_list(cli):
+    assert len(cli("lab").out.splitlines()) == len(EXPERIMENTS) == 14
+    assert "'xor'" in cli("lab xr", code=2).err
+
+
+def test_activations(lab):
+    result = lab("activations")
+    sigmoid = result["derivatives"]["Sigmoid"]
+    assert sigmoid == pytest.approx({"left": 0, "greatest": 0.25, "right": 0}, abs=0.003)
+    assert result["two_layers_minus_one"] < 1e-6
+
+
+def test_perceptron(lab):
+    result = lab("perceptron")
+    assert result["AND"]["right"] == result["OR"]["right"] == 4
+    assert result["XOR"]["first_epoch_with_no_mistake"] is None
+
+
+def test_logistic(lab):
+    result = lab("logistic")
+    assert 1500 < result["stopped_at_epoch"] < 5000
+    assert result["weights"] == pytest.approx([-8.8, 8.4], abs=0.8)
+    assert (result["test_loss"], result["test_accuracy"]) == pytest.approx((0.18, 1), abs=0.03)
+
+
+def test_xor(lab):
+    result = lab("xor")
+    assert result["one_neuron"]["probabilities"] == pytest.approx([0.5] * 4, abs=0.01)
+    assert result["three_neurons"]["probabilities"] == pytest.approx([0, 1, 1, 0], abs=0.05)
+
+
+def test_graph(lab):
+    result = lab("graph")
+    assert (result["y"], result["dy_dw"], result["dy_db"]) == (49, 42, 14)
+
+
+def test_backprop(lab, cli):
+    result = lab("backprop")
+    np.testing.assert_allclose(result["before_the_step"]["4.weight"]["gradient"], [[-0.54, -0.84]])
+    np.testing.assert_allclose(result["after_the_step"]["0.weight"]["value"], [[1.015, 0.53], [0.5, 0.7]])
+    assert result["after_the_step"]["loss"]["value"] == pytest.approx(0.01383964)
+    assert np.shape(result["a_sigmoid_layer"]["0.weight"]["gradient"]) == (5, 3)
+    assert "[[0.7461 1.49765]]" in cli("lab backprop").out
+
+
+def test_minibatch(lab):
+    result = lab("minibatch")
+    assert result["full_batch"] == {"w": 0, "loss": 4}
+    assert result["mini_batch"]["loss"] < 2.2
+
+
+def test_approximation(lab):
+    errors = list(lab("approximation")["rmse_by_width"].values())
+    assert all(narrow > wide for narrow, wide in itertools.pairwise(errors))
+    assert errors[-1] < 0.05
+
+
+def test_capacity(lab):
+    result = lab("capacity")
+    assert min(result["validation"][0], result["validation"][-1]) > 1.5 * min(result["validation"])
+    assert result["training"][-1] < result["training"][0] / 10
+    assert result["test_error"] < 0.15
+
+
+def test_weight_decay(lab):
+    result = lab("weight-decay")
+    assert 13.1 < result["decay_0"]["weight_norm"] < 14.5
+    assert result["decay_3"]["weight_norm"] == pytest.approx(0.4, abs=0.05)
+    assert result["decay_3"]["test_mse"] < 0.6 < 100 < result["decay_0"]["test_mse"]
+
+
+def test_stability(lab):
+    result = lab("stability")
+    faults = {
+        "sigmoid": "vanishing_gradients",
+        "large start": "exploding_gradients",
+        "constant start": "symmetric_units",
+    }
+    assert all(kind in result[name]["findings"] for name, kind in faults.items())
+    assert result["large start"]["final_loss"] == "diverged"
+    for remedy in ("tanh, Xavier", "ReLU, He", "GELU, He", "small, residual", "BatchNorm", "LayerNorm"):
+        assert result[remedy]["final_loss"] < 0.7
+        assert 0.01 < result[remedy]["first_layer"] / result[remedy]["last_layer"] < 100
+    assert "diverged" not in json.dumps([result["clipping"], result["lower rate"]])
+
+
+@pytest.mark.parametrize("name", ["fashion", "dropout", "mnist"])
+def test_the_image_experiments_take_a_folder(lab, name):
+    result = lab(f"{name} --data {write_idx_folder(Path('images'))}")
+    assert result.get("with_dropout", result)["training_loss"] < np.log(10)
