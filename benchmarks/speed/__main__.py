@@ -26,7 +26,7 @@ if "training" in options.parts:
     if options.plot:
         plot(results, options.plot)
 if "sweep" in options.parts:
-    options.work /= 4
+    options.work /= 2
     training.compare(sweep(), options)
 for name, part in (("prediction", prediction), ("waiting", waiting), ("scaling", scaling)):
     if name in options.parts:

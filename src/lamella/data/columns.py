@@ -14,7 +14,7 @@ from lamella.data.table import Cells, Style, Text, as_text, folded, label
 
 MOST_LEVELS = 128
 GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n", "nat"])
-_NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
+NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
@@ -112,7 +112,7 @@ def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
 def _strays(text: Text, valid: NDArray[np.bool_]) -> dict[str, int]:
     counts = text.counts()
     found = {text.values[i]: int(counts[i]) for i in np.flatnonzero(~valid & (counts > 0)).tolist()}
-    return {value: count for value, count in found.items() if folded(value) not in _NO_NUMBER}
+    return {value: count for value, count in found.items() if folded(value) not in NO_NUMBER}
 
 
 def _some(strays: dict[str, int]) -> str:

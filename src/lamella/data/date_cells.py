@@ -4,6 +4,7 @@ import datetime
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -80,7 +81,7 @@ def _day(text: str) -> tuple[float, float]:
 
 
 def _read(text: str) -> tuple[float, float]:
-    text = text.strip().lower()
+    text = unicodedata.normalize("NFKC", text).strip().lower()
     if len(text) > _LONGEST:
         return _NONE
     clock = _TIME.search(text)

@@ -13,7 +13,7 @@ import numpy as np
 from lamella.checks import choose, free_memory, require_memory
 from lamella.data.columns import GAP_WORDS
 from lamella.data.database import fetch, move_to_disk, open_database, quoted, typed_columns
-from lamella.data.grid import column_names, locate
+from lamella.data.grid import column_names, gives_units, locate
 from lamella.data.number_cells import read_numbers
 from lamella.data.table import Cells, Style, Table, Text, folded
 from lamella.data.text_files import LONGEST_CELL, Delimited, from_text, from_workbook
@@ -23,7 +23,7 @@ _MEMORY_PER_CELL, _MEMORY_PER_CHARACTER = 40, 8  # bytes, to read a table and tr
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Not 007, and not an identifier too long for a float.
 _PLAIN_NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)"
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?")
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|```|(source|notes?): .*")
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,10 @@ class TableFile:
         self.notes = [file.description + ("" if has_header else ", with no header")]
         self.notes += [f"{titles} title row{'s' * (titles > 1)} left out"] * bool(titles)
         cells = [f"c{i}" for i in range(width + 1)]  # one more, to catch a row that is too long
-        _load(self._database, file, cells, skipped=titles + has_header)
+        body = file.first_rows[titles + has_header :]
+        units = has_header and bool(body) and gives_units(body[0], body[1:])
+        self.notes += ["a row of units left out"] * units
+        _load(self._database, file, cells, skipped=titles + has_header + units)
         self.notes += _remove_non_rows(self._database, header, cells)
 
         gaps = ", ".join(map(quoted, sorted(GAP_WORDS)))
@@ -133,7 +136,7 @@ class TableFile:
                 f"A row of {self._name} has more cells than the {len(names)} columns: {row[:200]!r}. "
                 f"A cell that holds {file.separator!r} needs quotes round it."
             )
-        decimal = reading.decimal or _decimal_mark(file.first_rows[titles + has_header :], file.separator)
+        decimal = reading.decimal or _decimal_mark(body, file.separator)
         as_text = decimal == "," or reading.verbatim
         self.style = Style(typed=False, decimal=decimal, has_header=has_header)
         self.columns = {
@@ -179,7 +182,7 @@ def _load(database: Any, file: Delimited, cells: list[str], skipped: int) -> Non
 
 
 def _remove_non_rows(database: Any, header: list[str], cells: list[str]) -> list[str]:
-    """Headers that come again where files were joined, and a last row of totals."""
+    """Headers that come again where files were joined, and a last row of totals or notes."""
     notes = []
     if sum(map(bool, header)) > 1:
         same = " AND ".join(f"coalesce({c}, '') = ?" for c in cells[: min(len(header), 50)])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lamella.data.columns import GAP_WORDS
+from lamella.data.columns import GAP_WORDS, NO_NUMBER
 from lamella.data.date_cells import read_dates
 from lamella.data.number_cells import read_numbers
 from lamella.data.table import folded
@@ -65,6 +65,14 @@ def locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> 
                 return start, True
     titles = itertools.takewhile(lambda row: used > 2 and _filled(row) == 1 and not _are_values(row).any(), top)
     return len(list(titles)), False
+
+
+def gives_units(row: Row, body: Sequence[Row]) -> bool:
+    """Whether the row below a header has words, such as "kg", above every column of numbers or dates."""
+    columns = itertools.islice(itertools.zip_longest(row, *body[:30], fillvalue=""), 300)
+    above = [cell for cell, *below in columns if len(below) > 2 and _are_values(below).mean() > 0.7]
+    words = [cell for cell in above if folded(cell) not in NO_NUMBER]
+    return len(words) > max(1, len(above) / 3) and not _are_values(above).any()
 
 
 def column_names(header: Row, width: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -57,7 +58,7 @@ class Numbers:
 
 
 def _read(text: str) -> tuple[float, float, str]:
-    text = text.strip()
+    text = unicodedata.normalize("NFKC", text).strip()
     match = _CELL.fullmatch(text) if len(text) <= _LONGEST else None
     if match is None:
         truth = _TRUTHS.get(text.lower(), math.nan)

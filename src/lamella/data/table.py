@@ -4,6 +4,7 @@ import datetime
 import decimal
 import functools
 import numbers
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MOST_COLUMNS = 100_000
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,9 @@ class Table:
 
 
 def folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    """Without the differences that come from typing: letter case, spacing, curly quotes, wide letters."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    return " ".join(plain.casefold().split())
 
 
 def label(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lamella.diagnosis.finding import Finding, spelled
@@ -77,7 +77,9 @@ def vanishing_gradients(run: Facts) -> Verdict:
         f"The error that reached the first of {len(run.start)} layers was {first:.2g} times that at the "
         f"last at the start, and {last:.2g} times at the end."
     )
-    options = {"activation": "relu", "init": "he"} | ({"solver": "adam"} if run.setup["solver"] == "sgd" else {})
+    options: dict[str, Any] = {"activation": "relu", "init": "he"} | (
+        {"solver": "adam"} if run.setup["solver"] == "sgd" else {}
+    )
     options |= {"learning_rate_init": 0.001} if "solver" in options else {}
     return evidence, "Use an activation and a start that keep the signal's size", options
 
@@ -144,7 +146,8 @@ def _still_falling(run: Facts) -> float:
 
 def underfitting(run: Facts) -> Verdict:
     setup, last = run.setup, run.records[-1]
-    if not run.unlearned > 0.05 or last.get("validation_loss", 0) > 1.5 * last["loss"]:
+    floor = 0.15 if "accuracy" in last else 0.05  # a classifier that is always right still has some loss
+    if not run.unlearned > floor or last.get("validation_loss", 0) > 1.5 * last["loss"]:
         return None
     pattern, widths = setup.get("pattern") or 0.0, setup["widths"]
     moved = sum(max((v["update"] for v in r.get("layers", {}).values()), default=math.inf) for r in run.records)
@@ -195,6 +198,9 @@ _RULES: tuple[Callable[[Facts], Verdict], ...] = (*_CAUSES, overfitting, underfi
 
 def diagnose(run: Facts, interface: str) -> list[Finding]:
     """Causes first, then their effects."""
+    # Where the outputs are scaled afterwards, the loss that counts is the one after scaling.
+    scaled = "validation_calibrated_loss"
+    run = replace(run, records=[r | {"validation_loss": r[scaled]} if scaled in r else r for r in run.records])
     findings = []
     for rule in _RULES if run.records and not run.diverged_in else (exploding_gradients,):
         if run.setup and (verdict := rule(run)):

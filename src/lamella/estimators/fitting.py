@@ -187,7 +187,7 @@ def _parts(
 def _train(
     model: Model,
     training: Sequence[Part],
-    held_out: Sequence[Part | None],
+    held_out: Sequence[Subset | None],
     mean_weight: float,
     incremental: bool,
     on_epoch: Callable[[dict[str, Any]], None] | None,

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from lamella import nn, optim
 from lamella.engines import Placement
+from lamella.estimators.calibration import Calibration
 from lamella.estimators.recipes import Settings
-from lamella.estimators.rows import Part
+from lamella.estimators.rows import Part, Subset
 from lamella.losses import Loss
 from lamella.nn.predictor import BATCH
 from lamella.ops import Array
@@ -95,7 +96,7 @@ class Lesson:
     settings: Settings
     loss: Loss
     training: Part
-    validation: Part | None
+    validation: Subset | None
     mean_weight: float  # alpha is relative to the sum of the weights
     by_accuracy: bool  # whether accuracy, and not the loss, picks the best epoch
     incremental: bool
@@ -114,7 +115,13 @@ class Lesson:
         member.optimizer = optimizer
         stops_early = s.early_stopping and self.validation is not None
         metric = "loss" if not stops_early else "validation_accuracy" if self.by_accuracy else "validation_loss"
-        patience = 2**62 if s.learning_rate == "adaptive" else min(s.n_iter_no_change + 1, 2**62)
+        metrics: dict[str, Any] = {}
+        if stops_early and s.calibrates and self.validation is not None:
+            calibration = Calibration(self.validation.weights())
+            metrics = {"calibrated_loss": calibration, "scaling": lambda y, output: calibration.factor}
+            metric = "validation_calibrated_loss"
+        unwatched = s.early_stopping and not stops_early  # too few rows to hold any out
+        patience = 2**62 if s.learning_rate == "adaptive" or unwatched else min(s.n_iter_no_change + 1, 2**62)
         steps = -(-rows // s.batch_size)
         run = Run(
             member.net,
@@ -129,13 +136,19 @@ class Lesson:
             schedule=_schedule(s, rows, optimizer.progress(member.net).epochs, metric, self.incremental),
             average=1 - 1 / min(steps * s.average_epochs, _LONGEST_AVERAGE) if s.average_epochs else None,
             early_stopping=EarlyStopping(metric, patience, s.tol, restore=stops_early),
+            metrics=metrics,
             callbacks=[self._after_epoch],
             statistics=self.statistics and rows >= _FEWEST_PROBED,
             checkpoint=self.checkpoint,
             siblings=s.n_members,
             history=History(interface="estimator"),
         )
-        return member, run.train()
+        history = run.train()
+        if metrics:
+            (best,) = (record for record in history if record["epoch"] == history.best_epoch)
+            for array in member.net[-1].parameters():
+                array *= best["validation_scaling"]
+        return member, history
 
     def _after_epoch(self, run: Run) -> None:
         self.on_epoch(run.history[-1])

@@ -20,6 +20,7 @@ class Settings(Options):
     shift: float = 0.0  # the share of images that move
     average_epochs: float = 0.0  # the span of the running average of weights
     ns_steps: int = 5
+    calibrates: bool = False  # whether outputs are scaled to suit the held-out rows
     holds_out: bool = False  # whether rows are held out to be scored, even with no early stopping
 
 
@@ -64,23 +65,36 @@ _TUNED = {"learning_rate": "cosine", "alpha": 0.0, "tol": 0.0, "n_iter_no_change
 
 
 def table(job: Job) -> dict[str, Any]:
-    return plain(job) | _TUNED | {
+    shared = {
         "hidden_layer_sizes": (128, 128, 128),
-        "activation": "silu",
         "init": "lecun",
-        "input_dropout": 0.03,
-        "dropout": 0.05 if job.classifies else 0.0,
         "solver": "muon",
-        "learning_rate_init": 0.01 if job.classifies else 0.016,
+        "ns_steps": 3,
         "beta_2": 0.95,
-        "weight_decay": 0.5,
         "batch_size": max(_power_of_two(job.rows / 24, 64, 256), _power_of_two(job.rows / 160, 64, 1024)),
-        "max_iter": max(round(64 * min(1, 20_000 / job.rows) ** 0.5), 2),
+        "max_iter": max(round(80 * min(1, 16_000 / job.rows) ** 0.55), 2),
         "average_epochs": 2.0,
         "early_stopping": True,
+        "n_iter_no_change": 15,
         "validation_fraction": None,  # one fold for each member
         "n_members": 5,
-    }  # fmt: skip
+    }
+    for_classes = {
+        "activation": "silu",
+        "input_dropout": min(0.01 + job.row_shape[0] / 400, 0.12),  # many columns tend to repeat each other
+        "dropout": 0.05,
+        "learning_rate_init": 0.01,
+        "weight_decay": 0.7,
+        "calibrates": True,
+    }
+    for_quantities = {
+        "activation": "gelu",
+        "input_dropout": min(job.row_shape[0] / 500, 0.03),
+        "bins": 48,
+        "learning_rate_init": 0.016,
+        "weight_decay": 0.5,
+    }
+    return plain(job) | _TUNED | shared | (for_classes if job.classifies else for_quantities)
 
 
 def image(job: Job) -> dict[str, Any]:

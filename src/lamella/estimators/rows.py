@@ -73,6 +73,9 @@ class Subset:
             return InMemory(self.rows.data, batch_size, self.numbers)
         return Fetched(lambda rows: self.rows.fetch(self.numbers[rows]), self.count, batch_size)
 
+    def weights(self) -> NDArray[Any] | None:
+        return self.rows.data["weight"][self.numbers] if "weight" in self.rows.data else None
+
     def inputs(self) -> Iterator[NDArray[Any]]:
         step = max(1, _DENSE_VALUES // self.rows.fetch(self.numbers[:1])["x"].size)
         return (self.rows.fetch(self.numbers[at : at + step])["x"] for at in range(0, self.count, step))

@@ -55,6 +55,8 @@ def settle(options: Options, recipe: str, job: Job, incremental: bool, changes: 
         defaults["weight_decay"] = 0.0
     if given.get("solver", "muon") != "muon" and defaults["solver"] == "muon":  # others need smaller steps
         defaults["learning_rate_init"] = 0.003
+    if given.get("early_stopping") is False and recipe != "plain":  # nothing then says when to stop
+        defaults["n_iter_no_change"] = math.inf
     if given.get("learning_rate") == "adaptive" or "tol" in given:
         defaults["n_iter_no_change"] = 10
     given["recipe"] = recipe

@@ -42,5 +42,6 @@ def run(figure: Any) -> dict[str, Any]:
     for name, values in errors.items():
         curves.plot(list(map(str, WIDTHS)), values, marker="o", label=name)
     curves.set(xlabel="Width", ylabel="Mean squared error")
-    fits.legend(ncols=3), curves.legend()
+    fits.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    curves.legend()
     return {"widths": WIDTHS, **errors, "chosen_width": best, "test_error": error(best, test)}

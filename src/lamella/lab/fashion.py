@@ -1,7 +1,7 @@
 """The textbook network on Fashion-MNIST: 784 pixels, 64 ReLU units, 10 classes, and plain SGD.
 
 Ten epochs bring it to about 84% on the test images. The test curve jumps about because the rate
-stays high to the end.
+stays high to the end, so this shows the median of three seeds.
 """
 
 from typing import Any
@@ -13,24 +13,30 @@ from lamella.data import Dataset
 DATA = "fashion-mnist"
 
 
-def train(images: Dataset) -> tuple[nn.Sequential, lamella.History]:
+def train(images: Dataset, seed: int = 0) -> tuple[nn.Sequential, lamella.History]:
     pixels = images.X[0].size
     net = nn.Sequential(nn.Flatten(), nn.Rescale(1 / 255), nn.Linear(pixels, 64), nn.ReLU(), nn.Linear(64, 10))
     history = lamella.fit(
-        net.initialize("normal:0.01", seed=0),
+        net.initialize("normal:0.01", seed),
         images.X,
         images.y,
         loss=losses.CrossEntropy(),
         optimizer=optim.SGD(lr=0.1),
         epochs=10,
         batch_size=256,
+        seed=seed,
         validation=(images.X_test, images.y_test),  # only watched: nothing is chosen by it
     )
     return net, history
 
 
 def run(figure: Any, images: Dataset) -> dict[str, Any]:
-    _, history = train(images)
+    histories = sorted((train(images, seed)[1] for seed in range(3)), key=lambda h: h[-1]["validation_accuracy"])
+    median = histories[1]
     for metric, ax in zip(("loss", "accuracy"), figure.subplots(1, 2), strict=True):
-        plots.learning_curves(ax, history, metric).legend(["training", "test"])
-    return {"training_loss": history[-1]["loss"], "test_accuracy": history[-1]["validation_accuracy"]}
+        plots.learning_curves(ax, median, metric).legend(["training", "test"])
+    return {
+        "training_loss": median[-1]["loss"],
+        "test_accuracy": median[-1]["validation_accuracy"],
+        "test_accuracy_of_each": [history[-1]["validation_accuracy"] for history in histories],
+    }

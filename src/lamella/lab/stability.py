@@ -74,8 +74,8 @@ def run(figure: Any) -> dict[str, Any]:
                 "final_loss": "diverged" if history.diverged_in else history[-1]["loss"],
                 "findings": [finding.kind for finding in history.diagnose()],
             }
-        ax.set(title=title, xlabel="Layer")
-        ax.legend(fontsize=8)
+        ax.set(title=title, xlabel="Layer", xticks=[1, 4, 8, 12])
+        ax.legend(fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     plots.log_scale(figure.axes[0])
     figure.axes[0].set(ylabel="Gradient size at the start")
     return results

@@ -187,4 +187,5 @@ class Layer:
         return self.summary() if any(self.named_children()) else repr(self)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings().items())})"
+        shown = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in self.settings().items())
+        return f"{type(self).__name__}({', '.join(shown)})"

@@ -53,6 +53,10 @@ class Linear(Layer):
     def input_shape(self) -> tuple[int, ...]:
         return (self.in_features,)
 
+    def __repr__(self) -> str:
+        bias = "" if "bias" in self.own_parameters else ", bias=False"
+        return f"{type(self).__name__}({self.in_features}, {self.out_features}{bias})"
+
     def settings(self) -> dict[str, Any]:
         sizes = {"in_features": self.in_features, "out_features": self.out_features}
         return sizes if "bias" in self.own_parameters else sizes | {"bias": False}

@@ -38,7 +38,7 @@ def summary(net: "Layer", input_shape: tuple[int, ...] | None) -> str:
         count = f"{sum(math.prod(p.shape) for p in own.values()):,}" if own else ""
         detail = ", ".join(f"{k} {p.shape}{'' if p.trainable else ' frozen'}" for k, p in own.items())
         indent = "  " * (name.count(".") + bool(name))
-        rows.append((name, indent + label, (shapes.get(layer) or ["?"]).pop(0), count, detail))
+        rows.append((name, indent + label, (shapes.get(layer) or [""]).pop(0), count, detail))
     total = sum(math.prod(p.shape) for p in net.slots().values() if not isinstance(p, Buffer))
     rows.append(("", "Total", "", f"{total:,}", ""))
     a, b, c, d = (max(len(row[column]) for row in rows) for column in range(4))

@@ -14,7 +14,7 @@ class Watch:
 
     def __init__(self, metric: str | None, min_delta: float, mode: str | None) -> None:
         self.metric, self.min_delta = metric, number("min_delta", min_delta)
-        known = {"loss": "min", "accuracy": "max"}.get((metric or "loss").removeprefix("validation_"))
+        known = {"loss": "min", "accuracy": "max"}.get((metric or "loss").rpartition("_")[2])
         self._sign = choose(f"For {metric!r}, mode", mode or known, {"min": 1, "max": -1})
         self.reset()
 

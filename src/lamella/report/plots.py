@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from lamella.report.style import BLUE, GREY, ORANGE, Axes, log_scale, plot, shortened
+from lamella.report.style import BLUE, GREEN, GREY, ORANGE, Axes, log_scale, plot, shortened
 
 Records = Iterable[Mapping[str, Any]]
 
@@ -29,7 +29,9 @@ _MOST_CLASSES = 26
 @plot
 def learning_curves(ax: Axes, history: Records, metric: str = "loss") -> None:
     records, values = list(history), []
-    for key, name, colour in ((metric, "training", BLUE), (f"validation_{metric}", "validation", ORANGE)):
+    curves = {"": ("training", BLUE), "validation_": ("validation", ORANGE)}
+    for prefix, (name, colour) in (curves | {"validation_calibrated_": ("validation, calibrated", GREEN)}).items():
+        key = prefix + metric
         if points := [(record["epoch"], record[key]) for record in records if key in record]:
             ax.plot(*zip(*points, strict=True), label=name, color=colour, marker="." if len(points) < 20 else "")
             values += [value for _, value in points]

@@ -105,12 +105,12 @@ class Probe:
             shares[self._names[layer]] = float((np.append(close, False) | np.append(False, close)).mean())
         return shares
 
-    def pattern(self, block: Block, weights: Arrays) -> float | None:
+    def pattern(self, block: Block, weights: Arrays, rows_trained: int) -> float | None:
         """The correlation of a training row's error with its neighbours' errors.
 
         Noise has none. So it is above zero only where the network has left something unlearned.
         """
-        x, y = self._sample(block, _PATTERN_ROWS)
+        x, y = self._sample(block, min(max(rows_trained // 50, _PATTERN_ROWS // 4), _PATTERN_ROWS))
         if len(x) < _PATTERN_ROWS / 4:
             return None
         with _quietly():

@@ -270,7 +270,9 @@ class Run:
         self.history.setup["steps"] = last.steps
         if self._probe and self._block:
             self.history.setup["twins"] = self._probe.twins(last.weights)
-            self.history.setup["pattern"] = self._probe.pattern(self._block, last.weights)
+            self.history.setup["pattern"] = self._probe.pattern(
+                self._block, last.weights, last.steps * self._block.batch_size
+            )
 
     def _show(self, weights: Arrays) -> None:
         for name, slot in self._slots.items():
