@@ -15,7 +15,7 @@ from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, p
 
 def test_defaults_on_a_raw_frame():
     model = lamella.MLPClassifier(random_state=0).fit(FRAME[:200], LABEL[:200])
-    assert (model.recipe_, len(model.networks_), model.history_.engine) == ("table", 5, "native")
+    assert (model.recipe_, len(model.networks_), model.history_.engine) == ("table", 8, "native")
     assert model.columns_ == {
         "size": "numeric",
         "noise": "numeric",
@@ -24,7 +24,7 @@ def test_defaults_on_a_raw_frame():
         "day": "date",
     }
     assert min(model.score(FRAME[200:], LABEL[200:]), model.validation_["accuracy"]) > 0.9
-    assert model.hidden_features(FRAME).shape == (300, 5 * 128)
+    assert model.hidden_features(FRAME).shape == (300, 8 * 96)
 
 
 def test_the_validation_score_is_out_of_fold():

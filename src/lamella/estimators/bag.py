@@ -23,12 +23,6 @@ class Monitor:
         return Monitor, ([],)  # another process cannot draw here
 
 
-def threads_for(member: int, members: int, cores: int) -> int:
-    """A thread each, which needs no barrier, until fewer members than cores are left."""
-    wave_start = member - member % cores
-    return max(1, cores // (members - wave_start))
-
-
 def learn_all(lessons: list[Lesson], cores: int, monitor: Monitor) -> list[tuple[Member, History]]:
     """On threads, unless the caller has chosen another of joblib's back ends."""
     if len(lessons) == 1:

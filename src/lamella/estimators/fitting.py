@@ -15,7 +15,7 @@ from lamella.data.encoding import Encoder, ImageEncoder, TableEncoder
 from lamella.data.moments import Moments
 from lamella.data.table import Table
 from lamella.engines import thread_limit
-from lamella.estimators.bag import Monitor, learn_all, threads_for
+from lamella.estimators.bag import Monitor, learn_all
 from lamella.estimators.examples import Examples, class_weights, weighted
 from lamella.estimators.folds import FEWEST_ROWS, held_out
 from lamella.estimators.growing import follow_new_rows
@@ -208,7 +208,7 @@ def _train(
                 by_accuracy=s.recipe == "plain" and isinstance(target, Classes),
                 incremental=incremental,
                 statistics=i == 0,
-                threads=threads_for(i, count, cores),
+                threads=max(1, cores // count),  # a thread each needs no barrier
                 on_epoch=monitor,
                 checkpoint=checkpoints and checkpoints / f"member-{i + 1}",
             )

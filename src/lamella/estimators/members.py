@@ -20,7 +20,7 @@ from lamella.ops import Array
 from lamella.optim import schedules
 from lamella.training import EarlyStopping, History, Run, lbfgs
 
-_GATE_RATE = 3.0  # times the rate
+_GATE_RATE, _RAMP_RATE = 3.0, 1.5  # times the rate
 _RATE_AFTER_COSINE = 0.1  # for partial_fit, once the schedule has run its course
 _FEWEST_PROBED = 8  # rows
 _LONGEST_AVERAGE = 200  # steps
@@ -72,6 +72,7 @@ def _optimizer(s: Settings, net: nn.Sequential, l2: float) -> optim.Optimizer:
     shared: dict[str, Any] = {"lr": lr, "weight_decay": s.weight_decay, "l2": l2, "clip_norm": s.clip_norm}
     if isinstance(net[0], nn.TableInput):
         shared["groups"] = [optim.Group("0.gate", lr=_GATE_RATE * lr)]
+        shared["groups"] += [optim.Group("0.embedding.ramps", lr=_RAMP_RATE * lr)] * bool(net[0].ranked)
     if s.solver == "sgd":
         return optim.SGD(momentum=s.momentum, nesterov=s.nesterovs_momentum, **shared)
     shared |= {"betas": (s.beta_1, s.beta_2), "eps": s.epsilon}

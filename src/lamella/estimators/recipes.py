@@ -66,7 +66,8 @@ _TUNED = {"learning_rate": "cosine", "alpha": 0.0, "tol": 0.0, "n_iter_no_change
 
 def table(job: Job) -> dict[str, Any]:
     shared = {
-        "hidden_layer_sizes": (128, 128, 128),
+        "hidden_layer_sizes": (128, 96, 96) if job.rows < 8000 else (128, 128, 128),
+        "embedding_dim": 6 if job.row_shape[0] <= 32 else 3,
         "init": "lecun",
         "solver": "muon",
         "ns_steps": 3,
@@ -77,7 +78,7 @@ def table(job: Job) -> dict[str, Any]:
         "early_stopping": True,
         "n_iter_no_change": 15,
         "validation_fraction": None,  # one fold for each member
-        "n_members": 5,
+        "n_members": 8 if job.rows < 10_000 else 6 if job.rows < 100_000 else 4,
     }
     for_classes = {
         "activation": "silu",
@@ -90,7 +91,7 @@ def table(job: Job) -> dict[str, Any]:
     for_quantities = {
         "activation": "gelu",
         "input_dropout": min(job.row_shape[0] / 500, 0.03),
-        "bins": 48,
+        "bins": 64,
         "learning_rate_init": 0.016,
         "weight_decay": 0.5,
     }

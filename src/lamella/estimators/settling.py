@@ -62,7 +62,7 @@ def settle(options: Options, recipe: str, job: Job, incremental: bool, changes: 
     given["recipe"] = recipe
     settings = Settings(**defaults | given)
     if settings.validation_fraction is None:
-        settings.validation_fraction = 1 / max(whole("n_members", settings.n_members), 5)
+        settings.validation_fraction = min(1 / max(whole("n_members", settings.n_members), 5), 20_000 / job.rows)
     _check(settings)
     _refuse_idle_options(options, settings, job)
     return settings

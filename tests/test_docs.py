@@ -1,0 +1,46 @@
+"""The docs' code runs, their links lead somewhere, and every public name and option is in them."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+import typer
+
+import lamella
+from lamella import losses, nn, ops, optim
+from lamella.cli import app
+from lamella.estimators.options import Options
+from tests.data.sample import as_csv
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+CODE = {
+    path.name: blocks for path, text in PAGES.items() if (blocks := re.findall(r"```(python|sh)\n(.*?)```", text, re.S))
+}
+
+
+@pytest.mark.parametrize("page", CODE)
+def test_code_blocks_run(page, cli):
+    Path("houses.csv").write_text(as_csv(), encoding="utf-8")
+    namespace = {}
+    for language, code in CODE[page]:
+        if language == "python":
+            exec(code, namespace)
+        else:
+            for command in code.splitlines():
+                cli(command.removeprefix("lamella "))
+
+
+def test_links():
+    for path, text in PAGES.items():
+        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+
+
+def test_every_public_name_and_option_is_documented():
+    commands = typer.main.get_command(app).commands.values()
+    flags = [name for command in commands for option in command.params for name in option.opts if name.startswith("--")]
+    names = [name for module in (lamella, nn, losses, optim, ops) for name in module.__all__]
+    words = set(re.findall(r"--[\w-]+|\w+", " ".join(PAGES.values())))
+    assert {*flags, *names, *(field.name for field in fields(Options))} - words == set()
