@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.speed import prediction, scaling, training, waiting
+from benchmarks.speed import prediction, recording, scaling, training, waiting
 from benchmarks.speed.plot import plot
 from benchmarks.speed.workloads import FASHION, WORKLOADS, sweep
 from lamella.engines import thread_limit
 from lamella.engines.native.target import host_target
 
-PARTS = ["training", "sweep", "prediction", "waiting", "scaling"]
+PARTS = ["training", "sweep", "prediction", "waiting", "scaling", "statistics"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
@@ -28,6 +28,6 @@ if "training" in options.parts:
 if "sweep" in options.parts:
     options.work /= 2
     training.compare(sweep(), options)
-for name, part in (("prediction", prediction), ("waiting", waiting), ("scaling", scaling)):
+for name, part in (("prediction", prediction), ("waiting", waiting), ("scaling", scaling), ("statistics", recording)):
     if name in options.parts:
         part.compare(options)

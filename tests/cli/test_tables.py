@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lamella
@@ -152,3 +153,17 @@ def test_resuming_ends_as_an_unbroken_run(cli, stop):
     assert broken.loss_curve_ == whole.loss_curve_
     assert cli("predict broken houses.csv").out == cli("predict whole houses.csv").out
     assert not Path("broken.checkpoint").exists()
+
+
+def test_na_among_codes_is_a_class(cli):
+    Path("a.csv").write_text(as_csv(changed("sold", lambda v, i: ["NA", "EU", "AS"][i % 3])), encoding="utf-8")
+    assert cli(f"train a.csv --target sold --json {QUICK}").json["rows"] == 90
+
+
+def test_what_a_new_file_leaves_in_doubt_is_an_error(cli):
+    Path("a.csv").write_text(as_csv(changed("area", lambda v, _: f"{v}%")), encoding="utf-8")
+    cli(f"train a.csv --target price --out m {QUICK}")
+    pd.DataFrame(changed("area", lambda v, _: 0.25), columns=HEADER).to_excel("b.xlsx", index=False)
+    assert "stores 25% as 0.25" in cli("predict m b.xlsx", code=2).err
+    Path("b.csv").write_text(as_csv(changed("area", lambda v, _: "1,250")[:1], delimiter=";"), encoding="utf-8")
+    assert "--decimal" in cli("predict m b.csv", code=2).err

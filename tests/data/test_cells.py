@@ -74,3 +74,26 @@ def test_numbers(text, value):
 )
 def test_kinds(cells, kind):
     assert understand("a", Text.of(cells * 10), Style(typed=False)).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [
+        (["1,200,000", "950"], ["900,000", "800,000", "12,50"]),
+        (["12/25/2020"], ["01/12/2020", "02/12/2020", "13/01/2020"]),
+    ],
+)
+def test_one_odd_cell_does_not_change_how_the_others_are_read(trained, later):
+    column = understand("a", Text.of(trained), Style())
+    with pytest.raises(ValueError, match=r"--decimal|--date-order"):
+        column.values(Text.of(later), Style())
+
+
+def test_units_that_differ_only_in_case():
+    assert read_numbers(["5 MW", "5 mW", "300 K", "5 KG"]).units.tolist() == ["MW", "mw", "k", "kg"]
+
+
+def test_a_code_matches_without_its_leading_zero():
+    column = understand("zip", cells := Text.of(["01234", "98765"]), Style(typed=False))
+    column.add_levels(cells, Style(typed=False))
+    assert column.codes(np.array([98765.0, 1234.0])).tolist() == [1, 0]

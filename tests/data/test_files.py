@@ -43,6 +43,7 @@ SAVED = {
     "Excel's separator line": "sep=;\n" + as_csv(delimiter=";"),
     "no header": as_csv(header=None),
     "padded cells": as_csv(delimiter=";").replace(";", " ;  "),
+    "padding before quotes": as_csv(quoting=csv.QUOTE_ALL).replace('","', '",   "'),
     "empty trailing columns": CLEAN.replace("\n", ",,,\n"),
     "joined files": as_csv(ROWS[:40]) + as_csv(ROWS[40:]),
     "a row of units": as_csv([["", "", "m²", "day", "count", "EUR", ""], *ROWS]),
@@ -79,6 +80,7 @@ def assert_reads_as_the_frame(table):
     np.testing.assert_allclose(encoder.transform(table), reference.transform(expected), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::lamella.data.files.LeftOutWarning")
 @pytest.mark.parametrize("name", SAVED)
 def test_text_file(name, tmp_path):
     content = SAVED[name]
@@ -180,3 +182,33 @@ def test_na_values_in_any_spelling(tmp_path):
 def test_headers(tmp_path, content, names):
     (tmp_path / "a.csv").write_text(content)
     assert files.read_table(tmp_path / "a.csv").names == names
+
+
+@pytest.mark.parametrize("name", ["blank rows", "joined files", "a row of totals", "a row of units"])
+def test_lines_that_are_left_out_are_reported(tmp_path, name):
+    with pytest.warns(files.LeftOutWarning, match="left out"):
+        understood(tmp_path, SAVED[name])
+
+
+def test_real_rows_are_not_taken_for_units_or_totals(tmp_path):
+    (tmp_path / "a.csv").write_text("grade,a,b\nx,<5,<0.1\n" + "good,7,0.3\n" * 9 + "average,8,0.2\n")
+    assert files.read_table(tmp_path / "a.csv").shape == (11, 3)
+
+
+def test_another_column_does_not_make_points_into_thousands(tmp_path):
+    assert understood(tmp_path, 'w,tags\n1.250,"1,2"\n2.500,"3,4"\n')[0].tolist() == [1.25, 2.5]
+
+
+def test_only_folders_below_the_given_one_name_columns(tmp_path):
+    folder = tmp_path / "price=9" / "t"
+    FRAME[:5].assign(year=2024).to_parquet(folder, partition_cols=["year"])
+    FRAME.to_parquet(folder / "_unfinished.parquet")
+    table = files.read_table(folder)
+    assert (table.names, table.column(5).tolist()) == ([*HEADER, "year"], FRAME.price[:5].tolist())
+
+
+def test_long_identifiers_stay_apart(tmp_path):
+    frame = pd.DataFrame({"key": [2**60, 2**60 + 1]})
+    frame.to_parquet(tmp_path / "a.parquet")
+    for table in (as_input(frame), files.read_table(tmp_path / "a.parquet")):
+        assert table.column(0).cells() == [str(2**60), str(2**60 + 1)]

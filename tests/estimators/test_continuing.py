@@ -81,3 +81,16 @@ def test_categories_that_come_later_are_learned():
 def test_the_architecture_cannot_change_midway():
     with pytest.raises(ValueError, match="hidden_layer_sizes cannot change"):
         plain(warm_start=True, max_iter=1).fit(X, CLASS).set_params(hidden_layer_sizes=3).fit(X, CLASS)
+
+
+def test_rows_that_an_earlier_call_trained_on_give_no_score():
+    model = classifier(warm_start=True, max_iter=2).fit(X, CLASS)
+    assert model.fit(X, CLASS).validation_ is not None
+    assert model.fit(X[::-1], CLASS[::-1]).validation_ is None
+    assert model.fit(X, CLASS).validation_ is None
+    assert classifier(max_iter=2).fit(X, CLASS).partial_fit(X, CLASS).validation_ is None
+
+
+def test_a_small_first_batch_does_not_make_a_category_an_identifier():
+    towns = [[f"town {i}"] for i in range(26)]
+    assert plain().partial_fit(towns, np.arange(26) % 2, classes=[0, 1]).columns_ == {"x0": "category"}

@@ -106,7 +106,7 @@ def test_every_kind_of_matrix_gives_the_same_model(convert, monkeypatch):
 
 def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):
     monkeypatch.setattr(rows, "_DENSE_VALUES", 2**18)
-    x = scipy.sparse.random_array((30_000, 1000), density=0.002, format="csr", rng=0)
+    x = scipy.sparse.eye_array(30_000, 1000, format="csr")
     model = plain(max_iter=1, engine="numpy")
     tracemalloc.start()
     model.fit(x, np.arange(30_000) % 2).predict(x)

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 import lamella
@@ -184,3 +184,9 @@ def test_a_pickle_does_not_grow_with_the_rows():
 def test_verbose_draws_a_bar(capsys):
     classifier(verbose=True).fit(X, CLASS)
     assert "100%" in capsys.readouterr().err
+
+
+def test_auc():
+    model = plain(max_iter=1).fit(X.round(), LABEL)
+    expected = roc_auc_score(LABEL, model.predict_proba(X.round())[:, 1])
+    assert model.model_.evaluate(X.round(), LABEL)[0]["auc"] == pytest.approx(expected)

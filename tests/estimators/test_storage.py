@@ -147,3 +147,10 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         lamella.save(nn.Linear(1, 1), tmp_path / "m")
     assert (os.listdir(tmp_path), (tmp_path / "m").read_text()) == (["m"], "old")
+
+
+@pytest.mark.parametrize("kind", ["M8[D]", "S", "O"])
+def test_unusual_labels(kind, tmp_path):
+    y = np.array(["2024-01-01", "2024-06-01"], "M8[D]").astype(kind)[CLASS % 2]
+    plain(max_iter=1).fit(X, y).save(tmp_path / "m")
+    assert lamella.load(tmp_path / "m").classes_.tolist() == sorted(set(y.tolist()))

@@ -199,3 +199,19 @@ def test_threads_may_share_a_predictor():
         thread.join()
     assert len(errors) == 800
     assert max(errors) < 1e-5
+
+
+def test_numpys_random_numbers_in_a_layer_are_refused():
+    class Noisy(nn.Layer):
+        def forward(self, x, ctx):
+            return x * RNG.random(4)
+
+    with pytest.raises(ValueError, match=r"ctx\.uniform"):
+        lamella.fit(nn.Sequential(Noisy(), nn.Linear(4, 1)), X, Y, loss=losses.MSE(), optimizer=optim.SGD())
+
+
+def test_a_softmax_before_the_cross_entropy_is_pointed_out():
+    with pytest.warns(UserWarning, match="Remove the last layer"):
+        lamella.fit(
+            nn.Sequential(nn.Linear(4, 2), nn.Softmax()), X, Y, loss=losses.CrossEntropy(), optimizer=optim.SGD()
+        )

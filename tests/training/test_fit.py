@@ -212,6 +212,8 @@ def test_a_checkpoint_carries_a_run_past_a_crash(tmp_path, monkeypatch, engine):
         train(checkpoint=tmp_path / "run", callbacks=[crash], **options())
     with pytest.raises(ValueError, match="other data"):
         train(x=X + 1, checkpoint=tmp_path / "run", **options())
+    with pytest.raises(ValueError, match="other options"):
+        train(checkpoint=tmp_path / "run", **options() | {"early_stopping": lamella.EarlyStopping(patience=3)})
     epochs = []
     resumed, history = train(
         checkpoint=tmp_path / "run", callbacks=[lambda run: epochs.append(len(run.history))], **options()

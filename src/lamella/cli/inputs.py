@@ -19,6 +19,8 @@ from lamella.estimators.from_file import Training, training_rows, with_targets
 from lamella.estimators.model import Model
 from lamella.estimators.targets import Classes
 
+_SLOW_BYTES = 2**24
+
 
 def files_of(*sources: str | Path | None) -> list[Path]:
     """Everything that these inputs are read from."""
@@ -32,8 +34,11 @@ def files_of(*sources: str | Path | None) -> list[Path]:
 
 @contextmanager
 def _opened(source: str, reading: Reading, stream: bool | None) -> Iterator[TableFile]:
+    if sum(path.stat().st_size for path in files_of(source)) > _SLOW_BYTES:
+        note(f"Reading {source} ...")
     with opened(Path(source), reading, stream) as file:
-        note(f"{Path(source).name}: {'; '.join(file.notes)}.")
+        left_out = f" Left out: {', '.join(file.left_out)}." if file.left_out else ""
+        note(f"{Path(source).name}: {file.description}.{left_out}")
         yield file
 
 
@@ -65,6 +70,7 @@ def for_training(
         assert rows.source is not None
         rows.source.na_values = list(reading.na_values)
         if file.on_disk:
+            note(f"Streaming {file.rows:,} rows from disk. What follows is about a sample of them.")
             yield rows
             return
     yield rows  # with the database closed, and its memory free
@@ -77,12 +83,16 @@ def _arrays(rows: data.Dataset, classifies: bool | None) -> Training:
     return Training(Examples.of(rows.X, rows.y), test, classifies)
 
 
+def as_in_training(reading: Reading, column: TargetColumn | None) -> Reading:
+    return replace(reading, na_values=[*reading.na_values, *(column.na_values if column else ())])
+
+
 def table_for(
     source: str, reading: Reading, column: TargetColumn | None, names: list[str], verbatim: bool = False
 ) -> Table:
     """A table read as the training file was, with its columns named as the model knows them."""
-    gaps = [*reading.na_values, *(column.na_values if column else ())]
-    with _opened(source, replace(reading, expected=names, na_values=gaps, verbatim=verbatim), stream=False) as file:
+    reading = replace(as_in_training(reading, column), expected=names, verbatim=verbatim)
+    with _opened(source, reading, stream=False) as file:
         table = file.read()
     if table.style.has_header and any(table.find(name) is not None for name in names):
         return table

@@ -84,13 +84,12 @@ def predict(
         rows = data.load(source, need_targets=False)
         X = rows.X if rows.X_test is None else rows.X_test
     else:
-        gaps = shared.listed(na_values) + (model.source.na_values if model.source else [])
-        reading = Reading(encoding, sheet, gaps, header, decimal, date_order)
+        reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
         names = list(model.column_kinds) or [f"x{i}" for i in range(int(np.prod(model.encoder.row_shape)))]
         X = inputs.table_for(source, reading, model.source, names, verbatim=bool(keep))
         for position in inputs.columns_named(X, keep, "--keep"):
             kept.append((X.names[position], map(_inert, as_text(X.column(position)).cells())))
-        X = with_gaps(X, reading) if keep else X
+        X = with_gaps(X, inputs.as_in_training(reading, model.source)) if keep else X
         if not getattr(model.encoder, "named", False):
             X = X.without(i for i, name in enumerate(X.names) if name not in names) if names[0] in X.names else X
     columns = kept + _columns(model, X, interval)

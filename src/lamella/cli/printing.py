@@ -27,7 +27,7 @@ def print_json(value: Mapping[str, Any]) -> None:
 
 
 def print_scores(part: str, scores: Mapping[str, float], baseline: Mapping[str, float]) -> None:
-    keys = ("accuracy", "loss") if "accuracy" in scores else ("rmse", "r2")
+    keys = [key for key in ("accuracy", "auc", "loss") if key in scores] if "accuracy" in scores else ["rmse", "r2"]
     shown = {
         key: [f"{side[key]:.5g}" if key == "rmse" else f"{side[key]:.4f}" for side in (scores, baseline)]
         for key in keys
@@ -54,6 +54,11 @@ def describe(model: Model, rows: int) -> None:
     name = f"Target {model.source.column.name!r}" if model.source else "Task"
     remark = model.source.column.note if model.source else ""
     note(f"{rows:,} rows. {name}: {task}{f', {remark}' * bool(remark)}.")
+    if target.task == "binary" and model.naive.min() < 0.1 and not s.class_weight:
+        note(
+            f"Only {model.naive.min():.1%} of the rows are of the rarer class, so accuracy says little. Rank rows by "
+            "their probability, or give --balanced to have that class predicted more often."
+        )
     if model.source and isinstance(target, Classes) and len(target.labels) > 2 and target.labels.dtype.kind == "i":
         note("If these numbers are amounts and not classes, give --task regress.")
     if isinstance(model.encoder, TableEncoder):

@@ -1,6 +1,5 @@
 """`lamella train`."""
 
-import math
 import shlex
 import sys
 import time
@@ -26,6 +25,7 @@ from lamella.estimators.folds import held_out
 from lamella.estimators.from_file import Training
 from lamella.estimators.model import Model
 from lamella.estimators.options import Options
+from lamella.estimators.recipes import textbook_run
 from lamella.estimators.settling import recipe_for
 from lamella.formats.atomic import require_writable
 
@@ -80,6 +80,8 @@ def train(
 ) -> None:
     """Train a model, and say how well it does."""
     began = time.perf_counter()
+    if out is not None and out.suffix.lower() == ".onnx":
+        raise ValueError("--out writes a Lamella model. Make ONNX from it with `lamella export`.")
     for path, other in ((out, report), (report, out)):
         if path is not None:
             require_writable(path, inputs.files_of(source, test, other))
@@ -138,7 +140,7 @@ def _fit(options: Options, rows: Training, checkpoints: Path | None, own_test: b
         rows.classifies,
         rows.examples,
         rows.test if watches_test else rows.validation,
-        defaults=_textbook(options, rows) if textbook else {},
+        defaults=textbook_run(options, len(rows.examples.y), rows.classifies) if textbook else {},
         on_start=on_start,
         on_epoch=on_epoch,
         checkpoints=checkpoints,
@@ -146,14 +148,6 @@ def _fit(options: Options, rows: Training, checkpoints: Path | None, own_test: b
     if watches_test:
         model.validation = model.baseline = model.errors = None
     return model
-
-
-def _textbook(options: Options, rows: Training) -> dict[str, Any]:
-    """Exactly so many epochs, with no penalty, and a tenth of the rows held out to be scored."""
-    defaults = {"alpha": 0.0, "holds_out": True, "max_iter": int(np.clip(1.2e6 / len(rows.examples.y), 10, 200))}
-    if options.solver == "sgd":
-        defaults["learning_rate_init"] = 0.1 if rows.classifies else 0.01
-    return defaults if options.early_stopping else defaults | {"n_iter_no_change": math.inf}
 
 
 def _with_columns(

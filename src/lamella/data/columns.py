@@ -40,13 +40,11 @@ class Column:
     def level_count(self) -> int:
         return max(self.levels.values(), default=-1) + 1
 
-    def codes(self, cells: Cells, style: Style) -> NDArray[np.float32]:
-        """Each row's level. Rare and unseen values share the code −1."""
-        text, levels = as_text(cells), self.levels
-        if not style.typed:  # a file may be saved with other capitals, or with 3 as 3.0
-            loose = {loosely(spelling): code for spelling, code in levels.items()}
-            levels = {value: levels.get(value, loose.get(loosely(value), -1)) for value in text.values}
-        return text.spread([levels.get(value, -1) for value in text.values], self.levels.get("", -1)).astype("f")
+    def codes(self, cells: Cells) -> NDArray[np.float32]:
+        """Each row's level. Rare and unseen values share the code −1. Capitals and leading zeros may differ."""
+        text, loose = as_text(cells), {loosely(spelling): code for spelling, code in self.levels.items()}
+        codes = [self.levels.get(value, loose.get(loosely(value), -1)) for value in text.values]
+        return text.spread(codes, self.levels.get("", self.levels.get("NA", -1))).astype("f")
 
     def add_levels(self, cells: Cells, style: Style) -> None:
         """Give a code to each new value that is common enough to learn about, while there is room."""
@@ -67,7 +65,14 @@ class Column:
         if not isinstance(cells, Text):
             is_date = cells.dtype.kind == "M"
             if is_date != (self.kind == "date") and not np.isnan(cells).all():
-                raise ValueError(f"Column {self.name!r} was {self.kind} in training, and now is not.")
+                raise ValueError(
+                    f"Column {self.name!r} was {self.kind} in training, and now is not. Give it in that form."
+                )
+            if self.unit == "%" and style.workbook and 0 < np.fmax.reduce(np.abs(cells), initial=0) <= 1.5:
+                raise ValueError(
+                    f"Column {self.name!r} was in per cent in training, and a workbook stores 25% as 0.25. "
+                    "Save the sheet as CSV, which keeps the signs."
+                )
             return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s") if is_date else cells
         values = self._dates(cells, style) if self.kind == "date" else self._numbers(cells, style)
         unread = {v: n for v, n in _strays(cells, ~np.isnan(values)).items() if v not in self.strays}
@@ -81,22 +86,52 @@ class Column:
 
     def _numbers(self, text: Text, style: Style) -> NDArray[np.float64]:
         numbers = read_numbers(text.values)
-        mark = numbers.evident_mark() or (style.decimal if style.decimal in (".", ",") else self.convention)
+        mark = _decimal_mark(self.name, text, numbers, style, self.convention)
         return np.where((numbers.units == "") | (numbers.units == self.unit), numbers.values(mark), np.nan)
 
     def _dates(self, text: Text, style: Style) -> NDArray[np.float64]:
         dates = read_dates(text.values)
-        orders = [style.date_order] if style.date_order else dates.evident_orders()
-        if len(orders) > 1 or (not orders and not self.convention and dates.ambiguous.any()):
+        evidence = {} if style.date_order else dates.evidence()
+        usual, doubtful = style.date_order or self.convention, int(dates.ambiguous.sum())
+        order = next(iter(evidence), usual)
+        if len(evidence) > 1 or (
+            doubtful and not (order and (order == usual or _outweighs(evidence[order], doubtful)))
+        ):
             example = text.values[int(dates.ambiguous.argmax())]
             raise ValueError(
                 f"In column {self.name!r}, {example!r} could have the day or the month first. "
                 "Say which with --date-order dmy or mdy; in Python, convert the column to dates."
             )
-        return dates.values(orders[0] if orders else self.convention)
+        return dates.values(order)
+
+
+def _outweighs(clear: int, doubtful: int) -> bool:
+    """One odd cell must not change how all the others are read."""
+    return clear >= min(doubtful, 5)
+
+
+def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, trained: str) -> str:
+    if style.decimal_given and style.decimal:
+        return style.decimal
+    usual = trained if style.decimal == "?" and trained == "," else style.decimal or trained or "."
+    (evident, clear), doubtful = (
+        numbers.evidence(),
+        [text.values[i] for i in np.flatnonzero(numbers.ambiguous).tolist()],
+    )
+    if evident and (usual in (evident, "?") or _outweighs(clear, len(doubtful))):
+        return evident
+    if not evident and (usual != "?" or not any("," in cell for cell in doubtful)):
+        return usual.replace("?", ".")
+    raise ValueError(
+        f"In column {name!r}, the mark in {doubtful[0]!r} could stand for decimals or for thousands. "
+        "Give the decimal mark: --decimal , or --decimal ."
+    )
 
 
 def loosely(value: str) -> str:
+    """One spelling for "Yes" and "yes", or for "3", "3.0" and "03"."""
+    if value.isdecimal():
+        return value.lstrip("0") or "0"
     return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else folded(value)
 
 
@@ -147,21 +182,14 @@ def _as_numbers(name: str, text: Text, style: Style) -> Column | None:
             f"Column {name!r} mixes units: {', '.join(sorted(units))}. Convert it to one, leave it out with "
             "--ignore, or make it a category with --categorical (categorical_features in Python)."
         )
-    mark = numbers.evident_mark() or style.decimal or "."
-    doubtful = [text.values[i] for i in np.flatnonzero(numbers.ambiguous & fits)[:_SAMPLE] if "," in text.values[i]]
-    if mark == "?" and doubtful:
-        raise ValueError(
-            f"In column {name!r}, the comma in {doubtful[0]!r} could mark decimals or thousands. "
-            "Give the decimal mark: --decimal , or --decimal ."
-        )
-    return Column(name, "numeric", unit=unit, convention=mark.replace("?", "."))
+    return Column(name, "numeric", unit=unit, convention=_decimal_mark(name, text, numbers, style, ""))
 
 
 def _as_dates(name: str, text: Text, style: Style) -> Column | None:
     dates = read_dates(text.values)
     if not _mostly(text, dates.valid):
         return None
-    return Column(name, "date", convention=style.date_order or "".join(dates.evident_orders()[:1]))
+    return Column(name, "date", convention=style.date_order or next(iter(dates.evidence()), ""))
 
 
 def _is_code(text: Text, style: Style) -> bool:
@@ -201,7 +229,8 @@ def parsed_column(name: str, cells: Cells, style: Style) -> tuple[Column, NDArra
     return None
 
 
-def understand(name: str, cells: Cells, style: Style, categorical: bool = False) -> Column:
+def understand(name: str, cells: Cells, style: Style, categorical: bool = False, partial: bool = False) -> Column:
+    """With `partial`, more rows will come, so values that look unique may yet repeat."""
     parsed = None if categorical else parsed_column(name, cells, style)
     if parsed is not None:
         column, values = parsed
@@ -212,7 +241,7 @@ def understand(name: str, cells: Cells, style: Style, categorical: bool = False)
     text = as_text(cells)
     column = Column(name, "category", missing=int((text.codes < 0).sum()))
     present, distinct = len(text) - column.missing, int((text.counts() > 0).sum())
-    if not (categorical or text.categorical) and present >= 20 and distinct > present / 2:
+    if not (categorical or partial or text.categorical) and present >= 20 and distinct > present / 2:
         column.kind, column.note = "ignored", "an identifier, or free text"
         return column
     column.note = f"{distinct:,} value{'s' * (distinct != 1)}"

@@ -63,6 +63,9 @@ def typed_columns(database: Any, source: str) -> dict[str, str]:
     """For each column of a typed source, an expression that gives numbers, dates or text."""
 
     def expression(column: str, kind: str) -> str:
+        too_long = f"SELECT max(abs({column}::DOUBLE)) > {2**53} FROM {source}"  # a float would merge such ids
+        if re.fullmatch(r"U?(BIG|HUGE)INT", kind) and database.execute(too_long).fetchone()[0]:
+            return f"{column}::VARCHAR"
         if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN", kind):
             return f"{column}::DOUBLE"
         if re.fullmatch(r"DATE|TIMESTAMP[\w ]*", kind):

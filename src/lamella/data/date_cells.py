@@ -37,10 +37,10 @@ class Dates:
         """Such as "01/02/2024"."""
         return np.abs(self.day_first - self.month_first) > 0
 
-    def evident_orders(self) -> list[str]:
-        """The orders that some cell, such as "25/12/2024", insists on."""
+    def evidence(self) -> dict[str, int]:
+        """The orders that cells such as "25/12/2024" insist on, and how many do."""
         other = {"dmy": self.month_first, "mdy": self.day_first}
-        return [order for order in other if (self.valid & np.isnan(other[order])).any()]
+        return {order: count for order in other if (count := int((self.valid & np.isnan(other[order])).sum()))}
 
     def values(self, order: str) -> NDArray[np.float64]:
         return self.month_first if order == "mdy" else self.day_first

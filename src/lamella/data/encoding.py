@@ -56,6 +56,7 @@ class TableEncoder:
         categorical: Collection[int] = (),
         ignored: Collection[int] = (),
         rows: Any = slice(None),
+        partial: bool = False,
     ) -> "TableEncoder":
         """Every cell has a say in what kind a column is, but only `rows` in its scale and its levels."""
         names = table.names or [f"x{i}" for i in range(table.shape[1])]
@@ -64,7 +65,11 @@ class TableEncoder:
         for position, name in enumerate(names):
             cells = table.column(position)
             left_out = Column(name, "ignored", note="as asked")
-            column = left_out if position in ignored else understand(name, cells, table.style, position in categorical)
+            column = (
+                left_out
+                if position in ignored
+                else understand(name, cells, table.style, position in categorical, partial)
+            )
             encoder.columns.append(column)
             if column.kind == "category":
                 column.add_levels(cells[rows], table.style)
@@ -141,7 +146,7 @@ class TableEncoder:
         if self.robust:
             z[...] = squashed(z)
         for column, position in self._located(table, "category"):
-            codes = column.codes(table.column(position), table.style)[:, None]
+            codes = column.codes(table.column(position))[:, None]
             if column.levels:
                 coded = codes if self.robust else codes == np.arange(column.level_count)
                 out[:, at : at + coded.shape[1]] = coded
@@ -210,7 +215,7 @@ class ImageEncoder:
     factor: float
 
     @classmethod
-    def fit(cls, images: NDArray[Any]) -> "ImageEncoder":
+    def fit(cls, images: Any) -> "ImageEncoder":
         images = cls(images.shape[1:], 1.0).transform(images)
         peak = 255.0 if images.dtype == np.uint8 else max(float(images.max()), -float(images.min()))
         return cls(images.shape[1:], 1 / (255 if 32 < peak < 255 else peak if peak > 1 else 1))

@@ -1,7 +1,6 @@
 """Tables from files: delimited text, workbooks and Parquet."""
 
-import glob
-import re
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,16 +13,20 @@ from lamella.checks import choose, free_memory, require_memory
 from lamella.data.columns import GAP_WORDS
 from lamella.data.database import fetch, move_to_disk, open_database, quoted, typed_columns
 from lamella.data.grid import column_names, gives_units, locate
+from lamella.data.loading import load_text, parquet_source
 from lamella.data.number_cells import read_numbers
 from lamella.data.table import Cells, Style, Table, Text, folded
-from lamella.data.text_files import LONGEST_CELL, Delimited, from_text, from_workbook
+from lamella.data.text_files import Delimited, from_text, from_workbook
 
 MOST_FILE_COLUMNS = 20_000
 _MEMORY_PER_CELL, _MEMORY_PER_CHARACTER = 40, 8  # bytes, to read a table and train on it
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Not 007, and not an identifier too long for a float.
 _PLAIN_NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)"
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|```|(source|notes?): .*")
+
+
+class LeftOutWarning(UserWarning):
+    """Some of a file's lines were not taken for rows."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Reading:
 def read_table(path: str | Path, **options: Any) -> Table:
     """A table that the estimators take. The options are the fields of `Reading`."""
     with opened(Path(path), Reading(**options), stream=False) as file:
+        file.warn()
         return file.read()
 
 
@@ -63,6 +67,7 @@ class TableFile:
     def __init__(self, path: Path, reading: Reading, stream: bool | None, database: Any, folder: Path) -> None:
         self._name, self._reading, self._database, self.folder = path.name, reading, database, folder
         self._stream, self.on_disk = stream, False
+        self.left_out: list[str] = []  # what was not taken for rows
         magic = b"PAR1" if path.is_dir() else b""
         if path.is_file():  # a pipe can be read only once
             with path.open("rb") as file:
@@ -70,7 +75,7 @@ class TableFile:
         if reading.sheet is not None and magic not in _WORKBOOKS:
             raise ValueError(f"--sheet is for workbooks, and {path.name} is not one.")
         if magic == b"PAR1":
-            self._open_parquet(sorted(path.rglob("*.parquet")) if path.is_dir() else [path])
+            self._open_parquet(path)
         elif magic in _WORKBOOKS:
             self._open_delimited(from_workbook(path, reading.sheet, folder / "text"))
         else:
@@ -81,6 +86,11 @@ class TableFile:
         cells = fetch(self._database, f"cells WHERE {where}", list(self.columns.values()), rows or self.rows)
         table = Table(list(self.columns), cells, style=self.style)
         return table if self._reading.verbatim else with_gaps(table, self._reading)
+
+    def warn(self) -> None:
+        """Where no notes are printed, rows must still not go unreported."""
+        if doubtful := [part for part in self.left_out if not part.endswith(("title row", "title rows"))]:
+            warnings.warn(f"In {self._name}, these are left out: {', '.join(doubtful)}.", LeftOutWarning, stacklevel=3)
 
     def ask(self, query: str) -> tuple[Any, ...]:
         return self._database.execute(query).fetchone()
@@ -94,19 +104,14 @@ class TableFile:
         else:
             require_memory(f"Reading {self._name}", memory)
 
-    def _open_parquet(self, paths: list[Path]) -> None:
-        if not paths:
-            raise ValueError(f"{self._name} holds no .parquet files.")
-        files = ", ".join(quoted(glob.escape(str(path.absolute()))) for path in paths)
-        parts = len(paths) > 1
-        by_folder = parts and all("=" in path.parent.name for path in paths)  # year=2024 stands for a column
-        source = f"read_parquet([{files}], hive_partitioning={by_folder}, union_by_name=true)"
+    def _open_parquet(self, path: Path) -> None:
+        source, files = parquet_source(path)
         typed, (self.rows,) = (typed_columns(self._database, source), self.ask(f"SELECT count(*) FROM {source}"))
         self._make_room(len(typed), _MEMORY_PER_CELL * self.rows * len(typed))
         selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))
         self._database.execute(f"CREATE {'TABLE' if self.on_disk else 'VIEW'} cells AS SELECT {selected} FROM {source}")
         self.columns = {name: f"c{i}" for i, name in enumerate(typed)}
-        self.style, self.notes = Style(), [f"{len(paths)} Parquet files" if parts else "Parquet"]
+        self.style, self.description = Style(), f"{files} Parquet files" if files > 1 else "Parquet"
 
     def _open_delimited(self, file: Delimited) -> None:
         if not file.first_rows:
@@ -115,14 +120,12 @@ class TableFile:
         self._make_room(width, _MEMORY_PER_CHARACTER * file.path.stat().st_size)
         titles, has_header = locate(file.first_rows, reading.expected, reading.header)
         header = file.first_rows[titles] if has_header else []
-        self.notes = [file.description + ("" if has_header else ", with no header")]
-        self.notes += [f"{titles} title row{'s' * (titles > 1)} left out"] * bool(titles)
+        self.description = file.description + ("" if has_header else ", with no header")
         cells = [f"c{i}" for i in range(width + 1)]  # one more, to catch a row that is too long
         body = file.first_rows[titles + has_header :]
         units = has_header and bool(body) and gives_units(body[0], body[1:])
-        self.notes += ["a row of units left out"] * units
-        _load(self._database, file, cells, skipped=titles + has_header + units)
-        self.notes += _remove_non_rows(self._database, header, cells)
+        self.left_out += [f"{titles} title row{'s' * (titles > 1)}"] * bool(titles) + ["a row of units"] * units
+        self.left_out += load_text(self._database, file, cells, titles + has_header + units, header)
 
         gaps = ", ".join(map(quoted, sorted(GAP_WORDS)))
         facts = (
@@ -137,8 +140,14 @@ class TableFile:
                 f"A cell that holds {file.separator!r} needs quotes round it."
             )
         decimal = reading.decimal or _decimal_mark(body, file.separator)
-        as_text = decimal == "," or reading.verbatim
-        self.style = Style(typed=False, decimal=decimal, has_header=has_header)
+        as_text = reading.verbatim or (decimal == "," and (file.separator != "," or reading.decimal is not None))
+        self.style = Style(
+            typed=False,
+            decimal=decimal,
+            decimal_given=bool(reading.decimal),
+            has_header=has_header,
+            workbook=file.workbook,
+        )
         self.columns = {
             name: f"c{i}" if as_text or numeric[i] is False else f"TRY_CAST(c{i} AS DOUBLE)"
             for i, name in enumerate(names)
@@ -158,6 +167,9 @@ def with_gaps(table: Table, reading: Reading) -> Table:
                 np.where(np.isin(cells, numbers), np.nan, cells) if len(numbers) and cells.dtype.kind == "f" else cells
             )
         gaps = np.array([folded(value) in words for value in cells.values], bool)
+        others = [value for value, gap in zip(cells.values[:300], gaps, strict=False) if not gap]
+        if len(others) > 1 and all(len(value) == 2 and value.isalpha() and value.isupper() for value in others):
+            gaps &= [value != "NA" or value in reading.na_values for value in cells.values]  # beside EU and AS, a code
         if len(numbers):
             gaps |= np.isin(read_numbers(cells.values).values(table.style.decimal or "."), numbers)
         return replace(cells, codes=np.where(cells.spread(gaps, True), -1, cells.codes))[:] if gaps.any() else cells
@@ -166,37 +178,7 @@ def with_gaps(table: Table, reading: Reading) -> Table:
     return replace(table, columns=columns, style=replace(table.style, date_order=reading.date_order))
 
 
-def _load(database: Any, file: Delimited, cells: list[str], skipped: int) -> None:
-    trimmed = ", ".join(f"nullif(trim({c}, ' \t\n\u00a0'), '') AS {c}" for c in cells)
-    dialect = f"delim={quoted(file.separator)}, quote={quoted(file.quote)}, escape={quoted(file.escape)}"
-    database.execute(
-        f"""CREATE TABLE cells AS FROM (
-            SELECT {trimmed} FROM read_csv(
-                {quoted(glob.escape(str(file.path)))}, {dialect}, columns={dict.fromkeys(cells, "VARCHAR")},
-                header=false, comment='', auto_detect=false, null_padding=true, parallel=false,
-                max_line_size={16 * LONGEST_CELL}
-            )
-        ) WHERE coalesce({", ".join(cells)}) IS NOT NULL OFFSET {skipped}"""
-    )
-    file.path.unlink()
-
-
-def _remove_non_rows(database: Any, header: list[str], cells: list[str]) -> list[str]:
-    """Headers that come again where files were joined, and a last row of totals or notes."""
-    notes = []
-    if sum(map(bool, header)) > 1:
-        same = " AND ".join(f"coalesce({c}, '') = ?" for c in cells[: min(len(header), 50)])
-        if repeats := database.execute(f"DELETE FROM cells WHERE {same}", header[:50]).fetchone()[0]:
-            notes.append(f"{repeats} repeated header{'s' * (repeats > 1)} left out")
-    last = database.execute("SELECT rowid, c0 FROM cells ORDER BY rowid DESC LIMIT 1").fetchone()
-    if last and last[0] > 1 and _SUMMARY.fullmatch(folded(last[1] or "")):
-        alone = "DELETE FROM cells WHERE rowid = ? AND (SELECT count(*) FROM cells WHERE c0 = ?) = 1"
-        if database.execute(alone, last).fetchone()[0]:
-            notes.append(f"the last row, {last[1]!r}, left out")
-    return notes
-
-
 def _decimal_mark(rows: list[list[str]], separator: str) -> str | None:
     """What the file's other cells say about a cell like "1,234"."""
     cells = [cell for row in rows for cell in row[:100] if "," in cell or "." in cell]
-    return read_numbers(cells).evident_mark() or ("?" if separator == ";" else None)
+    return read_numbers(cells).evidence()[0] or ("?" if separator == ";" else None)

@@ -1,6 +1,7 @@
 """Where the table starts among a file's first rows, and whether it has a header."""
 
 import itertools
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -72,7 +73,8 @@ def gives_units(row: Row, body: Sequence[Row]) -> bool:
     columns = itertools.islice(itertools.zip_longest(row, *body[:30], fillvalue=""), 300)
     above = [cell for cell, *below in columns if len(below) > 2 and _are_values(below).mean() > 0.7]
     words = [cell for cell in above if folded(cell) not in NO_NUMBER]
-    return len(words) > max(1, len(above) / 3) and not _are_values(above).any()
+    numbered = any(re.search(r"(?<![^\W\d_])\d", cell) for cell in above)  # "<5" is a value, but "m2" a unit
+    return len(words) > max(1, len(above) / 3) and not numbered
 
 
 def column_names(header: Row, width: int) -> list[str]:

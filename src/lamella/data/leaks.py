@@ -26,7 +26,7 @@ def leaking_columns(columns: list[Column], table: Table, y: NDArray[Any], classi
     for position, column in enumerate(columns):
         if column.kind != "ignored" and chance:
             cells, style = table.column(position), table.style
-            key = column.codes(cells, style) if column.kind == "category" else column.values(cells, style, quiet=True)
+            key = column.codes(cells) if column.kind == "category" else column.values(cells, style, quiet=True)
             if disagreement(y[np.argsort(key, kind="stable")]) <= max((1 - _EXPLAINED) * chance, classifies / len(y)):
                 found.append(column.name)
     return found

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,12 +12,13 @@ _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿￥]|USD|EUR|GBP|CHF|JPY|CNY|
 _CELL = re.compile(
     rf"""(?P<open>\()? (?P<sign>[-+−–])? \s? (?P<before>{_CURRENCY}|[\u4e00-\u9fff]{{1,3}})? \s? (?P<sign2>[-+−])?
     (?P<digits>\d(?:[\d.,'’\s]*\d)?\.?|[.,]\d+) (?P<exponent>[eE][-+]?\d{{1,3}})? (?P<sign3>-$)?
-    (?:\s?(?P<multiple>[kKM]|bn)(?![^\W\d_]|/))? \+? \s?
-    (?P<after>(?:[^\W\d_]|[%‰°$€£¥₹₩₽])[^\s\d()]{{0,14}}[23]?)? (?(open)\))""",
+    (?:(?:\s(?!K))?(?P<multiple>[kKM]|bn)(?![^\W\d_]|/))? \+? \s?
+    (?P<after>(?![²³])(?:[^\W\d_]|[%‰°$€£¥₹₩₽])[^\s\d()]{{0,14}}[23]?)? (?(open)\))""",
     re.VERBOSE,
 )
 _MULTIPLES = {None: 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9}
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width forms
 _LONGEST = 48  # characters; anything longer is no number
 
 
@@ -47,10 +47,10 @@ class Numbers:
         """Such as "1,234"."""
         return np.abs(self.with_point - self.with_comma) > 0
 
-    def evident_mark(self) -> str | None:
-        """The decimal mark, if some cells can be read in only one way."""
+    def evidence(self) -> tuple[str | None, int]:
+        """The decimal mark that cells which can be read in only one way point to, and how many more do."""
         lead = int(np.isnan(self.with_comma).sum() - np.isnan(self.with_point).sum())
-        return "." if lead > 0 else "," if lead < 0 else None
+        return "." if lead > 0 else "," if lead < 0 else None, abs(lead)
 
     def values(self, mark: str) -> NDArray[np.float64]:
         first, second = (self.with_comma, self.with_point) if mark == "," else (self.with_point, self.with_comma)
@@ -58,7 +58,7 @@ class Numbers:
 
 
 def _read(text: str) -> tuple[float, float, str]:
-    text = unicodedata.normalize("NFKC", text).strip()
+    text = text.translate(_NARROW).strip()
     match = _CELL.fullmatch(text) if len(text) <= _LONGEST else None
     if match is None:
         truth = _TRUTHS.get(text.lower(), math.nan)
@@ -71,7 +71,8 @@ def _read(text: str) -> tuple[float, float, str]:
             whole = "".join(filter(str.isdecimal, parts[1]))
             value = factor * float(f"{whole}.{parts[2] or 0}{match['exponent'] or ''}")
             values[way] = value if math.isfinite(value) else math.nan
-    unit = ((match["before"] or "") + (match["after"] or "")).casefold().rstrip(".")
+    unit = ((match["before"] or "") + (match["after"] or "")).rstrip(".").replace("²", "2").replace("³", "3")
+    unit = unit if unit[:1] == "M" and len(unit) <= 3 else unit.casefold()  # MW is not mW
     return values[0], values[1], unit.removesuffix("s") if len(unit) > 2 else unit  # "1 year", "2 years"
 
 

@@ -58,8 +58,10 @@ class Style:
 
     typed: bool = True  # False for a file in which every cell is text
     decimal: str | None = None  # "." or ","; "?" where "1,234" could be either
+    decimal_given: bool = False  # by the user, and not guessed from other columns
     date_order: str | None = None  # "dmy" or "mdy"
     has_header: bool = True
+    workbook: bool = False  # where a cell that shows 25% holds 0.25
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,9 @@ def _from_frame(frame: Any) -> Table:
     columns: list[Cells] = []
     for series in frame.iter_columns():
         dtype = series.dtype
-        if (dtype.is_numeric() or dtype == nw.Boolean) and dtype != nw.Decimal:
+        if dtype.is_integer() and (series.cast(nw.Float64).abs() > 2**53).any():  # a float would merge such ids
+            columns.append(Text.of(None if is_gap(value) else str(value) for value in series.to_list()))
+        elif (dtype.is_numeric() or dtype == nw.Boolean) and dtype != nw.Decimal:
             columns.append(np.asarray(series.cast(nw.Float64).to_numpy(), np.float64))
         elif dtype == nw.Duration:
             columns.append(series.to_numpy() / np.timedelta64(1, "s"))

@@ -71,7 +71,8 @@ class TargetColumn:
 
 def _labels(text: Text, typed: bool) -> NDArray[Any]:
     whole = [loosely(value) for value in text.values]
-    if all(value.removeprefix("-").isdecimal() and len(value) < 19 and str(int(value)) == value for value in whole):
+    padded = any(len(value) > 1 and value[0] == "0" and value.isdecimal() for value in text.values)
+    if not padded and all(value.removeprefix("-").isdecimal() and len(value) < 19 for value in whole):
         return np.array(whole, np.int64)
     usual = usual_spellings(dict(zip(text.values, text.counts().tolist(), strict=True)))
     return np.array([value if typed else usual[value] for value in text.values], object)

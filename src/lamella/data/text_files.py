@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Delimited:
     escape: str
     first_rows: list[list[str]]
     description: str
+    workbook: bool = False
 
 
 def _chunks(path: Path, room: float) -> Iterator[bytes]:
@@ -143,9 +144,11 @@ def from_text(path: Path, encoding: str | None, scratch: Path, database: Any) ->
         raise ValueError(f"{path.name} is empty.")
     separator, description = _separator(sample), f"text in {encoding.replace('_', '-')}"
     try:
-        if separator == " ":
+        if separator == " " or re.search(f'[{separator}]  +"', sample):  # DuckDB allows only one space before a quote
+            how = "aligned by spaces" if separator == " " else f"split at {separator!r}"
+            _require_closed_quotes(scratch, separator, '"', '"')
             with scratch.open(encoding="utf-8") as file:
-                return _write(_rows(file, " "), scratch.with_suffix(".split"), f"{description}, aligned by spaces")
+                return _write(_rows(file, separator), scratch.with_suffix(".split"), f"{description}, {how}")
         sniff = "SELECT Quote, Escape FROM sniff_csv(?, delim=?, ignore_errors=true, all_varchar=true)"
         unusual = "'" in sample or '\\"' in sample
         quote, escape = database.execute(sniff, [str(scratch), separator]).fetchone() if unusual else ("", "")
@@ -204,4 +207,5 @@ def from_workbook(path: Path, sheet: str | None, scratch: Path) -> Delimited:
         rows = _unmerged(book.get_sheet_by_name(found[0], load_merged_cells=path.suffix.lower() != ".ods"))
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"Cannot read {path.name} as a workbook: {error}") from error
-    return _write((cells for row in rows if any(cells := list(map(_cell, row)))), scratch, f"sheet {found[0]!r}")
+    filled = (cells for row in rows if any(cells := list(map(_cell, row))))
+    return replace(_write(filled, scratch, f"sheet {found[0]!r}"), workbook=True)

@@ -139,6 +139,8 @@ def overfitting(run: Facts) -> Verdict:
 
 def _still_falling(run: Facts) -> float:
     """The share by which the loss fell over the last quarter of the run."""
+    if run.kept is not run.records[-1]:
+        return 0.0
     name = "validation_loss" if "validation_loss" in run.records[-1] else "loss"
     earlier = run.records[-1 - max(1, len(run.records) // 4)] if len(run.records) > 1 else {name: math.inf}
     return 1 - run.records[-1][name] / (earlier.get(name) or math.nan)

@@ -1,6 +1,7 @@
 """From options and rows to a fitted model."""
 
 import copy
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from lamella.estimators.growing import follow_new_rows
 from lamella.estimators.members import Lesson, Member, Scaled
 from lamella.estimators.model import Model
 from lamella.estimators.networks import build_network
-from lamella.estimators.options import Options
+from lamella.estimators.options import Options, same
 from lamella.estimators.recipes import Job, Settings
 from lamella.estimators.rows import Input, Part, Rows, Subset
 from lamella.estimators.settling import recipe_for, settle
@@ -75,8 +76,11 @@ def fit_model(
     training, held_out = _parts(model, examples, validation, masks, by_class)
     mean_weight = 1.0 if examples.weight is None else float(examples.weight.mean())
     _train(model, training, held_out, mean_weight, incremental, on_epoch, checkpoints)
-    if not incremental:
-        model.score_held_out(validation or examples, held_out)
+    # Rows are truly held out only if every earlier call held out the same ones.
+    split = zlib.crc32(b"".join(part.tobytes() for part in (target.encode(examples.y), *masks)))
+    model.split = split if previous is None or previous.split == split else None
+    unseen = validation is not None or (model.split is not None and not incremental)
+    model.score_held_out(validation or examples, held_out if unseen else [None] * count)
     return model
 
 
@@ -115,10 +119,10 @@ def _positions(option: str, wanted: Any, table: Table) -> set[int]:
 def _new_encoder(s: Settings, X: Input, seen: Any, incremental: bool) -> Encoder:
     if isinstance(X, Table) and s.recipe != "image":
         categorical, ignored = (_positions(o, getattr(s, o), X) for o in ("categorical_features", "ignored_features"))
-        return TableEncoder.fit(X, s.recipe == "table" and not incremental, categorical, ignored, seen)
+        return TableEncoder.fit(X, s.recipe == "table" and not incremental, categorical, ignored, seen, incremental)
     if s.recipe == "table" or s.categorical_features is not None or s.ignored_features is not None:
         raise ValueError("The table recipe, and options that name columns, are for tables. Flatten the images first.")
-    return ImageEncoder.fit(ImageEncoder(X.shape[1:], 1.0).transform(X))
+    return ImageEncoder.fit(X)
 
 
 def _new_model(
@@ -139,7 +143,7 @@ def _continued(previous: Model, options: Options, s: Settings, examples: Example
     """A copy, so that a failure leaves the model as it was."""
     fixed = ("hidden_layer_sizes", "activation", "normalization", "residual", "dropout", "n_members", "loss")
     for name in (*fixed, "recipe", "categorical_features", "ignored_features"):
-        if not np.array_equal(getattr(options, name), getattr(previous.options, name)):
+        if not same(getattr(options, name), getattr(previous.options, name)):
             raise ValueError(f"{name} cannot change while training continues. Fit afresh, with warm_start=False.")
     model = replace(previous, options=options, settings=s, members=copy.deepcopy(previous.members))
     s.n_members, s.shift = len(model.members), previous.settings.shift

@@ -16,7 +16,7 @@ def held_out(
     Each class is spread evenly, and a group's rows stay together. A row is not held out if that
     would leave its class with none to train on.
     """
-    unit = np.arange(rows) if groups is None else _group_numbers(groups, rows)
+    unit = np.arange(rows) if groups is None else _group_numbers(groups)
     units = int(unit.max()) + 1
     if units < 2:
         raise ValueError("groups must name at least two groups, so that one can be held out.")
@@ -40,8 +40,5 @@ def held_out(
     return masks
 
 
-def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
-    values = np.asarray(groups)
-    if values.shape != (rows,):
-        raise ValueError(f"groups must have one entry for each of the {rows:,} rows; got shape {values.shape}.")
-    return np.unique(values.astype(str) if values.dtype.kind == "O" else values, return_inverse=True)[1]
+def _group_numbers(groups: NDArray[Any]) -> NDArray[np.intp]:
+    return np.unique(groups.astype(str) if groups.dtype.kind == "O" else groups, return_inverse=True)[1]

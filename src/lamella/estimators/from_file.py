@@ -15,7 +15,6 @@ from lamella.estimators.targets import MOST_CLASSES
 Note = Callable[[str], None]
 
 SAMPLE_CELLS, CHUNK_CELLS = 2**21, 2**21
-_VALIDATION_SHARE = 0.1  # at most
 _LOTS = 2**30
 
 
@@ -38,7 +37,8 @@ def _report(source: TargetColumn, kept: int, rows: int, note: Note) -> None:
     if not kept:
         raise ValueError(f"No row has a value of {source.column.name!r}.")
     if kept < rows:
-        note(f"{rows - kept:,} of {rows:,} rows have no {source.column.name!r}, and are left out.")
+        lacking = f"{rows - kept:,} of {rows:,} rows have no {source.column.name!r}"
+        note(f"{lacking} (it is empty, or a word like NA), and are left out.")
 
 
 def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> Examples:
@@ -48,24 +48,32 @@ def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> 
 
 
 def training_rows(
-    file: TableFile, target: str, classifies: bool | None, seed: int, note: Note, test_share: float = 0.0
+    file: TableFile,
+    target: str,
+    classifies: bool | None,
+    seed: int,
+    note: Note,
+    test_share: float = 0.0,
+    validation_share: float | None = None,
 ) -> Training:
-    """`test_share` applies to a stream alone, which cannot be split later."""
+    """The shares apply to a stream alone, which cannot be split later."""
     if len(file.columns) < 2:
         raise ValueError("The file has only one column. Its cells must be split by , ; | tabs or spaces.")
     if file.on_disk:
-        return _streamed(file, target, classifies, seed, note, test_share)
+        return _streamed(
+            file, target, classifies, seed, note, (test_share, 0.1 if validation_share is None else validation_share)
+        )
     source = TargetColumn.of(table := file.read(), target, classifies)
     return Training(with_targets(table, source, None, note), None, source.classifies, source)
 
 
 def _streamed(
-    file: TableFile, target: str, classifies: bool | None, seed: int, note: Note, test_share: float
+    file: TableFile, target: str, classifies: bool | None, seed: int, note: Note, shares: tuple[float, float]
 ) -> Training:
     """Each row draws a lot, by its number. The lot decides for good whether it is held out."""
     size = max(SAMPLE_CELLS // len(file.columns), 1000)
     share = min(size / max(file.rows, 1), 1.0)
-    test, validation = min(test_share, share), min(_VALIDATION_SHARE, share)
+    test, validation = (min(wanted, share) for wanted in shares)
 
     def between(low: float, high: float) -> str:
         return f"hash(rowid, {seed % _LOTS}) % {_LOTS} BETWEEN {int(low * _LOTS)} AND {int(high * _LOTS) - 1}"
@@ -93,6 +101,5 @@ def _streamed(
         _report(source, kept + sum(len(part.y) for part in held), file.rows, note)
 
     stream = Stream(int(file.rows * (1 - test - validation)), chunks, file.folder)
-    note(f"Streaming {file.rows:,} rows from disk. The columns are judged by a sample of {len(sample.y):,}.")
     test_rows, validation_rows = (part if len(part.y) else None for part in held)
     return Training(replace(sample, stream=stream), test_rows, source.classifies, source, validation_rows)

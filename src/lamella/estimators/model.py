@@ -42,6 +42,7 @@ class Model:
     validation: dict[str, float] | None = None  # scores on held-out rows
     baseline: dict[str, float] | None = None  # the naive prediction's, on the same rows
     validation_rows: int = 0
+    split: int | None = None  # a checksum of the targets and of which rows were held out
     errors: Floats | None = None  # (ERROR_LEVELS, outputs): quantiles of the held-out errors' sizes
 
     @property
@@ -77,7 +78,7 @@ class Model:
         coverage, rows = number("coverage", coverage, "(0, 1)"), self.validation_rows
         if self.errors is None:
             raise ValueError(
-                "Intervals come from held-out errors. Fit with early_stopping=True, or give X_val and y_val."
+                "Intervals come from held-out errors. Fit afresh with early_stopping=True, or give X_val and y_val."
             )
         level = np.ceil((rows + 1) * coverage) / rows  # the conformal correction for a finite sample
         if level > 1:
@@ -120,7 +121,9 @@ class Model:
         """A plain network's weights (inputs by outputs) and biases, with the scaling folded in."""
         s = self.settings
         if s.recipe != "plain" or len(self.members) > 1 or s.normalization != "none" or s.residual:
-            raise AttributeError("Only one plain network has coefs_ and intercepts_. See networks_.")
+            raise AttributeError(
+                "coefs_ and intercepts_ need one plain network: fit with recipe='plain', or see networks_."
+            )
         layers = [layer for layer in self.members[0].net if isinstance(layer, nn.Linear)]
         weights = [layer.weight.T.astype(np.float64) for layer in layers]
         biases = [layer.bias.astype(np.float64) for layer in layers]

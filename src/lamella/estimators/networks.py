@@ -4,10 +4,12 @@ import itertools
 import math
 
 from lamella import nn
+from lamella.checks import require_memory
 from lamella.data.encoding import Encoder, ImageEncoder
 from lamella.estimators.recipes import Settings
 
 MOST_WEIGHTS = 200_000_000  # in all the members together
+_BYTES_PER_WEIGHT, _BYTES_PER_UNIT = 48, 24  # with the optimiser's state and its copies; for each row of a batch
 
 
 def _front(s: Settings, encoder: Encoder) -> tuple[list[nn.Layer], int]:
@@ -29,6 +31,9 @@ def build_network(s: Settings, encoder: Encoder, outputs: int) -> nn.Sequential:
     weights = s.n_members * sum(a * b for a, b in itertools.pairwise(widths))
     if weights > MOST_WEIGHTS:
         raise ValueError(f"This model would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}.")
+    require_memory(
+        "Training this network", _BYTES_PER_WEIGHT * weights + _BYTES_PER_UNIT * min(s.batch_size, 1024) * sum(widths)
+    )
     for number, (width, dropout) in enumerate(zip(s.hidden_layer_sizes, s.dropout, strict=True)):
         block: list[nn.Layer] = [nn.Linear(inputs, width, bias=s.normalization != "batch", init=s.init)]
         if s.normalization != "none":

@@ -3,6 +3,8 @@
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(eq=False, repr=False)
 class Options:
@@ -53,3 +55,8 @@ class Options:
 
     def _values(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Options)}
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two values of an option are alike, be they numbers, tuples, lists or arrays."""
+    return bool(np.array(a, object).tolist() == np.array(b, object).tolist())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lamella.estimators.folds import FEWEST_ROWS
 from lamella.estimators.options import Options
 
 
@@ -78,7 +79,7 @@ def table(job: Job) -> dict[str, Any]:
         "early_stopping": True,
         "n_iter_no_change": 15,
         "validation_fraction": None,  # one fold for each member
-        "n_members": 8 if job.rows < 10_000 else 6 if job.rows < 100_000 else 4,
+        "n_members": 2 if job.rows < FEWEST_ROWS else 8 if job.rows < 10_000 else 6 if job.rows < 100_000 else 4,
     }
     for_classes = {
         "activation": "silu",
@@ -120,3 +121,11 @@ def image(job: Job) -> dict[str, Any]:
 
 
 RECIPES = {"table": table, "image": image, "plain": plain}
+
+
+def textbook_run(options: Options, rows: int, classifies: bool) -> dict[str, Any]:
+    """The command line's changes to `plain`: exactly so many epochs, no penalty, and a tenth held out to be scored."""
+    changes = {"alpha": 0.0, "holds_out": True, "max_iter": int(np.clip(1.2e6 / rows, 10, 200))}
+    if options.solver == "sgd":
+        changes["learning_rate_init"] = 0.1 if classifies else 0.01
+    return changes if options.early_stopping else changes | {"n_iter_no_change": math.inf}

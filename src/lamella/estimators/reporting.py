@@ -13,7 +13,7 @@ from lamella.data.encoding import TableEncoder
 from lamella.data.table import Table, as_text
 from lamella.estimators.examples import Examples
 from lamella.estimators.model import Floats, Model
-from lamella.estimators.options import Options
+from lamella.estimators.options import Options, same
 from lamella.estimators.targets import SCORE_NAMES, Classes
 from lamella.formats.atomic import writing
 from lamella.report import plots
@@ -102,7 +102,8 @@ def _results(model: Model, test: Examples | None) -> Grid:
             *(f"{side[key]:.1%}" if key == "accuracy" else f"{side[key]:.4g}" for side in pair),
         )
         for part, pair in parts.items()
-        for key in (("accuracy", "loss") if isinstance(model.target, Classes) else ("r2", "rmse"))
+        for key in (("accuracy", "auc", "loss") if isinstance(model.target, Classes) else ("r2", "rmse"))
+        if key in pair[0]
     ]
     return Grid(
         ("", "Model", "Baseline"),
@@ -112,7 +113,7 @@ def _results(model: Model, test: Examples | None) -> Grid:
 
 def _constructor(model: Model) -> str:
     usual = Options()._values()
-    given = {k: v for k, v in model.options._values().items() if not np.array_equal(v, usual[k])}
+    given = {k: v for k, v in model.options._values().items() if not same(v, usual[k])}
     arguments = ", ".join(f"{name}={value!r}" for name, value in (given | {"random_state": model.seed}).items())
     return f"lamella.MLP{'Classifier' if isinstance(model.target, Classes) else 'Regressor'}({arguments}).fit(X, y)"
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lamella import nn
 from lamella.data.encoding import TableEncoder
-from lamella.data.files import Reading, opened, read_table
+from lamella.data.files import LeftOutWarning, Reading, opened, read_table
 from lamella.data.table import Table, as_input
 from lamella.diagnosis import Finding
 from lamella.estimators import storage
@@ -30,9 +30,8 @@ def _has_batches(estimator: Options) -> bool:
     return estimator.solver != "lbfgs"
 
 
-def _warn_of_rows_left_out(note: str) -> None:
-    if note.endswith("left out."):
-        warnings.warn(note, UserWarning, stacklevel=2)
+def _warn(note: str) -> None:
+    warnings.warn(note, LeftOutWarning, stacklevel=2)
 
 
 class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
@@ -71,7 +70,9 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         if not isinstance(y, str) or sample_weight is not None or groups is not None:
             raise TypeError("With a file, y is the name of the target's column, and there are no weights or groups.")
         with opened(Path(X), Reading(expected=[y]), stream) as file:
-            rows = training_rows(file, y, self.classifies, seed=0, note=_warn_of_rows_left_out)
+            file.warn()
+            share = 0.0 if validation else self.validation_fraction
+            rows = training_rows(file, y, self.classifies, 0, _warn, validation_share=share)
             model = fit_model(self, self.classifies, rows.examples, validation or rows.validation, previous=previous)
         model.source, self.model_ = rows.source, model
         return self

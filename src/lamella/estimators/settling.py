@@ -11,7 +11,7 @@ import numpy as np
 from lamella import nn
 from lamella.checks import choose, number, whole
 from lamella.engines import Placement
-from lamella.estimators.options import Options
+from lamella.estimators.options import Options, same
 from lamella.estimators.recipes import RECIPES, Job, Settings, plain
 
 SOLVERS = ("muon", "adamw", "adam", "sgd", "lbfgs")
@@ -125,11 +125,11 @@ def _refuse_idle_options(options: Options, s: Settings, job: Job) -> None:
     usual = Options()._values() | plain(job)
     for name, (effective, need) in (needs | inherited).items():
         value = getattr(options, name)
-        if effective or value is None or np.array_equal(value, usual[name]) or np.array_equal(value, "auto"):
+        if effective or value is None or same(value, usual[name]) or same(value, "auto"):
             continue
         message = f"{name}={value!r} has no effect here: it needs {need}."
         if name in needs or options.solver not in ("adam", "sgd", "lbfgs"):
             raise ValueError(message)
         # scikit-learn ignores it for this solver, and searches over several solvers rely on that.
-        warnings.warn(message, UserWarning, stacklevel=2)
+        warnings.warn(message, UserWarning, stacklevel=5)
     s.early_stopping &= stepwise

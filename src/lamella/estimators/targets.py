@@ -21,7 +21,7 @@ REGRESSION_LOSSES = {
     "poisson": losses.Poisson,
     "quantile": losses.Quantile,
 }
-SCORE_NAMES = {"accuracy": "accuracy", "loss": "log loss", "rmse": "RMSE", "r2": "R²"}
+SCORE_NAMES = {"accuracy": "accuracy", "loss": "log loss", "auc": "AUC", "rmse": "RMSE", "r2": "R²"}
 _TINY = 1e-15  # probabilities stop here in a score
 
 
@@ -65,7 +65,10 @@ class Classes:
         if fractions := [v for v in labels.tolist() if isinstance(v, float) and not v.is_integer()]:
             raise ValueError(f"Unknown label type: y is continuous (it holds {fractions[0]}). Use regression.")
         if len(labels) < 2:
-            raise ValueError(f"y has only one class, {labels.tolist()[0]!r}. There must be at least two to tell apart.")
+            raise ValueError(
+                f"y has only one class, {labels.tolist()[0]!r}. There must be at least two to tell apart. "
+                "If an empty target means no, fill it in."
+            )
         if len(labels) > MOST_CLASSES:
             raise ValueError(f"y has {len(labels):,} classes; the limit is {MOST_CLASSES:,}. Is it an identifier?")
         return cls(labels)
@@ -128,7 +131,17 @@ class Classes:
         else:
             given, right = np.take_along_axis(predicted, codes[:, None], 1), predicted.argmax(axis=1) == codes
         loss = -np.log(np.maximum(given, _TINY)).mean(axis=1)
-        return {"loss": float(np.average(loss, weights=weight)), "accuracy": float(np.average(right, weights=weight))}
+        scores = {"loss": float(np.average(loss, weights=weight)), "accuracy": float(np.average(right, weights=weight))}
+        if self.task == "binary" and 0 < codes.sum() < len(codes):
+            scores["auc"] = _auc(codes, predicted[:, 1], 1 if weight is None else weight)
+        return scores
+
+
+def _auc(positive: NDArray[Any], score: NDArray[Any], weight: Any) -> float:
+    """The chance that a positive row scores above a negative one. A tie counts half."""
+    ranks = np.unique(score, return_inverse=True)[1]
+    yes, no = (np.bincount(ranks, weight * side) for side in (positive, 1 - positive))
+    return float(((np.cumsum(no) - no / 2) * yes).sum() / (yes.sum() * no.sum()))
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """Lamella's files: a tree of plain data as JSON, with its arrays beside it, in safetensors."""
 
 import dataclasses
+import datetime
+import functools
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,15 @@ from numpy.typing import NDArray
 from lamella.formats.atomic import writing
 
 FORMAT_VERSION = 1
+_ARRAYS = {"objects": "O", "strings": "U", "dates": "M", "bytes": "S"}
+_BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "dict": dict,
+    "tuple": tuple,
+    "float": float,
+    "date": datetime.date.fromisoformat,
+    "datetime": datetime.datetime.fromisoformat,
+    **{tag: functools.partial(np.array, dtype=kind) for tag, kind in _ARRAYS.items()},
+}
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, AssertionError)
 
 
@@ -30,6 +41,8 @@ def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, np.ndarray):
+        if value.dtype.kind in "MS":
+            return {"dates" if value.dtype.kind == "M" else "bytes": value.astype(str).tolist()}
         if value.dtype.kind not in "biuf":
             return {"objects" if value.dtype.kind == "O" else "strings": _to_json(value.tolist(), arrays)}
         arrays[name := str(len(arrays))] = np.array(value, order="C")
@@ -42,6 +55,8 @@ def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, list | tuple | range):
         items = [_to_json(item, arrays) for item in value]
         return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, datetime.date):
+        return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
     if isinstance(value, float) and not np.isfinite(value):
         return {"float": repr(value)}
     if value is None or isinstance(value, str | int | float):
@@ -59,9 +74,7 @@ def _from_json(value: Any, arrays: dict[str, NDArray[Any]], classes: Mapping[str
         return arrays.pop(content)  # each is used once, so a small file cannot describe a large model
     if tag in classes:
         return classes[tag](**{name: _from_json(item, arrays, classes) for name, item in content.items()})
-    builders = {"dict": dict, "tuple": tuple, "float": float, "objects": lambda items: np.array(items, object)}
-    build: Any = (builders | {"strings": lambda items: np.array(items, str)})[tag]
-    return build(_from_json(content, arrays, classes))
+    return _BUILDERS[tag](_from_json(content, arrays, classes))
 
 
 def write(path: str | Path, kind: str, tree: Any) -> None:
@@ -96,7 +109,9 @@ def read(path: str | Path, classes: tuple[type, ...] = ()) -> tuple[str, Any]:
             version = int(metadata["version"]) if metadata.get("format") == "lamella" else 0
             arrays = {name: file.get_tensor(name) for name in file.keys() if version == FORMAT_VERSION}  # noqa: SIM118
     except safetensors.SafetensorError as error:
-        raise ValueError(f"{path} is cut short, damaged, or not a Lamella file ({error}).") from error
+        raise ValueError(
+            f"{path} is not a Lamella file, or is cut short or damaged. `lamella train --out` writes one."
+        ) from error
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, from a newer Lamella. Upgrade Lamella to open it.")
     with blaming(path):

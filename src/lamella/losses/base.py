@@ -1,6 +1,6 @@
 """What every loss shares: the weighted mean over a batch, and checks on targets."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,8 @@ from lamella.ops.dispatch import Interpreted
 
 class Loss:
     """Subclass it and write `forward`. Write `backward` too, or autograd derives it."""
+
+    applies: ClassVar[str | None] = None  # an activation that the loss itself applies to the outputs
 
     def forward(self, output: Array, target: Array) -> Array:
         """Each row's loss, shaped (rows,)."""

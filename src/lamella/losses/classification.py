@@ -19,6 +19,8 @@ class CrossEntropy(Loss):
     then divides by the weights of the rows' classes.
     """
 
+    applies = "softmax"
+
     def __init__(self, weight: ArrayLike | None = None, label_smoothing: float = 0.0) -> None:
         self.weight = None if weight is None else np.array([number("A class weight", w) for w in np.ravel(weight)])
         self.label_smoothing = number("label_smoothing", label_smoothing, "[0, 1]")
@@ -84,6 +86,8 @@ class BinaryCrossEntropy(ElementwiseLoss):
 
     With several outputs, each is a yes-or-no label of its own (multilabel).
     """
+
+    applies = "sigmoid"
 
     def forward(self, output: Array, target: Array) -> Array:
         softplus = ops.maximum(output, 0) + ops.log(1 + ops.exp(-ops.abs(output)))

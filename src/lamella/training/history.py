@@ -1,6 +1,5 @@
 """The record of a training run."""
 
-import itertools
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -41,10 +40,13 @@ class History:
 
     @classmethod
     def mean(cls, histories: list["History"]) -> "History":
-        """Epoch by epoch, over the runs that got that far."""
-        epochs = itertools.zip_longest(*histories)
+        """Epoch by epoch. A run that has stopped stays at its last figures, so that the mean does not jump."""
+        longest: History = max(histories, key=len)
         best = [history.best_epoch for history in histories if history.best_epoch]
-        records = [_mean([record for record in records if record]) for records in epochs]
+        records = [
+            _mean([history[min(number, len(history) - 1)] for history in histories]) | {"epoch": record["epoch"]}
+            for number, record in enumerate(longest)
+        ]
         setup = _mean([history.setup for history in histories])
         return replace(
             histories[0], records=records, setup=setup, best_epoch=statistics.median_low(best) if best else None

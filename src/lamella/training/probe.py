@@ -1,10 +1,6 @@
 """Statistics of each layer, from one extra pass over a few rows. The pass changes nothing."""
 
-import functools
 import math
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +8,7 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.engines import Arrays
+from lamella.engines.threads import SERIAL_BLAS
 from lamella.losses import Loss
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
@@ -20,28 +17,6 @@ Statistics = dict[str, dict[str, float]]  # by layer, then by name
 
 _ROWS = (48, 256)  # the fewest and the most; between them, 1 row in 200
 _PATTERN_ROWS, _PATTERN_WIDTH, _NEIGHBOURS = 512, 48, 6
-_BLAS_LOCK = threading.Lock()
-
-
-@functools.cache
-def _blas() -> Any:
-    import threadpoolctl
-
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """BLAS threads would go on spinning after a product, on the cores that training needs."""
-    with _BLAS_LOCK, np.errstate(all="ignore"):
-        counts = [(library, library.get_num_threads()) for library in _blas()]
-        try:
-            for library, _ in counts:
-                library.set_num_threads(1)
-            yield
-        finally:
-            for library, count in counts:
-                library.set_num_threads(count)
 
 
 def _rms(array: NDArray[Any]) -> float:
@@ -76,7 +51,7 @@ class Probe:
         """
         x, y = self._sample(block, min(max(len(block.order) // 200, _ROWS[0]), _ROWS[1]))
         found: Statistics = {}
-        with _quietly():
+        with SERIAL_BLAS, np.errstate(all="ignore"):
             tape = nn.Tape(self._net, weights, training=True, differentiable=True)
             gradients = tape.backward(self._loss.backward(tape.forward(x), y))
             outputs = {}
@@ -113,7 +88,7 @@ class Probe:
         x, y = self._sample(block, min(max(rows_trained // 50, _PATTERN_ROWS // 4), _PATTERN_ROWS))
         if len(x) < _PATTERN_ROWS / 4:
             return None
-        with _quietly():
+        with SERIAL_BLAS, np.errstate(all="ignore"):
             errors = self._loss.backward(nn.Tape(self._net, weights).forward(x), y).reshape(len(x), -1)
             errors, x = errors - errors.mean(axis=0), x.reshape(len(x), -1)
             x = x - x.mean(axis=0)
@@ -132,11 +107,12 @@ class Probe:
             size = errors.size * _rms(errors) * _rms(near)
             return float(np.vdot(errors, near)) / size if 0 < size < math.inf else 0.0
 
-    def baseline(self, block: Block) -> float | None:
-        """The loss of the best constant output."""
-        y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
-        with np.errstate(all="ignore"):
-            return self._loss.baseline(y, weight)
+
+def baseline(loss: Loss, block: Block) -> float | None:
+    """The loss of the best constant output."""
+    y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
+    with np.errstate(all="ignore"):
+        return loss.baseline(y, weight)
 
 
 def _activity(layer: nn.Activation, x: NDArray[Any], y: NDArray[Any]) -> dict[str, float]:

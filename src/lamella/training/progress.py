@@ -33,3 +33,4 @@ def progress_bar(total: int, wanted: bool | None) -> Iterator[Callable[[Mapping[
             bar.update(task, advance=1, description=f"{name.replace('_', ' ')} {record[name]:.4g}")
 
         yield advance
+        bar.update(task, completed=total)  # it may have stopped early

@@ -22,7 +22,7 @@ from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
-from lamella.training.probe import Probe, describe
+from lamella.training.probe import Probe, baseline, describe
 from lamella.training.runner import Runner
 from lamella.training.sources import Block, Source
 from lamella.training.steps import AVERAGE, TrainingStep, add_totals, evaluation_program, means
@@ -157,8 +157,13 @@ class Run:
 
     def _identity(self) -> dict[str, str]:
         options = (self.epochs, self.seed, self.shuffle, self.average, type(self.schedule).__name__)
+        parts = [self.schedule, *([self.early_stopping, self.early_stopping.watch] if self.early_stopping else [])]
+        rules = [{k: v for k, v in vars(p).items() if isinstance(v, str | float | int) and k[0] != "_"} for p in parts]
         data = [source.fingerprint() for source in (self.training, self.validation) if source]
-        return {"data": str(data), "options": repr((self.net, self.loss, self.optimizer, options))}
+        return {
+            "data": str(data),
+            "options": repr((self.net, self.loss, self.optimizer, options, rules, list(self.metrics))),
+        }
 
     def _saved(self) -> dict[str, Any]:
         now = self._moments[-1]
@@ -186,7 +191,8 @@ class Run:
             self._block = block
             if self._probe and not self.history.start:
                 self.history.start = self._probe.layers(block, before.weights)
-                self.history.setup["baseline"] = self._probe.baseline(block)
+            if "baseline" not in self.history.setup:
+                self.history.setup["baseline"] = baseline(self.loss, block)
             done = steps + np.arange(-(-len(block.order) // block.batch_size))  # steps before each
             position = before.epochs + (done - before.steps) * step_length
             factor = self.schedule.factor(position, step_length or 1.0, self._last_epoch)
@@ -232,8 +238,8 @@ class Run:
             if self.metrics:
                 outputs.append(results.pop("(output)"))
                 targets.append(block.data["y"][block.order])
-            if self._probe and "validation_baseline" not in self.history.setup:
-                self.history.setup["validation_baseline"] = self._probe.baseline(block)
+            if "validation_baseline" not in self.history.setup:
+                self.history.setup["validation_baseline"] = baseline(self.loss, block)
             add_totals(totals, results)
         scores = means(totals)
         if not math.isfinite(scores["loss"]):

@@ -1,6 +1,7 @@
 """Where rows come from. Each source hands the engine checked blocks of arrays, an epoch at a time."""
 
 import functools
+import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from lamella.losses.base import Loss, sample_weights
 from lamella.nn import Layer, Tape
 from lamella.nn.predictor import traced_state
 from lamella.ops import trace
+from lamella.ops.graph import identity, in_order
 
 _BLOCK_VALUES = 2**22  # read at once from a source that is not an array in memory
 
@@ -41,11 +43,33 @@ class Checker:
             raise ValueError("X has no rows.")
         row = x.shape[1:]
         if row not in self._output_shapes:
-            output = Tape(self._net, traced_state(self._net)).forward(trace.batch("x", row))
-            self._output_shapes[row] = output.shape[1:]
+            self._output_shapes[row] = self._output_shape(row)
         data = {"x": x, "y": self._loss.targets(y, len(x), self._output_shapes[row], self._dtype)}
         require_finite("X", x)
         return data if weight is None else data | {"weight": sample_weights(weight, len(x), self._dtype)}
+
+    def _output_shape(self, row: tuple[int, ...]) -> tuple[int, ...]:
+        """Tracing the network also shows two mistakes that would otherwise train without complaint."""
+
+        def traced() -> Tape:
+            tape = Tape(self._net, traced_state(self._net), training=True)
+            tape.forward(trace.batch("x", row))
+            return tape
+
+        contexts = traced().contexts
+        output = contexts[-1].y
+        if any(not type(ctx.layer).__module__.startswith("lamella.") for ctx in contexts):
+            first, second = (list(map(identity, in_order([y.node]))) for y in (output, traced().contexts[-1].y))
+            if first != second:
+                raise ValueError(
+                    "A layer gives other numbers each time it runs, but it is traced once, so they would stay fixed. "
+                    "For random numbers, use ctx.uniform(shape)."
+                )
+        last = next(type(ctx.layer).__name__ for ctx in contexts if ctx.y is output)
+        if last.lower() == self._loss.applies:
+            message = f"{type(self._loss).__name__} applies the {last.lower()} itself. Remove the last layer, {last}."
+            warnings.warn(message, UserWarning, stacklevel=5)
+        return output.shape[1:]
 
 
 class Source(ABC):

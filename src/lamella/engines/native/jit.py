@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import weakref
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -40,14 +41,16 @@ class MachineCode:
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
                 features=features, opt=2, jit=True
             )
-            self._context = llvm.create_context()
-            self._engine = llvm.create_mcjit_compiler(optimised(text, machine, self._context), machine)
+            context = llvm.create_context()
+            self._engine = llvm.create_mcjit_compiler(optimised(text, machine, context), machine)
+            weakref.finalize(self, _close, self._engine, context).atexit = False
             self._engine.finalize_object()
             self.run = _RUN(self.address("run"))
 
     def address(self, function: str) -> int:
         return self._engine.get_function_address(function)
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # before the context that its module lives in
+
+def _close(engine: Any, context: Any) -> None:
+    engine.close()  # before the context that its module lives in
+    context.close()

@@ -1,5 +1,6 @@
 """A program's state and data on a PyTorch device."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -18,6 +19,7 @@ from lamella.ops.trace import Program
 _RESIDENT_SHARE = 0.5  # of a card's free memory, that data may take
 _BLOCK_BYTES = 2**27
 _WARM_UP_STEPS = 3
+_CAPTURING = threading.Lock()  # PyTorch allows one capture at a time
 
 
 def _tensor(array: NDArray[Any]) -> Any:
@@ -136,7 +138,10 @@ class TorchSession(Session):
                     for tensor, before in saved:
                         tensor.copy_(before)
             torch.cuda.current_stream().wait_stream(side)
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+            with (
+                _CAPTURING,
+                torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side, capture_error_mode="thread_local"),
+            ):
                 self.step(rows)  # recorded, and not run
             self._graphs[rows] = graph
         return self._graphs[rows]
