@@ -13,7 +13,7 @@ import duckdb
 
 from benchmarks.speed.timing import header, row
 
-CAP = 800 * 2**20  # bytes of data memory
+CAP = 1024 * 2**20  # bytes of data memory
 READ = """
 import sys, lamella
 from lamella.data.encoding import TableEncoder
@@ -56,12 +56,12 @@ def main(folder):
 
     header("Training", "Rows", "MB as float64", "Seconds", "Peak MB", "Test loss")
     test = write(folder / "test.parquet", 100_000, 61)
-    fitting, large = (write(folder / f"{rows}-wide.parquet", rows, 61) for rows in (200_000, 3_500_000))
+    fitting, large = (write(folder / f"{rows}-wide.parquet", rows, 61) for rows in (200_000, 4_200_000))
     for name, path, rows, extra, cap in (
         ("in memory", fitting, 200_000, "--epochs 4", None),
         ("streamed", fitting, 200_000, "--epochs 4 --stream", None),
-        (f"under a cap of {CAP >> 20} MB", large, 3_500_000, "--epochs 1", CAP),
-        ("the same, with --no-stream", large, 3_500_000, "--no-stream", CAP),
+        (f"under a cap of {CAP >> 20} MB", large, 4_200_000, "--epochs 1", CAP),
+        ("the same, with --no-stream", large, 4_200_000, "--no-stream", CAP),
     ):
         words = f"-m lamella train {path} --target y --members 2 --out {folder / 'm'} --json {extra}".split()
         output, *cost = process(*words, cap=cap)

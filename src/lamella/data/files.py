@@ -92,6 +92,10 @@ class TableFile:
         if doubtful := [part for part in self.left_out if not part.endswith(("title row", "title rows"))]:
             warnings.warn(f"In {self._name}, these are left out: {', '.join(doubtful)}.", LeftOutWarning, stacklevel=3)
 
+    def close(self) -> None:
+        """Give back the database's memory. The scratch folder stays."""
+        self._database.close()
+
     def ask(self, query: str) -> tuple[Any, ...]:
         return self._database.execute(query).fetchone()
 

@@ -181,7 +181,8 @@ def _from_frame(frame: Any) -> Table:
             columns.append(series.to_numpy() / np.timedelta64(1, "s"))
         elif dtype == nw.Datetime:
             naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else series
-            columns.append(naive.to_numpy().astype("datetime64[us]"))
+            moments = naive.fill_null(datetime.datetime(1970, 1, 1)).to_numpy().astype("datetime64[us]")
+            columns.append(np.where(series.is_null().to_numpy().astype(bool), np.datetime64("NaT"), moments))
         else:
             columns.append(_from_objects(series.name, series.to_list(), dtype in (nw.Categorical, nw.Enum)))
     named = any(isinstance(name, str) for name in frame.columns)

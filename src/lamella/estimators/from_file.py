@@ -14,7 +14,7 @@ from lamella.estimators.targets import MOST_CLASSES
 
 Note = Callable[[str], None]
 
-SAMPLE_CELLS, CHUNK_CELLS = 2**21, 2**21
+SAMPLE_CELLS, CHUNK_CELLS = 2**21, 2**20
 _LOTS = 2**30
 
 
@@ -97,6 +97,7 @@ def _streamed(
                 )
             )
             kept += len(chunk.y)
+        file.close()
         stream.rows = kept
         _report(source, kept + sum(len(part.y) for part in held), file.rows, note)
 

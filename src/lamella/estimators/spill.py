@@ -9,7 +9,7 @@ import numpy as np
 from lamella.engines import Arrays
 from lamella.training.sources import Block, Source
 
-BUCKET_BYTES = 2**24
+BUCKET_BYTES = 2**23
 
 
 class Spilled:
