@@ -1,3 +1,4 @@
+import gc
 import time
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ def in_turns(functions: dict[str, Callable[[], object]], rounds: int, repeats: i
     times: dict[str, list[float]] = {name: [] for name in functions}
     for _ in range(rounds):
         for name, function in functions.items():
+            gc.collect()  # so that nobody pays for another's garbage
             time.sleep(0.15)  # until the last entrant's threads have stopped spinning
             times[name].append(seconds(function, repeats))
     return times

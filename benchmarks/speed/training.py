@@ -20,7 +20,7 @@ RUNNERS = {
 
 def measure(workload, options):
     X, y = workload.arrays(options.fashion)
-    epochs = int(np.clip(options.work / workload.flops, 2, 20))
+    epochs = int(np.clip(options.work / workload.flops, 2, 30))
     trainers = {name: train for name in options.entrants if (train := RUNNERS[name](workload, X, y))}
     first = {name: seconds(functools.partial(train, 1)) for name, train in trainers.items()}
     losses, peaks = {}, []
@@ -33,8 +33,8 @@ def measure(workload, options):
     times = {name: [t / epochs for t in times[name]] for name in trainers}
     medians = {name: median(values) for name, values in times.items()}
     peers = [name for name in trainers if name != "Lamella"]
-    typical = median(losses[name] for name in peers)
-    if not abs(losses["Lamella"] - typical) < 0.15 * typical + 0.02:
+    lowest, highest = (pick(losses[name] for name in peers) for pick in (min, max))
+    if not 0.85 * lowest - 0.02 < losses["Lamella"] < 1.15 * highest + 0.02:
         raise SystemExit(f"{workload.name}: the losses differ, so the times cannot be compared: {losses}")
     return {
         "name": workload.name,

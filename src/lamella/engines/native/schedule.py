@@ -15,7 +15,7 @@ from lamella.engines.native.layout import ceil_div
 from lamella.ops.trace import ROWS
 
 # In vector instructions.
-WORK_PER_THREAD = 12_000  # in an average phase, to repay a barrier and the cache lines that move
+WORK_PER_THREAD = 20_000  # in an average phase, to repay a barrier and the cache lines that move
 SMALLEST_TASK = 3_000
 _TASKS_PER_THREAD = 4  # so that a thread that finishes early finds some to take
 _LARGE_MATRIX = 2**18  # elements; more would not stay in a core's own cache
@@ -89,7 +89,7 @@ def _chain_of(kernel: Kernel, threads: int) -> str:
     uneven = ceil_div(blocks, threads) * threads > 1.2 * blocks
     weights = max((kernel.geometry.layout(n.args[1]).size for n in kernel.group.having("product")), default=0)
     large = weights > _LARGE_MATRIX and blocks > 1
-    return "split" if large or (uneven and kernel.cost > 4 * WORK_PER_THREAD * threads) else "by_block"
+    return "split" if large or (uneven and kernel.cost > 2.4 * WORK_PER_THREAD * threads) else "by_block"
 
 
 def _phases(kernels: list[Kernel], threads: int) -> list[Phase]:
