@@ -1,8 +1,8 @@
 """Dropout zeroes hidden units at random in training, and scales up the rest to keep their mean.
 
 It makes the training loss higher, and the gap to the test loss smaller. In ten epochs this network
-has barely begun to overfit, so the test accuracy is much the same either way. Each figure is the
-median run of three seeds.
+has barely begun to overfit, so dropout does not pay yet: it costs a little test accuracy. Each figure
+is the median run of three seeds.
 """
 
 from typing import Any
