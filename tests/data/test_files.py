@@ -47,6 +47,7 @@ SAVED = {
     "empty trailing columns": CLEAN.replace("\n", ",,,\n"),
     "joined files": as_csv(ROWS[:40]) + as_csv(ROWS[40:]),
     "a row of units": as_csv([["", "", "m²", "day", "count", "EUR", ""], *ROWS]),
+    "a single unit": as_csv([["", "", "-", "", "-", "$", ""], *ROWS]),
     "a fence": f"```csv\n{CLEAN}```\n",
     "curly and wide": CLEAN.replace("'", "’", 2).replace("\n7,", "\n７,"),
     "a row of totals": CLEAN + "Total,,,,,999999,\n",
@@ -99,6 +100,7 @@ def test_parquet(tmp_path):
 def test_workbook(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
+    book.active.append(["Prices are in euros."])
     sheet = book.create_sheet("Houses")
     for row in (["Houses sold"], [], HEADER, *ROWS):
         sheet.append([None, *row])

@@ -144,7 +144,9 @@ class TableFile:
                 f"A cell that holds {file.separator!r} needs quotes round it."
             )
         decimal = reading.decimal or _decimal_mark(body, file.separator)
-        as_text = reading.verbatim or (decimal == "," and (file.separator != "," or reading.decimal is not None))
+        as_text = reading.verbatim or (
+            decimal == "," and (file.separator != "," or file.workbook or bool(reading.decimal))
+        )
         self.style = Style(
             typed=False,
             decimal=decimal,

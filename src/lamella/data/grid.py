@@ -74,7 +74,8 @@ def gives_units(row: Row, body: Sequence[Row]) -> bool:
     above = [cell for cell, *below in columns if len(below) > 2 and _are_values(below).mean() > 0.7]
     words = [cell for cell in above if folded(cell) not in NO_NUMBER]
     numbered = any(re.search(r"(?<![^\W\d_])\d", cell) for cell in above)  # "<5" is a value, but "m2" a unit
-    return len(words) > max(1, len(above) / 3) and not numbered
+    nothing_else = len(words) == sum(folded(cell) not in NO_NUMBER for cell in row) and len(above) > 1
+    return len(words) > (0 if nothing_else else max(1, len(above) / 3)) and not numbered
 
 
 def column_names(header: Row, width: int) -> list[str]:

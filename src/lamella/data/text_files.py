@@ -168,6 +168,10 @@ def _cell(value: Any) -> str:
     return label(value.total_seconds() if isinstance(value, datetime.timedelta) else value).strip()
 
 
+def _is_table(sheet: Any) -> bool:
+    return min(sheet.height, sheet.width) > 1  # not a page of notes
+
+
 def _unmerged(sheet: Any) -> list[list[Any]]:
     """A cell merged down over several rows belongs to each of them."""
     rows = sheet.to_python()
@@ -195,7 +199,7 @@ def from_workbook(path: Path, sheet: str | None, scratch: Path) -> Delimited:
         if sheet is None:
             shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
             found = (
-                [name for name in shown if book.get_sheet_by_name(name, load_merged_cells=False).height > 1]
+                [name for name in shown if _is_table(book.get_sheet_by_name(name, load_merged_cells=False))]
                 if len(shown) > 1
                 else shown
             )
