@@ -87,7 +87,7 @@ GAPPY = FRAME.assign(colour=FRAME.colour.where(X[:, 1] < 1), day=FRAME.day.where
     ],
 )
 def test_every_kind_of_frame_gives_the_same_model(convert):
-    other = convert(GAPPY)
+    other = convert(GAPPY.copy())
     expected = classifier(max_iter=2).fit(GAPPY, LABEL).predict_proba(GAPPY)
     np.testing.assert_array_equal(classifier(max_iter=2).fit(other, LABEL).predict_proba(other), expected)
 
@@ -116,7 +116,13 @@ def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):
 
 
 def test_the_callers_data_is_never_changed():
-    inputs = (GAPPY.copy(), np.where(X > 1, np.nan, X), X.tolist(), LABEL.copy(), np.arange(300.0))
+    inputs = (
+        FRAME.assign(day=FRAME.day.where(X[:, 1] > -1)),
+        np.where(X > 1, np.nan, X),
+        X.tolist(),
+        LABEL.copy(),
+        np.arange(300.0),
+    )
     before = copy.deepcopy(inputs)
     for x in inputs[:3]:
         classifier(max_iter=1, class_weight="balanced").fit(x, *inputs[3:]).predict(x)

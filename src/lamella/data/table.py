@@ -35,7 +35,7 @@ class Text:
 
     def __getitem__(self, rows: Any) -> "Text":
         """Some rows, and only the values that they use."""
-        used, codes = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
+        used, codes = np.unique(np.append(self.codes[rows], np.int32(-1)), return_inverse=True)
         return replace(self, codes=(codes[:-1] - 1).astype(np.int32), values=[self.values[i] for i in used[1:]])
 
     def counts(self) -> NDArray[np.intp]:
@@ -43,7 +43,7 @@ class Text:
 
     def spread(self, per_value: Any, gap: Any) -> NDArray[Any]:
         """From something for each distinct value to something for each row."""
-        return np.append(per_value, gap)[self.codes]
+        return np.concatenate([per_value, [gap]])[self.codes]
 
     def cells(self) -> list[str]:
         return self.spread(np.array(self.values, object), "").tolist()
@@ -181,8 +181,9 @@ def _from_frame(frame: Any) -> Table:
             columns.append(series.to_numpy() / np.timedelta64(1, "s"))
         elif dtype == nw.Datetime:
             naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else series
-            moments = naive.fill_null(datetime.datetime(1970, 1, 1)).to_numpy().astype("datetime64[us]")
-            columns.append(np.where(series.is_null().to_numpy().astype(bool), np.datetime64("NaT"), moments))
+            moments = np.full(len(series), np.datetime64("NaT", "us"))
+            moments[~series.is_null().to_numpy().astype(bool)] = naive.drop_nulls().to_numpy().astype("datetime64[us]")
+            columns.append(moments)
         else:
             columns.append(_from_objects(series.name, series.to_list(), dtype in (nw.Categorical, nw.Enum)))
     named = any(isinstance(name, str) for name in frame.columns)

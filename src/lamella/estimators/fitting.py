@@ -228,7 +228,7 @@ def _record(model: Model, history: History, incremental: bool) -> None:
     """Add this call's epochs to those before, which a model loaded from a file numbers on from."""
     shift = model.history[-1]["epoch"] + 1 - history[0]["epoch"] if model.history.records else 0
     records = model.history.records + [record | {"epoch": record["epoch"] + shift} for record in history]
-    curve = np.append(model.loss_curve, history["loss"]).astype(np.float32)
+    curve = np.concatenate([model.loss_curve, history["loss"]]).astype(np.float32)
     model.history = replace(history, records=records[-_KEPT_RECORDS:] if incremental else records)
     model.history.interface = "estimator"
     model.history.best_epoch = history.best_epoch and history.best_epoch + shift

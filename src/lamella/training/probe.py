@@ -77,7 +77,7 @@ class Probe:
         for layer, matrix in list(self._matrices.items())[:-1]:
             marks = np.sort(np.einsum("oi,i", weights[matrix], np.cos(np.arange(weights[matrix].shape[1], dtype="f"))))
             close = np.diff(marks) <= 1e-5 * np.abs(marks[1:])
-            shares[self._names[layer]] = float((np.append(close, False) | np.append(False, close)).mean())
+            shares[self._names[layer]] = float((np.pad(close, (0, 1)) | np.pad(close, (1, 0))).mean())
         return shares
 
     def pattern(self, block: Block, weights: Arrays, rows_trained: int) -> float | None:
