@@ -55,7 +55,7 @@ def fetch(database: Any, source: str, expressions: list[str], rows: int) -> list
             if array.dtype.kind == "O":
                 columns.append(Text.of(np.ma.filled(array, "").tolist()))
             else:
-                columns.append(np.ma.filled(array, np.datetime64("NaT") if array.dtype.kind == "M" else np.nan))
+                columns.append(np.ma.filled(array, np.datetime64("NaT", "us") if array.dtype.kind == "M" else np.nan))
     return columns
 
 
