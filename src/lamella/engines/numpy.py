@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.engines.errand import Errands
 from lamella.engines.session import Arrays, Session
 from lamella.ops.graph import Node
 from lamella.ops.reference import PRIMITIVES
@@ -43,6 +44,7 @@ class NumpySession(Session):
         batch_size: int,
         scalars: NDArray[np.float64],
         outputs: Arrays,
+        errands: Errands,
     ) -> None:
         with np.errstate(all="ignore"):  # as on any engine, overflow shows in the results
             for step, columns in enumerate(scalars.astype(self.dtype)):

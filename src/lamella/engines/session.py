@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lamella.engines.errand import Errands
 from lamella.engines.indices import IndexChecks
 from lamella.engines.scalars import StepScalars
 from lamella.ops.graph import Shape
@@ -68,18 +69,20 @@ class Session(ABC):
         order: NDArray[np.int64],
         scalars: Mapping[str, ArrayLike] | None = None,
         batch_size: int | None = None,
+        errands: Errands = (),
     ) -> Arrays:
         """Take the rows `order` of `data` a batch at a time, with one step for each batch.
 
         A scalar is one number, or one for each step. An output with a batch axis comes back with
         a row for each entry of `order`; any other comes back with a row for each step.
+        The `errands` may be done meanwhile.
         """
         batch_size = self.batch_size if batch_size is None else batch_size
         order = np.ascontiguousarray(order, np.int64)
         self._check(data, order, batch_size)
         rows = np.minimum(batch_size, len(order) - np.arange(0, len(order), batch_size))
         outputs = self._empty_outputs(len(order), len(rows))
-        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}), outputs)
+        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}), outputs, errands)
         return self._indices.verify(outputs)
 
     def _empty_outputs(self, rows: int, steps: int) -> Arrays:
@@ -112,5 +115,6 @@ class Session(ABC):
         batch_size: int,
         scalars: NDArray[np.float64],
         outputs: Arrays,
+        errands: Errands,
     ) -> None:
         """Fill `outputs`. `scalars` is (steps, columns)."""

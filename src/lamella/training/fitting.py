@@ -16,9 +16,10 @@ from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.training.history import History
 from lamella.training.progress import progress_bar
-from lamella.training.run import Callback, Metric, Run
+from lamella.training.run import Callback, Run
 from lamella.training.sources import Checker, Source, source
 from lamella.training.stopping import EarlyStopping
+from lamella.training.validator import Metric
 
 
 def fit(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn
-from lamella.engines import Arrays
+from lamella.engines import Arrays, Errand
 from lamella.engines.threads import SERIAL_BLAS
 from lamella.losses import Loss
 from lamella.optim import Optimizer
@@ -29,6 +29,7 @@ class Probe:
     def __init__(self, net: nn.Layer, loss: Loss) -> None:
         self._net, self._loss, self._dtype = net, loss, net.dtype
         self._names = {layer: name or type(layer).__name__ for name, layer in net.named_layers()}
+        self.waiting: list[Errand[None]] = []
         slots = {slot: name for name, slot in net.slots().items()}
         self._matrices = {  # layers with a weight matrix, and its name
             layer: slots[slot]
@@ -41,7 +42,21 @@ class Probe:
         rows = block.order[:: max(1, len(block.order) // count)][:count]
         return block.data["x"][rows].astype(self._dtype, copy=False), block.data["y"][rows]
 
-    def layers(self, block: Block, weights: Arrays, before: Arrays | None = None) -> Statistics:
+    def soon(self, block: Block, weights: Arrays, before: Arrays | None = None) -> Statistics:
+        """A place for the statistics, filled while the next epoch trains, or at the latest by `finish`."""
+        self.finish()
+        found: Statistics = {}
+        self.waiting.append(Errand(lambda: found.update(self._layers(block, weights, before))))
+        if not block.lasting:
+            self.finish()
+        return found
+
+    def finish(self) -> None:
+        for errand in self.waiting:
+            errand.result()
+        self.waiting = []
+
+    def _layers(self, block: Block, weights: Arrays, before: Arrays | None) -> Statistics:
         """For each weight matrix, with the activation after it.
 
         `gradient` and `error` are the root mean squares of ∂L/∂W and of ∂L/∂(a row's output).

@@ -1,20 +1,17 @@
 """The training loop."""
 
 import copy
-import functools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella import ops
-from lamella.engines import Arrays, Placement
+from lamella.engines import Arrays, Errand, Placement
 from lamella.engines.torch.ranks import Ranks
 from lamella.losses import Loss
 from lamella.nn import Layer
@@ -23,25 +20,15 @@ from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
 from lamella.training.probe import Probe, baseline, describe
-from lamella.training.runner import Runner
 from lamella.training.sources import Block, Source
-from lamella.training.steps import AVERAGE, TrainingStep, add_totals, evaluation_program, means
+from lamella.training.steps import add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
+from lamella.training.trainer import Trainer
+from lamella.training.validator import Metric, Validator
 
-Metric = Callable[[NDArray[Any], NDArray[Any]], float]
 Callback = Callable[["Run"], object]
 
 _WEIGHTS, _SHUFFLES = 0, 1  # the seed's separate streams
-
-
-@dataclass(frozen=True)
-class _Moment:
-    """A run at the end of an epoch."""
-
-    weights: Arrays  # as the network shows them: averaged, if the run averages
-    state: Callable[[], Arrays]
-    steps: int
-    epochs: int
 
 
 @dataclass
@@ -86,7 +73,8 @@ class Run:
             saved = self._join(ranks, saved)
         if saved:
             self._restore(saved)
-        self._open()
+        self._trainer = Trainer(self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size)
+        self._moments = [self._trainer.start]
         try:
             while not self._stopped and self._moments[-1].epochs < self._last_epoch:
                 self._epoch()
@@ -102,6 +90,7 @@ class Run:
             last, progress = self._moments[-1], self._progress
             self._show(self._best or last.weights)
             progress.state, progress.steps, progress.epochs = last.state(), last.steps, last.epochs
+            self._finish_statistics()
         return self.history
 
     # Starting, and starting again
@@ -117,6 +106,8 @@ class Run:
         self._watch = self.early_stopping and copy.copy(self.early_stopping.watch)
         self._best = None
         self._block: Block | None = None  # the latest
+        self._shuffled: Errand[list[Block]] | None = None  # for the coming epoch
+        self._validator: Validator | None = None
         self._probe = Probe(self.net, self.loss) if self.statistics else None
         self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
 
@@ -129,26 +120,6 @@ class Run:
                 "Every process must be given the same data and options. Each then takes its own rows of every batch."
             )
         return saved
-
-    def _open(self) -> None:
-        progress = self._progress
-        self._step = TrainingStep(self.net, self.loss, self.optimizer, self.average)
-        self._settings = self._step.settings()
-        placement = self.placement
-        if placement.engine == "auto" and progress.engine in ("numpy", "native"):
-            placement = replace(placement, engine=progress.engine)
-        self._trainer = Runner(self._step.program, placement, self.net.dtype, self._job_size)
-        self._evaluator: Runner | None = None
-        weights, state = self.net.state_dict(), dict(progress.state)
-        averages = {name: state.pop(name + AVERAGE) for name in weights if name + AVERAGE in state}
-        # If the network still shows the average, training goes on from the weights behind it.
-        unchanged = all(np.array_equal(weights[name], average) for name, average in averages.items())
-        if self.average is not None and averages and unchanged:
-            self._trainer.write(weights | progress.state)
-        else:
-            self._trainer.write(state | weights)
-            progress.averaged_from = progress.steps
-        self._moments = [_Moment(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)]
 
     def _job_size(self, block: Block) -> tuple[int, int]:
         steps = self.training.steps or 1000  # a stream of unknown length is taken to be long
@@ -166,6 +137,7 @@ class Run:
         }
 
     def _saved(self) -> dict[str, Any]:
+        self._finish_statistics()
         now = self._moments[-1]
         progress = {"state": now.state(), "steps": now.steps, "epochs": now.epochs}
         progress |= {"engine": self._progress.engine, "averaged_from": self._progress.averaged_from}
@@ -184,69 +156,51 @@ class Run:
 
     def _epoch(self) -> None:
         began, before = time.perf_counter(), self._moments[-1]
-        rng = np.random.default_rng([self.seed, _SHUFFLES, before.epochs]) if self.shuffle else None
         totals: dict[str, float] = defaultdict(float)
         steps, step_length = before.steps, 1 / (self.training.steps or math.inf)
-        for block in self.training.blocks(rng):
+        for block in self._shuffled.result() if self._shuffled else self._blocks(before.epochs):
+            if self._probe and self._block is None and not self.history.start:
+                self.history.start = self._probe.soon(block, before.weights)
             self._block = block
-            if self._probe and not self.history.start:
-                self.history.start = self._probe.layers(block, before.weights)
             if "baseline" not in self.history.setup:
                 self.history.setup["baseline"] = baseline(self.loss, block)
             done = steps + np.arange(-(-len(block.order) // block.batch_size))  # steps before each
             position = before.epochs + (done - before.steps) * step_length
             factor = self.schedule.factor(position, step_length or 1.0, self._last_epoch)
-            numbers = {"factor": factor, "t": done + 1, "averaged": done + 1 - self._progress.averaged_from}
-            numbers["seed"], numbers["position"] = ops.random_key(self.seed, done)
-            results = self._trainer.run(block, self._settings | numbers)
+            results = self._trainer.train(block, done, factor, self.seed, self._errands(block, before.epochs + 1))
             if not np.isfinite(results["loss"]).all():
                 self._diverged(spoiled_before=steps == before.steps and not np.isfinite(results["loss"][0]))
             add_totals(totals, results)
             steps += len(done)
-        moment = self._moment(steps, before.epochs + 1)
+        moment, runner = self._trainer.moment_after(before, steps), self._trainer.runner
+        self.history.engine, self.history.threads = runner.placement.engine, runner.threads
         if not all(np.isfinite(array).all() for array in moment.weights.values()):
             self._diverged()
-        record: dict[str, Any] = {"epoch": moment.epochs, **means(totals)}
-        if self.validation is not None:
-            record |= self._validate(self.validation, moment.weights)
+        record: dict[str, Any] = {"epoch": moment.epochs, **means(totals), **self._validate(moment.weights)}
         record["lr"] = self.optimizer.lr * float(np.ravel(factor)[-1])
         if self._probe:
-            record["layers"] = self._probe.layers(block, moment.weights, before.weights)
+            record["layers"] = self._probe.soon(block, moment.weights, before.weights)
         self._moments = [before, moment]
         self.history.records.append(record | {"seconds": time.perf_counter() - began})
 
-    def _moment(self, steps: int, epochs: int) -> _Moment:
-        session = self._trainer.session
-        assert session is not None
-        self.history.engine = self._progress.engine = self._trainer.placement.engine
-        self.history.threads = session.threads
-        read, changing = session.snapshot(), session.program.updates
-        suffix = "" if self.average is None else AVERAGE
-        weights = self._moments[-1].weights | {name: read(name + suffix) for name in self._slots if name in changing}
-        kept = [name for name in changing if suffix or name not in self._slots]
-        return _Moment(weights, lambda: {name: read(name) for name in kept}, steps, epochs)
+    def _blocks(self, epoch: int) -> Iterator[Block]:
+        return self.training.blocks(np.random.default_rng([self.seed, _SHUFFLES, epoch]) if self.shuffle else None)
 
-    def _validate(self, source: Source, weights: Arrays) -> dict[str, float]:
-        if self._evaluator is None:
-            program = functools.partial(evaluation_program, self.net, self.loss, bool(self.metrics))
-            self._evaluator = Runner(program, self._trainer.placement, self.net.dtype, self._job_size)
-        self._evaluator.write(weights)
-        totals: dict[str, float] = defaultdict(float)
-        outputs, targets = [], []
-        for block in source.blocks(None):
-            results = self._evaluator.run(block)
-            if self.metrics:
-                outputs.append(results.pop("(output)"))
-                targets.append(block.data["y"][block.order])
-            if "validation_baseline" not in self.history.setup:
-                self.history.setup["validation_baseline"] = baseline(self.loss, block)
-            add_totals(totals, results)
-        scores = means(totals)
-        if not math.isfinite(scores["loss"]):
+    def _errands(self, block: Block, next_epoch: int) -> list[Errand[Any]]:
+        """For a spare thread, while this block trains: the last epoch's statistics, and the next one's shuffle."""
+        coming = block.lasting and next_epoch < self._last_epoch
+        self._shuffled = Errand(lambda: list(self._blocks(next_epoch))) if coming else None
+        return [*([self._shuffled] if self._shuffled else []), *(self._probe.waiting if self._probe else [])]
+
+    def _validate(self, weights: Arrays) -> dict[str, float]:
+        if self.validation is None:
+            return {}
+        placement = self._trainer.runner.placement
+        self._validator = self._validator or Validator(self.net, self.loss, self.metrics, placement, self._job_size)
+        scores = self._validator.scores(self.validation, weights, self.history.setup)
+        if not math.isfinite(scores["validation_loss"]):
             self._diverged()
-        for name, metric in self.metrics.items():
-            scores[name] = float(metric(np.concatenate(targets), np.concatenate(outputs)))
-        return {f"validation_{name}": score for name, score in scores.items()}
+        return scores
 
     # After it
 
@@ -262,14 +216,18 @@ class Run:
     def _call_back(self) -> None:
         if not self.callbacks:
             return
+        self._finish_statistics()
         shown = self._moments[-1].weights
         self._show(shown)
         for callback in self.callbacks:
             callback(self)
-        self._settings = self._step.settings()  # a callback may change the rate, or the weights
         edited = {k: s.array.copy() for k, s in self._slots.items() if not np.array_equal(s.array, shown[k])}
         shown.update(edited)
-        self._trainer.write(edited | {name + AVERAGE: array for name, array in edited.items()})
+        self._trainer.follow(edited)
+
+    def _finish_statistics(self) -> None:
+        if self._probe:
+            self._probe.finish()
 
     def _conclude(self) -> None:
         last = self._moments[-1]

@@ -1,14 +1,16 @@
 """Feed blocks of rows to a program, on whichever engine suits the job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.engines import Arrays, Placement, Session
+from lamella.engines import Arrays, Errand, Placement, Session
 from lamella.ops.trace import Program
 from lamella.training.sources import Block
+
+JobSize = Callable[[Block], tuple[int, int]]  # rows and steps in all
 
 _EXACT_BATCH = 1024  # up to here, code is compiled for the batch size asked for, whatever the row count
 
@@ -17,11 +19,7 @@ class Runner:
     """Opens a session for the first block, and a new one, with the same state, if a later one needs it."""
 
     def __init__(
-        self,
-        program_for: Callable[[Arrays], Program],
-        placement: Placement,
-        dtype: np.dtype[Any],
-        job_size: Callable[[Block], tuple[int, int]],  # rows and steps in all
+        self, program_for: Callable[[Arrays], Program], placement: Placement, dtype: np.dtype[Any], job_size: JobSize
     ) -> None:
         self._program_for, self._dtype, self._job_size = program_for, dtype, job_size
         self.placement = placement
@@ -29,17 +27,23 @@ class Runner:
         self._form: object = None
         self._unwritten: dict[str, NDArray[Any]] = {}
 
+    @property
+    def threads(self) -> int:
+        return self.session.threads if self.session else 1
+
     def write(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._unwritten.update(state)
 
-    def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None) -> Arrays:
+    def run(
+        self, block: Block, scalars: Mapping[str, ArrayLike] | None = None, errands: Sequence[Errand[Any]] = ()
+    ) -> Arrays:
         form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
         needed = min(block.batch_size, len(block.order))
         if self.session is None or form != self._form or needed > self.session.batch_size:
             self.session, self._form = self._open(block, needed), form
         self.session.write(self._unwritten)
         self._unwritten, self.session.unchanging = {}, block.data if block.lasting else None
-        return self.session.run(block.data, block.order, scalars, needed)
+        return self.session.run(block.data, block.order, scalars, needed, errands)
 
     def _open(self, block: Block, needed: int) -> Session:
         capacity = min(block.batch_size, max(_EXACT_BATCH, 1 << (needed - 1).bit_length()))

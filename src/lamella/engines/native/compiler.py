@@ -9,6 +9,7 @@ import numpy as np
 from lamella.engines.native import runtime
 from lamella.engines.native.frame import Frame
 from lamella.engines.native.fuse import Fusion, Group
+from lamella.engines.native.gather import LoadKernel
 from lamella.engines.native.ir import Code
 from lamella.engines.native.jit import LOCK, MachineCode
 from lamella.engines.native.kernels import Kernel, MapKernel, ScatterKernel
@@ -17,7 +18,7 @@ from lamella.engines.native.lower import lower
 from lamella.engines.native.memory import Memory
 from lamella.engines.native.schedule import Call, schedule
 from lamella.engines.native.tiles import ProductKernel
-from lamella.engines.native.transfer import ExportKernel, FlipKernel, LoadKernel
+from lamella.engines.native.transfer import ExportKernel, FlipKernel
 from lamella.ops.graph import identity
 from lamella.ops.trace import Program
 
@@ -28,6 +29,7 @@ _KERNELS: dict[str, type[Kernel]] = {
     "export": ExportKernel,
     "scatter_add": ScatterKernel,
 }
+_CACHED = 2**17  # floats that stay in a core's own cache
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
 
@@ -46,11 +48,12 @@ class Plan:
         self.phases, self.threads = schedule(kernels, most_threads)
         lasting = [node for node in fusion.uses if node.op in ("state", "array", "commit")]
         self.memory = Memory(self.phases, lasting, geometry)
-        self.inputs = list(dict.fromkeys(node.attrs["name"] for node in fusion.uses if node.op == "load"))
+        self.inputs = list(dict.fromkeys(n.attrs["name"] for n in fusion.uses if n.op in ("load", "reload")))
         self.outputs = list(program.outputs)
 
         arrays = [f"in {name}" for name in self.inputs] + [f"out {name}" for name in self.outputs]
-        self._frames = {kernel: Frame(geometry, self.memory.buffers, arrays) for kernel in kernels}
+        cold = self.threads > 1 or self.memory.scratch_start(1) > _CACHED
+        self._frames = {kernel: Frame(geometry, self.memory, arrays, cold) for kernel in kernels}
         self._bodies: dict[str, int] = {}
         self.numbers: dict[Kernel, int] = {}  # kernels with the same code share a number
         for kernel, frame in self._frames.items():

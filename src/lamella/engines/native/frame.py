@@ -1,6 +1,6 @@
 """What a kernel sees while it is written: its arguments, and its way to memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,7 +11,7 @@ from lamella.ops.graph import Node
 from lamella.ops.shapes import row_axis
 
 if TYPE_CHECKING:
-    from lamella.engines.native.memory import Buffer
+    from lamella.engines.native.memory import Buffer, Memory
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,11 @@ def flatten(positions: Sequence[Int], sizes: Sequence[int]) -> Int:
 class Frame:
     """One call covers the pieces from `first` to before `last` of one `panel`."""
 
-    def __init__(self, geometry: Geometry, buffers: Mapping[Node, "Buffer"], arrays: list[str]) -> None:
-        self.geometry, self._buffers, self._arrays = geometry, buffers, arrays
+    def __init__(self, geometry: Geometry, memory: "Memory", arrays: list[str], cold: bool) -> None:
+        self.cold = cold  # whether the arena may be far from this core's cache
+        self.geometry, self._buffers, self._arrays = geometry, memory.buffers, arrays
         self.code = code = Code(geometry.target.lanes)
+        self._workspace = memory.workspace
         self.arguments: list[Buffer] = []  # offsets come with each call, so like kernels share code
         self.step, self.rows = code.parameter("i64", "step"), code.parameter("i64", "rows")
         self.panel, self.first, self.last = (self._from_call(i) for i in runtime.CALL_RANGE)
@@ -51,6 +53,9 @@ class Frame:
     def array(self, key: str) -> Value:
         """The address of one of the caller's arrays."""
         return runtime.job_array(self.code, self._arrays.index(key))
+
+    def workspace(self) -> Value:
+        return self.code.parameter("ptr", "scratch").at(self._workspace)
 
     def live(self, size: Any) -> Int:
         return size if isinstance(size, int) else self.rows
@@ -70,6 +75,10 @@ class Frame:
         if isinstance(entry, Lanes):
             return self.code.counting(self.parts(entry.width)) + entry.panel * entry.width
         return entry
+
+    def shared(self, nodes: Iterable[Node]) -> list[Node]:
+        """Those that are not in the thread's own scratch, and one for each place."""
+        return list({self._buffers[node]: node for node in nodes if not self._buffers[node].private}.values())
 
     def layout(self, node: Node) -> Layout:
         return self._buffers[node].layout

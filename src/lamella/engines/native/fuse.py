@@ -160,7 +160,7 @@ def _inline_nodes(nodes: list[Node]) -> set[Node]:
             cost[node], largest[node] = work, source
         else:
             largest[node] = size
-    return set(cost)
+    return {*cost, *(node for node in nodes if node.op == "reload")}
 
 
 def _ancestors(groups: set[Group]) -> set[Group]:

@@ -247,10 +247,10 @@ class Code:
         call = f"call {function}({{type}} {{0}}, i32 4, {mask} splat (i1 true), {vector} poison)"
         return self.op(call, pointers, kind="float")
 
-    def prefetch(self, pointer: Value, level: int = 1) -> None:
+    def prefetch(self, pointer: Value, level: int = 1, write: bool = False) -> None:
         """Ask for a cache line early. A prefetch never faults, wherever it points."""
         self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.do(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 {4 - level}, i32 1)")
+        self.do(f"call void @llvm.prefetch.p0({pointer}, i32 {int(write)}, i32 {4 - level}, i32 1)")
 
     # Control flow
 

@@ -19,6 +19,7 @@ class Kernel(ABC):
     """Its work is a grid of `panels` by `pieces`, whose cells threads may take in any order."""
 
     pieces = 1
+    workspace = 0  # floats of the thread's scratch that it uses during a call
 
     def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
         self.group, self.fusion, self.geometry = group, fusion, geometry

@@ -2,6 +2,10 @@
 
 The new ones are `load` (gather a batch's rows), `flip` (the same matrix with its other axis along
 the lanes), `product`, `copy`, `commit` (replace a state) and `export` (write an output).
+
+A product that sums over the input's rows gathers them for itself, which a `reload` stands for. A copy
+shared between threads would be slower: to overwrite what another core has read, a core must first
+take each cache line back.
 """
 
 import math
@@ -74,8 +78,7 @@ def _arrange(node: Node) -> Node:
         return _load(node.shape, scale=1.0, **node.attrs)
     if node.op == "multiply" and node.args[1].op == "constant" and node.shape == node.args[0].shape:
         source = node.args[0]
-        while source.op in ("reshape", "flip"):
-            source = source.args[0]
+        source = source.args[0] if source.op == "reshape" else source
         if source.op == "load" and source.attrs["scale"] == 1 and node.shape[:1] == source.shape[:1]:
             return _load(node.shape, **source.attrs | {"scale": node.args[1].attrs["value"]})
     if node.op == "reshape":
@@ -98,7 +101,7 @@ def _reshaped(node: Node, shape: Shape) -> Node:
 
 def _load(shape: Shape, **attrs: Any) -> Node:
     flat = (shape[0], fixed_size(shape[1:]))
-    return _reshaped(_along(Node("load", (), flat, **attrs | {"lane": 1}), natural_lane(flat)), shape)
+    return _reshaped(Node("load", (), flat, **attrs), shape)
 
 
 def _along(matrix: Node, lane: int | None) -> Node:
@@ -115,6 +118,8 @@ def _product(node: Node) -> Node:
             matrix, inner = matrix.args[0], matrix.attrs["axes"][inner]
         operands.append((matrix, inner))
     (vectors, across), (scalars, inner) = operands if natural_lane(node.shape) == 0 else operands[::-1]
+    if vectors.op == "load" and across == row_axis(vectors.shape):
+        vectors = Node("reload", (), vectors.shape, **vectors.attrs, lane=1)
     args = _along(vectors, 1 - across), _along(scalars, natural_lane(scalars.shape))
     return Node("product", args, node.shape, inner=inner)
 

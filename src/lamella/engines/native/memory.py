@@ -49,6 +49,8 @@ class Memory:
         for node in leaves:
             self._place_leaf(node)
         self.lasting = self.shared.size  # what outlives a step lies before this
+        needed = max(kernel.workspace for phase in phases for kernel in phase.kernels)
+        self.workspace = self.scratch.take(needed) if needed else 0
         readers = defaultdict(list)
         for phase in phases:
             for kernel in phase.kernels:

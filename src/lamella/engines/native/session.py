@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.engines.errand import Errands, attempt_all
 from lamella.engines.native import runtime
 from lamella.engines.native.compiler import compile_program
 from lamella.engines.native.layout import Geometry
@@ -28,6 +29,7 @@ class NativeSession(Session):
         super().__init__(program, batch_size, np.dtype(np.float32))
         self.plan, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
         memory, self.threads = self.plan.memory, self.plan.threads
+        self._may_lend = threads > 1
         space = np.zeros(memory.scratch_start(self.plan.threads) + GAP, np.float32)
         self.arena = space[-_address(space) // 4 % GAP :]
         start = _address(self.arena)
@@ -68,6 +70,7 @@ class NativeSession(Session):
         batch_size: int,
         scalars: NDArray[np.float64],
         outputs: Arrays,
+        errands: Errands,
     ) -> None:
         plan, steps = self.plan, len(scalars)
         with np.errstate(over="ignore"):
@@ -76,7 +79,10 @@ class NativeSession(Session):
         arrays += [outputs[name] for name in plan.outputs]
         stride = max(1, int(_WORK_PER_CALL * plan.threads / plan.cost))
         for first in range(0, steps, stride):
-            self._job(arrays, order, batch_size, table, first, min(stride, steps - first))()
+            job = self._job(arrays, order, batch_size, table, first, min(stride, steps - first))
+            if first == 0 and self._may_lend and errands:  # the others cover for the thread that takes them
+                WORKERS.lend([functools.partial(attempt_all, errands)])
+            job()
 
     def _job(
         self,

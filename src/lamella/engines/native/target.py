@@ -20,7 +20,7 @@ class Target:
 
 
 _AVX2 = ("avx2", "fma")
-_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "prfchw")
 TARGETS = {
     target.name: target
     for target in (  # best first

@@ -10,14 +10,15 @@ from collections.abc import Iterator
 
 from lamella.engines.native.frame import Frame, Index
 from lamella.engines.native.fuse import REDUCTIONS, Fusion, Group
+from lamella.engines.native.gather import Rows
 from lamella.engines.native.ir import Int, Value, Variable
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div, lane_of
-from lamella.engines.native.transfer import row_bytes, source_row
+from lamella.engines.native.prefetch import Stream
 from lamella.engines.native.vector_math import COSTS
 
 _TALLEST = 12
-_CACHE_LINE, _LONG_ROW = 64, 512  # bytes
+_LINES_AHEAD = 16  # of `scalars`, to prefetch
 _SHORT_FINISH = 8  # instructions a vector; a longer finish gets a loop, not a copy for each line
 
 
@@ -41,6 +42,8 @@ class ProductKernel(Kernel):
         tallest = min(geometry.target.accumulators // self._parts, _TALLEST)
         self._heights = [h for at in range(0, lines, run) for h in _heights(min(run, lines - at), tallest)]
         self.pieces = len(self._heights)
+        self._reloads = self._vectors.op == "reload"
+        self.workspace = geometry.batch * self.width if self._reloads else 0
 
     def _cost(self) -> float:
         return super()._cost() + sum(self._heights) * self.panels * self._parts * self.geometry.extent(self._depth)
@@ -49,6 +52,8 @@ class ProductKernel(Kernel):
         code = frame.code
         starts = code.table([0, *itertools.accumulate(self._heights)])
         finish_cost = sum(99 if n.op in REDUCTIONS else COSTS.get(n.op, 1) for n in self.group.nodes)
+        if self._reloads:
+            Rows(frame, self._vectors).copy_panel(self.lanes(frame).panel, self.width, frame.workspace())
         with code.loop(frame.first, frame.last) as tile:
             start, stop = (code.load(starts.at(tile + end, "i64"), kind="i64") for end in (0, 1))
             if finish_cost <= _SHORT_FINISH:
@@ -64,8 +69,11 @@ class ProductKernel(Kernel):
                 total = code.load(waiting.at((position - start) * self.width), self._parts, changing=True)
                 self._finish_line(frame, position, total)
 
+    def _index(self, frame: Frame, line: Int) -> Index:
+        return (self.lanes(frame), line) if self.axis == 0 else (line, self.lanes(frame))
+
     def _finish_line(self, frame: Frame, line: Int, total: Value) -> None:
-        index: Index = (self.lanes(frame), line) if self.axis == 0 else (line, self.lanes(frame))
+        index = self._index(frame, line)
         expressions = self.expressions(frame)
         expressions.given(self._product, index, total)
         self.finish(frame, expressions, index)
@@ -77,7 +85,8 @@ class ProductKernel(Kernel):
 
     def _sums(self, frame: Frame, tile: Int, start: Value, height: int) -> list[Value]:
         code, lanes, layout = frame.code, self.lanes(frame), frame.layout(self._scalars)
-        vectors = frame.address(self._vectors, (lanes, 0) if lane_of(self._vectors) == 0 else (0, lanes))
+        corner = (lanes, 0) if lane_of(self._vectors) == 0 else (0, lanes)
+        vectors = frame.workspace() if self._reloads else frame.address(self._vectors, corner)
         scalars = frame.address(self._scalars, (0, start) if self._inner == 0 else (start, 0))
         sums = [Variable(code.splat(code.constant(0.0), self._parts)) for _ in range(height)]
 
@@ -87,31 +96,40 @@ class ProductKernel(Kernel):
                 scalar = code.load(scalar_at.at(line * stride), changing=True)
                 total.set(code.fma(vector, scalar, total.get()))
 
-        depth = frame.live(self._depth)
-        if self._inner_in_lanes:
-            with code.loop(0, 1 if layout.panels == 1 else depth, layout.width) as first:
-                vectors, scalars = vectors.at(first * self.width), scalars.at(first * layout.lines)
-                stream = self._coming_rows(frame, tile * layout.panels + first // layout.width)
-                with code.loop(0, code.least(depth - first, layout.width)) as k:
-                    if stream:
-                        code.prefetch(stream[0].at(k * stream[1], "i8"), level=2)
-                    add_multiples(vectors.at(k * self.width), scalars.at(k), layout.width)
-        else:
+        depth, streams = frame.live(self._depth), self._finish_streams(frame, start, height)
+        if not self._inner_in_lanes:
             with code.loop(0, depth) as k:
+                for stream in streams:
+                    stream.fetch(k)
+                if frame.cold:
+                    code.prefetch(scalars.at(k * layout.width).at(_LINES_AHEAD * layout.width + height - 1))
                 add_multiples(vectors.at(k * self.width), scalars.at(k * layout.width), 1)
+            return [total.get() for total in sums]
+        length = min(layout.width, self.geometry.extent(self._depth))
+        with code.loop(0, 1 if layout.panels == 1 else depth, layout.width) as first:
+            vectors, scalars = vectors.at(first * self.width), scalars.at(first * layout.lines)
+            turn = tile * layout.panels + first // layout.width
+            later = []
+            if self.has_rows and self._vectors.op == "load":
+                later += Rows(frame, self._vectors).next_block(turn, self.pieces * layout.panels, length)
+            if frame.cold:  # these lines of the next panel; after the last, the next tile's lines of the first
+                size, panel = height * layout.width, layout.lines * layout.width
+                ahead: Int = size - panel * (layout.panels - 1)
+                if not isinstance(first, int):
+                    ahead = code.select(first + layout.width < depth, code.constant(panel, "i64"), ahead)
+                later.append(Stream(scalars.at(ahead), 4 * size, length))
+            with code.loop(0, code.least(depth - first, layout.width)) as k:
+                for stream in streams:
+                    stream.fetch(first + k)
+                for stream in later:
+                    stream.fetch(k)
+                add_multiples(vectors.at(k * self.width), scalars.at(k), layout.width)
         return [total.get() for total in sums]
 
-    def _coming_rows(self, frame: Frame, turn: Int) -> tuple[Value, int] | None:
-        """An address and a stride to prefetch during one turn of the inner loop.
-
-        Gathering long rows from memory would leave the arithmetic idle. So the product that takes
-        a block of the input fetches the next step's block meanwhile, a little in each turn.
-        """
-        load = self._vectors.args[0] if self._vectors.op == "flip" else self._vectors
-        layout = frame.layout(self._scalars)
-        turns_a_row = self.pieces * layout.panels // self.width
-        if not (self.has_rows and load.op == "load" and row_bytes(load) >= _LONG_ROW and turns_a_row):
-            return None
-        stride = min(ceil_div(row_bytes(load), turns_a_row * layout.width), _CACHE_LINE)
-        row = frame.job("batch") + frame.panel * self.width + frame.code.least(turn // turns_a_row, self.width - 1)
-        return source_row(frame, load, row).at(turn % turns_a_row * (stride * layout.width), "i8"), stride
+    def _finish_streams(self, frame: Frame, start: Value, height: int) -> list[Stream]:
+        """What the tile's finish will read and write."""
+        group, index = self.group, self._index(frame, start)
+        read = [r.source for r in group.reads if r.aligned and r.source not in group.nodes]
+        nodes = frame.shared(node for node in read + group.stored if node.shape == self.shape and frame.cold)
+        size, length = 4 * height * self.width, self.geometry.extent(self._depth)
+        return [Stream(frame.address(node, index), size, length, write=node in group.stored) for node in nodes]

@@ -1,4 +1,4 @@
-"""Kernels that move values: in from the caller's arrays, from one layout to the other, and out."""
+"""Kernels that move values: from one layout to the other, and out to the caller's arrays."""
 
 from contextlib import ExitStack
 
@@ -6,65 +6,9 @@ import numpy as np
 
 from lamella.engines.native.frame import Frame, flatten
 from lamella.engines.native.fuse import Fusion, Group
-from lamella.engines.native.ir import Code, Int, Value
+from lamella.engines.native.ir import Code, Value
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div, lane_of
-from lamella.ops.graph import Node
-
-_PREFETCH_BYTES = 4096  # how far ahead of the gather to ask for rows
-
-
-def row_bytes(load: Node) -> int:
-    return load.shape[1] * load.attrs["dtype"].itemsize
-
-
-def source_row(frame: Frame, load: Node, row: Int) -> Value:
-    """Where a row of this batch, or of one to come, lies in the caller's array."""
-    position = frame.code.least(frame.step * frame.job("batch") + row, frame.job("rows") - 1)
-    number = frame.code.load(frame.job("order").at(position, "i64"), kind="i64")
-    return frame.array("in " + load.attrs["name"]).at(number * row_bytes(load), "i8")
-
-
-class LoadKernel(Kernel):
-    """Gather a block of rows in the run's order, as float32."""
-
-    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
-        super().__init__(group, fusion, geometry)
-        self.panels = self.panels if self.has_rows else 1
-        self._dtype = self.node.attrs["dtype"]
-        if self._dtype.kind not in "biuf" or not self._dtype.isnative or self._dtype.char in "eg":
-            raise TypeError(f"The native engine cannot read {self._dtype}; convert the data to float32.")
-
-    def emit(self, frame: Frame) -> None:
-        code, (rows, columns), itemsize = frame.code, self.shape, self._dtype.itemsize
-        whole, rest = columns - columns % code.lanes, columns % code.lanes
-        ahead = min(ceil_div(_PREFETCH_BYTES, row_bytes(self.node)), 16)
-        with code.loop(*frame.span(rows, frame.panel)) as row:
-            source, coming = (source_row(frame, self.node, row + offset) for offset in (0, ahead))
-
-            def move(column: Int, count: int) -> None:
-                code.prefetch(coming.at(column * itemsize + (count * itemsize - 1), "i8"))
-                value = self._read(code, source.at(column * itemsize, "i8"), count)
-                code.store(value, frame.address(self.node, (row, column)))
-
-            code.prefetch(coming)
-            if whole:
-                with code.loop(0, whole, code.lanes) as column:
-                    move(column, code.lanes)
-            if rest:
-                move(whole, rest)
-
-    def _read(self, code: Code, pointer: Value, count: int) -> Value:
-        """Exactly `count` elements, so that the last row is never read past its end."""
-        dtype: np.dtype[np.generic] = self._dtype
-        kind = {"f": "float", "d": "double"}.get(dtype.char, f"i{8 * dtype.itemsize}")
-        short = f"<{count} x {kind}>"
-        loaded = code.pinned(kind, [f"load {short}, {pointer}, align 1"]).registers[0]
-        picks = f"<{code.lanes} x i32> <{', '.join(f'i32 {min(i, count)}' for i in range(code.lanes))}>"
-        value = code.pinned(kind, [f"shufflevector {short} {loaded}, {short} zeroinitializer, {picks}"], True)
-        if kind != "float":
-            value = value.cast({"f": "fptrunc", "i": "sitofp"}.get(dtype.kind, "uitofp"), "float")
-        return value if self.node.attrs["scale"] == 1 else value * self.node.attrs["scale"]
 
 
 class FlipKernel(Kernel):
@@ -90,11 +34,11 @@ class FlipKernel(Kernel):
             )
             lines = [code.load(read.at(i * frame.layout(source).width), 1) for i in range(ins)]
             lines += [code.splat(code.constant(0.0))] * (code.lanes - ins)
-            for i, line in enumerate(_transposed(code, lines)[:outs]):
+            for i, line in enumerate(transposed(code, lines)[:outs]):
                 code.store(line, write.at(i * frame.layout(self.node).width))
 
 
-def _transposed(code: Code, lines: list[Value]) -> list[Value]:
+def transposed(code: Code, lines: list[Value]) -> list[Value]:
     """Interleave within groups of four lanes, then between the groups: each is one cheap shuffle."""
     size = code.lanes
     for start in range(0, size, 4):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lamella.engines.errand import Errands, attempt_all
 from lamella.engines.session import Arrays, EngineUnavailableError, Session
 from lamella.engines.torch.ranks import Ranks
 from lamella.engines.torch.step import Step
@@ -76,6 +77,7 @@ class TorchSession(Session):
         batch_size: int,
         scalars: NDArray[np.float64],
         outputs: Arrays,
+        errands: Errands,
     ) -> None:
         size = sum(array.nbytes for array in data.values())
         with self._working():
@@ -83,7 +85,7 @@ class TorchSession(Session):
                 if data is not self._resident:
                     self._upload({f"in {name}": array for name, array in data.items()})
                 self._resident = data if data is self.unchanging else None
-                return self._steps(order, batch_size, scalars, outputs)
+                return self._steps(order, batch_size, scalars, outputs, errands)
             self._resident = None
             steps = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * batch_size)))
             for first in range(0, len(scalars), steps):
@@ -93,7 +95,7 @@ class TorchSession(Session):
                     n: by_step if row_axis(node.shape) is None else by_row for n, node in self.program.outputs.items()
                 }
                 parts = {name: array[spans[name]] for name, array in outputs.items()}
-                self._steps(np.arange(len(order[by_row])), batch_size, scalars[by_step], parts)
+                self._steps(np.arange(len(order[by_row])), batch_size, scalars[by_step], parts, errands)
         return None
 
     def _buffer(self, name: str, like: Any) -> Any:
@@ -111,7 +113,9 @@ class TorchSession(Session):
             else:
                 self._buffer(name, tensor := _tensor(array)).copy_(tensor)
 
-    def _steps(self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[np.float64], outputs: Arrays) -> None:
+    def _steps(
+        self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[np.float64], outputs: Arrays, errands: Errands
+    ) -> None:
         with np.errstate(over="ignore"):
             self._upload({"order": order, "scalars": scalars.astype(self.dtype)})
         results = {name: self._buffer(f"out {name}", _tensor(array)).zero_() for name, array in outputs.items()}
@@ -122,6 +126,7 @@ class TorchSession(Session):
                 self._graph(rows).replay()
             else:
                 self.step(rows)
+        attempt_all(errands)  # while the card works through its queue
         for name, result in results.items():
             if self._ranks and row_axis(self.program.outputs[name].shape) is not None:
                 self._ranks.combine(result, is_max=False)  # each process filled in its own rows

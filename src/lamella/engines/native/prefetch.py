@@ -1,0 +1,25 @@
+"""Memory that a matrix product asks for while it multiplies, so that nothing waits for it later."""
+
+from dataclasses import dataclass
+
+from lamella.engines.native.ir import Int, Value
+from lamella.engines.native.layout import ceil_div
+
+CACHE_LINE = 64  # bytes
+
+
+@dataclass(frozen=True)
+class Stream:
+    """`size` bytes, to be fetched over the `length` passes of an inner loop."""
+
+    start: Value
+    size: int
+    length: int
+    write: bool = False
+    level: int = 1
+
+    def fetch(self, position: Int) -> None:
+        stride = ceil_div(self.size, self.length)
+        for offset in range(0, min(stride, 2 * CACHE_LINE), CACHE_LINE):
+            place = self.start.at(position * stride, "i8").at(offset, "i8")
+            self.start.code.prefetch(place, self.level, self.write)

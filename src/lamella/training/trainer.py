@@ -1,0 +1,75 @@
+"""The training step on an engine, with the weights and the optimiser's state that it holds."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella import ops
+from lamella.engines import Arrays, Errand, Placement
+from lamella.losses import Loss
+from lamella.nn import Layer
+from lamella.optim import Optimizer
+from lamella.training.runner import JobSize, Runner
+from lamella.training.sources import Block
+from lamella.training.steps import AVERAGE, TrainingStep
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A run at the end of an epoch."""
+
+    weights: Arrays  # as the network shows them: averaged, if the run averages
+    state: Callable[[], Arrays]
+    steps: int
+    epochs: int
+
+
+class Trainer:
+    """Starts from the network's weights, and from where the optimiser left off with them."""
+
+    def __init__(
+        self, net: Layer, loss: Loss, optimizer: Optimizer, average: float | None, placement: Placement, size: JobSize
+    ) -> None:
+        self._progress = progress = optimizer.progress(net)
+        self._step = TrainingStep(net, loss, optimizer, average)
+        self._settings = self._step.settings()
+        self._suffix = "" if average is None else AVERAGE
+        if placement.engine == "auto" and progress.engine in ("numpy", "native"):
+            placement = replace(placement, engine=progress.engine)
+        self.runner = Runner(self._step.program, placement, net.dtype, size)
+        weights, state = net.state_dict(), dict(progress.state)
+        averages = {name: state.pop(name + AVERAGE) for name in weights if name + AVERAGE in state}
+        # If the network still shows the average, training goes on from the weights behind it.
+        unchanged = all(np.array_equal(weights[name], shown) for name, shown in averages.items())
+        if average is not None and averages and unchanged:
+            self.runner.write(weights | progress.state)
+        else:
+            self.runner.write(state | weights)
+            progress.averaged_from = progress.steps
+        self.start = Moment(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)
+
+    def train(
+        self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int, errands: Sequence[Errand[Any]]
+    ) -> Arrays:
+        """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
+        numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
+        numbers["seed"], numbers["position"] = ops.random_key(seed, done)
+        return self.runner.run(block, self._settings | numbers, errands)
+
+    def moment_after(self, before: Moment, steps: int) -> Moment:
+        session = self.runner.session
+        assert session is not None
+        self._progress.engine = self.runner.placement.engine
+        read, changing = session.snapshot(), session.program.updates
+        weights = before.weights | {name: read(name + self._suffix) for name in before.weights if name in changing}
+        kept = [name for name in changing if self._suffix or name not in weights]
+        return Moment(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + 1)
+
+    def follow(self, edited: Arrays) -> None:
+        """Take up changes made between epochs: to these weights, and to the optimiser's rates."""
+        self._settings = self._step.settings()
+        self.runner.write(edited | {name + AVERAGE: array for name, array in edited.items()})

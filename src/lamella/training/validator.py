@@ -1,0 +1,48 @@
+"""Score weights on the validation rows."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines import Arrays, Placement
+from lamella.losses import Loss
+from lamella.nn import Layer
+from lamella.training.probe import baseline
+from lamella.training.runner import JobSize, Runner
+from lamella.training.sources import Source
+from lamella.training.steps import add_totals, evaluation_program, means
+
+Metric = Callable[[NDArray[Any], NDArray[Any]], float]
+
+
+class Validator:
+    def __init__(
+        self, net: Layer, loss: Loss, metrics: Mapping[str, Metric], placement: Placement, size: JobSize
+    ) -> None:
+        self._loss, self._metrics = loss, metrics
+        program = functools.partial(evaluation_program, net, loss, bool(metrics))
+        self._runner = Runner(program, placement, net.dtype, size)
+
+    def scores(self, source: Source, weights: Arrays, setup: dict[str, Any]) -> dict[str, float]:
+        """Columns for the history. The first call also puts the baseline in its `setup`."""
+        self._runner.write(weights)
+        totals: dict[str, float] = defaultdict(float)
+        outputs, targets = [], []
+        for block in source.blocks(None):
+            results = self._runner.run(block)
+            if self._metrics:
+                outputs.append(results.pop("(output)"))
+                targets.append(block.data["y"][block.order])
+            if "validation_baseline" not in setup:
+                setup["validation_baseline"] = baseline(self._loss, block)
+            add_totals(totals, results)
+        scores = means(totals)
+        if math.isfinite(scores["loss"]):
+            for name, metric in self._metrics.items():
+                scores[name] = float(metric(np.concatenate(targets), np.concatenate(outputs)))
+        return {f"validation_{name}": score for name, score in scores.items()}
