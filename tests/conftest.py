@@ -27,6 +27,7 @@ def target(request, monkeypatch):
 def eager_threads(monkeypatch):
     """Share even tiny steps among all the threads allowed, in the smallest tasks."""
     monkeypatch.setattr(schedule, "WORK_PER_THREAD", 1e-3)
+    monkeypatch.setattr(schedule, "_duration", lambda phases, threads: 0)
     monkeypatch.setattr(schedule, "SMALLEST_TASK", 1)
     compiler._compiled.cache_clear()
     yield

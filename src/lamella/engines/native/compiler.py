@@ -12,15 +12,15 @@ from lamella.engines.native.fuse import Fusion, Group
 from lamella.engines.native.gather import LoadKernel
 from lamella.engines.native.ir import Code
 from lamella.engines.native.jit import LOCK, MachineCode
-from lamella.engines.native.kernels import Kernel, MapKernel, ScatterKernel
+from lamella.engines.native.kernels import BlockSumKernel, Kernel, MapKernel, ScatterKernel
 from lamella.engines.native.layout import Geometry
-from lamella.engines.native.lower import lower
+from lamella.engines.native.lower import is_blockwise, lower
 from lamella.engines.native.memory import Memory
 from lamella.engines.native.schedule import Call, schedule
-from lamella.engines.native.tiles import ProductKernel
+from lamella.engines.native.tiles import BlockProductKernel, ProductKernel
 from lamella.engines.native.transfer import ExportKernel, FlipKernel
 from lamella.ops.graph import identity
-from lamella.ops.trace import Program
+from lamella.ops.trace import ROWS, Program
 
 _KERNELS: dict[str, type[Kernel]] = {
     "product": ProductKernel,
@@ -34,6 +34,8 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="51
 
 
 def _kernel(group: Group, fusion: Fusion, geometry: Geometry) -> Kernel:
+    if is_blockwise(group.nodes[0]):
+        return (BlockProductKernel if group.having("product") else BlockSumKernel)(group, fusion, geometry)
     kind = next((_KERNELS[node.op] for node in group.nodes if node.op in _KERNELS), MapKernel)
     return kind(group, fusion, geometry)
 
@@ -42,7 +44,7 @@ class Plan:
     """All that sessions of one program share: the arena's map, the list of calls, and the IR."""
 
     def __init__(self, program: Program, geometry: Geometry, most_threads: int) -> None:
-        fusion = Fusion(lower(program, geometry.batch))
+        fusion = Fusion(lower(program, geometry))
         kernels = [_kernel(group, fusion, geometry) for group in fusion.groups]
         self.cost = sum(kernel.cost for kernel in kernels)
         self.phases, self.threads = schedule(kernels, most_threads)
@@ -71,7 +73,7 @@ class Plan:
     def _words(self, call: Call) -> list[int]:
         kernel = call.kernel
         offsets = [buffer.offset for buffer in self._frames[kernel].arguments]
-        first_row = call.panel * kernel.width if kernel.has_rows else 0
+        first_row = call.panel * kernel.geometry.width(ROWS) if kernel.has_rows else 0
         length = runtime.CALL_HEADER + len(offsets)
         return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *offsets]
 

@@ -1,17 +1,21 @@
 """The code for a node's value at an index, with everything that is fused into it."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from lamella.engines.native.frame import Frame, Index, Lanes, flatten
 from lamella.engines.native.fuse import Fusion, Group
 from lamella.engines.native.ir import Int, Value, Variable
 from lamella.engines.native.layout import natural_lane
+from lamella.engines.native.lower import is_blockwise
 from lamella.engines.native.vector_math import COMPARISONS, FUNCTIONS, at_most
 from lamella.ops.graph import Node, Shape
 from lamella.ops.random import KEY_BITS, random_bits
+from lamella.ops.trace import ROWS
 
 _COMBINE = {"sum": (FUNCTIONS["add"], 0.0), "max": (FUNCTIONS["maximum"], -math.inf)}
 
@@ -152,17 +156,21 @@ class Expressions:
         if axis != natural_lane(source.shape):
             return self._down_lines(node, index)
         spread = next((a for a, entry in enumerate(index) if isinstance(entry, Lanes)), None)
+        code, combine = self._code, _COMBINE[node.op][0]
         if spread is None:
-            return self._across_lanes(node, index)
+            return _fold_lanes(self._over_panels(node, index), combine)
         lanes = index[spread]  # each lane of the result is a reduction of its own
         assert isinstance(lanes, Lanes)
-        results = self._code.stack(f"[{lanes.width} x float]")
-        self._code.store(self._filled(0.0, lanes.width), results)
+        square, results = (code.stack(f"[{size} x float]") for size in (code.lanes**2, lanes.width))
+        code.store(self._filled(0.0, lanes.width), results)
         start, stop = self._frame.span(source.shape[spread], lanes.panel)
-        with self._code.loop(start, stop) as position:
-            total = self._across_lanes(node, _replaced(index, spread, position))
-            self._code.store(total, results.at(position - start))
-        return self._code.load(results, self._frame.parts(lanes.width), changing=True)
+        with self._loop(start, stop, code.lanes) as first:
+            with self._loop(first, code.least(first + code.lanes, stop)) as position:
+                vector = self._over_panels(node, _replaced(index, spread, position))
+                code.store(vector, square.at((position - first) * code.lanes))
+            vectors = code.load(square, code.lanes, changing=True).parts[: source.shape[spread]]
+            code.store(_fold_each(vectors, combine), results.at(first - start))
+        return code.load(results, self._frame.parts(lanes.width), changing=True)
 
     _sum = _max = _reduction
 
@@ -171,8 +179,8 @@ class Expressions:
         return self._code.splat(value, self._frame.parts(width)) if width else value
 
     @contextmanager
-    def _loop(self, stop: Int) -> Iterator[Int]:
-        with self._code.loop(0, stop) as position:
+    def _loop(self, start: Int, stop: Int, step: int = 1) -> Iterator[Int]:
+        with self._code.loop(start, stop, step) as position:
             known = dict(self._known)
             yield position
             self._known = known
@@ -186,24 +194,43 @@ class Expressions:
         axis = node.attrs["axis"]
         width = max((entry.width for entry in index if isinstance(entry, Lanes)), default=0)
         total = Variable(self._filled(_COMBINE[node.op][1], width))
-        with self._loop(node.args[0].shape[axis]) as position:
+        count = self._live_panels(ROWS) if "blocks" in node.attrs else node.args[0].shape[axis]
+        with self._loop(0, count) as position:
             total.set(self._accumulate(node, total.get(), _replaced(index, axis, position)))
         return total.get()
 
-    def _across_lanes(self, node: Node, index: Index) -> Value:
-        """Panel by panel, then register by register, then lane by lane: one order on any thread."""
+    def _live_panels(self, size: Any) -> Int:
+        geometry = self._frame.geometry
+        width = geometry.width(size)
+        return 1 if geometry.panels(size) == 1 else (self._frame.live(size) + (width - 1)) // width
+
+    def _over_panels(self, node: Node, index: Index) -> Value:
+        """Panel by panel, then register by register: one order on any thread. The lanes are still to combine."""
         code, axis = self._code, node.attrs["axis"]
         size = node.args[0].shape[axis]
         width, live = self._frame.geometry.width(size), self._frame.live(size)
         combine, neutral = _COMBINE[node.op]
-        total = Variable(self._filled(neutral, width))
-        panels = 1 if self._frame.geometry.panels(size) == 1 else (live + (width - 1)) // width
-        with self._loop(panels) as panel:
-            before = total.get()
+
+        def with_panel(before: Value, panel: Int) -> Value:
             after = self._accumulate(node, before, _replaced(index, axis, Lanes(panel, width)))
-            is_live = code.counting(self._frame.parts(width)) < live - panel * width
-            total.set(code.select(is_live, after, before))
-        return _fold_lanes(functools.reduce(combine, total.get().parts), combine)
+            return code.select(code.counting(self._frame.parts(width)) < live - panel * width, after, before)
+
+        if is_blockwise(node):
+            return functools.reduce(combine, with_panel(self._filled(neutral, width), self._frame.panel).parts)
+        total = Variable(self._filled(neutral, width))
+        with self._loop(0, self._live_panels(size)) as panel:
+            total.set(with_panel(total.get(), panel))
+        return functools.reduce(combine, total.get().parts)
+
+
+def _fold_each(vectors: list[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """Lane i combines all the lanes of vector i. Each round joins neighbouring lanes, in two vectors at once."""
+    code = vectors[0].code
+    evens, odds = (range(first, 2 * code.lanes, 2) for first in (0, 1))
+    for _ in range(code.lanes.bit_length() - 1):
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
+        vectors = [combine(code.shuffle(a, b, evens), code.shuffle(a, b, odds)) for a, b in pairs]
+    return vectors[0]
 
 
 def _fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:

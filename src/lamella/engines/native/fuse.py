@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lamella.engines.native.lower import count_uses
+from lamella.engines.native.lower import count_uses, is_blockwise
 from lamella.engines.native.vector_math import COSTS
 from lamella.ops.graph import Node
 from lamella.ops.reference import ELEMENTWISE
@@ -116,7 +116,7 @@ class Fusion:
 
     def _can_merge(self, earlier: Group, later: Group) -> bool:
         nodes = earlier.nodes + later.nodes
-        if earlier.nodes[0].shape != later.nodes[0].shape or any(node.op in _UNFUSED for node in nodes):
+        if earlier.nodes[0].shape != later.nodes[0].shape or any(map(_stands_alone, nodes)):
             return False
         if earlier.having("product") and later.having("product"):
             return False
@@ -140,10 +140,16 @@ class Fusion:
                 group.needs = (group.needs - {earlier}) | {later}
 
 
+def _stands_alone(node: Node) -> bool:
+    return node.op in _UNFUSED or is_blockwise(node)
+
+
 def _can_join(node: Node, group: Group, loop: Node | None) -> bool:
+    if _stands_alone(node):
+        return False
     if node.op == "product":
         return loop is None and not group.having("product")
-    return loop is None if node.op in REDUCTIONS else node.op not in _UNFUSED
+    return loop is None or node.op not in REDUCTIONS
 
 
 def _inline_nodes(nodes: list[Node]) -> set[Node]:

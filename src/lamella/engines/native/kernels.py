@@ -10,9 +10,11 @@ from lamella.engines.native.frame import Frame, Index, Lanes
 from lamella.engines.native.fuse import REDUCTIONS, Fusion, Group
 from lamella.engines.native.ir import Int
 from lamella.engines.native.layout import Geometry, lane_of
+from lamella.engines.native.lower import is_blockwise
 from lamella.engines.native.vector_math import COSTS
 from lamella.ops.graph import Node
 from lamella.ops.shapes import row_axis
+from lamella.ops.trace import ROWS
 
 
 class Kernel(ABC):
@@ -25,9 +27,10 @@ class Kernel(ABC):
         self.group, self.fusion, self.geometry = group, fusion, geometry
         self.node = group.nodes[0]
         self.shape, rows = self.node.shape, row_axis(self.node.shape)
-        self.has_rows = rows is not None  # then each panel is a block of rows
-        self.axis = rows if self.has_rows else lane_of(self.node)
-        self.panels = 1 if self.axis is None else geometry.panels(self.shape[self.axis])
+        self.has_rows = rows is not None or is_blockwise(self.node)  # then each panel is a block of rows
+        self.axis = lane_of(self.node) if rows is None else rows
+        self.lane_panels = 1 if self.axis is None else geometry.panels(self.shape[self.axis])
+        self.panels = geometry.panels(ROWS) if self.has_rows else self.lane_panels
         self.width = 0 if self.axis is None else geometry.width(self.shape[self.axis])
 
     @functools.cached_property
@@ -79,6 +82,18 @@ class MapKernel(Kernel):
                 is_lane = axis == self.axis
                 index.append(self.lanes(frame) if is_lane else loops.enter_context(frame.code.loop(*bounds)))
             self.finish(frame, self.expressions(frame), tuple(index))
+
+
+class BlockSumKernel(Kernel):
+    """Each column's sum over one block of rows. A piece is a panel of columns."""
+
+    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
+        super().__init__(group, fusion, geometry)
+        self.pieces = self.lane_panels
+
+    def emit(self, frame: Frame) -> None:
+        with frame.code.loop(frame.first, frame.last) as columns:
+            self.finish(frame, self.expressions(frame), (frame.panel, Lanes(columns, self.width)))
 
 
 class ScatterKernel(Kernel):

@@ -3,29 +3,30 @@
 The new ones are `load` (gather a batch's rows), `flip` (the same matrix with its other axis along
 the lanes), `product`, `copy`, `commit` (replace a state) and `export` (write an output).
 
-A product that sums over the input's rows gathers them for itself, which a `reload` stands for. A copy
-shared between threads would be slower: to overwrite what another core has read, a core must first
-take each cache line back.
+Values that cross between threads are kept few, by `_sum_by_blocks` and `_reload`. To overwrite what
+another core has read, a core must take back each cache line, and between chiplets that is slow.
 """
 
 import math
 from typing import Any
 
 from lamella import ops
-from lamella.engines.native.layout import lane_of, natural_lane
+from lamella.engines.native.layout import Geometry, lane_of, natural_lane
 from lamella.ops.graph import Node, Shape, in_order, rewrite
 from lamella.ops.shapes import fixed_size, row_axis
-from lamella.ops.trace import Program, Symbol
+from lamella.ops.trace import ROWS, Program, Symbol
 
 
-def lower(program: Program, batch_size: int) -> list[Node]:
+def lower(program: Program, geometry: Geometry) -> list[Node]:
     """The exports, then the commits."""
     roots = [Node("export", (node,), node.shape, name=name) for name, node in program.outputs.items()]
     roots += [Node("commit", (node,), node.shape, name=name) for name, node in program.updates.items()]
-    if batch_size == 1:  # one row would fill a single lane, so put its features along the lanes
+    if geometry.batch == 1:  # one row would fill a single lane, so put its features along the lanes
         roots = rewrite(roots, _single_row)
     roots = rewrite(rewrite(roots, _simplify), _arrange)
-    return rewrite(rewrite(roots, lambda node: _flip_in_advance(node, program)))
+    if geometry.panels(ROWS) > 1:
+        roots = rewrite(roots, lambda node: _sum_by_blocks(node, geometry))
+    return rewrite(rewrite(roots, lambda node: _reload(_flip_in_advance(node, program))))
 
 
 def _single_row(node: Node) -> Node:
@@ -118,10 +119,48 @@ def _product(node: Node) -> Node:
             matrix, inner = matrix.args[0], matrix.attrs["axes"][inner]
         operands.append((matrix, inner))
     (vectors, across), (scalars, inner) = operands if natural_lane(node.shape) == 0 else operands[::-1]
-    if vectors.op == "load" and across == row_axis(vectors.shape):
-        vectors = Node("reload", (), vectors.shape, **vectors.attrs, lane=1)
     args = _along(vectors, 1 - across), _along(scalars, natural_lane(scalars.shape))
     return Node("product", args, node.shape, inner=inner)
+
+
+def _takes_input(product: Node) -> bool:
+    """Whether its vectors are the input's rows, flipped."""
+    vectors = product.args[0]
+    return vectors.op == "flip" and vectors.args[0].op == "load" and vectors.shape[0] is ROWS
+
+
+def _sum_by_blocks(node: Node, geometry: Geometry) -> Node:
+    """A small sum over the rows, as a sum for each block and then a sum of those.
+
+    The block's thread then keeps its activations to itself. The blocks are the same for any number of threads.
+    """
+    blocks, keepdims = geometry.panels(ROWS), node.attrs.get("keepdims", False)
+    if row_axis(node.shape) is not None or fixed_size(node.shape) == 1:
+        return node
+    if node.op == "sum" and node.args[0].shape[0] is ROWS and len(node.args[0].shape) == 2:
+        each = Node("sum", node.args, (blocks, node.shape[-1]), axis=0, keepdims=True, blocks="each")
+    elif node.op == "product" and row_axis(node.args[0].shape) is not None:
+        vectors, scalars = (fixed_size(arg.shape) for arg in node.args)
+        crossing = scalars + (0 if _takes_input(node) else vectors)  # for each row, if summed all at once
+        if vectors * scalars > geometry.width(ROWS) * crossing:
+            return node
+        each = Node("product", node.args, (blocks, *node.shape), **node.attrs, blocks="each")
+    else:
+        return node
+    return Node("sum", (each,), node.shape, axis=0, keepdims=keepdims, blocks="live")
+
+
+def is_blockwise(node: Node) -> bool:
+    """Whether its first axis counts the blocks of rows."""
+    return node.attrs.get("blocks") == "each"
+
+
+def _reload(node: Node) -> Node:
+    """A product that sums over all the input's rows gathers them for itself, a panel at a time."""
+    if node.op != "product" or "blocks" in node.attrs or not _takes_input(node):
+        return node
+    load = node.args[0].args[0]
+    return node.with_args((Node("reload", (), load.shape, **load.attrs, lane=1), node.args[1]))
 
 
 def _flip_in_advance(node: Node, program: Program) -> Node:

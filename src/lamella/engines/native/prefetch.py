@@ -18,8 +18,11 @@ class Stream:
     write: bool = False
     level: int = 1
 
-    def fetch(self, position: Int) -> None:
-        stride = ceil_div(self.size, self.length)
+
+def fetch(streams: list[Stream], position: Int) -> None:
+    """Each stream's share for one pass of the loop."""
+    for stream in streams:
+        stride = ceil_div(stream.size, stream.length)
         for offset in range(0, min(stride, 2 * CACHE_LINE), CACHE_LINE):
-            place = self.start.at(position * stride, "i8").at(offset, "i8")
-            self.start.code.prefetch(place, self.level, self.write)
+            place = stream.start.at(position * stride, "i8").at(offset, "i8")
+            place.code.prefetch(place, stream.level, stream.write)

@@ -7,15 +7,18 @@ changes the order of a sum, so results do not depend on the thread count.
 
 import itertools
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from lamella.engines.native.fuse import Group
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import ceil_div
+from lamella.engines.native.lower import is_blockwise
 from lamella.ops.trace import ROWS
 
 # In vector instructions.
 WORK_PER_THREAD = 20_000  # in an average phase, to repay a barrier and the cache lines that move
+CROSSING = 25  # for a vector that one thread writes and another reads: 5 within a chiplet, 70 between two
 SMALLEST_TASK = 3_000
 _TASKS_PER_THREAD = 4  # so that a thread that finishes early finds some to take
 _LARGE_MATRIX = 2**18  # elements; more would not stay in a core's own cache
@@ -36,7 +39,7 @@ class Call:
 Task = list[Call]
 
 
-@dataclass
+@dataclass(eq=False)
 class Phase:
     by_block: list[Kernel] = field(default_factory=list)  # a chain, run for each block of rows
     serial: list[Kernel] = field(default_factory=list)  # a chain of small kernels, run as one task
@@ -87,8 +90,8 @@ def _chain_of(kernel: Kernel, threads: int) -> str:
         return "serial" if kernel.cost < SMALLEST_TASK else "split"
     blocks = kernel.geometry.panels(ROWS)
     uneven = ceil_div(blocks, threads) * threads > 1.2 * blocks
-    weights = max((kernel.geometry.layout(n.args[1]).size for n in kernel.group.having("product")), default=0)
-    large = weights > _LARGE_MATRIX and blocks > 1
+    products = [node for node in kernel.group.having("product") if not is_blockwise(node)]
+    large = blocks > 1 and any(kernel.geometry.layout(node.args[1]).size > _LARGE_MATRIX for node in products)
     return "split" if large or (uneven and kernel.cost > 2.4 * WORK_PER_THREAD * threads) else "by_block"
 
 
@@ -105,13 +108,38 @@ def _phases(kernels: list[Kernel], threads: int) -> list[Phase]:
     return phases
 
 
+def _crossing(phases: list[Phase]) -> float:
+    """Vectors that a step writes for other threads to read."""
+    chains = {kernel: phase if kernel in phase.by_block else kernel for phase in phases for kernel in phase.kernels}
+    readers: dict[object, set[object]] = defaultdict(set)
+    for kernel, chain in chains.items():
+        for node in kernel.group.inputs:
+            readers[node.attrs["name"] if node.op == "state" else node].add(chain)
+    return sum(
+        kernel.vectors(node)
+        for kernel, chain in chains.items()
+        for node in kernel.group.stored
+        if readers[node.attrs["name"] if node.op == "commit" else node] - {chain}
+    )
+
+
+def _duration(phases: list[Phase], threads: int) -> float:
+    """Each phase lasts as long as its largest share."""
+    shares = [[sum(call.cost for task in share for call in task) for share in phase.tasks(threads)] for phase in phases]
+    return sum(map(max, shares)) + CROSSING * _crossing(phases) * 2 / threads
+
+
 def schedule(kernels: list[Kernel], most_threads: int) -> tuple[list[Phase], int]:
     """The phases, and as many threads as their work repays."""
     work = sum(kernel.cost for kernel in kernels)
     threads = most_threads
-    while True:
+    while threads > 1:
         phases = _phases(kernels, threads)
-        repaid = max(1, int(work // (WORK_PER_THREAD * len(phases))))
-        if repaid >= threads:
+        repaid = int(work // (WORK_PER_THREAD * len(phases)))
+        if repaid < threads:
+            threads = max(repaid, threads // 2)
+        elif _duration(phases, threads) <= work:
             return phases, threads
-        threads = max(repaid, threads // 2)
+        else:
+            break
+    return _phases(kernels, 1), 1

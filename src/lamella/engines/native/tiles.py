@@ -8,13 +8,13 @@ is fused with the product (a bias, an activation, an optimiser's update) finishe
 import itertools
 from collections.abc import Iterator
 
-from lamella.engines.native.frame import Frame, Index
+from lamella.engines.native.frame import Frame, Index, Lanes
 from lamella.engines.native.fuse import REDUCTIONS, Fusion, Group
 from lamella.engines.native.gather import Rows
 from lamella.engines.native.ir import Int, Value, Variable
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div, lane_of
-from lamella.engines.native.prefetch import Stream
+from lamella.engines.native.prefetch import Stream, fetch
 from lamella.engines.native.vector_math import COSTS
 
 _TALLEST = 12
@@ -46,49 +46,56 @@ class ProductKernel(Kernel):
         self.workspace = geometry.batch * self.width if self._reloads else 0
 
     def _cost(self) -> float:
-        return super()._cost() + sum(self._heights) * self.panels * self._parts * self.geometry.extent(self._depth)
+        return super()._cost() + sum(self._heights) * self.lane_panels * self._parts * self.geometry.extent(self._depth)
 
     def emit(self, frame: Frame) -> None:
+        if self._reloads:
+            Rows(frame, self._vectors).copy_panel(self.lanes(frame).panel, self.width, frame.workspace())
+        self._tiles(frame, self.lanes(frame))
+
+    def _index(self, frame: Frame, lanes: Lanes, line: Int) -> Index:
+        return (lanes, line) if self.axis == 0 else (line, lanes)
+
+    def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
+        """Where the sum begins on the inner axis, its length, and the most that its length can be."""
+        return 0, frame.live(self._depth), self.geometry.extent(self._depth)
+
+    def _tiles(self, frame: Frame, lanes: Lanes) -> None:
         code = frame.code
         starts = code.table([0, *itertools.accumulate(self._heights)])
         finish_cost = sum(99 if n.op in REDUCTIONS else COSTS.get(n.op, 1) for n in self.group.nodes)
-        if self._reloads:
-            Rows(frame, self._vectors).copy_panel(self.lanes(frame).panel, self.width, frame.workspace())
         with code.loop(frame.first, frame.last) as tile:
             start, stop = (code.load(starts.at(tile + end, "i64"), kind="i64") for end in (0, 1))
             if finish_cost <= _SHORT_FINISH:
-                for sums in self._each_height(frame, tile, start, stop):
+                for sums in self._each_height(frame, lanes, tile, start, stop):
                     here = code.pinned("i64", [f"freeze {start}"])  # keeps the finish below the sums
                     for line, total in enumerate(sums):
-                        self._finish_line(frame, here + line, total)
+                        self._finish_line(frame, self._index(frame, lanes, here + line), total)
                 return
             waiting = code.stack(f"[{max(self._heights) * self.width} x float]")
-            for sums in self._each_height(frame, tile, start, stop):
+            for sums in self._each_height(frame, lanes, tile, start, stop):
                 code.store(code.join(sums), waiting)
             with code.loop(start, stop) as position:
                 total = code.load(waiting.at((position - start) * self.width), self._parts, changing=True)
-                self._finish_line(frame, position, total)
+                self._finish_line(frame, self._index(frame, lanes, position), total)
 
-    def _index(self, frame: Frame, line: Int) -> Index:
-        return (self.lanes(frame), line) if self.axis == 0 else (line, self.lanes(frame))
-
-    def _finish_line(self, frame: Frame, line: Int, total: Value) -> None:
-        index = self._index(frame, line)
+    def _finish_line(self, frame: Frame, index: Index, total: Value) -> None:
         expressions = self.expressions(frame)
         expressions.given(self._product, index, total)
         self.finish(frame, expressions, index)
 
-    def _each_height(self, frame: Frame, tile: Int, start: Value, stop: Value) -> Iterator[list[Value]]:
+    def _each_height(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, stop: Value) -> Iterator[list[Value]]:
         for height in sorted(set(self._heights)):
             with frame.code.when((stop - start).equals(height)):
-                yield self._sums(frame, tile, start, height)
+                yield self._sums(frame, lanes, tile, start, height)
 
-    def _sums(self, frame: Frame, tile: Int, start: Value, height: int) -> list[Value]:
-        code, lanes, layout = frame.code, self.lanes(frame), frame.layout(self._scalars)
-        corner = (lanes, 0) if lane_of(self._vectors) == 0 else (0, lanes)
+    def _sums(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, height: int) -> list[Value]:
+        code, layout, (begin, depth, deepest) = frame.code, frame.layout(self._scalars), self._summed(frame)
+        corner = (lanes, begin) if lane_of(self._vectors) == 0 else (begin, lanes)
         vectors = frame.workspace() if self._reloads else frame.address(self._vectors, corner)
-        scalars = frame.address(self._scalars, (0, start) if self._inner == 0 else (start, 0))
+        scalars = frame.address(self._scalars, (begin, start) if self._inner == 0 else (start, begin))
         sums = [Variable(code.splat(code.constant(0.0), self._parts)) for _ in range(height)]
+        finishing = self._finish_streams(frame, self._index(frame, lanes, start), height, deepest)
 
         def add_multiples(vector_at: Value, scalar_at: Value, stride: int) -> None:
             vector = code.load(vector_at, self._parts, changing=True)
@@ -96,40 +103,57 @@ class ProductKernel(Kernel):
                 scalar = code.load(scalar_at.at(line * stride), changing=True)
                 total.set(code.fma(vector, scalar, total.get()))
 
-        depth, streams = frame.live(self._depth), self._finish_streams(frame, start, height)
         if not self._inner_in_lanes:
             with code.loop(0, depth) as k:
-                for stream in streams:
-                    stream.fetch(k)
+                fetch(finishing, k)
                 if frame.cold:
                     code.prefetch(scalars.at(k * layout.width).at(_LINES_AHEAD * layout.width + height - 1))
                 add_multiples(vectors.at(k * self.width), scalars.at(k * layout.width), 1)
             return [total.get() for total in sums]
-        length = min(layout.width, self.geometry.extent(self._depth))
-        with code.loop(0, 1 if layout.panels == 1 else depth, layout.width) as first:
+        with code.loop(0, 1 if deepest <= layout.width else depth, layout.width) as first:
             vectors, scalars = vectors.at(first * self.width), scalars.at(first * layout.lines)
-            turn = tile * layout.panels + first // layout.width
-            later = []
-            if self.has_rows and self._vectors.op == "load":
-                later += Rows(frame, self._vectors).next_block(turn, self.pieces * layout.panels, length)
-            if frame.cold:  # these lines of the next panel; after the last, the next tile's lines of the first
-                size, panel = height * layout.width, layout.lines * layout.width
-                ahead: Int = size - panel * (layout.panels - 1)
-                if not isinstance(first, int):
-                    ahead = code.select(first + layout.width < depth, code.constant(panel, "i64"), ahead)
-                later.append(Stream(scalars.at(ahead), 4 * size, length))
+            coming = self._coming_streams(frame, tile, first, scalars, height)
             with code.loop(0, code.least(depth - first, layout.width)) as k:
-                for stream in streams:
-                    stream.fetch(first + k)
-                for stream in later:
-                    stream.fetch(k)
+                fetch(finishing, first + k)
+                fetch(coming, k)
                 add_multiples(vectors.at(k * self.width), scalars.at(k), layout.width)
         return [total.get() for total in sums]
 
-    def _finish_streams(self, frame: Frame, start: Value, height: int) -> list[Stream]:
+    def _finish_streams(self, frame: Frame, corner: Index, height: int, length: int) -> list[Stream]:
         """What the tile's finish will read and write."""
-        group, index = self.group, self._index(frame, start)
+        group = self.group
         read = [r.source for r in group.reads if r.aligned and r.source not in group.nodes]
         nodes = frame.shared(node for node in read + group.stored if node.shape == self.shape and frame.cold)
-        size, length = 4 * height * self.width, self.geometry.extent(self._depth)
-        return [Stream(frame.address(node, index), size, length, write=node in group.stored) for node in nodes]
+        size = 4 * height * self.width
+        return [Stream(frame.address(node, corner), size, length, write=node in group.stored) for node in nodes]
+
+    def _coming_streams(self, frame: Frame, tile: Int, first: Int, scalars: Value, height: int) -> list[Stream]:
+        """What to fetch during one panel of `scalars`: the next one, and some of the next step's input."""
+        layout, streams = frame.layout(self._scalars), []
+        length = min(layout.width, self.geometry.extent(self._depth))
+        if self.has_rows and self._vectors.op == "load":
+            turn = tile * layout.panels + first // layout.width
+            streams += Rows(frame, self._vectors).next_block(turn, self.pieces * layout.panels, length)
+        if frame.cold and frame.shared([self._scalars]):
+            size, panel = height * layout.width, layout.lines * layout.width
+            ahead: Int = size
+            if not isinstance(first, int):  # after the last panel comes the first, for the next tile
+                more = first + layout.width < frame.live(self._depth)
+                ahead = frame.code.select(more, frame.code.constant(panel, "i64"), size - panel * (layout.panels - 1))
+            streams.append(Stream(scalars.at(ahead), 4 * size, length))
+        return streams
+
+
+class BlockProductKernel(ProductKernel):
+    """A product that sums over one block of rows."""
+
+    def emit(self, frame: Frame) -> None:
+        with frame.code.loop(0, self.lane_panels) as panel:
+            self._tiles(frame, Lanes(panel, self.width))
+
+    def _index(self, frame: Frame, lanes: Lanes, line: Int) -> Index:
+        return (frame.panel, lanes, line) if self.axis == 1 else (frame.panel, line, lanes)
+
+    def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
+        begin, end = frame.span(self._depth, frame.panel)
+        return begin, end - begin, self.geometry.width(self._depth)
