@@ -40,7 +40,7 @@ def test_a_training_step_on_neon(tmp_path):
     numbers = step.settings() | {"factor": 1, "seed": 1, "position": np.arange(3)}
     lifted = StepScalars(program)
     plan = Plan(lifted.program, Geometry(TARGETS["neon"], BATCH), 2)
-    scalars = lifted.table(np.array([50, 50, 40]), numbers).astype("f")
+    scalars = lifted.table(np.array([50, 50, 40]), numbers, np.dtype("f"))
 
     arena = np.zeros(plan.memory.scratch_start(plan.threads), "f")
     for name, value in net.state_dict().items():

@@ -42,12 +42,12 @@ class NumpySession(Session):
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
         batch_size: int,
-        scalars: NDArray[np.float64],
+        scalars: NDArray[Any],
         outputs: Arrays,
         errands: Errands,
     ) -> None:
         with np.errstate(all="ignore"):  # as on any engine, overflow shows in the results
-            for step, columns in enumerate(scalars.astype(self.dtype)):
+            for step, columns in enumerate(scalars):
                 span = slice(step * batch_size, (step + 1) * batch_size)
                 values = self._step(data, order[span], columns)
                 for name, node in self.program.outputs.items():

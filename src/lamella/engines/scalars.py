@@ -45,7 +45,7 @@ class StepScalars:
             return node
         return self._columns.setdefault(node, Node("column", (), (), index=len(self._columns)))
 
-    def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
+    def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike], dtype: np.dtype[Any]) -> NDArray[Any]:
         """The (steps, columns) table, given each step's row count."""
         values: dict[Node, Any] = {}
         with np.errstate(all="ignore"):
@@ -58,7 +58,7 @@ class StepScalars:
                     values[node] = node.attrs["value"]
                 else:
                     values[node] = ELEMENTWISE[node.op](*(values[arg] for arg in node.args))
-        table = np.empty((len(rows), len(self._columns)))
-        for index, node in enumerate(self._columns):
-            table[:, index] = values[node]
-        return table
+            table = np.empty((len(self._columns), len(rows)), dtype)
+            for column, node in zip(table, self._columns, strict=True):
+                column[:] = values[node]
+        return table.T.copy()

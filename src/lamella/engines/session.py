@@ -82,7 +82,7 @@ class Session(ABC):
         self._check(data, order, batch_size)
         rows = np.minimum(batch_size, len(order) - np.arange(0, len(order), batch_size))
         outputs = self._empty_outputs(len(order), len(rows))
-        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}), outputs, errands)
+        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}, self.dtype), outputs, errands)
         return self._indices.verify(outputs)
 
     def _empty_outputs(self, rows: int, steps: int) -> Arrays:
@@ -113,7 +113,7 @@ class Session(ABC):
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
         batch_size: int,
-        scalars: NDArray[np.float64],
+        scalars: NDArray[Any],
         outputs: Arrays,
         errands: Errands,
     ) -> None:

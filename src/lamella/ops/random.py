@@ -4,6 +4,7 @@ There is no generator state, so every engine, thread count and resumed run draws
 numbers. The hash uses only operators, and so runs on uint32 arrays and on generated code alike.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -34,7 +35,12 @@ def uniform_array(seed: Any, step: Any, *, stream: int, shape: tuple[int, ...]) 
     return (bits.astype(np.float32) * 2.0**-KEY_BITS).reshape(shape)
 
 
+@functools.lru_cache(maxsize=64)
+def _folded(seed: int) -> int:
+    return int(np.random.SeedSequence(seed).generate_state(1)[0])
+
+
 def random_key(seed: int, step: Any) -> tuple[Any, Any]:
     """Fold any seed and step count (or array of counts) into the two numbers that `uniform` takes."""
-    folded = int(np.random.SeedSequence(seed).generate_state(1)[0])
-    return (folded + (step >> KEY_BITS)) % 2**KEY_BITS, step % 2**KEY_BITS
+    mask = 2**KEY_BITS - 1
+    return (_folded(seed) + (step >> KEY_BITS)) & mask, step & mask

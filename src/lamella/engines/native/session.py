@@ -1,6 +1,7 @@
 """A compiled step with an arena of its own."""
 
 import functools
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -29,6 +30,7 @@ class NativeSession(Session):
         super().__init__(program, batch_size, np.dtype(np.float32))
         self.plan, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
         memory, self.threads = self.plan.memory, self.plan.threads
+        self._spare: list[NDArray[Any]] = []  # dropped snapshots: fresh memory takes far longer to fill
         self._may_lend = threads > 1
         space = np.zeros(memory.scratch_start(self.plan.threads) + GAP, np.float32)
         self.arena = space[-_address(space) // 4 % GAP :]
@@ -45,15 +47,22 @@ class NativeSession(Session):
             buffer.layout.pack(value, self.arena[buffer.offset :])
 
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
-        states, saved = self.plan.memory.states, self.arena[: self.plan.memory.lasting].copy()
-        return lambda name: states[name][0].layout.unpack(saved[states[name][0].offset :])
+        states, state = self.plan.memory.states, self.arena[: self.plan.memory.lasting]
+        saved = self._spare.pop() if self._spare else np.empty_like(state)
+        saved[...] = state
+
+        def read(name: str) -> NDArray[Any]:
+            return states[name][0].layout.unpack(saved[states[name][0].offset :])
+
+        weakref.finalize(read, self._spare.append, saved)
+        return read
 
     def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
         if self.plan.threads > 1 or self.plan.inputs != [name]:
             return super().single_step(name)
         (batch,) = self._batches
         row, outputs = np.zeros((1, *batch.shape[1:]), batch.attrs["dtype"]), self._empty_outputs(1, 1)
-        scalars = self._scalars.table(np.ones(1), {}).astype(np.float32)
+        scalars = self._scalars.table(np.ones(1), {}, self.dtype)
         run = self._job([row, *outputs.values()], np.zeros(1, np.int64), 1, scalars, 0, 1)
 
         def step(values: NDArray[Any]) -> Arrays:
@@ -68,18 +77,16 @@ class NativeSession(Session):
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
         batch_size: int,
-        scalars: NDArray[np.float64],
+        scalars: NDArray[Any],
         outputs: Arrays,
         errands: Errands,
     ) -> None:
         plan, steps = self.plan, len(scalars)
-        with np.errstate(over="ignore"):
-            table = scalars.astype(np.float32)
         arrays = [np.ascontiguousarray(data[name]) for name in plan.inputs]
         arrays += [outputs[name] for name in plan.outputs]
         stride = max(1, int(_WORK_PER_CALL * plan.threads / plan.cost))
         for first in range(0, steps, stride):
-            job = self._job(arrays, order, batch_size, table, first, min(stride, steps - first))
+            job = self._job(arrays, order, batch_size, scalars, first, min(stride, steps - first))
             if first == 0 and self._may_lend and errands:  # the others cover for the thread that takes them
                 WORKERS.lend([functools.partial(attempt_all, errands)])
             job()

@@ -75,7 +75,7 @@ class TorchSession(Session):
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
         batch_size: int,
-        scalars: NDArray[np.float64],
+        scalars: NDArray[Any],
         outputs: Arrays,
         errands: Errands,
     ) -> None:
@@ -114,10 +114,9 @@ class TorchSession(Session):
                 self._buffer(name, tensor := _tensor(array)).copy_(tensor)
 
     def _steps(
-        self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[np.float64], outputs: Arrays, errands: Errands
+        self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[Any], outputs: Arrays, errands: Errands
     ) -> None:
-        with np.errstate(over="ignore"):
-            self._upload({"order": order, "scalars": scalars.astype(self.dtype)})
+        self._upload({"order": order, "scalars": scalars})
         results = {name: self._buffer(f"out {name}", _tensor(array)).zero_() for name, array in outputs.items()}
         self.step.cursor.zero_()
         for start in range(0, len(order), batch_size):
