@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from types import SimpleNamespace
 
@@ -7,6 +8,8 @@ import pytest
 from lamella.cli import main
 from lamella.engines.native import compiler, schedule
 from lamella.engines.native.target import TARGETS, supported_targets
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns Ctrl-C off in its background jobs
 
 
 @pytest.fixture(params=["numpy", "native", "torch"])

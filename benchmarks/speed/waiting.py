@@ -1,16 +1,20 @@
 """Whole processes, from start to exit."""
 
+import compileall
 import functools
 import subprocess
 import sys
+from pathlib import Path
 from statistics import median
 
+import lamella
 from benchmarks.speed.timing import header, in_turns, row
 
 PLAIN = "--recipe plain --hidden 64 --activation relu --optimizer sgd --lr 0.1 --epochs 10 --batch-size 256"
 
 
 def compare(options):
+    compileall.compile_dir(Path(lamella.__file__).parent, quiet=1)  # as pip does, unless the install is editable
     commands = {
         "`import numpy`": ["-c", "import numpy"],
         "`import lamella`": ["-c", "import lamella"],

@@ -173,3 +173,19 @@ def test_states_are_replaced_together():
     rng = np.random.default_rng(0)
     state = {name: rng.standard_normal(shape).astype("f") for name, shape in (("a", 70), ("b", 70), ("w", (37, 37)))}
     assert_engines_agree(step, {}, state, 2, np.arange(6))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize(("inputs", "outputs"), [(150, 3), (150, 90), (192, 70), (1, 90), (700, 66)])
+def test_gradients_summed_by_blocks_or_from_rows_gathered_again(inputs, outputs, dtype, eager_threads):
+    def step(rows, state):
+        x = rows["x"] * 0.25
+        dy = ops.tanh(x @ state["w"].T)
+        return {"weights": dy.T @ x, "turned": x.T @ dy, "bias": ops.sum(dy, axis=0)}, {}
+
+    rng = np.random.default_rng(inputs)
+    x, w = rng.integers(8, size=(290, inputs)).astype(dtype), rng.standard_normal((outputs, inputs), "f") / inputs
+    one, three = (
+        assert_engines_agree(step, {"x": x}, {"w": w}, 256, np.arange(290)[::-1].copy(), threads=n) for n in (1, 3)
+    )
+    assert all(np.array_equal(one[name], three[name]) for name in one)

@@ -142,3 +142,12 @@ def test_a_progress_bar_only_when_wanted(capsys):
     assert capsys.readouterr() == ("", "")
     train(progress=True)
     assert "100%" in capsys.readouterr().err
+
+
+def test_statistics_are_the_same_from_a_spare_thread():
+    seen = []
+    aside = train(engine="native", threads=2, epochs=6)[1]
+    at_once = train(engine="native", threads=1, epochs=6, callbacks=[lambda run: seen.append(run.history[-1].copy())])
+    assert aside.start == at_once[1].start != {}
+    assert aside["layers"] == [record["layers"] for record in seen]
+    assert all(record["layers"]["0"]["gradient"] > 0 for record in aside)

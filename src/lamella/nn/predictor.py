@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lamella.nn.layer import Layer
 
 BATCH = 1024
-_WORTH_COMPILING = 2**27  # rows times parameters; compiled code is kept for later calls
+_WORTH_COMPILING = 2**30  # rows times parameters; compiled code is kept for later calls
 
 
 def traced_state(net: "Layer") -> dict[str, Array]:

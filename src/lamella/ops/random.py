@@ -20,7 +20,7 @@ def _mix(h: Any) -> Any:
     return h ^ (h >> 16)
 
 
-def random_bits(seed: Any, step: Any, stream: int, row: Any, column: Any) -> Any:
+def random_bits(seed: Any, step: Any, stream: Any, row: Any, column: Any) -> Any:
     """KEY_BITS random bits for each (row, column)."""
     row_key = _mix(_mix(seed + (stream * 0x9E3779B9) % 2**32) ^ step)
     column_key = _mix(row_key + seed)

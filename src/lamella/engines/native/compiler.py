@@ -72,10 +72,10 @@ class Plan:
 
     def _words(self, call: Call) -> list[int]:
         kernel = call.kernel
-        offsets = [buffer.offset for buffer in self._frames[kernel].arguments]
+        arguments = self._frames[kernel].arguments.values()
         first_row = call.panel * kernel.geometry.width(ROWS) if kernel.has_rows else 0
-        length = runtime.CALL_HEADER + len(offsets)
-        return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *offsets]
+        length = runtime.CALL_HEADER + len(arguments)
+        return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *arguments]
 
     def _module(self, runner: Code) -> str:
         declarations = runner.declarations.union(*(frame.code.declarations for frame in self._frames.values()))

@@ -62,7 +62,9 @@ class Expressions:
         return self._code.constant(node.attrs["value"])
 
     def _column(self, node: Node, index: Index) -> Value:
-        return self._code.load(self._code.parameter("ptr", "columns").at(node.attrs["index"]))
+        return self._code.load(
+            self._code.parameter("ptr", "columns").at(self._frame.argument(node, node.attrs["index"]))
+        )
 
     def _elementwise(self, node: Node, index: Index) -> Value:
         if node.op in COMPARISONS:
@@ -99,7 +101,7 @@ class Expressions:
         row, *others = map(self._frame.positions, index)
         column = flatten(others, [self._frame.geometry.extent(size) for size in node.shape[1:]])
         seed, step = (self.value(arg, ()).cast("fptosi", "i32") for arg in node.args)
-        bits = random_bits(seed, step, node.attrs["stream"], row, column)
+        bits = random_bits(seed, step, self._frame.argument(node, node.attrs["stream"]), row, column)
         return bits.cast("sitofp", "float") * 2.0**-KEY_BITS
 
     # Views change only the index.

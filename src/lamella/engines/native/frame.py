@@ -11,7 +11,7 @@ from lamella.ops.graph import Node
 from lamella.ops.shapes import row_axis
 
 if TYPE_CHECKING:
-    from lamella.engines.native.memory import Buffer, Memory
+    from lamella.engines.native.memory import Memory
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,17 @@ class Frame:
         self.geometry, self._buffers, self._arrays = geometry, memory.buffers, arrays
         self.code = code = Code(geometry.target.lanes)
         self._workspace = memory.workspace
-        self.arguments: list[Buffer] = []  # offsets come with each call, so like kernels share code
+        self.arguments: dict[object, int] = {}
         self.step, self.rows = code.parameter("i64", "step"), code.parameter("i64", "rows")
         self.panel, self.first, self.last = (self._from_call(i) for i in runtime.CALL_RANGE)
 
     def _from_call(self, position: int) -> Value:
         return self.code.load(self.code.parameter("ptr", "call").at(position, "i64"), kind="i64")
+
+    def argument(self, key: object, number: int) -> Value:
+        """A number that comes with each call, so that kernels which differ only in it share their code."""
+        self.arguments[key] = number
+        return self._from_call(runtime.CALL_HEADER + list(self.arguments).index(key))
 
     def job(self, name: str) -> Value:
         return runtime.job_field(self.code, name)
@@ -86,9 +91,7 @@ class Frame:
     def address(self, node: Node, index: Index) -> Value:
         """Of one element, of a line of a panel, or (as a vector) of scattered elements."""
         buffer = self._buffers[node]
-        if buffer not in self.arguments:
-            self.arguments.append(buffer)
-        offset = self._from_call(runtime.CALL_HEADER + self.arguments.index(buffer))
+        offset = self.argument(buffer, buffer.offset)
         base = self.code.parameter("ptr", "scratch" if buffer.private else "arena").at(offset)
         layout, entries = buffer.layout, list(index)
         if layout.lane is None:

@@ -13,6 +13,7 @@ from lamella.ops.graph import Node
 from lamella.ops.trace import ROWS
 
 _LONG_ROW = 512  # bytes; past this, the product that takes the rows does the prefetching
+_CACHED_BATCH = 2**20  # bytes
 _ROWS_AHEAD = 24
 
 
@@ -25,6 +26,9 @@ class Rows:
         if self._dtype.kind not in "biuf" or not self._dtype.isnative or self._dtype.char in "eg":
             raise TypeError(f"The native engine cannot read {self._dtype}; convert the data to float32.")
         self._bytes = self.columns * self._dtype.itemsize
+        # Prefetch this block's rows of the next step; or, if the cache would not keep them so long, the next block.
+        fits = frame.geometry.batch * self._bytes <= _CACHED_BATCH
+        self._ahead: Int = frame.job("batch") if fits else frame.geometry.width(ROWS)
 
     def address(self, row: Int) -> Value:
         """Of a row of this batch, or of one to come."""
@@ -46,22 +50,23 @@ class Rows:
         return value if scale == 1 else value * scale
 
     def prefetch_start(self, row: Int) -> None:
+        """The first bytes of the row that will take this one's place."""
         size = min(self._bytes, _LONG_ROW)
         for offset in sorted({*range(0, size, CACHE_LINE), size - self._dtype.itemsize}):
-            self._code.prefetch(self.address(row).at(offset, "i8"), level=2)
+            self._code.prefetch(self.address(row + self._ahead).at(offset, "i8"), level=2)
 
     def prefetch_along(self, row: Value, column: Int) -> None:
         if self._bytes > _LONG_ROW:
             self._code.prefetch(row.at(column * self._dtype.itemsize + 3 * CACHE_LINE, "i8"))
 
     def next_block(self, turn: Int, turns: int, length: int) -> list[Stream]:
-        """One turn's share of the rows that this block takes in the next step."""
+        """One turn's share of the rows that this thread takes next."""
         frame, rows = self._frame, self._frame.geometry.width(ROWS)
         if self._bytes <= _LONG_ROW or turns < rows:
             return []
         each = turns // rows
         size = min(ceil_div(self._bytes, each * length), CACHE_LINE) * length
-        row = self.address(frame.job("batch") + frame.panel * rows + frame.code.least(turn // each, rows - 1))
+        row = self.address(frame.panel * rows + self._ahead + frame.code.least(turn // each, rows - 1))
         return [Stream(row.at(turn % each * size, "i8"), size, length, level=2)]
 
     def copy_panel(self, panel: Int, width: int, to: Value) -> None:
@@ -99,7 +104,7 @@ class LoadKernel(Kernel):
         with code.loop(*frame.span(ROWS, frame.panel), code.lanes) as first:
             with code.loop(0, code.lanes) as row:
                 code.store(rows.address(first + row), sources.at(row, "ptr"))
-                rows.prefetch_start(first + row + frame.job("batch"))
+                rows.prefetch_start(first + row)
             for column, count in _vectors_of(code, rows.columns):
                 places = [code.load(sources.at(row, "ptr"), kind="ptr", changing=True) for row in range(code.lanes)]
                 for place in places if count == code.lanes else ():

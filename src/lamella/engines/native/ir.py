@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Value:
 
     def __init__(self, code: "Code", kind: str, registers: Sequence[str], wide: bool, depth: int) -> None:
         self.code, self.kind, self.registers = code, kind, tuple(registers)
-        self.wide, self.depth = wide, depth
+        self.wide, self.depth, self.type = wide, depth, code.type(kind, wide)
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
@@ -54,11 +54,9 @@ class Value:
         return f"{self.type} {', '.join(self.registers)}"
 
     @property
-    def type(self) -> str:
-        return self.code.type(self.kind, self.wide)
-
-    @property
     def parts(self) -> list["Value"]:
+        if len(self.registers) == 1:
+            return [self]
         return [Value(self.code, self.kind, [register], self.wide, self.depth) for register in self.registers]
 
     def cast(self, how: str, kind: str) -> "Value":
@@ -67,7 +65,8 @@ class Value:
     def at(self, offset: "Int", kind: str = "float") -> "Value":
         """This pointer moved on by `offset` elements."""
         if isinstance(offset, int):
-            offset = self.code.constant(offset, "i64")
+            text = f"getelementptr {kind}, {self}, i64 {offset}"
+            return self.code.pure("ptr", [text], False, self.depth) if offset else self
         texts = [f"getelementptr {kind}, {self}, {part}" for part in offset.parts]
         return self.code.pure("ptr", texts, offset.wide, max(self.depth, offset.depth))
 
@@ -228,14 +227,13 @@ class Code:
     def load(self, pointer: Value, parts: int = 0, kind: str = "float", changing: bool = False) -> Value:
         """A scalar, or `parts` vectors. Unless it is `changing`, the load may move out of loops."""
         wide = parts > 0
-        places = [pointer, *(pointer.at(part * self.lanes) for part in range(1, parts))]
+        places = [pointer.at(part * self.lanes) for part in range(parts or 1)]
         texts = [f"load {self.type(kind, wide)}, {place}{self._alignment(wide)}" for place in places]
         return self.pinned(kind, texts, wide) if changing else self.pure(kind, texts, wide, pointer.depth)
 
     def store(self, value: Value, pointer: Value) -> None:
         for number, part in enumerate(value.parts):
-            place = pointer.at(number * self.lanes) if number else pointer
-            self.do(f"store {part}, {place}{self._alignment(value.wide)}")
+            self.do(f"store {part}, {pointer.at(number * self.lanes)}{self._alignment(value.wide)}")
 
     def _alignment(self, wide: bool) -> str:
         return f", align {4 * self.lanes}" if wide else ""
@@ -274,7 +272,10 @@ class Code:
         self.do(f"br {condition}, label %{label}, label %{stay}\n{stay}:")
 
     @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
+    def when(self, condition: Value | Literal[True]) -> Iterator[None]:
+        if condition is True:
+            yield
+            return
         with self._nested() as number:
             self.do(f"br {condition}, label %then{number}, label %end{number}\nthen{number}:")
             yield

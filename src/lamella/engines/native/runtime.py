@@ -25,7 +25,7 @@ JOB = {
     "first_step": "i64",
     "steps": "i64",
 }
-# A call is these words, then the offsets of the kernel's buffers:
+# A call is these words, then the kernel's arguments, such as its buffers' offsets:
 # its own length, the kernel's number, the first row it needs, and panel, first piece, last piece.
 CALL_HEADER = 6
 CALL_RANGE = (3, 4, 5)

@@ -39,7 +39,7 @@ class Call:
 Task = list[Call]
 
 
-@dataclass(eq=False)
+@dataclass
 class Phase:
     by_block: list[Kernel] = field(default_factory=list)  # a chain, run for each block of rows
     serial: list[Kernel] = field(default_factory=list)  # a chain of small kernels, run as one task
@@ -110,7 +110,8 @@ def _phases(kernels: list[Kernel], threads: int) -> list[Phase]:
 
 def _crossing(phases: list[Phase]) -> float:
     """Vectors that a step writes for other threads to read."""
-    chains = {kernel: phase if kernel in phase.by_block else kernel for phase in phases for kernel in phase.kernels}
+    # A block of rows stays with its thread from phase to phase.
+    chains = {kernel: "rows" if kernel in phase.by_block else kernel for phase in phases for kernel in phase.kernels}
     readers: dict[object, set[object]] = defaultdict(set)
     for kernel, chain in chains.items():
         for node in kernel.group.inputs:

@@ -30,7 +30,7 @@ class NativeSession(Session):
         super().__init__(program, batch_size, np.dtype(np.float32))
         self.plan, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
         memory, self.threads = self.plan.memory, self.plan.threads
-        self._spare: list[NDArray[Any]] = []  # dropped snapshots: fresh memory takes far longer to fill
+        self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}
         self._may_lend = threads > 1
         space = np.zeros(memory.scratch_start(self.plan.threads) + GAP, np.float32)
         self.arena = space[-_address(space) // 4 % GAP :]
@@ -48,13 +48,14 @@ class NativeSession(Session):
 
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
         states, state = self.plan.memory.states, self.arena[: self.plan.memory.lasting]
-        saved = self._spare.pop() if self._spare else np.empty_like(state)
+        dropped = [reader for reader in self._snapshots if reader() is None]  # fresh memory is far slower to fill
+        saved = self._snapshots.pop(dropped[0]) if dropped else np.empty_like(state)
         saved[...] = state
 
         def read(name: str) -> NDArray[Any]:
             return states[name][0].layout.unpack(saved[states[name][0].offset :])
 
-        weakref.finalize(read, self._spare.append, saved)
+        self._snapshots[weakref.ref(read)] = saved
         return read
 
     def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:

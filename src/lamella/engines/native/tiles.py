@@ -6,7 +6,6 @@ is fused with the product (a bias, an activation, an optimiser's update) finishe
 """
 
 import itertools
-from collections.abc import Iterator
 
 from lamella.engines.native.frame import Frame, Index, Lanes
 from lamella.engines.native.fuse import REDUCTIONS, Fusion, Group
@@ -61,40 +60,38 @@ class ProductKernel(Kernel):
         return 0, frame.live(self._depth), self.geometry.extent(self._depth)
 
     def _tiles(self, frame: Frame, lanes: Lanes) -> None:
-        code = frame.code
+        code, heights = frame.code, sorted(set(self._heights))
         starts = code.table([0, *itertools.accumulate(self._heights)])
         finish_cost = sum(99 if n.op in REDUCTIONS else COSTS.get(n.op, 1) for n in self.group.nodes)
         with code.loop(frame.first, frame.last) as tile:
             start, stop = (code.load(starts.at(tile + end, "i64"), kind="i64") for end in (0, 1))
+            sums = [Variable(code.splat(code.constant(0.0), self._parts)) for _ in range(heights[-1])]
+            for height in heights:
+                with code.when((stop - start).equals(height) if len(heights) > 1 else True):
+                    self._add_up(frame, lanes, tile, start, sums[:height])
             if finish_cost <= _SHORT_FINISH:
-                for sums in self._each_height(frame, lanes, tile, start, stop):
-                    here = code.pinned("i64", [f"freeze {start}"])  # keeps the finish below the sums
-                    for line, total in enumerate(sums):
-                        self._finish_line(frame, self._index(frame, lanes, here + line), total)
+                here = code.pinned("i64", [f"freeze {start}"])  # keeps the finish below the sums
+                for line, total in enumerate(sums):
+                    with code.when(line < heights[0] or stop - start > line):
+                        self._finish_line(frame, self._index(frame, lanes, here + line), total.get())
                 return
-            waiting = code.stack(f"[{max(self._heights) * self.width} x float]")
-            for sums in self._each_height(frame, lanes, tile, start, stop):
-                code.store(code.join(sums), waiting)
+            waiting = code.stack(f"[{heights[-1] * self.width} x float]")
+            code.store(code.join([total.get() for total in sums]), waiting)
             with code.loop(start, stop) as position:
-                total = code.load(waiting.at((position - start) * self.width), self._parts, changing=True)
-                self._finish_line(frame, self._index(frame, lanes, position), total)
+                vector = code.load(waiting.at((position - start) * self.width), self._parts, changing=True)
+                self._finish_line(frame, self._index(frame, lanes, position), vector)
 
     def _finish_line(self, frame: Frame, index: Index, total: Value) -> None:
         expressions = self.expressions(frame)
         expressions.given(self._product, index, total)
         self.finish(frame, expressions, index)
 
-    def _each_height(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, stop: Value) -> Iterator[list[Value]]:
-        for height in sorted(set(self._heights)):
-            with frame.code.when((stop - start).equals(height)):
-                yield self._sums(frame, lanes, tile, start, height)
-
-    def _sums(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, height: int) -> list[Value]:
+    def _add_up(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, sums: list[Variable]) -> None:
         code, layout, (begin, depth, deepest) = frame.code, frame.layout(self._scalars), self._summed(frame)
         corner = (lanes, begin) if lane_of(self._vectors) == 0 else (begin, lanes)
         vectors = frame.workspace() if self._reloads else frame.address(self._vectors, corner)
         scalars = frame.address(self._scalars, (begin, start) if self._inner == 0 else (start, begin))
-        sums = [Variable(code.splat(code.constant(0.0), self._parts)) for _ in range(height)]
+        height = len(sums)
         finishing = self._finish_streams(frame, self._index(frame, lanes, start), height, deepest)
 
         def add_multiples(vector_at: Value, scalar_at: Value, stride: int) -> None:
@@ -109,7 +106,7 @@ class ProductKernel(Kernel):
                 if frame.cold:
                     code.prefetch(scalars.at(k * layout.width).at(_LINES_AHEAD * layout.width + height - 1))
                 add_multiples(vectors.at(k * self.width), scalars.at(k * layout.width), 1)
-            return [total.get() for total in sums]
+            return
         with code.loop(0, 1 if deepest <= layout.width else depth, layout.width) as first:
             vectors, scalars = vectors.at(first * self.width), scalars.at(first * layout.lines)
             coming = self._coming_streams(frame, tile, first, scalars, height)
@@ -117,7 +114,6 @@ class ProductKernel(Kernel):
                 fetch(finishing, first + k)
                 fetch(coming, k)
                 add_multiples(vectors.at(k * self.width), scalars.at(k), layout.width)
-        return [total.get() for total in sums]
 
     def _finish_streams(self, frame: Frame, corner: Index, height: int, length: int) -> list[Stream]:
         """What the tile's finish will read and write."""
