@@ -3,13 +3,11 @@ import pytest
 import torch
 
 import lamella
-from lamella import nn
+from lamella import nn, ops
 from tests.nn.registry import LAYERS, example
 
 
-@pytest.mark.parametrize(
-    "cls", [cls for cls in LAYERS if cls not in (nn.TableInput, nn.RandomShift)], ids=lambda cls: cls.__name__
-)
+@pytest.mark.parametrize("cls", LAYERS, ids=lambda cls: cls.__name__)
 def test_there_and_back(cls):
     layer, x = example(cls)
     module = lamella.to_torch(layer)
@@ -34,6 +32,25 @@ def test_what_does_not_convert_is_named(module, message):
         lamella.from_torch(torch.nn.Sequential(module))
 
 
-def test_a_layer_of_ones_own_is_named():
-    with pytest.raises(TypeError, match="Mine"):
-        lamella.to_torch(nn.Sequential(type("Mine", (nn.Linear,), {})(1, 1)))
+class Swish(nn.Linear):
+    def forward(self, x, ctx):
+        return ops.sigmoid(x @ self.weight.T + self.bias) * x
+
+
+def test_a_layer_of_ones_own_trains_in_pytorch():
+    module, x = lamella.to_torch(Swish(3, 3)), torch.linspace(-2, 2, 12).reshape(4, 3).requires_grad_()
+    inputs, expected = (x, module.weight, module.bias), torch.sigmoid(x @ module.weight.T + module.bias) * x
+    torch.testing.assert_close(module(x), expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), inputs) for y in (module(x), expected)))
+    module.bias.data += 1
+    np.testing.assert_allclose(lamella.from_torch(module)(x.detach()), module(x).detach(), atol=1e-6)
+
+
+def test_such_a_layer_keeps_its_buffers_and_its_masks():
+    x = torch.arange(40.0).reshape(20, 2).requires_grad_()
+    norm = lamella.to_torch(type("Norm", (nn.BatchNorm1d,), {})(2)).train()
+    norm(x).sum().backward()
+    torch.testing.assert_close(norm.running_mean, torch.tensor([1.9, 2.0]))
+    y = lamella.to_torch(type("Drop", (nn.Dropout,), {})(0.5)).train()(x + 1)
+    assert 0 < y.count_nonzero() < 40
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], 2.0 * (y > 0))

@@ -49,10 +49,9 @@ def to_torch(net: nn.Layer) -> Any:
         name = type(layer).__name__
         if type(layer) in (nn.Sequential, nn.Perceptron, nn.Residual):
             return (modules.Residual if name == "Residual" else torch.nn.Sequential)(*map(convert, layer))
-        if type(layer) is not getattr(nn, name, None) or not (name in _SETTINGS or name in modules.LAYERS):
-            raise TypeError(f"{name} has no counterpart in PyTorch.")
-        module = modules.LAYERS.get(name) or getattr(torch.nn, name)
-        module = module(**layer.settings() | ({"dim": -1} if name == "Softmax" else {}))
+        if type(layer) is not getattr(nn, name, None) or name not in _SETTINGS:
+            return modules.Traced(layer)
+        module = getattr(torch.nn, name)(**layer.settings() | ({"dim": -1} if name == "Softmax" else {}))
         for key, slot in layer.own_parameters.items():
             getattr(module, key).data = torch.from_numpy(slot.array.copy())
             getattr(module, key).requires_grad_(slot.trainable)
@@ -77,12 +76,11 @@ def from_torch(module: Any) -> Any:
         name = type(part).__name__
         if type(part) in (torch.nn.Sequential, modules.Residual):
             return getattr(nn, name)(*map(convert, part))
-        if type(part) is modules.LAYERS.get(name):
-            layer = getattr(nn, name)(**part.settings)
-        elif name in _SETTINGS and type(part) is getattr(torch.nn, name):
-            layer = getattr(nn, name)(**_settings_of(part, name))
-        else:
+        if type(part) is modules.Traced:
+            return part.to_layer()
+        if name not in _SETTINGS or type(part) is not getattr(torch.nn, name):
             raise TypeError(f"Lamella has no layer for PyTorch's {name}. It converts {', '.join(_SETTINGS)}.")
+        layer = getattr(nn, name)(**_settings_of(part, name))
         if any(tensor.dtype == torch.float64 for tensor in part.parameters()):
             layer.astype(np.float64)
         for key, slot in list(layer.own_parameters.items()):

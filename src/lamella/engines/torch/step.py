@@ -4,15 +4,17 @@ The step finds its rows, its rate and its random state by a counter on the devic
 counter on itself. So once it is captured as a CUDA graph, an epoch is that graph, replayed.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from lamella.engines.evaluator import Evaluator
 from lamella.engines.torch.operations import OPERATIONS
 from lamella.engines.torch.ranks import Ranks
 from lamella.ops.graph import Node
 from lamella.ops.shapes import row_axis
-from lamella.ops.trace import ROWS, Program
+from lamella.ops.trace import Program
 
 
 def _spans_rows(node: Node) -> bool:
@@ -23,14 +25,7 @@ def _spans_rows(node: Node) -> bool:
 class Step:
     def __init__(self, program: Program, shapes: dict[str, Any], device: Any, dtype: Any, ranks: Ranks | None) -> None:
         self._program, self._dtype, self._ranks = program, dtype, ranks
-        nodes = program.nodes()
-        self._fixed = {
-            node: torch.tensor(node.attrs["value"], dtype=torch.float64).to(device, dtype)
-            for node in nodes
-            if node.op in ("constant", "array")
-        }
-        self._nodes = [node for node in nodes if node not in self._fixed]
-        self._last_use = {arg: node for node in nodes for arg in node.args if arg not in program.roots}
+        self._evaluator = Evaluator(program, lambda value: torch.tensor(value, dtype=torch.float64).to(device, dtype))
         self.state = {name: torch.zeros(shape, dtype=dtype, device=device) for name, shape in shapes.items()}
         self.cursor = torch.zeros(2, dtype=torch.int64, device=device)  # steps done, rows done
         self.buffers: dict[str, Any] = {}  # "order", "scalars", "in NAME" and "out NAME"
@@ -55,39 +50,35 @@ class Step:
         self.cursor[0].add_(1)
         self.cursor[1].add_(rows)
 
-    def _evaluate(self, order: Any, first_row: int) -> dict[Node, Any]:
+    def _evaluate(self, order: Any, first_row: int) -> Mapping[Node, Any]:
         columns = self.buffers["scalars"].index_select(0, self.cursor[:1])[0]
-        values: dict[Node, Any] = dict(self._fixed)
-        partial: list[Node] = []  # sums over this process's rows alone; they are completed together
-        for node in self._nodes:
-            attrs = node.attrs
-            if any(arg in partial for arg in node.args):
-                self._complete(values, partial)
+        partial: dict[Node, Any] = {}  # sums over this process's rows alone; they are completed together
+
+        def leaf(node: Node) -> Any:
             if node.op == "batch":
-                values[node] = self.buffers[f"in {attrs['name']}"].index_select(0, order).to(self._dtype)
-            elif node.op == "state":
-                values[node] = self.state[attrs["name"]]
-            elif node.op == "column":
-                values[node] = columns[attrs["index"]]
-            else:
-                if "shape" in attrs:
-                    attrs = attrs | {"shape": tuple(len(order) if size is ROWS else size for size in node.shape)}
-                if node.op == "uniform" and row_axis(node.shape) == 0:
-                    attrs = attrs | {"first_row": first_row}
-                values[node] = OPERATIONS[node.op](*(values[arg] for arg in node.args), **attrs)
+                return self.buffers[f"in {node.attrs['name']}"].index_select(0, order).to(self._dtype)
+            return self.state[node.attrs["name"]] if node.op == "state" else columns[node.attrs["index"]]
+
+        def compute(node: Node, args: list[Any], attrs: dict[str, Any]) -> Any:
+            if any(arg in partial for arg in node.args):
+                self._complete(partial)
+            if node.op == "uniform" and row_axis(node.shape) == 0:
+                attrs = attrs | {"first_row": first_row}
+            value = OPERATIONS[node.op](*args, **attrs)
             if self._ranks and _spans_rows(node):
-                partial.append(node)
-            for arg in {arg for arg in node.args if self._last_use.get(arg) is node}:
-                del values[arg]
-        self._complete(values, partial)
+                partial[node] = value
+            return value
+
+        values = self._evaluator(len(order), leaf, compute)
+        self._complete(partial)
         return values
 
-    def _complete(self, values: dict[Node, Any], partial: list[Node]) -> None:
+    def _complete(self, partial: dict[Node, Any]) -> None:
         for is_max in (False, True):
-            nodes = [node for node in partial if (node.op == "max") == is_max]
-            if nodes and self._ranks:
-                flat = torch.cat([values[node].flatten() for node in nodes])
+            tensors = [tensor for node, tensor in partial.items() if (node.op == "max") == is_max]
+            if tensors and self._ranks:
+                flat = torch.cat([tensor.flatten() for tensor in tensors])
                 self._ranks.combine(flat, is_max)
-                for node, part in zip(nodes, flat.split([values[node].numel() for node in nodes]), strict=True):
-                    values[node] = part.reshape(node.shape)
+                for tensor, whole in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+                    tensor.copy_(whole.reshape(tensor.shape))
         partial.clear()

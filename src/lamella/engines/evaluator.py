@@ -1,0 +1,34 @@
+"""Walk a step's nodes in order, for the engines that call a library for each."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lamella.ops.graph import Node
+from lamella.ops.trace import ROWS, Program
+
+Compute = Callable[[Node, list[Any], dict[str, Any]], Any]  # from a node, its arguments' values and its attributes
+
+
+class Evaluator:
+    """`convert` turns a constant or a fixed array into the library's own kind of value."""
+
+    def __init__(self, program: Program, convert: Callable[[Any], Any]) -> None:
+        nodes, kept = program.nodes(), set(program.roots)
+        self._fixed = {node: convert(node.attrs["value"]) for node in nodes if node.op in ("constant", "array")}
+        # Each value is dropped after its last use, so that a step holds few at once.
+        last_use = {arg: node for node in nodes for arg in node.args if arg not in kept}
+        self._plan = [
+            (node, {arg for arg in node.args if last_use.get(arg) is node}) for node in nodes if node not in self._fixed
+        ]
+
+    def __call__(self, rows: int, leaf: Callable[[Node], Any], compute: Compute) -> Mapping[Node, Any]:
+        """The values of the program's roots, for a batch of `rows` rows."""
+        values = dict(self._fixed)
+        for node, finished in self._plan:
+            attrs = node.attrs
+            if "shape" in attrs:
+                attrs = attrs | {"shape": tuple(rows if size is ROWS else size for size in node.shape)}
+            values[node] = compute(node, [values[arg] for arg in node.args], attrs) if node.args else leaf(node)
+            for arg in finished:
+                del values[arg]
+        return values
