@@ -17,10 +17,10 @@ from lamella.ops import Array
 Floats = NDArray[np.float64]
 
 _DATE_CYCLES = (31_556_952.0, 604_800.0, 86_400.0)  # seconds
-FARTHEST = 1e6  # scaled values stop here, which keeps float32 arithmetic finite
+_FARTHEST = 1e6  # scaled values stop here, which keeps float32 arithmetic finite
 _KNOTS = 128
 _MOST_RANKED = 500  # in a wider table, embeddings cost more than they give
-_BLOCK_VALUES = 2**22
+_BLOCK_VALUES, _CACHED_VALUES = 2**22, 2**15
 
 
 def _knots(values: Floats) -> Floats:
@@ -140,17 +140,20 @@ class TableEncoder:
         for feature, knots in zip(self.ranked, self.knots, strict=True):
             out[:, at] = np.interp(x[:, feature], *knots)
             at += 1
-        x -= self.moments.centre  # in float64, or a timestamp would lose its detail
-        x *= self.moments.factor
-        z = np.clip(x, -FARTHEST, FARTHEST, out=out[:, :count], casting="same_kind")
-        if self.robust:
-            z[...] = squashed(z)
+        step = max(1, _CACHED_VALUES // max(count, 1))
+        for start in range(0, len(x), step):
+            out[start : start + step, :count] = self.scaled(x[start : start + step])
         for column, position in self._located(table, "category"):
             codes = column.codes(table.column(position))[:, None]
             if column.levels:
                 coded = codes if self.robust else codes == np.arange(column.level_count)
                 out[:, at : at + coded.shape[1]] = coded
                 at += coded.shape[1]
+
+    def scaled(self, x: Array) -> Array:
+        """From features with no gaps, in float64: a timestamp would lose its detail in float32."""
+        z = ops.clip((x - self.moments.centre) * self.moments.factor, -_FARTHEST, _FARTHEST)
+        return z / ops.sqrt(1 + z * z * (1 / 9)) if self.robust else z  # nearly z if small, and never past ±3
 
     def _numbers(self, table: Table, quiet: bool) -> Floats:
         located = self._located(table, "numeric", "date")
@@ -178,11 +181,6 @@ class TableEncoder:
         if absent := [repr(column.name) for column, position in found if position is None]:
             raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
         return [(column, position) for column, position in found if position is not None]
-
-
-def squashed(z: Array) -> Array:
-    """Nearly z for small values, and never past ±3."""
-    return z / ops.sqrt(1 + z * z * (1 / 9))
 
 
 def date_features(seconds: Array) -> list[Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lamella import nn, ops
 from lamella.data.columns import Column
-from lamella.data.encoding import FARTHEST, TableEncoder, date_features, squashed
+from lamella.data.encoding import TableEncoder, date_features
 from lamella.data.table import label
 from lamella.estimators.model import Model
 from lamella.estimators.targets import Classes
@@ -101,10 +101,9 @@ def _encoded_table(graph: Graph, encoder: TableEncoder) -> str:
 
 
 def _scaled(encoder: TableEncoder, x: Array) -> list[Array]:
-    present, moments = ops.equal(x, x), encoder.moments  # NaN differs from itself
-    x = ops.where(present, x, moments.centre)
-    z = ops.clip((x - moments.centre) * moments.factor, -FARTHEST, FARTHEST)
-    parts = [squashed(z) if encoder.robust else z, *(1 - present[:, i : i + 1] for i in encoder.flagged)]
+    present = ops.equal(x, x)  # NaN differs from itself
+    x = ops.where(present, x, encoder.moments.centre)
+    parts = [encoder.scaled(x), *(1 - present[:, i : i + 1] for i in encoder.flagged)]
     for i, (values, ranks) in zip(encoder.ranked, encoder.knots, strict=True):  # interpolation, as a sum of ramps
         ramps = ops.clip((x[:, i : i + 1] - values[:-1]) / np.diff(values), 0, 1)
         parts.append(ops.sum(ramps * np.diff(ranks), axis=1, keepdims=True))
