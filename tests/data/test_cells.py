@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lamella.data.columns import understand
+from lamella.data.columns import understand, usual_spellings
 from lamella.data.date_cells import read_dates
 from lamella.data.number_cells import read_numbers
 from lamella.data.table import Style, Text
@@ -97,3 +97,8 @@ def test_a_code_matches_without_its_leading_zero():
     column = understand("zip", cells := Text.of(["01234", "98765"]), Style(typed=False))
     column.add_levels(cells, Style(typed=False))
     assert column.codes(np.array([98765.0, 1234.0])).tolist() == [1, 0]
+
+
+def test_the_spellings_of_yes_and_no_are_one_only_among_answers():
+    assert set(usual_spellings({"Yes": 9, "Y": 2, "true": 1, "No": 9, "n": 3, "": 1}).values()) == {"Yes", "No", ""}
+    assert usual_spellings({"yes": 9, "y": 2, "x": 3})["y"] == "y"

@@ -127,6 +127,9 @@ def understood(tmp_path, content, **options):
     ("content", "message", "option", "first"),
     [
         ("a,b\n01/02/1970,1\n02/03/1970,2\n", "--date-order", {"date_order": "mdy"}, 86_400),
+        ("a,b\n70-01-02,1\n70-01-03,2\n70-02-03,2\n", "year first", {"date_order": "ymd"}, 86_400),
+        ("a,b\n23-12-31,1\n23-12-14,2\n24-01-05,2\n", "year first", {"date_order": "ymd"}, 1_703_980_800),
+        ("a,b\n23.12.31,1\n23.12.14,2\n24.01.05,2\n", "year first", {"date_order": "dmy"}, 1_955_750_400),
         ("a;b\n1,250;1\n2,500;2\n", "--decimal", {"decimal": ","}, 1.25),
         ("a,b\n1,\u0101\u3042\n".encode("utf-32"), "--encoding", {"encoding": "utf-32"}, 1),
     ],

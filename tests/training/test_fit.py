@@ -222,3 +222,8 @@ def test_a_checkpoint_carries_a_run_past_a_crash(tmp_path, monkeypatch, engine):
     assert epochs[0] == 9
     assert history["lr"] == expected["lr"]
     assert same(resumed, whole)
+
+
+def test_an_optimizer_given_parameters_says_what_to_write():
+    with pytest.raises(TypeError, match=r"optim.SGD\(lr="):
+        optim.SGD(network().parameters(), lr=0.1)

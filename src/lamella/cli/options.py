@@ -19,7 +19,7 @@ Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or number
 NaValues = Annotated[str, Option(help="More values that stand for a gap, such as -200,unknown.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
-DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates like 01/02/2024.")]
+DateOrder = Annotated[str | None, Option(help="dmy, mdy or ymd, for dates like 01/02/2024 or 24-02-01.")]
 
 
 def listed(text: str | None) -> list[str]:

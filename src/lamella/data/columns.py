@@ -18,6 +18,8 @@ NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unkno
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
+_SHORT_DATE = re.compile(r"\d\d([-/.])\d\d?\1\d\d?\b")
+_ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 _SAMPLE = 300
 
 
@@ -90,9 +92,9 @@ class Column:
         return np.where((numbers.units == "") | (numbers.units == self.unit), numbers.values(mark), np.nan)
 
     def _dates(self, text: Text, style: Style) -> NDArray[np.float64]:
-        dates = read_dates(text.values)
+        dates = read_dates(text.values, year_first=(style.date_order or self.convention) == "ymd")
         evidence = {} if style.date_order else dates.evidence()
-        usual, doubtful = style.date_order or self.convention, int(dates.ambiguous.sum())
+        usual, doubtful = (style.date_order or self.convention).replace("ymd", ""), int(dates.ambiguous.sum())
         order = next(iter(evidence), usual)
         if len(evidence) > 1 or (
             doubtful and not (order and (order == usual or _outweighs(evidence[order], doubtful)))
@@ -129,18 +131,23 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, trained
 
 
 def loosely(value: str) -> str:
-    """One spelling for "Yes" and "yes", or for "3", "3.0" and "03"."""
+    """One spelling for "Yes", "yes" and "Y", or for "3", "3.0" and "03"."""
     if value.isdecimal():
         return value.lstrip("0") or "0"
-    return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else folded(value)
+    if re.fullmatch(r"-?\d+[.,]\d+", value):
+        return label(float(value.replace(",", ".")))
+    return _ANSWERS.get(folded(value), folded(value))
 
 
 def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
     """For each value, its commonest spelling. "a" and "A" stay apart if both are common: they may be codes."""
+    keys = {value: folded(value) for value in counts}
+    if all(key in _ANSWERS or key in NO_NUMBER for key in keys.values()):
+        keys = {value: _ANSWERS.get(key, key) for value, key in keys.items()}
     first: dict[str, str] = {}
     for value in sorted(counts, key=lambda value: (-counts[value], value)):
-        first.setdefault(folded(value), value)
-    usual = {value: first[folded(value)] for value in counts}
+        first.setdefault(keys[value], value)
+    usual = {value: first[keys[value]] for value in counts}
     return {v: v if len(v) == 1 and len(first) > 3 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
 
 
@@ -186,7 +193,15 @@ def _as_numbers(name: str, text: Text, style: Style) -> Column | None:
 
 
 def _as_dates(name: str, text: Text, style: Style) -> Column | None:
-    dates = read_dates(text.values)
+    dates = read_dates(text.values, year_first=style.date_order == "ymd")
+    if not style.date_order and (short := next(filter(_SHORT_DATE.match, text.values[:_SAMPLE]), None)):
+        other = read_dates(text.values, year_first=True)
+        gained = int(other.valid.sum()) - int(dates.valid.sum())
+        if _mostly(text, other.valid) and (gained > 1 or (gained >= 0 and other.span < dates.span / 2)):
+            raise ValueError(
+                f"In column {name!r}, {short!r} could have the year first. "
+                "Say which with --date-order ymd, dmy or mdy; in Python, convert the column to dates."
+            )
     if not _mostly(text, dates.valid):
         return None
     return Column(name, "date", convention=style.date_order or next(iter(dates.evidence()), ""))
@@ -217,7 +232,8 @@ def parsed_column(name: str, cells: Cells, style: Style) -> tuple[Column, NDArra
         return None
     sample = cells[:: max(1, len(cells) // _SAMPLE)].values or cells.values[:_SAMPLE]  # spares reading prose
     for read, understand in ((read_numbers, _as_numbers), (read_dates, _as_dates)):
-        if read(sample).valid.mean() > 0.2 and (found := understand(name, cells, style)):
+        likely = read(sample).valid.mean() > 0.2 or (read is read_dates and _SHORT_DATE.match(sample[0]))
+        if likely and (found := understand(name, cells, style)):
             values = found.values(cells, style, quiet=True)
             valid = np.zeros(len(cells.values) + 1, bool)
             valid[cells.codes] = ~np.isnan(values)

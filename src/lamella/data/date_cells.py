@@ -42,6 +42,12 @@ class Dates:
         other = {"dmy": self.month_first, "mdy": self.day_first}
         return {order: count for order in other if (count := int((self.valid & np.isnan(other[order])).sum()))}
 
+    @property
+    def span(self) -> float:
+        """Seconds from the first to the last, roughly."""
+        readings = np.fmin(self.day_first, self.month_first)[self.valid]
+        return float(np.ptp(readings)) if len(readings) else 0.0
+
     def values(self, order: str) -> NDArray[np.float64]:
         return self.month_first if order == "mdy" else self.day_first
 
@@ -56,7 +62,7 @@ def _seconds(year: str, month: int | str, day: str) -> float:
 
 
 @functools.lru_cache(maxsize=2**16)
-def _day(text: str) -> tuple[float, float]:
+def _day(text: str, year_first: bool) -> tuple[float, float]:
     parts = re.findall(r"[0-9]{1,5}|[^-/.,\s0-9年月日]+", _NOISE.sub("", text))
     digits = [part for part in parts if part.isascii() and part.isdigit()]
     words = [part for part in parts if part not in digits]
@@ -73,31 +79,32 @@ def _day(text: str) -> tuple[float, float]:
     if len(digits) != 3 or ("." in text and len(text) < 8):  # "1.2.10" is a version
         return _NONE
     a, b, c = digits
-    if len(a) == 4:
+    if len(a) == 4 or (year_first and len(c) <= 2):
         return (_seconds(a, b, c),) * 2
     if "." in text:  # those who write points put the day first
         return (_seconds(c, b, a),) * 2
     return _seconds(c, b, a), _seconds(c, a, b)
 
 
-def _read(text: str) -> tuple[float, float]:
+def _read(text: str, year_first: bool) -> tuple[float, float]:
     text = unicodedata.normalize("NFKC", text).strip().lower()
     if len(text) > _LONGEST:
         return _NONE
     clock = _TIME.search(text)
     if clock is None:
-        return _day(text)
+        return _day(text, year_first)
     hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups()
     if int(hour) > 24 or int(minute) > 59:
         return _NONE
     hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
     zone = int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if sign else 0
     time = 60 * (60 * hours + int(minute) - zone) + float((second or "0").replace(",", "."))
-    first, other = _day(text[: clock.start()]) if clock.start() else (0.0, 0.0)
+    first, other = _day(text[: clock.start()], year_first) if clock.start() else (0.0, 0.0)
     return first + time, other + time
 
 
-def read_dates(texts: Sequence[str]) -> Dates:
+def read_dates(texts: Sequence[str], year_first: bool = False) -> Dates:
+    """`year_first` is for years of two digits, as in "23-12-31". One of four is found wherever it stands."""
     if all(_DOTTED_TIME.fullmatch(text) for text in texts) and any(".00." in text for text in texts):
         texts = [text.replace(".", ":") for text in texts]  # "18.00.00": no month is 00
-    return Dates(*np.array([_read(text) for text in texts]).reshape(-1, 2).T)
+    return Dates(*np.array([_read(text, year_first) for text in texts]).reshape(-1, 2).T)

@@ -44,7 +44,7 @@ class Reading:
 
     def __post_init__(self) -> None:
         choose("--decimal", self.decimal, dict.fromkeys((None, ".", ",")))
-        choose("--date-order", self.date_order, dict.fromkeys((None, "dmy", "mdy")))
+        choose("--date-order", self.date_order, dict.fromkeys((None, "dmy", "mdy", "ymd")))
 
 
 def read_table(path: str | Path, **options: Any) -> Table:

@@ -59,7 +59,7 @@ class Style:
     typed: bool = True  # False for a file in which every cell is text
     decimal: str | None = None  # "." or ","; "?" where "1,234" could be either
     decimal_given: bool = False  # by the user, and not guessed from other columns
-    date_order: str | None = None  # "dmy" or "mdy"
+    date_order: str | None = None  # "dmy", "mdy" or "ymd"
     has_header: bool = True
     workbook: bool = False  # where a cell that shows 25% holds 0.25
 

@@ -4,7 +4,7 @@ import copy
 import fnmatch
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,6 +77,11 @@ class Optimizer:
     and then `clip_norm` bounds the length of all gradients together.
     An optimiser remembers the network that it last trained, and given the same one, carries on.
     """
+
+    def __new__(cls, *args: Any, **settings: Any) -> Self:
+        if args and isinstance(args[0], list) and all(isinstance(item, np.ndarray) for item in args[0]):
+            raise TypeError(f"{cls.__name__} takes no parameters, unlike PyTorch's: optim.{cls.__name__}(lr=0.01).")
+        return super().__new__(cls)
 
     def __init__(
         self,
