@@ -16,7 +16,7 @@ parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--entrants", nargs="+", choices=training.RUNNERS, default=list(training.RUNNERS))
 parser.add_argument("--fashion", type=Path, default=FASHION, help="the folder of Fashion-MNIST")
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--work", type=float, default=6e10, help="operations in a timed run, within 2 to 30 epochs")
+parser.add_argument("--work", type=float, default=6e10, help="operations in a timed run, within 10 to 30 epochs")
 parser.add_argument("--plot", type=Path, help="where to draw the training times")
 options = parser.parse_args()
 

@@ -20,7 +20,7 @@ RUNNERS = {
 
 def measure(workload, options):
     X, y = workload.arrays(options.fashion)
-    epochs = int(np.clip(options.work / workload.flops, 2, 30))
+    epochs = int(np.clip(options.work / workload.flops, 10, 30))  # `fit` runs 10 by default
     trainers = {name: train for name in options.entrants if (train := RUNNERS[name](workload, X, y))}
     first = {name: seconds(functools.partial(train, 1)) for name, train in trainers.items()}
     losses, peaks = {}, []
