@@ -151,3 +151,23 @@ def test_statistics_are_the_same_from_a_spare_thread():
     assert aside.start == at_once[1].start != {}
     assert aside["layers"] == [record["layers"] for record in seen]
     assert all(record["layers"]["0"]["gradient"] > 0 for record in aside)
+
+
+def test_blas_is_limited_on_any_thread_and_left_as_it_was():
+    code = """
+        import threadpoolctl
+        from lamella.engines.threads import serial_blas
+        from tests.training.common import train
+
+        def counts():
+            return {library["num_threads"] for library in threadpoolctl.threadpool_info()}
+
+        before = counts()
+        train(engine="native", threads=2, epochs=20)
+        with serial_blas():
+            assert counts() == {1}
+        assert counts() == before
+        with threadpoolctl.threadpool_limits(1):
+            print(counts())
+    """
+    assert python(code) == "{1}"

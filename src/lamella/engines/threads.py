@@ -3,11 +3,14 @@
 import functools
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from lamella.checks import whole
 
 MOST_THREADS = 256
+_LIMITING = threading.Lock()
 
 
 def thread_limit(asked: int | None) -> int:
@@ -25,34 +28,21 @@ def thread_limit(asked: int | None) -> int:
     return max(1, min(cores + 1 + (asked or -1), MOST_THREADS))
 
 
-class _SerialBlas:
-    """While anyone is within it, NumPy's products use one thread.
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
 
-    BLAS threads go on spinning after a product, on the cores that training needs.
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """NumPy's products on one thread: BLAS threads go on spinning after a product, on the cores that training needs.
+
+    The limit is the whole process's, and threadpoolctl lets only the thread that set it lift it.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @functools.cached_property
-    def _libraries(self) -> list[Any]:
-        import threadpoolctl
-
-        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._counts = [library.get_num_threads() for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            for library, count in zip(self._libraries, self._counts, strict=True):
-                library.set_num_threads(1 if self._users else count)
-
-
-SERIAL_BLAS = _SerialBlas()
+    with ExitStack() as stack:
+        if _LIMITING.acquire(blocking=False):
+            stack.callback(_LIMITING.release)
+            stack.enter_context(_blas().limit(limits=1))
+        yield

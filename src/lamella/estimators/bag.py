@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from lamella.engines.threads import SERIAL_BLAS
+from lamella.engines.threads import serial_blas
 from lamella.estimators.members import Lesson, Member
 from lamella.training import History
 
@@ -32,7 +32,7 @@ def learn_all(lessons: list[Lesson], cores: int, monitor: Monitor) -> list[tuple
 
     try:
         jobs = min(len(lessons), max(cores, joblib.effective_n_jobs(None)))
-        with SERIAL_BLAS:
+        with serial_blas():
             return joblib.Parallel(jobs, prefer="threads")(joblib.delayed(Lesson.learn)(lesson) for lesson in lessons)
     finally:
         monitor.abandoned = True

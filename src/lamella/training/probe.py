@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.engines import Arrays, Errand
-from lamella.engines.threads import SERIAL_BLAS
+from lamella.engines.threads import serial_blas
 from lamella.losses import Loss
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
@@ -16,6 +16,7 @@ from lamella.training.sources import Block
 Statistics = dict[str, dict[str, float]]  # by layer, then by name
 
 _ROWS = (48, 256)  # the fewest and the most; between them, 1 row in 200
+_MOST_WEIGHTS = 2**17  # of a larger matrix, some rows speak for its update
 _PATTERN_ROWS, _PATTERN_WIDTH, _NEIGHBOURS = 512, 48, 6
 
 
@@ -66,7 +67,7 @@ class Probe:
         """
         x, y = self._sample(block, min(max(len(block.order) // 200, _ROWS[0]), _ROWS[1]))
         found: Statistics = {}
-        with SERIAL_BLAS, np.errstate(all="ignore"):
+        with serial_blas(), np.errstate(all="ignore"):
             tape = nn.Tape(self._net, weights, training=True, differentiable=True)
             gradients = tape.backward(self._loss.backward(tape.forward(x), y))
             outputs = {}
@@ -74,7 +75,8 @@ class Probe:
                 if (matrix := self._matrices.get(ctx.layer)) in gradients and ctx.dy is not None:
                     entry = {"gradient": _rms(gradients[matrix]) / len(x), "error": _rms(ctx.dy)}
                     if before is not None:
-                        entry["update"] = _rms(weights[matrix] - before[matrix]) / (_rms(weights[matrix]) or 1)
+                        now, then = (w[matrix][:: 1 + w[matrix].size // _MOST_WEIGHTS] for w in (weights, before))
+                        entry["update"] = _rms(now - then) / (_rms(now) or 1)
                     found[name := self._names[ctx.layer]], outputs[name] = (
                         entry | {"dead": 0.0, "saturated": 0.0},
                         ctx.y,
@@ -103,7 +105,7 @@ class Probe:
         x, y = self._sample(block, min(max(rows_trained // 50, _PATTERN_ROWS // 4), _PATTERN_ROWS))
         if len(x) < _PATTERN_ROWS / 4:
             return None
-        with SERIAL_BLAS, np.errstate(all="ignore"):
+        with serial_blas(), np.errstate(all="ignore"):
             errors = self._loss.backward(nn.Tape(self._net, weights).forward(x), y).reshape(len(x), -1)
             errors, x = errors - errors.mean(axis=0), x.reshape(len(x), -1)
             x = x - x.mean(axis=0)
