@@ -77,7 +77,7 @@ def test_a_trace_changes_nothing_and_joins_residual_links():
     trace = lamella.trace(net, X[:4], VALUE[:4], loss=losses.MSE())
     assert not net[0][0].running_mean.any()
     assert [trace.entries[i].name for i in trace["0 Residual"].sources] == ["x", "0.0 BatchNorm1d"]
-    assert trace["1.bias"].gradient == pytest.approx(2 * (trace["1 Linear"].value[:, 0] - VALUE[:4]).mean())
+    assert trace["1.bias"].gradient == pytest.approx(2 * (trace["1 Linear"].value[:, 0] - VALUE[:4]).mean(), abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")

@@ -227,3 +227,8 @@ def test_a_checkpoint_carries_a_run_past_a_crash(tmp_path, monkeypatch, engine):
 def test_an_optimizer_given_parameters_says_what_to_write():
     with pytest.raises(TypeError, match=r"optim.SGD\(lr="):
         optim.SGD(network().parameters(), lr=0.1)
+
+
+def test_unscaled_inputs_are_the_first_advice():
+    net = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 3))
+    assert train(net, 300 * X, optimizer=optim.SGD(0.1))[1].diagnose()[0].advice.startswith("First scale the inputs")

@@ -171,3 +171,18 @@ def test_blas_is_limited_on_any_thread_and_left_as_it_was():
             print(counts())
     """
     assert python(code) == "{1}"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_gets_its_blas_threads_back():
+    code = """
+        import os, numpy, threadpoolctl
+        from lamella.engines.threads import serial_blas
+
+        before = threadpoolctl.threadpool_info()
+        with serial_blas():
+            if os.fork() == 0:
+                os._exit(7 if threadpoolctl.threadpool_info() == before else 1)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert python(code) == "7"

@@ -10,6 +10,7 @@ from lamella.diagnosis.finding import Finding, spelled
 Layers = dict[str, dict[str, float]]
 Verdict = tuple[str, str, dict[str, Any]] | None  # evidence, advice, options
 
+_LARGE_INPUT = 10
 _BOUNDED = ("sigmoid", "tanh")
 
 
@@ -164,7 +165,8 @@ def underfitting(run: Facts) -> Verdict:
     }
     if not any(signs.values()):
         return None
-    evidence = f"The training loss is still {run.unlearned:.0%} of a constant guess's."
+    share = f"{run.unlearned:.0%} of" if run.unlearned < 2 else f"{run.unlearned:.3g} times"
+    evidence = f"The training loss is still {share} a constant guess's."
     options: dict[str, Any] = {"max_iter": max(3 * setup["epochs"], 50)}
     if min(widths, default=0) < 32:
         options["hidden_layer_sizes"] = tuple(max(width, 64) for width in widths or [64])
@@ -203,10 +205,12 @@ def diagnose(run: Facts, interface: str) -> list[Finding]:
     # Where the outputs are scaled afterwards, the loss that counts is the one after scaling.
     scaled = "validation_calibrated_loss"
     run = replace(run, records=[r | {"validation_loss": r[scaled]} if scaled in r else r for r in run.records])
-    findings = []
+    findings: list[Finding] = []
     for rule in _RULES if run.records and not run.diverged_in else (exploding_gradients,):
         if run.setup and (verdict := rule(run)):
             evidence, advice, options = verdict
             advice += f": {spelled(options, interface)}." if options else "."
+            if not findings and (size := next(iter(run.start.values()), {}).get("input", 0)) > _LARGE_INPUT:
+                advice = f"First scale the inputs to about 1: they are about {size:.0f}. If that fails: {advice}"
             findings.append(Finding(rule.__name__, evidence, advice, options))
     return findings

@@ -1,8 +1,8 @@
 """The interpreters that run a traced step, and the choice between them."""
 
 from lamella.engines.choice import Placement
-from lamella.engines.errand import Errand
+from lamella.engines.errand import Errand, Errands
 from lamella.engines.session import Arrays, EngineUnavailableError, Session
 from lamella.engines.threads import thread_limit
 
-__all__ = ["Arrays", "EngineUnavailableError", "Errand", "Placement", "Session", "thread_limit"]
+__all__ = ["Arrays", "EngineUnavailableError", "Errand", "Errands", "Placement", "Session", "thread_limit"]

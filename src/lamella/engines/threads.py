@@ -2,7 +2,7 @@
 
 import functools
 import os
-import threading
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 from lamella.checks import whole
 
 MOST_THREADS = 256
-_LIMITING = threading.Lock()
 
 
 def thread_limit(asked: int | None) -> int:
@@ -35,6 +34,9 @@ def _blas() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+_limits: dict[str, ExitStack] = {}  # the one in force, if any
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """NumPy's products on one thread: BLAS threads go on spinning after a product, on the cores that training needs.
@@ -42,7 +44,11 @@ def serial_blas() -> Iterator[None]:
     The limit is the whole process's, and threadpoolctl lets only the thread that set it lift it.
     """
     with ExitStack() as stack:
-        if _LIMITING.acquire(blocking=False):
-            stack.callback(_LIMITING.release)
+        if _limits.setdefault("blas", stack) is stack:
+            stack.callback(_limits.clear)
             stack.enter_context(_blas().limit(limits=1))
         yield
+
+
+if sys.platform != "win32":  # a child lacks the thread that would lift the limit
+    os.register_at_fork(after_in_child=lambda: _limits.get("blas", ExitStack()).close())

@@ -42,6 +42,14 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
     return sorted(seen, key=lambda node: node.serial)
 
 
+def count_uses(roots: list[Node]) -> dict[Node, int]:
+    uses = dict.fromkeys(in_order(roots), 0)
+    for node in uses:
+        for arg in node.args:
+            uses[arg] += 1
+    return uses
+
+
 def identity(node: Node) -> tuple[Any, ...]:
     """What a node computes, apart from its arguments, in a form that can be hashed."""
     if node.op == "array":

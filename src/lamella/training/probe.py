@@ -10,7 +10,6 @@ from lamella import nn
 from lamella.engines import Arrays, Errand
 from lamella.engines.threads import serial_blas
 from lamella.losses import Loss
-from lamella.optim import Optimizer
 from lamella.training.sources import Block
 
 Statistics = dict[str, dict[str, float]]  # by layer, then by name
@@ -61,7 +60,8 @@ class Probe:
         """For each weight matrix, with the activation after it.
 
         `gradient` and `error` are the root mean squares of ∂L/∂W and of ∂L/∂(a row's output).
-        `update` is how far W moved from `before`, relative to its size. `spread` is the activations'
+        `update` is how far W moved from `before`, relative to its size; at the start, `input` is the root
+        mean square of what the layer takes. `spread` is the activations'
         standard deviation. `dead` is the share of units that no row switches on, and `saturated`
         the share of activations at a bound.
         """
@@ -74,7 +74,9 @@ class Probe:
             for ctx in tape.contexts:
                 if (matrix := self._matrices.get(ctx.layer)) in gradients and ctx.dy is not None:
                     entry = {"gradient": _rms(gradients[matrix]) / len(x), "error": _rms(ctx.dy)}
-                    if before is not None:
+                    if before is None:
+                        entry["input"] = _rms(ctx.x)
+                    else:
                         now, then = (w[matrix][:: 1 + w[matrix].size // _MOST_WEIGHTS] for w in (weights, before))
                         entry["update"] = _rms(now - then) / (_rms(now) or 1)
                     found[name := self._names[ctx.layer]], outputs[name] = (
@@ -125,30 +127,9 @@ class Probe:
             return float(np.vdot(errors, near)) / size if 0 < size < math.inf else 0.0
 
 
-def baseline(loss: Loss, block: Block) -> float | None:
-    """The loss of the best constant output."""
-    y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
-    with np.errstate(all="ignore"):
-        return loss.baseline(y, weight)
-
-
 def _activity(layer: nn.Activation, x: NDArray[Any], y: NDArray[Any]) -> dict[str, float]:
     if layer.bounds is not None:
         low, high = layer.bounds
         return {"saturated": np.count_nonzero(np.abs(y - (low + high) / 2) > 0.48 * (high - low)) / y.size}
     highest = x.max(axis=0)
     return {"dead": np.count_nonzero(np.abs(y).max(axis=0) <= -0.005 * highest) / highest.size}
-
-
-def describe(net: nn.Layer, optimizer: Optimizer) -> dict[str, Any]:
-    """What advice needs to know about a run."""
-    layers = [layer for _, layer in net.named_layers()]
-    return {
-        "widths": [layer.out_features for layer in layers if isinstance(layer, nn.Linear)][:-1],
-        "activation": next((type(a).__name__.lower() for a in layers if isinstance(a, nn.Activation)), "identity"),
-        "dropout": max((layer.p for layer in layers if isinstance(layer, nn.Dropout)), default=0.0),
-        "solver": type(optimizer).__name__.lower(),
-        "lr": optimizer.lr,
-        "weight_decay": optimizer.weight_decay,
-        "l2": optimizer.l2,
-    }

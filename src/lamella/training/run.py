@@ -11,15 +11,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lamella.engines import Arrays, Errand, Placement
+from lamella.engines import Arrays, Errand, Errands, Placement
 from lamella.engines.torch.ranks import Ranks
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint
+from lamella.training.facts import baseline, describe
 from lamella.training.history import History
-from lamella.training.probe import Probe, baseline, describe
+from lamella.training.probe import Probe
 from lamella.training.sources import Block, Source
 from lamella.training.steps import add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
@@ -186,9 +187,9 @@ class Run:
     def _blocks(self, epoch: int) -> Iterator[Block]:
         return self.training.blocks(np.random.default_rng([self.seed, _SHUFFLES, epoch]) if self.shuffle else None)
 
-    def _errands(self, block: Block, next_epoch: int) -> list[Errand[Any]]:
+    def _errands(self, block: Block, next_epoch: int) -> Errands:
         """For a spare thread, while this block trains: the last epoch's statistics, and the next one's shuffle."""
-        coming = block.lasting and next_epoch < self._last_epoch
+        coming = block.lasting and next_epoch < self._last_epoch and not self.callbacks  # which may change the rows
         self._shuffled = Errand(lambda: list(self._blocks(next_epoch))) if coming else None
         return [*([self._shuffled] if self._shuffled else []), *(self._probe.waiting if self._probe else [])]
 

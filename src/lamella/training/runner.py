@@ -1,12 +1,12 @@
 """Feed blocks of rows to a program, on whichever engine suits the job."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.engines import Arrays, Errand, Placement, Session
+from lamella.engines import Arrays, Errands, Placement, Session
 from lamella.ops.trace import Program
 from lamella.training.sources import Block
 
@@ -34,9 +34,7 @@ class Runner:
     def write(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._unwritten.update(state)
 
-    def run(
-        self, block: Block, scalars: Mapping[str, ArrayLike] | None = None, errands: Sequence[Errand[Any]] = ()
-    ) -> Arrays:
+    def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None, errands: Errands = ()) -> Arrays:
         form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
         needed = min(block.batch_size, len(block.order))
         if self.session is None or form != self._form or needed > self.session.batch_size:

@@ -1,7 +1,7 @@
 """The training step on an engine, with the weights and the optimiser's state that it holds."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.engines import Arrays, Errand, Placement
+from lamella.engines import Arrays, Errands, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
@@ -52,9 +52,7 @@ class Trainer:
             progress.averaged_from = progress.steps
         self.start = Moment(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)
 
-    def train(
-        self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int, errands: Sequence[Errand[Any]]
-    ) -> Arrays:
+    def train(self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int, errands: Errands) -> Arrays:
         """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
         numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
         numbers["seed"], numbers["position"] = ops.random_key(seed, done)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lamella.engines import Arrays, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
-from lamella.training.probe import baseline
+from lamella.training.facts import baseline
 from lamella.training.runner import JobSize, Runner
 from lamella.training.sources import Source
 from lamella.training.steps import add_totals, evaluation_program, means

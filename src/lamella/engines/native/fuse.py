@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lamella.engines.native.lower import count_uses, is_blockwise
+from lamella.engines.native.lower import is_blockwise
 from lamella.engines.native.vector_math import COSTS
-from lamella.ops.graph import Node
+from lamella.ops.graph import Node, count_uses
 from lamella.ops.reference import ELEMENTWISE
 from lamella.ops.shapes import fixed_size, row_axis
 

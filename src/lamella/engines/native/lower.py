@@ -12,7 +12,7 @@ from typing import Any
 
 from lamella import ops
 from lamella.engines.native.layout import Geometry, lane_of, natural_lane
-from lamella.ops.graph import Node, Shape, in_order, rewrite
+from lamella.ops.graph import Node, Shape, rewrite
 from lamella.ops.shapes import fixed_size, row_axis
 from lamella.ops.trace import ROWS, Program, Symbol
 
@@ -170,11 +170,3 @@ def _flip_in_advance(node: Node, program: Program) -> Node:
         if source.op == "array" or (source.op == "state" and source.attrs["name"] not in program.updates):
             return Node(source.op, (), source.shape, **source.attrs | node.attrs)
     return node
-
-
-def count_uses(roots: list[Node]) -> dict[Node, int]:
-    uses = dict.fromkeys(in_order(roots), 0)
-    for node in uses:
-        for arg in node.args:
-            uses[arg] += 1
-    return uses

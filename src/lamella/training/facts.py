@@ -1,0 +1,31 @@
+"""What the diagnosis needs to know of a run's data and settings."""
+
+from typing import Any
+
+import numpy as np
+
+from lamella import nn
+from lamella.losses import Loss
+from lamella.optim import Optimizer
+from lamella.training.sources import Block
+
+
+def baseline(loss: Loss, block: Block) -> float | None:
+    """The loss of the best constant output."""
+    y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
+    with np.errstate(all="ignore"):
+        return loss.baseline(y, weight)
+
+
+def describe(net: nn.Layer, optimizer: Optimizer) -> dict[str, Any]:
+    """What advice needs to know about a run."""
+    layers = [layer for _, layer in net.named_layers()]
+    return {
+        "widths": [layer.out_features for layer in layers if isinstance(layer, nn.Linear)][:-1],
+        "activation": next((type(a).__name__.lower() for a in layers if isinstance(a, nn.Activation)), "identity"),
+        "dropout": max((layer.p for layer in layers if isinstance(layer, nn.Dropout)), default=0.0),
+        "solver": type(optimizer).__name__.lower(),
+        "lr": optimizer.lr,
+        "weight_decay": optimizer.weight_decay,
+        "l2": optimizer.l2,
+    }
