@@ -154,3 +154,17 @@ def test_unusual_labels(kind, tmp_path):
     y = np.array(["2024-01-01", "2024-06-01"], "M8[D]").astype(kind)[CLASS % 2]
     plain(max_iter=1).fit(X, y).save(tmp_path / "m")
     assert lamella.load(tmp_path / "m").classes_.tolist() == sorted(set(y.tolist()))
+
+
+def test_big_endian_labels(tmp_path):
+    plain(max_iter=1).fit(X, CLASS.astype(">i4")).save(tmp_path / "m")
+    assert lamella.load(tmp_path / "m").classes_.tolist() == [0, 1, 2, 3]
+
+
+def test_a_layer_that_would_load_as_another_is_not_saved(tmp_path):
+    class Inverted(nn.Rescale):
+        def __init__(self, factor):
+            self.factor = 1 / factor
+
+    with pytest.raises(TypeError, match="unchanged"):
+        lamella.save(Inverted(4), tmp_path / "n")

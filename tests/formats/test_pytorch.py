@@ -54,3 +54,12 @@ def test_such_a_layer_keeps_its_buffers_and_its_masks():
     y = lamella.to_torch(type("Drop", (nn.Dropout,), {})(0.5)).train()(x + 1)
     assert 0 < y.count_nonzero() < 40
     torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], 2.0 * (y > 0))
+
+
+def test_tied_weights_stay_tied_and_can_be_thawed():
+    first, second = nn.Linear(3, 3).freeze(), Swish(3, 3)
+    second.weight = first.own_parameters["weight"]
+    module = lamella.to_torch(nn.Sequential(first, second))
+    assert len(list(module.parameters())) == len(lamella.from_torch(module).slots()) == 3
+    module[1].requires_grad_()(torch.ones(2, 3, dtype=torch.int64)).sum().backward()
+    assert module[0].weight.grad.all()

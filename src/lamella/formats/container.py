@@ -45,7 +45,7 @@ def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
             return {"dates" if value.dtype.kind == "M" else "bytes": value.astype(str).tolist()}
         if value.dtype.kind not in "biuf":
             return {"objects" if value.dtype.kind == "O" else "strings": _to_json(value.tolist(), arrays)}
-        arrays[name := str(len(arrays))] = np.array(value, order="C")
+        arrays[name := str(len(arrays))] = np.array(value, value.dtype.newbyteorder("<"), order="C")
         return {"array": name}
     if dataclasses.is_dataclass(value):
         fields = {field.name: _to_json(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}

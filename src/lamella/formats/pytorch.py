@@ -1,5 +1,7 @@
 """Networks to and from PyTorch modules. Weights are copied, never shared."""
 
+import copy
+import functools
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,11 @@ def to_torch(net: nn.Layer) -> Any:
     modules = _modules()
     torch, made = modules.torch, {}
 
+    @functools.cache  # tied weights stay tied
+    def tensor_for(slot: nn.Parameter) -> Any:
+        values = torch.from_numpy(slot.array.copy())
+        return values if isinstance(slot, nn.Buffer) else torch.nn.Parameter(values, slot.trainable)
+
     def convert(layer: nn.Layer) -> Any:
         if layer not in made:  # a layer used twice stays one layer
             made[layer] = build(layer)
@@ -50,11 +57,10 @@ def to_torch(net: nn.Layer) -> Any:
         if type(layer) in (nn.Sequential, nn.Perceptron, nn.Residual):
             return (modules.Residual if name == "Residual" else torch.nn.Sequential)(*map(convert, layer))
         if type(layer) is not getattr(nn, name, None) or name not in _SETTINGS:
-            return modules.Traced(layer)
+            return modules.Traced(layer, tensor_for)
         module = getattr(torch.nn, name)(**layer.settings() | ({"dim": -1} if name == "Softmax" else {}))
         for key, slot in layer.own_parameters.items():
-            getattr(module, key).data = torch.from_numpy(slot.array.copy())
-            getattr(module, key).requires_grad_(slot.trainable)
+            setattr(module, key, tensor_for(slot))
         return module
 
     return convert(net).eval()
@@ -77,19 +83,23 @@ def from_torch(module: Any) -> Any:
         if type(part) in (torch.nn.Sequential, modules.Residual):
             return getattr(nn, name)(*map(convert, part))
         if type(part) is modules.Traced:
-            return part.to_layer()
-        if name not in _SETTINGS or type(part) is not getattr(torch.nn, name):
+            layer = copy.deepcopy(part.definition)
+        elif name in _SETTINGS and type(part) is getattr(torch.nn, name):
+            layer = getattr(nn, name)(**_settings_of(part, name))
+        else:
             raise TypeError(f"Lamella has no layer for PyTorch's {name}. It converts {', '.join(_SETTINGS)}.")
-        layer = getattr(nn, name)(**_settings_of(part, name))
         if any(tensor.dtype == torch.float64 for tensor in part.parameters()):
             layer.astype(np.float64)
-        for key, slot in list(layer.own_parameters.items()):
-            tensor = getattr(part, key)
-            if tensor is None:
+        tensors, own = part.state_dict(keep_vars=True), {}
+        for key, slot in layer.slots().items():
+            if key not in tensors:
                 raise TypeError(f"Lamella's {name} always has a {key}.")
-            slot.set(key, tensor.detach().cpu().double().numpy())
-            slot.trainable = tensor.requires_grad
-            setattr(layer, key, slots.setdefault(id(tensor), slot))  # tied weights stay tied
+            slot.set(key, tensors[key].detach().cpu().double().numpy())
+            slot.trainable = tensors[key].requires_grad
+            own[slot] = slots.setdefault(id(tensors[key]), slot)  # tied weights stay tied
+        for _, inner in layer.named_layers():
+            for key, slot in list(inner.own_parameters.items()):
+                setattr(inner, key, own.get(slot, slot))
         return layer
 
     return convert(module)

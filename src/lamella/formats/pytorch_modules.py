@@ -1,9 +1,9 @@
 """PyTorch modules for the layers that PyTorch lacks. Importing this file imports PyTorch."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from lamella import nn
@@ -23,60 +23,51 @@ class Residual(torch.nn.Sequential):  # type: ignore[misc]
 class Traced(torch.nn.Module):  # type: ignore[misc]
     """Any layer, as its own `forward` and `backward` run on tensors."""
 
-    def __init__(self, layer: nn.Layer) -> None:
+    def __init__(self, layer: nn.Layer, tensor_for: Callable[[nn.Parameter], Any]) -> None:
         super().__init__()
-        self._layer = copy.deepcopy(layer)
+        self.definition = copy.deepcopy(layer)
         for name, slot in layer.slots().items():
             *path, last = name.split(".")
             owner = self
             for part in path:
-                if not hasattr(owner, part):
+                if part not in owner._modules:
                     owner.add_module(part, torch.nn.Module())
-                owner = getattr(owner, part)
-            values = torch.from_numpy(slot.array.copy())
-            if isinstance(slot, nn.Buffer):
-                owner.register_buffer(last, values)
-            else:
-                owner.register_parameter(last, torch.nn.Parameter(values, slot.trainable))
+                owner = owner._modules[part]
+            register = owner.register_buffer if isinstance(slot, nn.Buffer) else owner.register_parameter
+            register(last, tensor_for(slot))
 
     def extra_repr(self) -> str:
-        return repr(self._layer)
-
-    def to_layer(self) -> nn.Layer:
-        layer, tensors = copy.deepcopy(self._layer), self.state_dict(keep_vars=True)
-        if any(tensor.dtype == torch.float64 for tensor in tensors.values()):
-            layer.astype(np.float64)
-        for name, slot in layer.slots().items():
-            slot.set(name, tensors[name].detach().cpu().double().numpy())
-            slot.trainable = tensors[name].requires_grad
-        return layer
+        return repr(self.definition)
 
     def forward(self, x: Any) -> Any:
-        tensors = self.state_dict(keep_vars=True)
-        x = x if x.is_floating_point() else x.float()
-        key = trace.scalar("(seed)"), trace.scalar("(position)")
-        tape = nn.Tape(self._layer, traced_state(self._layer), self.training, key, differentiable=True)
+        tensors, layer = self.state_dict(keep_vars=True), self.definition
+        for name, slot in layer.slots().items():
+            slot.trainable = tensors[name].requires_grad
+        x = x.to(next((tensor.dtype for tensor in tensors.values()), torch.result_type(x, 1.0)))
+        key = trace.scalar("(key)"), trace.scalar("(step)")
+        tape = nn.Tape(layer, traced_state(layer), self.training, key, differentiable=True)
         output = tape.forward(trace.batch("(x)", x.shape[1:]))
         gradients = tape.backward(trace.batch("(dy)", output.shape[1:])) | {"(x)": tape.input_gradient}
-        seed, position = torch.randint(2**KEY_BITS, (2,)).to(x.device, torch.float32)
-        others = {"(seed)": seed, "(position)": position} | {name: tensors[name].clone() for name in tape.updates}
-        inputs = {"(x)": x} | {name: tensor for name, tensor in tensors.items() if name not in others}
+        inputs = {"(x)": x} | tensors | {name: tensors[name].clone() for name in tape.updates}
+        if next(tape.streams):  # it has drawn random numbers
+            inputs |= {name: torch.randint(2**KEY_BITS, ()).to(x.device, x.dtype) for name in ("(key)", "(step)")}
+        y, *updates = _Pass.apply({"(y)": output} | tape.updates, gradients, list(inputs), *inputs.values())
+        for name, value in zip(tape.updates, updates, strict=True):
+            tensors[name].copy_(value.detach())
+        return y
 
-        class Pass(torch.autograd.Function):  # type: ignore[misc]
-            @staticmethod
-            def forward(ctx: Any, *given: Any) -> Any:
-                ctx.save_for_backward(*given)
-                results = _run({"(y)": output} | tape.updates, inputs | others)
-                for name in tape.updates:
-                    tensors[name].copy_(results[name])
-                return results["(y)"].clone()
 
-            @staticmethod
-            def backward(ctx: Any, dy: Any) -> Any:
-                results = _run(gradients, dict(zip(inputs, ctx.saved_tensors, strict=True)) | others | {"(dy)": dy})
-                return tuple(map(results.get, inputs))
+class _Pass(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, outputs: dict[str, Any], gradients: dict[str, Any], names: list[str], *inputs: Any) -> Any:
+        ctx.gradients, ctx.names = gradients, names
+        ctx.save_for_backward(*inputs)
+        return tuple(value.clone() for value in _run(outputs, dict(zip(names, inputs, strict=True))).values())
 
-        return Pass.apply(*inputs.values())
+    @staticmethod
+    def backward(ctx: Any, dy: Any, *unused: Any) -> Any:
+        results = _run(ctx.gradients, dict(zip(ctx.names, ctx.saved_tensors, strict=True)) | {"(dy)": dy})
+        return None, None, None, *map(results.get, ctx.names)
 
 
 def _run(outputs: dict[str, Any], leaves: dict[str, Any]) -> dict[str, Any]:
@@ -86,5 +77,6 @@ def _run(outputs: dict[str, Any], leaves: dict[str, Any]) -> dict[str, Any]:
         return x.new_tensor(len(x)) if node.op == "rows" else leaves[node.attrs["name"]]
 
     evaluate = Evaluator(program, x.new_tensor)
-    values = evaluate(len(x), leaf, lambda node, args, attrs: OPERATIONS[node.op](*args, **attrs))
+    with torch.autocast(x.device.type, enabled=False):
+        values = evaluate(len(x), leaf, lambda node, args, attrs: OPERATIONS[node.op](*args, **attrs))
     return {name: values[node] for name, node in program.outputs.items()}
