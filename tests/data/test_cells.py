@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lamella.data.columns import understand, usual_spellings
+from lamella.data.columns import understand
 from lamella.data.date_cells import read_dates
+from lamella.data.date_order import dates_in_order
 from lamella.data.number_cells import read_numbers
+from lamella.data.spellings import looked_up, usual_spellings
 from lamella.data.table import Style, Text
 
 seeded = settings(derandomize=True, database=None, max_examples=200, deadline=None)
@@ -102,3 +104,26 @@ def test_a_code_matches_without_its_leading_zero():
 def test_the_spellings_of_yes_and_no_are_one_only_among_answers():
     assert set(usual_spellings({"Yes": 9, "Y": 2, "true": 1, "No": 9, "n": 3, "": 1}).values()) == {"Yes", "No", ""}
     assert usual_spellings({"yes": 9, "y": 2, "x": 3})["y"] == "y"
+    assert looked_up(["1", "F", "Y", "x"], {"Yes": 5, "No": 6, "": 7}) == [5, 6, 5, None]
+    assert looked_up(["N", "true"], {"NO": 0, "SE": 1, "Y": 2}) == [None, None]
+
+
+def texts(start, count, days, form):
+    return [(datetime.date(*start) + datetime.timedelta(days * i)).strftime(form) for i in range(count)]
+
+
+@pytest.mark.parametrize("cells", [texts((2007, 1, 1), 900, 7, "%y-%m-%d"), ["21-01-25"]])
+def test_a_year_that_may_come_first_is_never_guessed(cells):
+    with pytest.raises(ValueError, match="year first"):
+        dates_in_order("day", cells, None, "")
+
+
+@pytest.mark.parametrize(
+    ("form", "given", "order"),
+    [("%d/%m/%Y", "ymd", "dmy"), ("%Y-%m-%d", "ymd", ""), ("%y/%m/%d", "ymd", "ymd"), ("%d.%m.%y", None, "dmy")],
+)
+def test_the_order_that_a_column_keeps(form, given, order):
+    cells = texts((2020, 1, 1), 60, 1, form)
+    seconds, found = dates_in_order("day", cells, given, "")
+    assert found == order
+    assert (np.diff(seconds) == 86_400).all()

@@ -217,3 +217,15 @@ def test_long_identifiers_stay_apart(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     for table in (as_input(frame), files.read_table(tmp_path / "a.parquet")):
         assert table.column(0).cells() == [str(2**60), str(2**60 + 1)]
+
+
+@pytest.mark.parametrize("sign", ["€", "₹"])
+def test_utf_8_with_only_a_currency_sign_to_tell_it_by(sign, tmp_path):
+    content = "plan,fee\n" + "".join(f"Basic,{sign}{i}.25\n" for i in range(60))
+    assert understood(tmp_path, content)[0].tolist() == [i + 0.25 for i in range(60)]
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_a_duration_in_parquet_is_in_seconds_as_in_a_frame(unit, tmp_path):
+    pd.DataFrame({"wait": np.array([1, 2], "m8[h]").astype(f"m8[{unit}]")}).to_parquet(tmp_path / "a.parquet")
+    np.testing.assert_allclose(lamella.read_table(tmp_path / "a.parquet").column(0), [3600, 7200])

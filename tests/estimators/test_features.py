@@ -27,7 +27,8 @@ def test_columns_are_found_by_name(model):
 
 
 def test_unseen_categories_share_one_code(model):
-    a, b = (model.predict_proba(FRAME.assign(colour=colour)) for colour in ("mauve", "teal"))
+    with pytest.warns(UserWarning, match="rare or absent"):
+        a, b = (model.predict_proba(FRAME.assign(colour=colour)) for colour in ("mauve", "teal"))
     assert np.isfinite(a).all()
     np.testing.assert_array_equal(a, b)
 
@@ -46,7 +47,8 @@ def test_a_row_alone(model):
 
 
 def test_huge_values_and_infinity(model):
-    assert np.isfinite(model.predict_proba(FRAME.assign(size=1e20))).all()
+    with pytest.warns(UserWarning, match="far outside"):
+        assert np.isfinite(model.predict_proba(FRAME.assign(size=1e20))).all()
     scores = [classifier().fit(scale * X, CLASS).validation_["loss"] for scale in (1, 1e20)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
     for attempt in (model.predict, lambda frame: classifier().fit(frame, LABEL)):

@@ -56,6 +56,7 @@ def test_threads_change_nothing():
     np.testing.assert_array_equal(a, b)
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside its training range")
 @pytest.mark.parametrize("rows", [2, 3, 10, 21])
 def test_few_rows(rows):
     model = classifier(early_stopping=True, normalization="batch").fit(X[:rows], np.arange(rows) % 2)

@@ -38,4 +38,4 @@ def evaluate(
     if as_json:
         print_json({"task": model.target.task, "rows": len(examples.y), **scores, "baseline": baseline})
     else:
-        print_scores(f"{len(examples.y):,} rows", scores, baseline)
+        print_scores(f"{len(examples.y):,} row{'s' * (len(examples.y) != 1)}", scores, baseline)

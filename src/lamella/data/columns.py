@@ -9,17 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.date_cells import read_dates
-from lamella.data.number_cells import Numbers, read_numbers
+from lamella.data.date_order import SHORT_DATE, dates_in_order
+from lamella.data.number_cells import Numbers, outweighs, read_numbers
+from lamella.data.spellings import NO_NUMBER, looked_up, usual_spellings
 from lamella.data.table import Cells, Style, Text, as_text, folded, label
 
 MOST_LEVELS = 128
-GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n", "nat"])
-NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
+    r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl|.*[\W_])?(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
-_SHORT_DATE = re.compile(r"\d\d([-/.])\d\d?\1\d\d?\b")
-_ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 _SAMPLE = 300
 
 
@@ -37,6 +35,7 @@ class Column:
     convention: str = ""  # the decimal mark, or the order of day and month
     strays: list[str] = field(default_factory=list)  # common words among its numbers or dates
     levels: dict[str, int] = field(default_factory=dict)  # spelling: code, with "" for a gap
+    binary: bool = False  # numbers that were all 0 or 1, so that "yes" and "no" can stand for them
 
     @property
     def level_count(self) -> int:
@@ -44,14 +43,17 @@ class Column:
 
     def codes(self, cells: Cells) -> NDArray[np.float32]:
         """Each row's level. Rare and unseen values share the code −1. Capitals and leading zeros may differ."""
-        text, loose = as_text(cells), {loosely(spelling): code for spelling, code in self.levels.items()}
-        codes = [self.levels.get(value, loose.get(loosely(value), -1)) for value in text.values]
+        text = as_text(cells)
+        codes = [-1 if code is None else code for code in looked_up(text.values, self.levels)]
         return text.spread(codes, self.levels.get("", self.levels.get("NA", -1))).astype("f")
 
     def add_levels(self, cells: Cells, style: Style) -> None:
         """Give a code to each new value that is common enough to learn about, while there is room."""
         text = as_text(cells)
         counts = dict(zip(text.values, text.counts().tolist(), strict=True)) | {"": int((text.codes < 0).sum())}
+        for value, code in zip(counts, looked_up(list(counts), self.levels), strict=True):
+            if code is not None:  # from an earlier call, in another spelling
+                self.levels[value] = code
         usual = {value: value for value in counts} if style.typed else usual_spellings(counts)
         totals: Counter[str] = Counter()
         for value, count in counts.items():
@@ -67,8 +69,9 @@ class Column:
         if not isinstance(cells, Text):
             is_date = cells.dtype.kind == "M"
             if is_date != (self.kind == "date") and not np.isnan(cells).all():
+                example, form = cells[~np.isnan(cells)][0], "numbers" if is_date else "dates, such as 2024-12-31"
                 raise ValueError(
-                    f"Column {self.name!r} was {self.kind} in training, and now is not. Give it in that form."
+                    f"Column {self.name!r} was {self.kind} in training, and now holds {label(example)}. Give it {form}."
                 )
             if self.unit == "%" and style.workbook and 0 < np.fmax.reduce(np.abs(cells), initial=0) <= 1.5:
                 raise ValueError(
@@ -76,7 +79,10 @@ class Column:
                     "Save the sheet as CSV, which keeps the signs."
                 )
             return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s") if is_date else cells
-        values = self._dates(cells, style) if self.kind == "date" else self._numbers(cells, style)
+        if self.kind == "date":
+            values, _ = dates_in_order(self.name, cells.values, style.date_order, self.convention)
+        else:
+            values = self._numbers(cells, style)
         unread = {v: n for v, n in _strays(cells, ~np.isnan(values)).items() if v not in self.strays}
         if unread and not quiet:
             expected = "dates" if self.kind == "date" else f"numbers in {self.unit}" if self.unit else "plain numbers"
@@ -87,29 +93,12 @@ class Column:
         return cells.spread(values, np.nan)
 
     def _numbers(self, text: Text, style: Style) -> NDArray[np.float64]:
-        numbers = read_numbers(text.values)
+        cells = text.values
+        if self.binary:
+            cells = [digit or cell for digit, cell in zip(looked_up(cells, {"1": "1", "0": "0"}), cells, strict=True)]
+        numbers = read_numbers(cells)
         mark = _decimal_mark(self.name, text, numbers, style, self.convention)
         return np.where((numbers.units == "") | (numbers.units == self.unit), numbers.values(mark), np.nan)
-
-    def _dates(self, text: Text, style: Style) -> NDArray[np.float64]:
-        dates = read_dates(text.values, year_first=(style.date_order or self.convention) == "ymd")
-        evidence = {} if style.date_order else dates.evidence()
-        usual, doubtful = (style.date_order or self.convention).replace("ymd", ""), int(dates.ambiguous.sum())
-        order = next(iter(evidence), usual)
-        if len(evidence) > 1 or (
-            doubtful and not (order and (order == usual or _outweighs(evidence[order], doubtful)))
-        ):
-            example = text.values[int(dates.ambiguous.argmax())]
-            raise ValueError(
-                f"In column {self.name!r}, {example!r} could have the day or the month first. "
-                "Say which with --date-order dmy or mdy; in Python, convert the column to dates."
-            )
-        return dates.values(order)
-
-
-def _outweighs(clear: int, doubtful: int) -> bool:
-    """One odd cell must not change how all the others are read."""
-    return clear >= min(doubtful, 5)
 
 
 def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, trained: str) -> str:
@@ -120,7 +109,7 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, trained
         numbers.evidence(),
         [text.values[i] for i in np.flatnonzero(numbers.ambiguous).tolist()],
     )
-    if evident and (usual in (evident, "?") or _outweighs(clear, len(doubtful))):
+    if evident and (usual in (evident, "?") or outweighs(clear, len(doubtful))):
         return evident
     if not evident and (usual != "?" or not any("," in cell for cell in doubtful)):
         return usual.replace("?", ".")
@@ -128,27 +117,6 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, trained
         f"In column {name!r}, the mark in {doubtful[0]!r} could stand for decimals or for thousands. "
         "Give the decimal mark: --decimal , or --decimal ."
     )
-
-
-def loosely(value: str) -> str:
-    """One spelling for "Yes", "yes" and "Y", or for "3", "3.0" and "03"."""
-    if value.isdecimal():
-        return value.lstrip("0") or "0"
-    if re.fullmatch(r"-?\d+[.,]\d+", value):
-        return label(float(value.replace(",", ".")))
-    return _ANSWERS.get(folded(value), folded(value))
-
-
-def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
-    """For each value, its commonest spelling. "a" and "A" stay apart if both are common: they may be codes."""
-    keys = {value: folded(value) for value in counts}
-    if all(key in _ANSWERS or key in NO_NUMBER for key in keys.values()):
-        keys = {value: _ANSWERS.get(key, key) for value, key in keys.items()}
-    first: dict[str, str] = {}
-    for value in sorted(counts, key=lambda value: (-counts[value], value)):
-        first.setdefault(keys[value], value)
-    usual = {value: first[keys[value]] for value in counts}
-    return {v: v if len(v) == 1 and len(first) > 3 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
 
 
 def _strays(text: Text, valid: NDArray[np.bool_]) -> dict[str, int]:
@@ -193,18 +161,12 @@ def _as_numbers(name: str, text: Text, style: Style) -> Column | None:
 
 
 def _as_dates(name: str, text: Text, style: Style) -> Column | None:
-    dates = read_dates(text.values, year_first=style.date_order == "ymd")
-    if not style.date_order and (short := next(filter(_SHORT_DATE.match, text.values[:_SAMPLE]), None)):
-        other = read_dates(text.values, year_first=True)
-        gained = int(other.valid.sum()) - int(dates.valid.sum())
-        if _mostly(text, other.valid) and (gained > 1 or (gained >= 0 and other.span < dates.span / 2)):
-            raise ValueError(
-                f"In column {name!r}, {short!r} could have the year first. "
-                "Say which with --date-order ymd, dmy or mdy; in Python, convert the column to dates."
-            )
-    if not _mostly(text, dates.valid):
+    valid = read_dates(text.values).valid
+    if SHORT_DATE.match(text.values[0]):
+        valid |= read_dates(text.values, year_first=True).valid
+    if not _mostly(text, valid):
         return None
-    return Column(name, "date", convention=style.date_order or next(iter(dates.evidence()), ""))
+    return Column(name, "date", convention=dates_in_order(name, text.values, style.date_order, "")[1])
 
 
 def _is_code(text: Text, style: Style) -> bool:
@@ -232,7 +194,7 @@ def parsed_column(name: str, cells: Cells, style: Style) -> tuple[Column, NDArra
         return None
     sample = cells[:: max(1, len(cells) // _SAMPLE)].values or cells.values[:_SAMPLE]  # spares reading prose
     for read, understand in ((read_numbers, _as_numbers), (read_dates, _as_dates)):
-        likely = read(sample).valid.mean() > 0.2 or (read is read_dates and _SHORT_DATE.match(sample[0]))
+        likely = read(sample).valid.mean() > 0.2 or (read is read_dates and SHORT_DATE.match(sample[0]))
         if likely and (found := understand(name, cells, style)):
             values = found.values(cells, style, quiet=True)
             valid = np.zeros(len(cells.values) + 1, bool)
@@ -251,6 +213,7 @@ def understand(name: str, cells: Cells, style: Style, categorical: bool = False,
     if parsed is not None:
         column, values = parsed
         column.missing = int(np.isnan(values).sum())
+        column.binary = column.kind == "numeric" and bool(((values == 0) | (values == 1) | np.isnan(values)).all())
         if column.kind == "numeric" and _is_identifier(name, values, style):
             column.kind, column.note = "ignored", "an identifier"
         return column

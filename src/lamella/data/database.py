@@ -1,5 +1,6 @@
 """DuckDB, which holds a file's cells while it is read: in memory, or for a large file, on disk."""
 
+import json
 import re
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 from lamella.checks import free_memory
 from lamella.data.table import Cells, Text
 
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _FETCHED_CELLS = 2**22
 
 
@@ -59,7 +61,15 @@ def fetch(database: Any, source: str, expressions: list[str], rows: int) -> list
     return columns
 
 
-def typed_columns(database: Any, source: str) -> dict[str, str]:
+def _duration_units(database: Any, file: str) -> dict[str, float]:
+    """Parquet stores a duration as a bare count. pandas notes its unit: this gives that in seconds, by column."""
+    notes = database.execute(f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'").fetchone()
+    kinds = {c["field_name"]: c["numpy_type"] for c in json.loads(notes[0])["columns"]} if notes else {}
+    units = {name: re.match(r"(?:timedelta64|duration)\[([mun]?s)\]", kind) for name, kind in kinds.items()}
+    return {name: _SECONDS[unit[1]] for name, unit in units.items() if unit}
+
+
+def typed_columns(database: Any, source: str, first_file: str) -> dict[str, str]:
     """For each column of a typed source, an expression that gives numbers, dates or text."""
 
     def expression(column: str, kind: str) -> str:
@@ -74,4 +84,10 @@ def typed_columns(database: Any, source: str) -> dict[str, str]:
 
     described = database.execute(f"DESCRIBE FROM {source}").fetchall()
     kept = [(name, kind) for name, kind, *_ in described if not name.startswith("__index_level_")]  # pandas' own
-    return {name: expression(quoted(name, '"'), kind) for name, kind in kept}
+    units, columns = _duration_units(database, first_file), {name: quoted(name, '"') for name, _ in kept}
+    return {
+        name: f"{columns[name]}::DOUBLE * {units[name]}"
+        if name in units and kind == "BIGINT"
+        else expression(columns[name], kind)
+        for name, kind in kept
+    }

@@ -12,6 +12,7 @@ from lamella.checks import numeric_rows, require_finite
 from lamella.data.columns import Column, understand
 from lamella.data.moments import LARGEST, Moments
 from lamella.data.table import Cells, Table, Text
+from lamella.data.unfamiliar import odd_codes, odd_numbers, warn_of
 from lamella.ops import Array
 
 Floats = NDArray[np.float64]
@@ -133,6 +134,7 @@ class TableEncoder:
 
     def _fill(self, out: NDArray[np.float32], table: Table, quiet: bool) -> None:
         x = self._numbers(table, quiet)
+        oddities = [] if quiet else list(odd_numbers(self, x))
         gaps, count = np.isnan(x), x.shape[1]
         np.copyto(x, self.moments.centre, where=gaps)
         out[:, count : self.numeric_width] = gaps[:, self.flagged]
@@ -149,6 +151,8 @@ class TableEncoder:
                 coded = codes if self.robust else codes == np.arange(column.level_count)
                 out[:, at : at + coded.shape[1]] = coded
                 at += coded.shape[1]
+                oddities += [] if quiet else odd_codes(column, codes)
+        warn_of(oddities)
 
     def scaled(self, x: Array) -> Array:
         """From features with no gaps, in float64: a timestamp would lose its detail in float32."""

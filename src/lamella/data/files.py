@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lamella.checks import choose, free_memory, require_memory
-from lamella.data.columns import GAP_WORDS
 from lamella.data.database import fetch, move_to_disk, open_database, quoted, typed_columns
 from lamella.data.grid import column_names, gives_units, locate
 from lamella.data.loading import load_text, parquet_source
 from lamella.data.number_cells import read_numbers
+from lamella.data.spellings import GAP_WORDS
 from lamella.data.table import Cells, Style, Table, Text, folded
 from lamella.data.text_files import Delimited, from_text, from_workbook
 
@@ -110,12 +110,13 @@ class TableFile:
 
     def _open_parquet(self, path: Path) -> None:
         source, files = parquet_source(path)
-        typed, (self.rows,) = (typed_columns(self._database, source), self.ask(f"SELECT count(*) FROM {source}"))
+        typed = typed_columns(self._database, source, files[0])
+        (self.rows,) = self.ask(f"SELECT count(*) FROM {source}")
         self._make_room(len(typed), _MEMORY_PER_CELL * self.rows * len(typed))
         selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))
         self._database.execute(f"CREATE {'TABLE' if self.on_disk else 'VIEW'} cells AS SELECT {selected} FROM {source}")
         self.columns = {name: f"c{i}" for i, name in enumerate(typed)}
-        self.style, self.description = Style(), f"{files} Parquet files" if files > 1 else "Parquet"
+        self.style, self.description = Style(), f"{len(files)} Parquet files" if len(files) > 1 else "Parquet"
 
     def _open_delimited(self, file: Delimited) -> None:
         if not file.first_rows:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lamella.data.columns import GAP_WORDS, NO_NUMBER
 from lamella.data.date_cells import read_dates
 from lamella.data.number_cells import read_numbers
+from lamella.data.spellings import GAP_WORDS, NO_NUMBER
 from lamella.data.table import folded
 
 Row = Sequence[str]

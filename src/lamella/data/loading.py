@@ -14,8 +14,8 @@ from lamella.data.text_files import LONGEST_CELL, Delimited
 _FOOTER = re.compile(r"(grand |sub)?totals?:?|sum:?|```|(source|notes?): .*")
 
 
-def parquet_source(path: Path) -> tuple[str, int]:
-    """A file, or all those in a folder; and their number. A subfolder like year=2024 stands for a column."""
+def parquet_source(path: Path) -> tuple[str, list[str]]:
+    """A file, or all those in a folder; and their quoted names. A subfolder like year=2024 stands for a column."""
     by_keys = defaultdict(list)
     for file in sorted(path.rglob("*.parquet")) if path.is_dir() else [path]:
         parts = file.relative_to(path).parts
@@ -31,7 +31,7 @@ def parquet_source(path: Path) -> tuple[str, int]:
         others = f"COLUMNS(lambda c: c NOT IN ({', '.join(quoted(name) for name, _ in keys)}))" if keys else "*"
         reader = f"read_parquet([{', '.join(files)}], hive_partitioning=false, union_by_name=true)"
         selects.append(f"SELECT {others}{constants} FROM {reader}")
-    return f"({' UNION ALL BY NAME '.join(selects)})", sum(map(len, by_keys.values()))
+    return f"({' UNION ALL BY NAME '.join(selects)})", [file for files in by_keys.values() for file in files]
 
 
 def load_text(database: Any, file: Delimited, cells: list[str], skipped: int, header: list[str]) -> list[str]:

@@ -79,3 +79,8 @@ def _read(text: str) -> tuple[float, float, str]:
 def read_numbers(texts: Sequence[str]) -> Numbers:
     cells = np.array([_read(text) for text in texts], [("point", "f8"), ("comma", "f8"), ("unit", "O")])
     return Numbers(cells["point"], cells["comma"], cells["unit"])
+
+
+def outweighs(clear: int, doubtful: int) -> bool:
+    """One odd cell must not change how all the others are read."""
+    return clear >= min(doubtful, 5)

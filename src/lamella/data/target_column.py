@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.columns import Column, loosely, parsed_column, usual_spellings
+from lamella.data.columns import Column, parsed_column
+from lamella.data.spellings import looked_up, loosely, usual_spellings
 from lamella.data.table import Table, Text, as_text, label
 
 _MOST_NUMBERED_CLASSES = 10
@@ -79,9 +80,7 @@ def _labels(text: Text, typed: bool) -> NDArray[Any]:
 
 
 def _as_known(text: Text, known: NDArray[Any]) -> NDArray[Any]:
-    spellings = {loosely(label(value)): value for value in known.tolist()}
-    spellings |= {label(value): value for value in known.tolist()}
-    labels = [spellings.get(value, spellings.get(loosely(value))) for value in text.values]
+    labels = looked_up(text.values, {label(value): value for value in known.tolist()})
     if None in labels:
         raise ValueError(
             f"The label {text.values[labels.index(None)]!r} is not among those trained on: {known.tolist()[:20]}."

@@ -6,6 +6,7 @@ import datetime
 import gzip
 import io
 import itertools
+import math
 import re
 import shutil
 import zipfile
@@ -64,7 +65,9 @@ def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
     head = next(chunks, b"")
     if encoding is None:
         whole_lines = head if len(head) < _CHUNK else head[: (head.rfind(b"\n") + 1) & ~1]
-        match = charset_normalizer.from_bytes(whole_lines, cp_isolation=_ENCODINGS).best()
+        matches = charset_normalizer.from_bytes(whole_lines, cp_isolation=_ENCODINGS, threshold=math.inf)
+        # Text is not valid UTF-8 by chance, but its symbols, such as €, score worse than their garbled forms.
+        match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
         if match is None:
             raise ValueError(f"{path.name} is not text in UTF-8, UTF-16, Windows-1252 or GB18030. Try --encoding.")
         encoding = match.encoding

@@ -47,7 +47,9 @@ class Rows:
 
     def fetch(self, rows: NDArray[np.int64]) -> Arrays:
         data = {name: array[rows] for name, array in self.data.items()}
-        return data if self._sparse is None else data | {"x": self._encoder.transform(self._sparse.take(rows))}
+        return (
+            data if self._sparse is None else data | {"x": self._encoder.transform(self._sparse.take(rows), quiet=True)}
+        )
 
 
 class Part(Protocol):

@@ -1,0 +1,43 @@
+"""When two cells say the same thing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from lamella.data.table import folded, label
+
+T = TypeVar("T")
+
+GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n", "nat"])
+NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
+_ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
+_ANY_ANSWERS = _ANSWERS | {"1": "yes", "t": "yes", "0": "no", "f": "no"}  # these may as well be codes
+
+
+def loosely(value: str) -> str:
+    """One spelling for "Yes" and "yes", or for "3", "3.0" and "03"."""
+    if value.isdecimal():
+        return value.lstrip("0") or "0"
+    return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else folded(value)
+
+
+def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
+    """What is known under each value, or under another spelling of it. Among answers, "Y" is "yes", "true" and 1."""
+    loose = {loosely(spelling): meaning for spelling, meaning in known.items()}
+    answers = {_ANY_ANSWERS.get(key, key): meaning for key, meaning in loose.items() if key not in NO_NUMBER}
+    if answers.keys() == {"yes", "no"}:
+        loose = {key: answers[answer] for key, answer in _ANY_ANSWERS.items()} | loose
+    return [known[value] if value in known else loose.get(loosely(value)) for value in values]
+
+
+def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
+    """For each value, its commonest spelling. "a" and "A" stay apart if both are common: they may be codes."""
+    keys = {value: folded(value) for value in counts}
+    are_answers = all(key in _ANSWERS or key in NO_NUMBER for key in keys.values())
+    if are_answers:
+        keys = {value: _ANSWERS.get(key, key) for value, key in keys.items()}
+    first: dict[str, str] = {}
+    for value in sorted(counts, key=lambda value: (-counts[value], value)):
+        first.setdefault(keys[value], value)
+    usual, may_be_codes = {value: first[keys[value]] for value in counts}, len(first) > 3 and not are_answers
+    return {v: v if may_be_codes and len(v) == 1 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
