@@ -127,3 +127,8 @@ def test_the_order_that_a_column_keeps(form, given, order):
     seconds, found = dates_in_order("day", cells, given, "")
     assert found == order
     assert (np.diff(seconds) == 86_400).all()
+
+
+@pytest.mark.parametrize(("step", "kind"), [(1, "ignored"), (37, "numeric")])
+def test_a_number_that_counts_up_is_an_identifier_but_an_amount_is_not(step, kind):
+    assert understand("employee_num", 500.0 + step * np.arange(50), Style()).kind == kind

@@ -16,8 +16,9 @@ from lamella.data.table import Cells, Style, Text, as_text, folded, label
 
 MOST_LEVELS = 128
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl|.*[\W_])?(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
+    r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
+_NUMBERED_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?)")  # an account's number, or a number of things
 _SAMPLE = 300
 
 
@@ -178,11 +179,12 @@ def _is_code(text: Text, style: Style) -> bool:
 
 def _is_identifier(name: str, values: NDArray[np.float64], style: Style) -> bool:
     counts_rows = not style.has_header and 0 <= values[0] <= 1 and len(values) >= 30
-    if len(values) < 10 or not (counts_rows or _ID_NAME.fullmatch(name)) or (values != np.floor(values)).any():
+    named, numbered = _ID_NAME.fullmatch(name), _NUMBERED_NAME.fullmatch(name)
+    if len(values) < 10 or not (counts_rows or named or numbered) or (values != np.floor(values)).any():
         return False
     if counts_rows:
         return bool(np.diff(values).min() >= 1 and values[-1] < 2 * len(values))
-    return len(np.unique(values)) > 0.9 * len(values)
+    return len(np.unique(values)) > 0.9 * len(values) and bool(named or np.ptp(values) < 2 * len(values))
 
 
 def parsed_column(name: str, cells: Cells, style: Style) -> tuple[Column, NDArray[np.float64]] | None:

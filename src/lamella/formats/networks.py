@@ -34,12 +34,9 @@ def network_tree(net: nn.Layer) -> dict[str, Any]:
         wanted = inspect.signature(type(layer)).parameters.keys() - {"args", "kwargs"}
         if (lacking := wanted - layer.settings().keys()) and described[layers[layer]]["own"]:
             raise TypeError(f"To be saved, {type(layer).__name__} must keep its argument as self.{min(lacking)}.")
-        if described[layers[layer]]["own"] and repr(type(layer)(**layer.settings()).settings()) != repr(
-            layer.settings()
-        ):
-            raise TypeError(
-                f"To be saved, {type(layer).__name__} must keep its arguments unchanged, under their names."
-            )
+        settings, name = layer.settings(), type(layer).__name__
+        if described[layers[layer]]["own"] and repr(type(layer)(**settings).settings()) != repr(settings):
+            raise TypeError(f"To be saved, {name} must keep its arguments unchanged, under their names.")
     names = {slot: name for name, slot in net.slots().items()}
     everywhere = {
         f"{at}.{key}".lstrip("."): slot for at, part in net.named_layers() for key, slot in part.own_parameters.items()

@@ -60,10 +60,9 @@ class Probe:
         """For each weight matrix, with the activation after it.
 
         `gradient` and `error` are the root mean squares of ∂L/∂W and of ∂L/∂(a row's output).
-        `update` is how far W moved from `before`, relative to its size; at the start, `input` is the root
-        mean square of what the layer takes. `spread` is the activations'
-        standard deviation. `dead` is the share of units that no row switches on, and `saturated`
-        the share of activations at a bound.
+        `update` is how far W moved from `before`, relative to its size. With no `before`, there is
+        `input`, the root mean square of the layer's input. `spread` is the activations' standard deviation.
+        `dead` is the share of units that no row switches on, and `saturated` the share of activations at a bound.
         """
         x, y = self._sample(block, min(max(len(block.order) // 200, _ROWS[0]), _ROWS[1]))
         found: Statistics = {}

@@ -18,7 +18,7 @@ from lamella.ops.trace import ROWS
 
 # In vector instructions.
 WORK_PER_THREAD = 20_000  # in an average phase, to repay a barrier and the cache lines that move
-CROSSING = 25  # for a vector that one thread writes and another reads: 5 within a chiplet, 70 between two
+CROSSING = 25  # for a vector that one thread writes and another reads; less within a chiplet, more between two
 SMALLEST_TASK = 3_000
 _TASKS_PER_THREAD = 4  # so that a thread that finishes early finds some to take
 _LARGE_MATRIX = 2**18  # elements; more would not stay in a core's own cache
