@@ -132,3 +132,8 @@ def test_the_order_that_a_column_keeps(form, given, order):
 @pytest.mark.parametrize(("step", "kind"), [(1, "ignored"), (37, "numeric")])
 def test_a_number_that_counts_up_is_an_identifier_but_an_amount_is_not(step, kind):
     assert understand("employee_num", 500.0 + step * np.arange(50), Style()).kind == kind
+
+
+def test_an_identifier_with_a_gap_and_a_word_with_a_full_stop():
+    assert understand("id", np.r_[np.nan, np.arange(50.0)], Style()).kind == "ignored"
+    assert usual_spellings({"Basic": 9, "Basic.": 1, "Pro": 5})["Basic."] == "Basic"

@@ -178,7 +178,8 @@ def _is_code(text: Text, style: Style) -> bool:
 
 
 def _is_identifier(name: str, values: NDArray[np.float64], style: Style) -> bool:
-    counts_rows = not style.has_header and 0 <= values[0] <= 1 and len(values) >= 30
+    values = values[~np.isnan(values)]
+    counts_rows = not style.has_header and len(values) >= 30 and 0 <= values[0] <= 1
     named, numbered = _ID_NAME.fullmatch(name), _NUMBERED_NAME.fullmatch(name)
     if len(values) < 10 or not (counts_rows or named or numbered) or (values != np.floor(values)).any():
         return False

@@ -14,11 +14,15 @@ _ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "fal
 _ANY_ANSWERS = _ANSWERS | {"1": "yes", "t": "yes", "0": "no", "f": "no"}  # these may as well be codes
 
 
+def _plain(value: str) -> str:
+    return re.sub(r"(?<=[^\W\d_])\.$", "", folded(value))  # a stray full stop after a word
+
+
 def loosely(value: str) -> str:
     """One spelling for "Yes" and "yes", or for "3", "3.0" and "03"."""
     if value.isdecimal():
         return value.lstrip("0") or "0"
-    return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else folded(value)
+    return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else _plain(value)
 
 
 def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
@@ -32,7 +36,7 @@ def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
 
 def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
     """For each value, its commonest spelling. "a" and "A" stay apart if both are common: they may be codes."""
-    keys = {value: folded(value) for value in counts}
+    keys = {value: _plain(value) for value in counts}
     are_answers = all(key in _ANSWERS or key in NO_NUMBER for key in keys.values())
     if are_answers:
         keys = {value: _ANSWERS.get(key, key) for value, key in keys.items()}
