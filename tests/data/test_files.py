@@ -229,3 +229,10 @@ def test_utf_8_with_only_a_currency_sign_to_tell_it_by(sign, tmp_path):
 def test_a_duration_in_parquet_is_in_seconds_as_in_a_frame(unit, tmp_path):
     pd.DataFrame({"wait": np.array([1, 2], "m8[h]").astype(f"m8[{unit}]")}).to_parquet(tmp_path / "a.parquet")
     np.testing.assert_allclose(lamella.read_table(tmp_path / "a.parquet").column(0), [3600, 7200])
+
+
+def test_files_whose_durations_differ_in_unit_are_refused(tmp_path):
+    for unit in ("us", "ns"):
+        pd.DataFrame({"wait": np.array([1, 2], f"m8[{unit}]")}).to_parquet(tmp_path / f"{unit}.parquet")
+    with pytest.raises(ValueError, match="'wait' in different units"):
+        lamella.read_table(tmp_path)

@@ -61,15 +61,19 @@ def fetch(database: Any, source: str, expressions: list[str], rows: int) -> list
     return columns
 
 
-def _duration_units(database: Any, file: str) -> dict[str, float]:
+def _duration_units(database: Any, files: list[str]) -> dict[str, float]:
     """Parquet stores a duration as a bare count. pandas notes its unit: this gives that in seconds, by column."""
-    notes = database.execute(f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'").fetchone()
-    kinds = {c["field_name"]: c["numpy_type"] for c in json.loads(notes[0])["columns"]} if notes else {}
-    units = {name: re.match(r"(?:timedelta64|duration)\[([mun]?s)\]", kind) for name, kind in kinds.items()}
-    return {name: _SECONDS[unit[1]] for name, unit in units.items() if unit}
+    notes = f"SELECT DISTINCT value FROM parquet_kv_metadata([{', '.join(files)}]) WHERE key = 'pandas'"
+    units: dict[str, float] = {}
+    for (note,) in database.execute(notes).fetchall():
+        for column in json.loads(note)["columns"]:
+            name, unit = column["field_name"], re.match(r"(?:timedelta64|duration)\[([mun]?s)\]", column["numpy_type"])
+            if unit and units.setdefault(name, _SECONDS[unit[1]]) != _SECONDS[unit[1]]:
+                raise ValueError(f"The files store the duration {name!r} in different units. Save them all in one.")
+    return units
 
 
-def typed_columns(database: Any, source: str, first_file: str) -> dict[str, str]:
+def typed_columns(database: Any, source: str, files: list[str]) -> dict[str, str]:
     """For each column of a typed source, an expression that gives numbers, dates or text."""
 
     def expression(column: str, kind: str) -> str:
@@ -84,7 +88,7 @@ def typed_columns(database: Any, source: str, first_file: str) -> dict[str, str]
 
     described = database.execute(f"DESCRIBE FROM {source}").fetchall()
     kept = [(name, kind) for name, kind, *_ in described if not name.startswith("__index_level_")]  # pandas' own
-    units, columns = _duration_units(database, first_file), {name: quoted(name, '"') for name, _ in kept}
+    units, columns = _duration_units(database, files), {name: quoted(name, '"') for name, _ in kept}
     return {
         name: f"{columns[name]}::DOUBLE * {units[name]}"
         if name in units and kind == "BIGINT"

@@ -110,7 +110,7 @@ class TableFile:
 
     def _open_parquet(self, path: Path) -> None:
         source, files = parquet_source(path)
-        typed = typed_columns(self._database, source, files[0])
+        typed = typed_columns(self._database, source, files)
         (self.rows,) = self.ask(f"SELECT count(*) FROM {source}")
         self._make_room(len(typed), _MEMORY_PER_CELL * self.rows * len(typed))
         selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))

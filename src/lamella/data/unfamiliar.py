@@ -27,9 +27,8 @@ def odd_numbers(encoder: "TableEncoder", x: NDArray[np.float64]) -> Iterator[tup
     centre, many = encoder.moments.centre, len(x) >= _ENOUGH_ROWS
     reach = np.where(many & (encoder.moments.spread > 0), _SPREADS * encoder.moments.spread, np.inf)
     low, high = centre - reach, centre + reach
-    for at, (values, _) in zip(encoder.ranked, encoder.knots, strict=True):
-        margin = (values[-1] - values[0]) / 2
-        low[at], high[at] = values[0] - margin, values[-1] + margin
+    least, most = (np.array([knots[0, end] for knots in encoder.knots]) for end in (0, -1))
+    low[encoder.ranked], high[encoder.ranked] = least - (most - least) / 2, most + (most - least) / 2
     far, empty = ((x < low) | (x > high)).mean(axis=0), np.isnan(x).mean(axis=0) * (encoder.moments.count > 0)
     empty[encoder.flagged] = 0
     shrunk = (centre > 2) & (np.fmax.reduce(np.abs(x), axis=0) <= 1)
