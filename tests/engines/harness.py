@@ -39,13 +39,17 @@ def plant_canaries(session):
     return gaps
 
 
-def run_on_engine(function, rows, state, batch_size, order, threads=1, engine="native", device="cpu"):
+def run_on_engine(
+    function, rows, state, batch_size, order, threads=1, engine="native", device="cpu", precision="float32"
+):
     """`function(rows, state)` gives outputs and updates. Returns the outputs and the final state."""
     outputs, updates = function(
         {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in rows.items()},
         {name: trace.state(name, array.shape) for name, array in state.items()},
     )
-    session = Placement(engine, threads, device).open(trace.Program.of(outputs, updates), batch_size)
+    session = Placement(engine, threads, device, precision=precision).open(
+        trace.Program.of(outputs, updates), batch_size
+    )
     gaps = plant_canaries(session) if engine == "native" else None
     session.write(state)
     results = session.run({name: guarded(array) for name, array in rows.items()}, guarded(order))

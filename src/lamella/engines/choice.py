@@ -1,4 +1,4 @@
-"""Where a job runs: the engine, the device and the threads."""
+"""Where a job runs: the engine, the device, the threads and the precision."""
 
 import ctypes
 import importlib.util
@@ -12,6 +12,7 @@ import numpy as np
 
 from lamella.checks import choose
 from lamella.engines.numpy import NumpySession
+from lamella.engines.precision import PRECISIONS, with_bfloat16
 from lamella.engines.session import EngineUnavailableError, Session
 from lamella.engines.threads import thread_limit
 from lamella.engines.torch.ranks import Ranks
@@ -51,11 +52,15 @@ class Placement:
     threads: int | None = None
     device: str = "cpu"
     ranks: Ranks | None = None
+    precision: str = "float32"
 
     @classmethod
-    def of(cls, engine: str, threads: int | None, device: Any, distributed: bool = False) -> "Placement":
+    def of(
+        cls, engine: str, threads: int | None, device: Any, distributed: bool = False, precision: str = "float32"
+    ) -> "Placement":
         """From a user's options, checked."""
         choose("engine", engine, dict.fromkeys(ENGINES))
+        choose("precision", precision, dict.fromkeys(PRECISIONS))
         if not re.fullmatch(r"cpu|auto|cuda(:\d+)?", device := str(device)):
             raise ValueError(f"device must be one of 'cpu', 'cuda', 'cuda:N', 'auto'; got {device!r}.")
         if device == "auto":
@@ -66,11 +71,10 @@ class Placement:
                 raise ValueError(f"{job} needs the torch engine, not {engine!r}.")
             engine = "torch"
         if engine == "torch" and importlib.util.find_spec("torch") is None:
-            raise EngineUnavailableError("The torch engine, and any GPU, needs PyTorch: pip install 'lamella[torch]'")
+            raise EngineUnavailableError("The torch engine, and any GPU, needs PyTorch: pip install torch")
         ranks = Ranks(device) if distributed else None
-        return cls(
-            engine, threads if threads is None else thread_limit(threads), ranks.device if ranks else device, ranks
-        )
+        threads = None if threads is None else thread_limit(threads)
+        return cls(engine, threads, ranks.device if ranks else device, ranks, precision)
 
     def settled(self, dtype: np.dtype[Any], program: Program, rows: int, steps: int) -> "Placement":
         """Resolve "auto": NumPy where the job's `rows` and `steps` would not repay compiling."""
@@ -90,16 +94,20 @@ class Placement:
     def open(self, program: Program, batch_size: int, dtype: Any = np.float32) -> Session:
         dtype = np.dtype(dtype)
         if self.engine == "numpy":
-            return NumpySession(program, batch_size, dtype)
+            # NumPy imitates the rounding where it is asked for. That is never the faster way.
+            return NumpySession(with_bfloat16(program) if self.precision == "bfloat16" else program, batch_size, dtype)
         if self.engine == "torch":
             from lamella.engines.torch.session import TorchSession
 
             return TorchSession(program, batch_size, dtype, self.device, self.ranks)
         if dtype != np.float32:
             raise ValueError(f"The native engine computes in float32. Use engine='numpy' for {dtype}.")
-        from lamella.engines.native.target import host_target
+        from lamella.engines.native.target import gains_from_bfloat16, has_bfloat16, host_target
 
         target = host_target()  # says why, if LLVM cannot run here
         from lamella.engines.native.session import NativeSession
 
+        rounds = {"float32": False, "bfloat16": has_bfloat16(target), "auto": gains_from_bfloat16(target)}
+        if rounds[self.precision]:
+            program = with_bfloat16(program)
         return NativeSession(program, batch_size, target, thread_limit(self.threads))

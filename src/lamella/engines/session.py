@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines.errand import Errands
 from lamella.engines.indices import IndexChecks
+from lamella.engines.precision import is_bfloat16
 from lamella.engines.scalars import StepScalars
 from lamella.ops.graph import Shape
 from lamella.ops.shapes import row_axis
@@ -37,6 +38,7 @@ class Session(ABC):
         self._scalars = StepScalars(self._indices.program)
         self.program = self._scalars.program
         self._nodes = self.program.nodes()
+        self.precision = "bfloat16" if any(map(is_bfloat16, self._nodes)) else "float32"
         self._batches = [node for node in self._nodes if node.op == "batch"]
         self.state_shapes = {name: node.shape for name, node in program.updates.items()}
         for node in self._nodes:

@@ -31,6 +31,19 @@ def _erf(x: Any) -> Any:
     return erf(x)
 
 
+def rounded_to_bfloat16(x: Any) -> Any:
+    """The nearest number with 8 significant bits: the upper half of a float32. A tie goes to the even one."""
+    bits = np.asarray(x, np.float32).view(np.uint32)
+    nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000
+    return np.where(np.isnan(x), x, nearest.view(np.float32))
+
+
+def _matmul(a: Any, b: Any, *, precision: str = "float32") -> Any:
+    if precision == "bfloat16":
+        return np.matmul(rounded_to_bfloat16(a), rounded_to_bfloat16(b))
+    return np.matmul(a, b)
+
+
 def row_numbers(indices: Any, count: int) -> Any:
     indices = np.asarray(indices)
     wrong = ~((indices >= 0) & (indices < count) & (indices == np.floor(indices)))
@@ -68,7 +81,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 
 PRIMITIVES: dict[str, Callable[..., Any]] = ELEMENTWISE | {
-    "matmul": np.matmul,
+    "matmul": _matmul,
     "einsum": lambda a, b, *, spec: np.einsum(spec, a, b, optimize=True),
     "sum": np.sum,
     "max": np.max,

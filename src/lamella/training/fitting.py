@@ -43,6 +43,7 @@ def fit(
     shuffle: bool = True,
     seed: int | None = 0,
     engine: str = "auto",
+    precision: str = "float32",
     device: str = "cpu",
     threads: int | None = None,
     distributed: bool | None = None,
@@ -65,6 +66,8 @@ def fit(
         seed: Decides the shuffles, the dropout masks, and any weights not yet read or set.
         engine: "native", "numpy" or "torch". "auto" takes torch for a GPU or several processes, and
             NumPy where the job is too small to repay compiling.
+        precision: "bfloat16" rounds the operands of training's matrix products to 8 significant bits, where
+            the engine can. "auto" does so on a CPU where that is faster.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
         distributed: Whether to share each batch among processes; by default, under `torchrun`.
         threads: The most that the native engine may use. The result does not depend on it.
@@ -87,7 +90,7 @@ def fit(
         optimizer,
         epochs=whole("epochs", epochs),
         seed=int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0),
-        placement=Placement.of(engine, threads, device, launched() if distributed is None else distributed),
+        placement=Placement.of(engine, threads, device, launched() if distributed is None else distributed, precision),
         average=average if average is None else number("average", average, "[0, 1)"),
         training=source(
             X, y, sample_weight, batch_size if batch_size is None else whole("batch_size", batch_size), check

@@ -27,6 +27,7 @@ class History:
     records: list[dict[str, Any]] = field(default_factory=list)
     engine: str = ""
     threads: int = 1
+    precision: str = "float32"  # of training's matrix products
     best_epoch: int | None = None  # whose weights early stopping put back
     start: dict[str, dict[str, float]] = field(default_factory=dict)  # each layer's statistics before any step
     setup: dict[str, Any] = field(default_factory=dict)  # facts about the run, for the diagnosis

@@ -5,7 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -175,6 +175,7 @@ class Run:
             steps += len(done)
         moment, runner = self._trainer.moment_after(before, steps), self._trainer.runner
         self.history.engine, self.history.threads = runner.placement.engine, runner.threads
+        self.history.precision = runner.precision
         if not all(np.isfinite(array).all() for array in moment.weights.values()):
             self._diverged()
         record: dict[str, Any] = {"epoch": moment.epochs, **means(totals), **self._validate(moment.weights)}
@@ -196,7 +197,7 @@ class Run:
     def _validate(self, weights: Arrays) -> dict[str, float]:
         if self.validation is None:
             return {}
-        placement = self._trainer.runner.placement
+        placement = replace(self._trainer.runner.placement, precision="float32")  # It scores as prediction will.
         self._validator = self._validator or Validator(self.net, self.loss, self.metrics, placement, self._job_size)
         scores = self._validator.scores(self.validation, weights, self.history.setup)
         if not math.isfinite(scores["validation_loss"]):

@@ -31,6 +31,10 @@ class Runner:
     def threads(self) -> int:
         return self.session.threads if self.session else 1
 
+    @property
+    def precision(self) -> str:
+        return self.session.precision if self.session else "float32"
+
     def write(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._unwritten.update(state)
 

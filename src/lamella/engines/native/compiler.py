@@ -16,6 +16,7 @@ from lamella.engines.native.kernels import BlockSumKernel, Kernel, MapKernel, Sc
 from lamella.engines.native.layout import Geometry
 from lamella.engines.native.lower import is_blockwise, lower
 from lamella.engines.native.memory import Memory
+from lamella.engines.native.pairing import pair_kernel
 from lamella.engines.native.schedule import Call, schedule
 from lamella.engines.native.tiles import BlockProductKernel, ProductKernel
 from lamella.engines.native.transfer import ExportKernel, FlipKernel
@@ -36,6 +37,8 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="51
 def _kernel(group: Group, fusion: Fusion, geometry: Geometry) -> Kernel:
     if is_blockwise(group.nodes[0]):
         return (BlockProductKernel if group.having("product") else BlockSumKernel)(group, fusion, geometry)
+    if group.having("pair"):
+        return pair_kernel(group.nodes[0])(group, fusion, geometry)
     kind = next((_KERNELS[node.op] for node in group.nodes if node.op in _KERNELS), MapKernel)
     return kind(group, fusion, geometry)
 

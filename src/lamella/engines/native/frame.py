@@ -101,6 +101,9 @@ class Frame:
             row = entries[rows]
             start = self.span(node.shape[rows], self.panel)[0]
             entries[rows] = Lanes(0, row.width) if isinstance(row, Lanes) else row - start
+        if layout.paired is not None:
+            entry = entries[layout.paired]
+            entries[layout.paired] = Lanes(entry.panel, layout.width) if isinstance(entry, Lanes) else entry // 2
         if not self._is_line(layout, entries):
             for axis, entry in enumerate(map(self.positions, entries)):
                 padded = isinstance(entry, Value) and entry.wide

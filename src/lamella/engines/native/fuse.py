@@ -17,7 +17,7 @@ from lamella.ops.shapes import fixed_size, row_axis
 VIEWS = {"transpose", "reshape", "broadcast", "slice", "concatenate", "take"}
 REDUCTIONS = {"sum", "max"}
 _POINTWISE = {*ELEMENTWISE, "copy", "commit"}
-_UNFUSED = {"load", "flip", "export", "scatter_add"}
+_UNFUSED = {"load", "flip", "pair", "export", "scatter_add"}
 _MOST_REPEATED = 6  # operations worth doing again, to save storing a large value
 _DEEPEST = 40  # expressions are emitted by recursion
 
@@ -154,7 +154,7 @@ def _can_join(node: Node, group: Group, loop: Node | None) -> bool:
 
 def _inline_nodes(nodes: list[Node]) -> set[Node]:
     """Numbers, views, and cheap arithmetic that is larger than everything it reads."""
-    in_memory = {arg for node in nodes if node.op in ("product", "flip", "commit") for arg in node.args}
+    in_memory = {arg for node in nodes if node.op in ("product", "flip", "pair", "commit") for arg in node.args}
     cost: dict[Node, int] = {}
     largest: dict[Node, int] = {}  # the largest stored value that a node reads
     for node in nodes:

@@ -7,6 +7,7 @@ from lamella.engines.native.fuse import Fusion, Group
 from lamella.engines.native.ir import Code, Int, Value
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div
+from lamella.engines.native.microkernels import Microkernel
 from lamella.engines.native.prefetch import CACHE_LINE, Stream
 from lamella.engines.native.transfer import transposed
 from lamella.ops.graph import Node
@@ -69,19 +70,24 @@ class Rows:
         row = self.address(frame.panel * rows + self._ahead + frame.code.least(turn // each, rows - 1))
         return [Stream(row.at(turn % each * size, "i8"), size, length, level=2)]
 
-    def copy_panel(self, panel: Int, width: int, to: Value) -> None:
-        """`width` columns of every live row."""
+    def copy_panel(self, panel: Int, width: int, micro: Microkernel) -> None:
+        """`width` columns of every live row, into the thread's workspace, as the product reads them."""
         code, (whole, rest) = self._code, divmod(self.columns, width)
         panel = code.constant(panel, "i64") if isinstance(panel, int) else panel
         for count, applies in ((width if whole else 0, panel < whole), (rest, panel >= whole)):
             if count:
-                with code.when(applies), code.loop(0, self._frame.rows) as row:
-                    coming = self.address(row + _ROWS_AHEAD).at(panel * width * self._dtype.itemsize, "i8")
-                    for offset in range(0, count * self._dtype.itemsize + CACHE_LINE, CACHE_LINE):
-                        code.prefetch(coming.at(offset, "i8"))
+                with code.when(applies), code.loop(0, micro.words(self._frame.rows)) as line:
+                    rows = [line * micro.depth + number for number in range(micro.depth)]
+                    for row in rows:
+                        coming = self.address(row + _ROWS_AHEAD).at(panel * width * self._dtype.itemsize, "i8")
+                        for offset in range(0, count * self._dtype.itemsize + CACHE_LINE, CACHE_LINE):
+                            code.prefetch(coming.at(offset, "i8"))
                     for at in range(0, count, code.lanes):
-                        value = self.read(self.address(row), panel * width + at, min(count - at, code.lanes))
-                        code.store(value, to.at(row * width).at(at))
+                        size = min(count - at, code.lanes)
+                        values = [self.read(self.address(row), panel * width + at, size) for row in rows]
+                        for number in range(1, micro.depth):  # The last word may reach past the live rows.
+                            values[number] = code.select(self._frame.rows > rows[number], values[number], 0.0)
+                        code.store(micro.interleave(*values), self._frame.workspace().at(line * width).at(at))
 
 
 class LoadKernel(Kernel):

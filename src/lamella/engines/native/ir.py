@@ -235,6 +235,12 @@ class Code:
         for number, part in enumerate(value.parts):
             self.do(f"store {part}, {pointer.at(number * self.lanes)}{self._alignment(value.wide)}")
 
+    def store_first(self, count: int, value: Value, pointer: Value) -> None:
+        """The first `count` lanes of one register, at a place that need not be aligned."""
+        picks = f"<{count} x i32> <{', '.join(f'i32 {lane}' for lane in range(count))}>"
+        short = self.pinned(f"<{count} x {value.kind}>", [f"shufflevector {value}, {value}, {picks}"])
+        self.do(f"store {short}, {pointer}, align 4")
+
     def _alignment(self, wide: bool) -> str:
         return f", align {4 * self.lanes}" if wide else ""
 

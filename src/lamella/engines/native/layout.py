@@ -4,6 +4,9 @@ One axis runs along the lanes of the vector registers: the batch's rows if the v
 otherwise its last axis. That axis is cut into panels a few registers wide, and a value is stored as
 [panel][line][lane], where the lines count through its other axes. So a block of rows is one piece
 of memory, a layer of width 3 wastes no lanes, and a matrix product needs no packing.
+
+A matrix in bfloat16 is laid out as a matrix of 32-bit words, half as long on one axis. Each word holds
+two neighbours along that axis.
 """
 
 import math
@@ -43,6 +46,7 @@ class Layout:
     panels: int
     lines: int
     width: int  # lanes in a panel
+    paired: int | None = None  # the axis along which a word holds two bfloat16 numbers
 
     @property
     def size(self) -> int:
@@ -97,7 +101,11 @@ class Geometry:
             size if isinstance(size, int) else self.width(size) * (1 if one_block else self.panels(size))
             for size in node.shape
         )
-        width, lines = self.width(node.shape[lane]), math.prod(shape) // shape[lane]
+        width, paired = self.width(node.shape[lane]), node.attrs.get("paired")
+        shape = tuple(ceil_div(size, 2) if axis == paired else size for axis, size in enumerate(shape))
+        if paired == lane:
+            width //= 2
+        lines = math.prod(shape) // shape[lane]
         if lines > lanes:  # a flip moves whole squares of lanes × lanes
             lines = ceil_div(lines, lanes) * lanes
-        return Layout(shape, lane, ceil_div(shape[lane], width), lines, width)
+        return Layout(shape, lane, ceil_div(shape[lane], width), lines, width, paired)

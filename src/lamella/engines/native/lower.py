@@ -1,7 +1,8 @@
 """Rewrite a program into the operations that kernels exist for.
 
 The new ones are `load` (gather a batch's rows), `flip` (the same matrix with its other axis along
-the lanes), `product`, `copy`, `commit` (replace a state) and `export` (write an output).
+the lanes), `pair` (a matrix in bfloat16), `product`, `copy`, `commit` (replace a state)
+and `export` (write an output).
 
 Values that cross between threads are kept few, by `_sum_by_blocks` and `_reload`. To overwrite what
 another core has read, a core must take back each cache line, and between chiplets that is slow.
@@ -12,6 +13,7 @@ from typing import Any
 
 from lamella import ops
 from lamella.engines.native.layout import Geometry, lane_of, natural_lane
+from lamella.engines.precision import is_bfloat16
 from lamella.ops.graph import Node, Shape, rewrite
 from lamella.ops.shapes import fixed_size, row_axis
 from lamella.ops.trace import ROWS, Program, Symbol
@@ -26,7 +28,8 @@ def lower(program: Program, geometry: Geometry) -> list[Node]:
     roots = rewrite(rewrite(roots, _simplify), _arrange)
     if geometry.panels(ROWS) > 1:
         roots = rewrite(roots, lambda node: _sum_by_blocks(node, geometry))
-    return rewrite(rewrite(roots, lambda node: _reload(_flip_in_advance(node, program))))
+    roots = rewrite(roots, lambda node: _reload(_flip_in_advance(node, program)))
+    return rewrite(rewrite(roots, _pair_operands))
 
 
 def _single_row(node: Node) -> Node:
@@ -120,7 +123,7 @@ def _product(node: Node) -> Node:
         operands.append((matrix, inner))
     (vectors, across), (scalars, inner) = operands if natural_lane(node.shape) == 0 else operands[::-1]
     args = _along(vectors, 1 - across), _along(scalars, natural_lane(scalars.shape))
-    return Node("product", args, node.shape, inner=inner)
+    return Node("product", args, node.shape, inner=inner, **node.attrs)
 
 
 def _takes_input(product: Node) -> bool:
@@ -170,3 +173,19 @@ def _flip_in_advance(node: Node, program: Program) -> Node:
         if source.op == "array" or (source.op == "state" and source.attrs["name"] not in program.updates):
             return Node(source.op, (), source.shape, **source.attrs | node.attrs)
     return node
+
+
+def _pair_operands(node: Node) -> Node:
+    """A bfloat16 product reads two neighbours along its inner axis from each 32-bit word."""
+    if not is_bfloat16(node):
+        return node
+    vectors, scalars = node.args
+    vectors_inner = 0 if lane_of(vectors) == 1 else 1
+    return node.with_args((_paired(vectors, vectors_inner), _paired(scalars, node.attrs["inner"])))
+
+
+def _paired(matrix: Node, axis: int) -> Node:
+    if matrix.op == "reload":  # The product converts the rows as it gathers them.
+        return matrix
+    source = matrix.args[0] if matrix.op == "flip" else matrix  # Pairs are flipped in half as many moves.
+    return Node("pair", (source,), matrix.shape, lane=lane_of(matrix), paired=axis)

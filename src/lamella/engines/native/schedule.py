@@ -114,6 +114,8 @@ def _crossing(phases: list[Phase]) -> float:
     chains = {kernel: "rows" if kernel in phase.by_block else kernel for phase in phases for kernel in phase.kernels}
     readers: dict[object, set[object]] = defaultdict(set)
     for kernel, chain in chains.items():
+        if kernel.group.having("pair") and not kernel.has_rows:  # It is split as its source was, panel by panel.
+            continue
         for node in kernel.group.inputs:
             readers[node.attrs["name"] if node.op == "state" else node].add(chain)
     return sum(

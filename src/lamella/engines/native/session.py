@@ -28,6 +28,8 @@ def _address(array: NDArray[Any]) -> int:
 class NativeSession(Session):
     def __init__(self, program: Program, batch_size: int, target: Target, threads: int) -> None:
         super().__init__(program, batch_size, np.dtype(np.float32))
+        if self.precision == "bfloat16":
+            target = target.with_bfloat16()
         self.plan, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
         memory, self.threads = self.plan.memory, self.plan.threads
         self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}

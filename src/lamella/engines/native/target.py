@@ -3,7 +3,7 @@
 import functools
 import os
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lamella.checks import choose
 from lamella.engines.session import EngineUnavailableError
@@ -18,7 +18,12 @@ class Target:
     widest: int  # most vectors across a tile
     features: tuple[str, ...]
 
+    def with_bfloat16(self) -> "Target":
+        return replace(self, features=(*self.features, _BFLOAT16))
 
+
+_BFLOAT16 = "avx512bf16"
+_FASTER_IN_BFLOAT16 = {"znver5"}  # The processors, by LLVM's names, on which it has been measured to be faster.
 _AVX2 = ("avx2", "fma")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "prfchw")
 TARGETS = {
@@ -53,3 +58,16 @@ def host_target() -> Target:
     """The best target for this CPU, or the one that LAMELLA_TARGET names."""
     supported = {target.name: target for target in supported_targets()}
     return choose("LAMELLA_TARGET", os.environ.get("LAMELLA_TARGET") or next(iter(supported)), supported)
+
+
+def has_bfloat16(target: Target) -> bool:
+    """Whether code for `target` can multiply in bfloat16 on this CPU."""
+    from llvmlite import binding
+
+    return target.name == "avx512" and bool(binding.get_host_cpu_features().get(_BFLOAT16))
+
+
+def gains_from_bfloat16(target: Target) -> bool:
+    from llvmlite import binding
+
+    return has_bfloat16(target) and binding.get_host_cpu_name() in _FASTER_IN_BFLOAT16

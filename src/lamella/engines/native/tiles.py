@@ -13,6 +13,7 @@ from lamella.engines.native.gather import Rows
 from lamella.engines.native.ir import Int, Value, Variable
 from lamella.engines.native.kernels import Kernel
 from lamella.engines.native.layout import Geometry, ceil_div, lane_of
+from lamella.engines.native.microkernels import MICROKERNELS
 from lamella.engines.native.prefetch import Stream, fetch
 from lamella.engines.native.vector_math import COSTS
 
@@ -34,6 +35,8 @@ class ProductKernel(Kernel):
         self._vectors, self._scalars = self._product.args
         self._inner = self._product.attrs["inner"]  # the axis of `scalars` that is summed over
         self._depth = self._scalars.shape[self._inner]
+        self._micro = MICROKERNELS[self._product.attrs.get("precision", "float32")]
+        self._deepest = ceil_div(geometry.extent(self._depth), self._micro.depth)  # in words
         self._inner_in_lanes = lane_of(self._scalars) == self._inner
         self._parts = self.width // geometry.target.lanes
         lines = self._scalars.shape[1 - self._inner]
@@ -42,22 +45,22 @@ class ProductKernel(Kernel):
         self._heights = [h for at in range(0, lines, run) for h in _heights(min(run, lines - at), tallest)]
         self.pieces = len(self._heights)
         self._reloads = self._vectors.op == "reload"
-        self.workspace = geometry.batch * self.width if self._reloads else 0
+        self.workspace = self._deepest * self.width if self._reloads else 0
 
     def _cost(self) -> float:
-        return super()._cost() + sum(self._heights) * self.lane_panels * self._parts * self.geometry.extent(self._depth)
+        return super()._cost() + sum(self._heights) * self.lane_panels * self._parts * self._deepest
 
     def emit(self, frame: Frame) -> None:
         if self._reloads:
-            Rows(frame, self._vectors).copy_panel(self.lanes(frame).panel, self.width, frame.workspace())
+            Rows(frame, self._vectors).copy_panel(self.lanes(frame).panel, self.width, self._micro)
         self._tiles(frame, self.lanes(frame))
 
     def _index(self, frame: Frame, lanes: Lanes, line: Int) -> Index:
         return (lanes, line) if self.axis == 0 else (line, lanes)
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
-        """Where the sum begins on the inner axis, its length, and the most that its length can be."""
-        return 0, frame.live(self._depth), self.geometry.extent(self._depth)
+        """Where the sum begins on the inner axis, its length in words, and the most that its length can be."""
+        return 0, self._micro.words(frame.live(self._depth)), self._deepest
 
     def _tiles(self, frame: Frame, lanes: Lanes) -> None:
         code, heights = frame.code, sorted(set(self._heights))
@@ -98,7 +101,7 @@ class ProductKernel(Kernel):
             vector = code.load(vector_at, self._parts, changing=True)
             for line, total in enumerate(sums):
                 scalar = code.load(scalar_at.at(line * stride), changing=True)
-                total.set(code.fma(vector, scalar, total.get()))
+                total.set(self._micro.multiply_add(vector, scalar, total.get()))
 
         if not self._inner_in_lanes:
             with code.loop(0, depth) as k:
@@ -126,15 +129,16 @@ class ProductKernel(Kernel):
     def _coming_streams(self, frame: Frame, tile: Int, first: Int, scalars: Value, height: int) -> list[Stream]:
         """What to fetch during one panel of `scalars`: the next one, and some of the next step's input."""
         layout, streams = frame.layout(self._scalars), []
-        length = min(layout.width, self.geometry.extent(self._depth))
-        if self.has_rows and self._vectors.op == "load":
+        length = min(layout.width, self._deepest)
+        source = self._vectors.args[0] if self._vectors.op == "pair" else self._vectors
+        if self.has_rows and source.op == "load":
             turn = tile * layout.panels + first // layout.width
-            streams += Rows(frame, self._vectors).next_block(turn, self.pieces * layout.panels, length)
+            streams += Rows(frame, source).next_block(turn, self.pieces * layout.panels, length)
         if frame.cold and frame.shared([self._scalars]):
             size, panel = height * layout.width, layout.lines * layout.width
             ahead: Int = size
             if not isinstance(first, int):  # after the last panel comes the first, for the next tile
-                more = first + layout.width < frame.live(self._depth)
+                more = first + layout.width < self._micro.words(frame.live(self._depth))
                 ahead = frame.code.select(more, frame.code.constant(panel, "i64"), size - panel * (layout.panels - 1))
             streams.append(Stream(scalars.at(ahead), 4 * size, length))
         return streams
@@ -152,4 +156,4 @@ class BlockProductKernel(ProductKernel):
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
         begin, end = frame.span(self._depth, frame.panel)
-        return begin, end - begin, self.geometry.width(self._depth)
+        return begin, self._micro.words(end - begin), self.geometry.width(self._depth) // self._micro.depth

@@ -1,0 +1,19 @@
+"""Matrix products that round their operands to bfloat16. Sums, weights and all else stay float32."""
+
+from lamella.ops.graph import Node, rewrite
+from lamella.ops.trace import Program
+
+PRECISIONS = ("float32", "bfloat16", "auto")
+
+
+def with_bfloat16(program: Program) -> Program:
+    """The program with every matrix product in bfloat16."""
+
+    def rule(node: Node) -> Node:
+        return Node("matmul", node.args, node.shape, precision="bfloat16") if node.op == "matmul" else node
+
+    return program.with_roots(rewrite(program.roots, rule))
+
+
+def is_bfloat16(node: Node) -> bool:
+    return node.attrs.get("precision") == "bfloat16"
