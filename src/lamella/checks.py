@@ -3,6 +3,7 @@
 import math
 import numbers
 import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,7 +45,8 @@ def numeric_rows(what: str, values: Any) -> NDArray[Any]:
     """An array of rows that engines can read. One that already is, is not copied."""
     if hasattr(values, "toarray"):
         values = values.toarray()
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+    parts = values if isinstance(values, list | tuple) else [values]
+    if any(isinstance(part, np.ma.MaskedArray) and part.mask.any() for part in parts):
         raise ValueError(f"{what} has masked values. Fill them in first.")
     try:
         array = np.asarray(values)
@@ -73,6 +75,39 @@ def require_finite(what: str, array: NDArray[Any]) -> None:
             raise ValueError(f"{what}[{where}] is {problem}. Every value must be a finite number.")
 
 
+class MisalignedRowsWarning(UserWarning):
+    """Rows are paired by position, and pandas' labels suggest another pairing."""
+
+
+def warn_if_misaligned(X: Any, **others: Any) -> None:
+    """The same index labels in another order mean that one side was sorted or shuffled without the other."""
+    indexed = [(name, part.index) for name, part in {"X": X, **others}.items() if hasattr(part, "iloc")]
+    for name, index in indexed[1:]:
+        first, labels = indexed[0]
+        if len(index) == len(labels) and not index.equals(labels) and index.isin(labels).all():
+            warnings.warn(
+                f"{first} and {name} have the same index labels in another order, and rows are paired by position. "
+                f"To pair them by label, give {name}.loc[{first}.index].",
+                MisalignedRowsWarning,
+                stacklevel=4,
+            )
+
+
+def _control_group_limits(root: Path) -> list[int]:
+    """The memory limits of this process's control groups and of their parents, in either version of cgroups."""
+    limits = []
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        for folder in (Path(group), *Path(group).parents):
+            file = root / "sys/fs/cgroup" / mount / folder.relative_to("/") / name
+            if file.exists() and (limit := file.read_text().strip()).isdecimal():
+                limits.append(int(limit))
+    return limits
+
+
 def free_memory() -> int:
     """Bytes that this process may still take, within its own limits and its container's."""
     import psutil
@@ -82,10 +117,7 @@ def free_memory() -> int:
     if sys.platform == "linux":
         caps = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: used.data}
         room += [cap - taken for kind, taken in caps.items() if (cap := process.rlimit(kind)[0]) > 0]
-        group = Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip()
-        quota = Path(f"/sys/fs/cgroup{group}/memory.max")
-        if quota.exists() and (limit := quota.read_text().strip()).isdecimal():
-            room.append(int(limit) - used.rss)
+        room += [limit - used.rss for limit in _control_group_limits(Path("/"))]
     return max(min(room), 0)
 
 

@@ -134,19 +134,19 @@ def test_a_forged_file_is_refused_before_anything_is_allocated(tmp_path, old, ne
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        lamella.load(rewritten(tmp_path / "m", version="2"))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        lamella.load(rewritten(tmp_path / "m", version="99"))
 
 
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "m").write_text("old")
+    (tmp_path / "m.lamella").write_text("old")
     monkeypatch.setattr(atomic.os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        lamella.save(nn.Linear(1, 1), tmp_path / "m")
-    assert (os.listdir(tmp_path), (tmp_path / "m").read_text()) == (["m"], "old")
+        lamella.save(nn.Linear(1, 1), tmp_path / "m.lamella")
+    assert (os.listdir(tmp_path), (tmp_path / "m.lamella").read_text()) == (["m.lamella"], "old")
 
 
 @pytest.mark.parametrize("kind", ["M8[D]", "S", "O"])

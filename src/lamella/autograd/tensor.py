@@ -1,7 +1,9 @@
 """A value that remembers how it was made, so that gradients can flow back through it."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,17 @@ Pullback = Callable[[Array], Array]
 """From the gradient of a result to the gradient of one of its arguments."""
 
 _serials = itertools.count()
+_DERIVING: ContextVar[str | None] = ContextVar("deriving", default=None)
+
+
+@contextmanager
+def deriving(function: str | None) -> Iterator[None]:
+    """Name the function that autograd is recording, if any. It cannot record a backward pass inside that."""
+    token = _DERIVING.set(function)
+    try:
+        yield
+    finally:
+        _DERIVING.reset(token)
 
 
 class Tensor(Operand):
@@ -65,6 +78,11 @@ class Tensor(Operand):
 
     def backward(self, gradient: Array = None) -> None:
         """Add ∂self/∂t to `t.grad`, for each tensor t that this one was computed from."""
+        if function := _DERIVING.get():
+            raise ValueError(
+                f"{function} calls Tensor.backward(), and autograd cannot take the gradient of that gradient. "
+                "Write the inner derivative out with lamella.ops."
+            )
         if not self.requires_grad:
             raise ValueError("This tensor depends on none made with requires_grad=True.")
         if gradient is None:

@@ -14,6 +14,7 @@ from lamella.cli.predict import predict
 from lamella.cli.printing import note
 from lamella.cli.train import train
 from lamella.engines import EngineUnavailableError
+from lamella.leftovers import tidy_on_termination
 from lamella.training import DivergenceError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -31,7 +32,7 @@ def lamella(version: bool = typer.Option(False, "--version", help="Print the ver
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    with warnings.catch_warnings():
+    with tidy_on_termination(), warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *args, **options: note(f"Warning: {message}")
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,35 +36,53 @@ def _remove(run: Path) -> None:
         run.rmdir()
 
 
+def _progress(run: Path) -> tuple[int, float]:
+    saved = list(run.glob("member-*"))
+    return len(saved), max((file.stat().st_mtime for file in saved), default=0.0)
+
+
+def _require_same_job(root: Path, name: str) -> None:
+    others = [run.name for run in root.glob("*-*") if any(run.glob("member-*"))]
+    if others and not any(other.startswith(name) for other in others):
+        what = "options" if any(other[:12] == name[:12] for other in others) else "data"
+        raise ValueError(
+            f"The checkpoint in {root} is of a run with other {what}, or of another version of Lamella. "
+            "It is left as it is. To start afresh, leave out --resume."
+        )
+
+
 @contextlib.contextmanager
 def checkpoint_folder(out: Path | None, resume: bool, options: Options, rows: Training) -> Iterator[Path | None]:
+    """Each attempt at a job has a folder of its own. Only --resume touches an earlier attempt's."""
     if out is None and resume:
         raise ValueError("--resume needs the --out of the run to go on with: its checkpoints lie beside it.")
     if out is None or (out.exists() and not out.is_file()):
         yield None
         return
     root = out.with_name(out.name + ".checkpoint")
-    run = root / _run_name(options, rows)
-    others = sorted(other.name for other in root.glob("*-*") if other != run)
-    if resume and others and not run.exists():
-        what = "options" if any(name[:12] == run.name[:12] for name in others) else "data"
-        raise ValueError(
-            f"The checkpoint in {root} is of a run with other {what}. To start afresh, leave out --resume."
-        )
+    name = _run_name(options, rows)
+    earlier = [run for run in root.glob(f"{name}*") if any(run.glob("member-*"))]
+    unused = (root / f"{name}-{number}" for number in itertools.count(1))
+    run = next(folder for folder in unused if folder not in earlier)
     if resume:
-        note("Resuming from the checkpoint." if any(run.glob("member-*")) else "No checkpoint yet; starting afresh.")
-    else:
-        _remove(run)
+        _require_same_job(root, name)
+        note("Resuming from the checkpoint." if earlier else "No checkpoint yet; starting afresh.")
+        run = max(earlier, key=_progress, default=run)
+    elif earlier:
+        note(f"Starting afresh. An unfinished run of this job stays in {root}; --resume would go on with it.")
     run.mkdir(parents=True, exist_ok=True)
     try:
         yield run
-        _remove(run)
+        for finished in {run, *earlier} if resume else {run}:
+            _remove(finished)
     except KeyboardInterrupt:
         note("Stopped. Run the same command with --resume to go on.")
         raise
-    except (ValueError, FloatingPointError):  # the same command would fail again
-        _remove(run)
+    except FloatingPointError:  # The same command would diverge again.
+        if run not in earlier:
+            _remove(run)
         raise
     finally:
-        with contextlib.suppress(OSError):
-            root.rmdir()
+        for folder in (run, root):
+            with contextlib.suppress(OSError):  # It is not empty.
+                folder.rmdir()

@@ -12,6 +12,7 @@ from lamella.checks import choose
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json
 from lamella.formats.atomic import require_writable, writing
+from lamella.formats.kinds import PICTURE
 from lamella.lab import EXPERIMENTS
 
 
@@ -62,10 +63,10 @@ def lab(
     if images and images[0].X_test is None:
         raise ValueError(f"{folder} has no test part.")
     out.mkdir(parents=True, exist_ok=True)
-    require_writable(path := out / f"{name}.png")
+    require_writable(path := out / f"{name}.png", PICTURE)
     results: dict[str, Any] = {}
     png = rendered(lambda figure: results.update(module.run(figure, *images)), (9, 3.8), "png")
-    with writing(path) as file:
+    with writing(path, PICTURE) as file:
         file.write(png)
     if as_json:
         return print_json({"name": name, "shows": module.__doc__, "figure": str(path), **_plain(results)})

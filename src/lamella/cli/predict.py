@@ -21,6 +21,7 @@ from lamella.estimators.model import Model
 from lamella.estimators.storage import read_model
 from lamella.estimators.targets import Classes
 from lamella.formats.atomic import require_writable, writing
+from lamella.formats.kinds import PREDICTIONS
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
@@ -74,7 +75,7 @@ def predict(
     if out is not None:
         if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz"):
             raise ValueError(f"Predictions are written as CSV, which Excel opens. Name the file {out.stem}.csv.")
-        require_writable(out, inputs.files_of(model_file, source))
+        require_writable(out, PREDICTIONS, inputs.files_of(model_file, source))
     model = read_model(model_file)
     kept: list[tuple[str, Iterable[Any]]] = []
     X: Any
@@ -95,7 +96,7 @@ def predict(
     columns = kept + _columns(model, X, interval)
     if out is None:
         return _write(sys.stdout, columns)
-    with writing(out) as file:
+    with writing(out, PREDICTIONS) as file:
         _write(text := io.TextIOWrapper(file, encoding="utf-8", newline=""), columns)
         text.detach()
     return note(f"Wrote {X.shape[0]:,} rows to {out}")

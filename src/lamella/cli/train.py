@@ -28,6 +28,7 @@ from lamella.estimators.options import Options
 from lamella.estimators.recipes import textbook_run
 from lamella.estimators.settling import recipe_for
 from lamella.formats.atomic import require_writable
+from lamella.formats.kinds import MODEL, PAGE
 
 
 def _text(help_: str) -> Any:
@@ -82,9 +83,9 @@ def train(
     began = time.perf_counter()
     if out is not None and out.suffix.lower() == ".onnx":
         raise ValueError("--out writes a Lamella model. Make ONNX from it with `lamella export`.")
-    for path, other in ((out, report), (report, out)):
+    for path, kind, other in ((out, MODEL, report), (report, PAGE, out)):
         if path is not None:
-            require_writable(path, inputs.files_of(source, test, other))
+            require_writable(path, kind, inputs.files_of(source, test, other))
     options = Options(
         shared.numbers("--hidden", hidden, int), activation, recipe=recipe, solver=optimizer and optimizer.lower(),
         learning_rate_init=lr, max_iter=epochs, batch_size="auto" if batch_size is None else batch_size,

@@ -12,6 +12,7 @@ import numpy as np
 
 from lamella.checks import free_memory
 from lamella.data.table import Cells, Text
+from lamella.leftovers import scratch_path
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _FETCHED_CELLS = 2**22
@@ -27,11 +28,12 @@ def open_database(name: str) -> Iterator[tuple[Any, Path]]:
     """A connection, and a scratch folder."""
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="lamella") as folder:
-        config: Any = {"temp_directory": folder, "autoinstall_known_extensions": False}
+    with scratch_path(Path(tempfile.gettempdir()), "lamella-") as folder:
+        folder.mkdir(mode=0o700)
+        config: Any = {"temp_directory": str(folder), "autoinstall_known_extensions": False}
         try:
             with duckdb.connect(config=config) as database:
-                yield database, Path(folder)
+                yield database, folder
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(f"There is not enough memory to read {name}.") from error
         except duckdb.InterruptException:

@@ -1,5 +1,6 @@
 """One rule for each kind of finding. docs/diagnosis.md says how well they do."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -53,7 +54,11 @@ def _flow(layers: Layers) -> float:
 
 
 def exploding_gradients(run: Facts) -> Verdict:
-    worst = max((record["loss"] for record in run.records), default=0.0) / run.baseline
+    losses = [record["loss"] for record in run.records]
+    # A first loss near that of an output of zero is only where training starts, however far above the baseline.
+    if losses and losses[0] < 3 * run.setup.get("zero_output_loss", 0):
+        losses = [loss for before, loss in itertools.pairwise(losses) if loss > 1.5 * before]
+    worst = max(losses, default=0.0) / run.baseline
     if run.diverged_in:
         evidence = f"The loss stopped being finite in epoch {run.diverged_in}."
     elif worst > 8:

@@ -61,6 +61,9 @@ class Session(ABC):
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
         """The state as it is now, to be read by name later. Taking one is cheap."""
 
+    def close(self) -> None:  # noqa: B027
+        """Give back what must not wait for the garbage collector. Snapshots stay readable."""
+
     def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
         """A quick way to run one row of the array `name`. The next call may overwrite its results."""
         return lambda row: self.run({name: row.astype(self.dtype)}, np.zeros(1, np.int64))

@@ -52,15 +52,15 @@ def export_model(model: Model, path: str | Path) -> None:
 
 def export_network(net: nn.Layer, path: str | Path, input_shape: tuple[int, ...]) -> None:
     graph = Graph()
-    output = _network(graph, net, graph.input("X", np.float32, input_shape), input_shape)
-    graph.output("output", output, np.float32, net(np.zeros((1, *input_shape))).shape[1:])
+    output = _network(graph, net, graph.input("X", net.dtype, input_shape), input_shape)
+    graph.output("output", output, net.dtype, net(np.zeros((1, *input_shape))).shape[1:])
     graph.save(path, {})
 
 
 def _network(graph: Graph, net: nn.Layer, x: str, row_shape: tuple[int, ...]) -> str:
-    leaves = {name: graph.constant(value, np.float32) for name, value in net.state_dict().items()}
+    leaves = {name: graph.constant(value, net.dtype) for name, value in net.state_dict().items()}
     output = nn.Tape(net, traced_state(net)).forward(trace.batch("(input)", row_shape))
-    return graph.traced(output, leaves | {"(input)": x}, np.float32)
+    return graph.traced(output, leaves | {"(input)": x}, net.dtype)
 
 
 def _number(text: str) -> float | None:

@@ -19,6 +19,7 @@ from lamella.nn.predictor import BATCH
 from lamella.ops import Array
 from lamella.optim import schedules
 from lamella.training import EarlyStopping, History, Run, lbfgs
+from lamella.training.checkpoint import MemberCheckpoint
 
 _GATE_RATE, _RAMP_RATE = 3.0, 1.5  # times the rate
 _RATE_AFTER_COSINE = 0.1  # for partial_fit, once the schedule has run its course
@@ -140,7 +141,7 @@ class Lesson:
             metrics=metrics,
             callbacks=[self._after_epoch],
             statistics=self.statistics and rows >= _FEWEST_PROBED,
-            checkpoint=self.checkpoint,
+            checkpoint=MemberCheckpoint(self.checkpoint) if self.checkpoint else None,
             siblings=s.n_members,
             history=History(interface="estimator"),
         )

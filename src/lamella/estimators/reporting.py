@@ -16,6 +16,7 @@ from lamella.estimators.model import Floats, Model
 from lamella.estimators.options import Options, same
 from lamella.estimators.targets import SCORE_NAMES, Classes
 from lamella.formats.atomic import writing
+from lamella.formats.kinds import PAGE
 from lamella.report import plots
 from lamella.report.page import Grid, Page, Plot
 from lamella.report.style import shortened
@@ -88,7 +89,7 @@ def write_report(
     if examples is not None and (held_out is None or any(mask.any() for mask in held_out)):
         _add_predictions(page, model, examples, held_out)
     content = page.html().encode(errors="replace")
-    with writing(path) as file:
+    with writing(path, PAGE) as file:
         file.write(content)
 
 

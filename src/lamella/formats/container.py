@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.formats.atomic import writing
+from lamella.formats.kinds import CHECKPOINT, MODEL
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ARRAYS = {"objects": "O", "strings": "U", "dates": "M", "bytes": "S"}
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
@@ -26,6 +27,10 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     **{tag: functools.partial(np.array, dtype=kind) for tag, kind in _ARRAYS.items()},
 }
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, AssertionError)
+
+
+class DamagedFileError(ValueError):
+    """A file is cut short or changed, or is none of Lamella's."""
 
 
 def _checksum(text: str, arrays: Mapping[str, NDArray[Any]]) -> str:
@@ -84,7 +89,7 @@ def write(path: str | Path, kind: str, tree: Any) -> None:
     text = json.dumps(_to_json(tree, arrays), separators=(",", ":"))
     metadata = {"format": "lamella", "version": str(FORMAT_VERSION), "kind": kind, "content": text}
     content = safetensors.numpy.save(arrays, metadata | {"sha256": _checksum(kind + text, arrays)})
-    with writing(path) as file:
+    with writing(path, CHECKPOINT if kind == "checkpoint" else MODEL) as file:
         file.write(content)
 
 
@@ -94,7 +99,7 @@ def blaming(path: str | Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise ValueError(f"{path} is damaged, or is not a Lamella file: {error}") from error
+        raise DamagedFileError(f"{path} is damaged, or is not a Lamella file: {error}") from error
 
 
 def read(path: str | Path, classes: tuple[type, ...] = ()) -> tuple[str, Any]:
@@ -107,9 +112,9 @@ def read(path: str | Path, classes: tuple[type, ...] = ()) -> tuple[str, Any]:
         with safetensors.safe_open(path, "np") as file, blaming(path):
             metadata = file.metadata() or {}
             version = int(metadata["version"]) if metadata.get("format") == "lamella" else 0
-            arrays = {name: file.get_tensor(name) for name in file.keys() if version == FORMAT_VERSION}  # noqa: SIM118
+            arrays = {name: file.get_tensor(name) for name in file.keys() if 1 <= version <= FORMAT_VERSION}  # noqa: SIM118
     except safetensors.SafetensorError as error:
-        raise ValueError(
+        raise DamagedFileError(
             f"{path} is not a Lamella file, or is cut short or damaged. `lamella train --out` writes one."
         ) from error
     if version > FORMAT_VERSION:

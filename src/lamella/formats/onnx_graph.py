@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from lamella.formats.atomic import writing
+from lamella.formats.kinds import ONNX
 from lamella.ops import Array
 from lamella.ops.graph import Node, Shape, in_order, rewrite
 from lamella.ops.trace import as_node
@@ -18,7 +19,7 @@ try:
     import onnx
     from onnx import helper, numpy_helper
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("Export needs the onnx package: pip install 'lamella[onnx]'") from error
+    raise ModuleNotFoundError("Export needs the onnx package: pip install onnx") from error
 
 _SAME_MEANING = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "maximum": "Max",
@@ -49,7 +50,7 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, row_shape: Sequence[int]) -> None:
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._nodes.append(helper.make_node("Identity", [value], [name], next(self._names)))
         self._outputs.append(helper.make_tensor_value_info(name, _element(dtype), ["rows", *row_shape]))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:
@@ -57,8 +58,9 @@ class Graph:
         return self._constants[-1].name
 
     def node(self, op: str, *inputs: str, **attributes: Any) -> str:
-        self._nodes.append(helper.make_node(op, inputs, [next(self._names)], **attributes))
-        return self._nodes[-1].output[0]
+        name = next(self._names)  # ONNX Runtime 1.20 needs the node to have a name, as well as its result.
+        self._nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
+        return name
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.node("Cast", value, to=_element(dtype))
@@ -81,6 +83,8 @@ class Graph:
     def _operation(self, node: Node, args: list[str], dtype: DTypeLike) -> str:
         attrs = node.attrs
         match node.op:
+            case "erf" if np.dtype(dtype) == np.float64:
+                raise ValueError("ONNX Runtime has no erf in float64. Export net.astype(np.float32) instead.")
             case op if op in _SAME_MEANING:
                 return self.node(_SAME_MEANING[op], *args)
             case op if op in _COMPARISONS:
@@ -114,5 +118,5 @@ class Graph:
         model = helper.make_model(graph, ir_version=8, opset_imports=opsets, producer_name="lamella")
         helper.set_model_props(model, dict(metadata))
         onnx.checker.check_model(model)
-        with writing(path) as file:
+        with writing(path, ONNX) as file:
             file.write(model.SerializeToString())

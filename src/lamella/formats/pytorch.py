@@ -33,7 +33,7 @@ def _modules() -> Any:
     try:
         from lamella.formats import pytorch_modules
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("This needs PyTorch: pip install 'lamella[torch]'") from error
+        raise ModuleNotFoundError("This needs PyTorch: pip install torch") from error
     return pytorch_modules
 
 

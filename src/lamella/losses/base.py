@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.autograd.tensor import Tensor, unwrapped
+from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.checks import numeric_rows, require_finite
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
@@ -24,7 +24,9 @@ class Loss:
     def backward(self, output: Array, target: Array) -> Array:
         """The gradient of each row's loss by that row's output."""
         tensor = Tensor(output, requires_grad=True)
-        self.forward(tensor, target).backward(np.float32(1))
+        with deriving(f"{type(self).__name__}.forward"):
+            losses = self.forward(tensor, target)
+        losses.backward(np.float32(1))
         return tensor.grad
 
     def __init_subclass__(cls) -> None:

@@ -41,7 +41,7 @@ class ReLU(Activation):
     """y = max(x, 0)"""
 
     def forward(self, x: Array, ctx: Context) -> Array:
-        return ops.maximum(x, 0)
+        return ops.where(x <= 0, 0, x)  # Written so, its slope at 0 is 0 by autograd too.
 
     def backward(self, dy: Array, ctx: Context) -> Array:
         return ops.where(ctx.y > 0, dy, 0)

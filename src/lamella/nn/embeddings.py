@@ -53,8 +53,8 @@ class NumericEmbedding(Layer):
         ctx.add_gradients(
             slope=ops.einsum("rce,rc->ce", dy, ctx.x - 0.5), ramps=ops.einsum("rce,rck->cek", dy, ctx.ramps)
         )
-        rising = (ctx.position > 0) & (ctx.position < 1)
-        through_ramps = ops.where(rising, ops.einsum("rce,cek->rck", dy, self.ramps), 0)
+        rising = 0.5 * (ops.sign(ctx.position) - ops.sign(ctx.position - 1))  # 1 on a ramp, and ½ at its ends
+        through_ramps = rising * ops.einsum("rce,cek->rck", dy, self.ramps)
         return ops.einsum("rce,ce->rc", dy, self.slope) + self.bins * ops.sum(through_ramps, axis=2)
 
     def input_shape(self) -> tuple[int, ...]:

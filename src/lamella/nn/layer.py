@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -15,6 +16,17 @@ from lamella.nn.summary import summary
 from lamella.nn.tape import RUNNING, Context, Tape, record
 from lamella.ops import Array
 
+_HANDED_OUT: WeakValueDictionary[int, Parameter] = WeakValueDictionary()  # by the id of each one's array
+
+
+def _value_of(parameter: Parameter) -> Array:
+    """The array; or during a pass, what stands for it there, so that it is traced and gets its gradient."""
+    running = RUNNING.get()
+    if running is not None:
+        return running.read(parameter)
+    _HANDED_OUT[id(parameter.array)] = parameter
+    return parameter.array
+
 
 class Layer:
     """Subclass it and write `forward`. Write `backward` too, or autograd derives it.
@@ -22,6 +34,7 @@ class Layer:
     Both work on whole batches, with the functions in `lamella.ops`, and change nothing but `ctx`.
     """
 
+    _dtype: np.dtype[Any]
     exact_gradient: ClassVar[bool] = True  # False where `backward` stands in for a useless derivative
 
     def forward(self, x: Array, ctx: Context) -> Array:
@@ -63,16 +76,22 @@ class Layer:
     if not TYPE_CHECKING:  # so that a misspelt attribute is still a type error
 
         def __getattr__(self, name):
-            if name in self.own_parameters:
-                return self.own_parameters[name].array
+            parameter = self.own_parameters.get(name) or self.__dict__.get("_borrowed", {}).get(name)
+            if parameter is not None:
+                return _value_of(parameter)
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Parameter):
             self.__dict__.pop(name, None)
             self.__dict__.setdefault("_parameters", {})[name] = value
+            if "_dtype" in self.__dict__:
+                value.convert(self._dtype)
         elif name in self.own_parameters:
             self.own_parameters[name].set(name, value)
+        elif (owner := _HANDED_OUT.get(id(value))) is not None and owner.array is value:
+            self.__dict__.pop(name, None)  # It is another name for a parameter: self.w = self.encoder.weight.
+            self.__dict__.setdefault("_borrowed", {})[name] = owner
         else:
             super().__setattr__(name, value)
 
@@ -109,7 +128,7 @@ class Layer:
         return {name: parameter for parameter, name in names.items()}
 
     def named_parameters(self) -> list[tuple[str, NDArray[Any]]]:
-        return [(name, slot.array) for name, slot in self.slots().items() if not isinstance(slot, Buffer)]
+        return [(name, _value_of(slot)) for name, slot in self.slots().items() if not isinstance(slot, Buffer)]
 
     def parameters(self) -> list[NDArray[Any]]:
         """The arrays themselves: writing into one changes the network."""

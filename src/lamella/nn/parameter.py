@@ -11,6 +11,11 @@ from lamella.nn.init import Initializer
 _UNSEEDED = np.random.default_rng(20_240_229)  # fixed, so that a program repeats from run to run
 
 
+def _finer_than_float32(value: ArrayLike) -> NDArray[np.float64] | None:
+    exact = np.array(value, np.float64, order="C")
+    return None if np.array_equal(exact, exact.astype(np.float32)) else exact
+
+
 class Parameter:
     """An array that training changes. As a layer's attribute, it reads as the array itself.
 
@@ -18,6 +23,8 @@ class Parameter:
     seed given to `fit` decides them. `decay` says whether weight decay applies; by default it does
     for arrays with two or more axes. `matrix` marks the weights of a matrix product, for Muon.
     """
+
+    _given: NDArray[np.float64] | None = None
 
     def __init__(
         self,
@@ -36,6 +43,7 @@ class Parameter:
         self.init, self.matrix = init, matrix
         self.decay = len(self.shape) > 1 if decay is None else decay
         self.trainable = True
+        self._given = None if value is None else _finer_than_float32(value)
 
     @property
     def drawn(self) -> bool:
@@ -67,7 +75,11 @@ class Parameter:
 
     def convert(self, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
-        self._array = None if self._array is None else self._array.astype(dtype, copy=False)
+        if self._array is None or self._array.dtype == dtype:
+            return
+        # Values that were given in float64, and not changed since, get their digits back.
+        unchanged = self._given is not None and np.array_equal(self._given.astype(np.float32), self._array)
+        self._array = np.array(self._given if unchanged else self._array, dtype)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_array": self.array}  # drawn first, so that a copy has the same values

@@ -1,5 +1,6 @@
 """A network's outputs in evaluation mode."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,17 @@ if TYPE_CHECKING:
 
 BATCH = 1024
 _WORTH_COMPILING = 2**30  # rows times parameters; compiled code is kept for later calls
+_DENSE_VALUES = 2**22  # of a sparse matrix, made dense at once
+
+
+def dense_batch(row_size: int) -> int:
+    """How many rows to take at once: fewer where they are very long, as a sparse matrix's are."""
+    return min(max(_DENSE_VALUES // max(row_size, 1), 16), BATCH)
+
+
+def _in_dense_blocks(function: Callable[[Any], NDArray[Any]], X: Any) -> NDArray[Any]:
+    matrix, step = X.tocsr(), dense_batch(X.shape[1])
+    return np.concatenate([function(matrix[at : at + step].toarray()) for at in range(0, X.shape[0] or 1, step)])
 
 
 def traced_state(net: "Layer") -> dict[str, Array]:
@@ -29,6 +41,8 @@ def predict(net: "Layer", x: Array) -> Array:
     """The engine follows from sizes alone, so the same call always gives the same numbers."""
     if isinstance(x, Interpreted):
         return Tape(net).forward(x)
+    if hasattr(x, "tocsr") and x.ndim == 2:
+        return _in_dense_blocks(net, x)
     rows, dtype = numeric_rows("X", x), net.dtype
     size = sum(slot.array.size for slot in net.slots().values())
     if len(rows) >= BATCH and len(rows) * size >= _WORTH_COMPILING:
@@ -51,11 +65,13 @@ class Predictor:
 
     def __call__(self, X: ArrayLike) -> NDArray[Any]:
         plain = type(X) is np.ndarray and X.dtype.char == "f" and X.ndim == 2 and X.size
+        if not plain and hasattr(X, "tocsr") and np.ndim(X) == 2:
+            return _in_dense_blocks(self, X)
         rows: Any = X if plain else numeric_rows("X", X)
         if len(rows) == 1:
             return self._one(rows)
         idle = self._idle[rows.shape[1:], rows.dtype]
-        session = _taken(idle) or self._open(rows.shape[1:], rows.dtype, BATCH)
+        session = _taken(idle) or self._open(rows.shape[1:], rows.dtype, dense_batch(math.prod(rows.shape[1:])))
         if not len(rows):
             return np.empty((0, *session.program.outputs["y"].shape[1:]), self._dtype)
         results = session.run({"x": rows}, np.arange(len(rows)))

@@ -21,7 +21,7 @@ def _output_shapes(net: "Layer", input_shape: tuple[int, ...] | None) -> dict["L
     else:
         first = next((layer for _, layer in net.named_layers() if layer.own_parameters), net)
         if guess := first.input_shape():
-            with contextlib.suppress(ValueError):  # an earlier layer may change the shape
+            with contextlib.suppress(ValueError, TypeError, IndexError):  # an earlier layer may change the shape
                 tape.forward(trace.batch("x", guess))
     shapes: dict[Layer, list[str]] = {}
     for ctx in tape.contexts:

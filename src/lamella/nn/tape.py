@@ -4,7 +4,8 @@ The values may be arrays, or symbols when a step is being traced. Layers cannot 
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.autograd.tensor import Tensor, unwrapped
+from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.checks import numeric_rows, require_finite
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.ops import Array
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from lamella.nn.layer import Layer
 
 RUNNING: ContextVar["Context | None"] = ContextVar("running", default=None)
+
+
+class _BeyondBackwardError(Exception):
+    """A `forward` read another layer's parameter, for which its own `backward` cannot give a gradient."""
 
 
 class Context:
@@ -40,6 +45,7 @@ class Context:
         for name, parameter in layer.own_parameters.items():
             self._bound.__dict__[name] = tape.value(parameter)
         self._by_autograd = tape.differentiable and not layer.has_backward
+        self._tensors: dict[Parameter, Tensor] = {}  # the parameters that autograd follows
 
     if TYPE_CHECKING:
 
@@ -49,7 +55,8 @@ class Context:
 
     def uniform(self, shape: tuple[Any, ...]) -> Array:
         """Random numbers in [0, 1): new at each step and each call, and the same on every engine."""
-        return ops.uniform(self._tape.key, next(self._tape.streams), shape)
+        self._tape.streams += 1
+        return ops.uniform(self._tape.key, self._tape.streams - 1, shape)
 
     def update(self, **buffers: Array) -> None:
         """Give the layer's buffers new values."""
@@ -66,9 +73,19 @@ class Context:
                     "A gradient has its parameter's name and shape: sum it over the batch."
                 )
             self._missing.discard(name)
-            if parameter.trainable:
-                totals, key = self._tape.gradients, self._tape.names[parameter]
-                totals[key] = totals[key] + gradient if key in totals else gradient
+            self._tape.add_gradient(parameter, gradient)
+
+    def read(self, parameter: Parameter) -> Array:
+        """What stands for a parameter in this pass, whichever layer it belongs to."""
+        if parameter not in self._tape.names:  # It is no part of this network, so training leaves it alone.
+            return parameter.array
+        value = self._tape.value(parameter)
+        if self._by_autograd:
+            return self._tensors.setdefault(parameter, Tensor(value, parameter.trainable))
+        needs_gradient = self._tape.differentiable and parameter.trainable and self.dy is None
+        if needs_gradient and self.layer.exact_gradient and parameter not in self.layer.own_parameters.values():
+            raise _BeyondBackwardError
+        return value
 
     def forward(self, layer: "Layer", x: Array) -> Array:
         """Run a layer within this one. Calling the layer does the same."""
@@ -83,29 +100,48 @@ class Context:
         """Run backward the latest use of a layer within this one."""
         return next(c for c in reversed(self._children) if c.layer is layer and c.dy is None).run_backward(dy)
 
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        token = RUNNING.set(self)
+        try:
+            with deriving(f"{type(self.layer).__name__}.forward" if self._by_autograd else None):
+                yield
+        finally:
+            RUNNING.reset(token)
+
     def run_forward(self) -> Array:
+        tape = self._tape
+        before = len(tape.contexts), dict(tape.updates), tape.streams
+        try:
+            self._output = self._forward()
+        except _BeyondBackwardError:  # Start again, and let autograd derive the backward pass.
+            count, tape.updates, tape.streams = before
+            del tape.contexts[count:]
+            self._by_autograd = True
+            self._output = self._forward()
+        if self._output is None:
+            raise TypeError(f"{type(self.layer).__name__}.forward returned nothing.")
+        self.y = unwrapped(self._output) if self._by_autograd else self._output
+        tape.contexts.append(self)
+        return self.y
+
+    def _forward(self) -> Array:
         x = self.x
         if self._by_autograd:
             x = self._input = Tensor(x, requires_grad=True)
             for name, parameter in self.layer.own_parameters.items():
-                self._bound.__dict__[name] = Tensor(vars(self._bound)[name], parameter.trainable)
-        token = RUNNING.set(self)
-        try:
-            self._output = self._bound.forward(x, self)
-        finally:
-            RUNNING.reset(token)
-        if self._output is None:
-            raise TypeError(f"{type(self.layer).__name__}.forward returned nothing.")
-        self.y = unwrapped(self._output) if self._by_autograd else self._output
-        self._tape.contexts.append(self)
-        return self.y
+                self._bound.__dict__[name] = self.read(parameter)
+        with self._running():
+            return self._bound.forward(x, self)
 
     def run_backward(self, dy: Array) -> Array:
         self.dy = dy
         if self._by_autograd:
             return self._derived_backward(dy)
         self._missing = {name for name, p in self.layer.own_parameters.items() if p.trainable}
-        dx, name = self._bound.backward(dy, self), type(self.layer).__name__
+        with self._running():
+            dx = self._bound.backward(dy, self)
+        name = type(self.layer).__name__
         if dx is None or shape_of(dx) != shape_of(self.x):
             raise ValueError(f"{name}.backward must return ∂L/∂x, of shape {shape_of(self.x)}.")
         if self._missing:
@@ -115,8 +151,9 @@ class Context:
     def _derived_backward(self, dy: Array) -> Array:
         if isinstance(self._output, Tensor) and self._output.requires_grad:
             self._output.backward(dy)
-        tensors = {name: vars(self._bound)[name] for name in self.layer.own_parameters}
-        self.add_gradients(**{name: t.grad for name, t in tensors.items() if t.grad is not None})
+        for parameter, tensor in self._tensors.items():
+            if tensor.grad is not None:
+                self._tape.add_gradient(parameter, tensor.grad)
         return 0 * self.x if self._input.grad is None else self._input.grad
 
 
@@ -135,7 +172,7 @@ class Tape:
         self.differentiable = differentiable
         self.names = {parameter: name for name, parameter in net.slots().items()}
         self._values = values
-        self.streams = itertools.count()
+        self.streams = 0  # how many draws of random numbers there have been
         self.contexts: list[Context] = []  # each use of a layer, in the order in which they ended
         self.updates: dict[str, Array] = {}  # new values of buffers
         self.gradients: dict[str, Array] = {}
@@ -148,6 +185,11 @@ class Tape:
         if isinstance(parameter, Buffer) and name in self.updates:
             return self.updates[name]
         return parameter.array if self._values is None else self._values[name]
+
+    def add_gradient(self, parameter: Parameter, gradient: Array) -> None:
+        if parameter.trainable:
+            name = self.names[parameter]
+            self.gradients[name] = self.gradients[name] + gradient if name in self.gradients else gradient
 
     def forward(self, x: Array) -> Array:
         return Context(self, self.net, x).run_forward()

@@ -1,41 +1,102 @@
 """A run's state on disk, so that it can go on after being killed."""
 
 import time
+import warnings
+import zlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from lamella.formats import container
 from lamella.formats.atomic import require_writable
+from lamella.formats.kinds import CHECKPOINT
+from lamella.nn import Layer
 from lamella.training.history import History
+
+Identity = dict[str, str]
+"""What makes a job this job. Each key names a part of it, in the words that a message uses."""
 
 _SECONDS = 2.0  # between saves, at least
 _SHARE = 0.03  # of the time that saving may take
+_NEW_STAGE = ("starting weights", "frozen layers")  # A second run on the same data may well differ in these.
+
+# For a network whose run was interrupted: the checksum of the weights that it was left with, and that run's start.
+_INTERRUPTED: WeakKeyDictionary[Layer, tuple[int, str]] = WeakKeyDictionary()
+
+
+def _checksum(net: Layer) -> int:
+    digest = 0
+    for slot in net.slots().values():
+        digest = zlib.crc32(slot.array.tobytes(), digest)
+    return digest
 
 
 class Checkpoint:
-    """`identity` describes the data and the options. A file from another run is refused."""
+    """Only an unfinished run of the same job is resumed. A file from another job is refused."""
 
-    def __init__(self, path: Path, identity: dict[str, str]) -> None:
-        require_writable(path)
-        self._path, self._identity = path, identity
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._identity: Identity = {}
+        self._next = 0.0
+
+    def start_of(self, net: Layer, steps: int) -> str:
+        """Names the weights that the job starts from. A cell that is run again after Ctrl-C is the same job."""
+        now = _checksum(net)
+        left, start = _INTERRUPTED.get(net, (None, ""))
+        return start if left == now and self.path.exists() else f"{now} after {steps} steps"
+
+    def note_interruption(self, net: Layer) -> None:
+        _INTERRUPTED[net] = _checksum(net), self._identity["starting weights"]
+
+    def load(self, identity: Identity) -> dict[str, Any] | None:
+        """The state to go on from, if there is one."""
+        self._identity = identity
         self._next = time.monotonic() + _SECONDS
-
-    def load(self) -> dict[str, Any] | None:
-        if not self._path.exists():
-            return None
-        kind, saved = container.read(self._path, (History,))
-        if kind != "checkpoint":
-            raise ValueError(f"{self._path} holds a {kind}, not a checkpoint.")
-        for name, value in self._identity.items():
-            if saved["identity"].get(name) != value:
-                raise ValueError(f"{self._path} comes from a run with other {name}. Remove it to start afresh.")
+        saved = self._resumable() if self.path.is_file() and self.path.stat().st_size else None
+        require_writable(self.path, CHECKPOINT)
         return saved
+
+    def _resumable(self) -> dict[str, Any] | None:
+        saved = self._read()
+        if difference := self._difference(saved, ignored=_NEW_STAGE if saved["finished"] else ()):
+            raise ValueError(f"{self.path} comes from a run with other {difference}. Remove it to start afresh.")
+        return None if saved["finished"] else saved
+
+    def _read(self) -> dict[str, Any]:
+        kind, saved = container.read(self.path, (History,))
+        if kind != "checkpoint":
+            raise ValueError(f"{self.path} holds a {kind}, not a checkpoint.")
+        return {"finished": saved["stopped"] or saved["progress"]["epochs"] >= saved["last_epoch"]} | saved
+
+    def _difference(self, saved: dict[str, Any], ignored: Collection[str] = ()) -> str | None:
+        """A file in format version 1 knows only some of the keys."""
+        known = {name: value for name, value in saved["identity"].items() if name not in ignored}
+        return next((name for name, value in known.items() if self._identity.get(name) != value), None)
 
     @property
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def save(self, state: dict[str, Any]) -> None:
+    def save(self, state: dict[str, Any], finished: bool) -> None:
         began = time.monotonic()
-        container.write(self._path, "checkpoint", state | {"identity": self._identity})
+        container.write(self.path, "checkpoint", state | {"identity": self._identity, "finished": finished})
         self._next = time.monotonic() + max(_SECONDS, (time.monotonic() - began) / _SHARE)
+
+
+class MemberCheckpoint(Checkpoint):
+    """A member is one part of an unfinished job. So a finished one is kept, and a damaged one trains again."""
+
+    def _resumable(self) -> dict[str, Any] | None:
+        try:
+            saved = self._read()
+        except container.DamagedFileError:
+            warnings.warn(f"{self.path} is damaged, so that member starts afresh.", stacklevel=2)
+            self.path.unlink()
+            return None
+        if self._difference(saved):
+            raise ValueError(
+                f"The recipe has changed since {self.path} was saved, so the run cannot go on from it. "
+                "The checkpoint is left as it is."
+            )
+        return saved

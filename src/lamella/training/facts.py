@@ -6,6 +6,8 @@ import numpy as np
 
 from lamella import nn
 from lamella.losses import Loss
+from lamella.nn.predictor import traced_state
+from lamella.ops import trace
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
 
@@ -15,6 +17,14 @@ def baseline(loss: Loss, block: Block) -> float | None:
     y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
     with np.errstate(all="ignore"):
         return loss.baseline(y, weight)
+
+
+def zero_output_loss(net: nn.Layer, loss: Loss, block: Block) -> float:
+    """About where a network with small weights starts. For a rare class, that is far above the baseline."""
+    output = nn.Tape(net, traced_state(net)).forward(trace.batch("x", block.data["x"].shape[1:]))
+    y = block.data["y"][block.order[:1000]]
+    with np.errstate(all="ignore"):
+        return float(np.mean(loss.forward(np.zeros((len(y), *output.shape[1:]), y.dtype), y)))
 
 
 def describe(net: nn.Layer, optimizer: Optimizer) -> dict[str, Any]:

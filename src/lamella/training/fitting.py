@@ -11,9 +11,10 @@ from lamella.engines import Placement
 from lamella.engines.torch.ranks import launched
 from lamella.losses import Loss
 from lamella.nn import Layer
-from lamella.nn.predictor import BATCH
+from lamella.nn.predictor import BATCH, dense_batch
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
+from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
 from lamella.training.progress import progress_bar
 from lamella.training.run import Callback, Run
@@ -61,7 +62,8 @@ def fit(
         metrics: Functions of (targets, outputs), computed on the validation rows.
         callbacks: Functions of the `Run`, called after each epoch. One that has a `finish` method
             gets the run there too, at the end.
-        checkpoint: A file to save the run in every few seconds. If it exists, the run goes on from it.
+        checkpoint: A file to save the run in every few seconds. If it holds an unfinished run of this
+            very job, the run goes on from it.
         statistics: Whether to record each layer's statistics, which `history.diagnose()` needs.
         seed: Decides the shuffles, the dropout masks, and any weights not yet read or set.
         engine: "native", "numpy" or "torch". "auto" takes torch for a GPU or several processes, and
@@ -98,7 +100,7 @@ def fit(
         validation=None if validation is None else _validation(validation, check),
         shuffle=shuffle,
         statistics=statistics,
-        checkpoint=None if checkpoint is None else Path(checkpoint),
+        checkpoint=None if checkpoint is None else Checkpoint(Path(checkpoint)),
         schedule=schedule or Schedule(),
         early_stopping=early_stopping,
         metrics=metrics or {},
@@ -122,7 +124,8 @@ def _require(name: str, value: Any, kind: Any, example: str) -> None:
 def _validation(rows: Any, check: Checker) -> Source:
     arrays = isinstance(rows, tuple) or (isinstance(rows, list) and rows and hasattr(rows[0], "shape"))
     X, y, weight = (*rows, None, None)[:3] if arrays else (rows, None, None)
+    batch_size = dense_batch(X.shape[-1]) if X is not None and hasattr(X, "tocsr") else BATCH
     try:
-        return source(X, y, weight, BATCH, check)
+        return source(X, y, weight, batch_size, check)
     except ValueError as error:
         raise ValueError(f"In the validation rows: {error}") from error

@@ -78,6 +78,7 @@ def minimize(
     start = np.concatenate([slot.array.ravel() for slot in slots.values()]).astype(np.float64)
     options = {"maxiter": iterations, "maxfun": evaluations, "gtol": tolerance}
     result = scipy.optimize.minimize(objective, start, method="L-BFGS-B", jac=True, callback=record, options=options)
+    runner.close()
     if not history.records:
         record(result)
     net.load_state_dict(unpacked(result.x))

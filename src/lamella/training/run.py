@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,8 +16,8 @@ from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
-from lamella.training.checkpoint import Checkpoint
-from lamella.training.facts import baseline, describe
+from lamella.training.checkpoint import Checkpoint, Identity
+from lamella.training.facts import baseline, describe, zero_output_loss
 from lamella.training.history import History
 from lamella.training.probe import Probe
 from lamella.training.sources import Block, Source
@@ -51,7 +50,7 @@ class Run:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
     statistics: bool = True
-    checkpoint: Path | None = None
+    checkpoint: Checkpoint | None = None
     siblings: int = 1  # runs of this shape, which share the cost of compiling
     history: History = field(default_factory=History)
     _best: Arrays | None = field(default=None, init=False, repr=False)
@@ -68,14 +67,16 @@ class Run:
     def train(self) -> History:
         self._begin()
         ranks = self.placement.ranks
-        store = Checkpoint(self.checkpoint, self._identity()) if self.checkpoint and self.is_first else None
-        saved = store and store.load()
+        store = self.checkpoint if self.is_first else None
+        identity = self._identity() if store or ranks else {}
+        saved = store and store.load(identity | {"starting weights": store.start_of(self.net, self._progress.steps)})
         if ranks is not None:
-            saved = self._join(ranks, saved)
+            saved = self._join(ranks, saved, identity)
         if saved:
             self._restore(saved)
         self._trainer = Trainer(self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size)
         self._moments = [self._trainer.start]
+        finished = False
         try:
             while not self._stopped and self._moments[-1].epochs < self._last_epoch:
                 self._epoch()
@@ -83,15 +84,18 @@ class Run:
                     self._best, self.history.best_epoch = self._moments[-1].weights, self.history[-1]["epoch"]
                 self._call_back()
                 if store and store.due:
-                    store.save(self._saved())
+                    store.save(self._saved(), finished=False)
             self._conclude()
             if store:
-                store.save(self._saved())
+                store.save(self._saved(), finished=True)
+            finished = True
         finally:  # after Ctrl-C too, the network and the optimiser stand at the end of an epoch
             last, progress = self._moments[-1], self._progress
             self._show(self._best or last.weights)
             progress.state, progress.steps, progress.epochs = last.state(), last.steps, last.epochs
-            self._finish_statistics()
+            if store and not finished:
+                store.note_interruption(self.net)
+            self._close()
         return self.history
 
     # Starting, and starting again
@@ -112,11 +116,11 @@ class Run:
         self._probe = Probe(self.net, self.loss) if self.statistics else None
         self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
 
-    def _join(self, ranks: Ranks, saved: Any) -> Any:
+    def _join(self, ranks: Ranks, saved: Any, identity: Identity) -> Any:
         """Start from the first process's weights, seed and checkpoint."""
         self.seed, weights, saved = ranks.from_first((self.seed, self.net.state_dict(), saved))
         self.net.load_state_dict(weights)
-        if not ranks.agree(self._identity()):
+        if not ranks.agree(identity | {"options": self._options()}):
             raise ValueError(
                 "Every process must be given the same data and options. Each then takes its own rows of every batch."
             )
@@ -127,14 +131,20 @@ class Run:
         epochs = self.epochs * self.siblings
         return epochs * (self.training.rows or steps * block.batch_size), epochs * steps
 
-    def _identity(self) -> dict[str, str]:
+    def _options(self) -> str:
         options = (self.epochs, self.seed, self.shuffle, self.average, type(self.schedule).__name__)
         parts = [self.schedule, *([self.early_stopping, self.early_stopping.watch] if self.early_stopping else [])]
         rules = [{k: v for k, v in vars(p).items() if isinstance(v, str | float | int) and k[0] != "_"} for p in parts]
-        data = [source.fingerprint() for source in (self.training, self.validation) if source]
+        return repr((self.net, self.loss, self.optimizer, options, rules, list(self.metrics)))
+
+    def _identity(self) -> Identity:
+        checksums = [source.checksums() for source in (self.training, self.validation) if source]
         return {
-            "data": str(data),
-            "options": repr((self.net, self.loss, self.optimizer, options, rules, list(self.metrics))),
+            "data": str([first for first, _ in checksums]),
+            "data in its later rows": str([whole for _, whole in checksums]),
+            "options": self._options(),
+            "options for its precision": f"{self.net.dtype} {self.placement.precision}",
+            "frozen layers": str([name for name, slot in self._slots.items() if not slot.trainable]),
         }
 
     def _saved(self) -> dict[str, Any]:
@@ -165,6 +175,7 @@ class Run:
             self._block = block
             if "baseline" not in self.history.setup:
                 self.history.setup["baseline"] = baseline(self.loss, block)
+                self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, block)
             done = steps + np.arange(-(-len(block.order) // block.batch_size))  # steps before each
             position = before.epochs + (done - before.steps) * step_length
             factor = self.schedule.factor(position, step_length or 1.0, self._last_epoch)
@@ -178,6 +189,7 @@ class Run:
         self.history.precision = runner.precision
         if not all(np.isfinite(array).all() for array in moment.weights.values()):
             self._diverged()
+        self._show(moment.weights)  # A source of batches, a metric or a callback may call the network.
         record: dict[str, Any] = {"epoch": moment.epochs, **means(totals), **self._validate(moment.weights)}
         record["lr"] = self.optimizer.lr * float(np.ravel(factor)[-1])
         if self._probe:
@@ -220,7 +232,6 @@ class Run:
             return
         self._finish_statistics()
         shown = self._moments[-1].weights
-        self._show(shown)
         for callback in self.callbacks:
             callback(self)
         edited = {k: s.array.copy() for k, s in self._slots.items() if not np.array_equal(s.array, shown[k])}
@@ -230,6 +241,15 @@ class Run:
     def _finish_statistics(self) -> None:
         if self._probe:
             self._probe.finish()
+
+    def _close(self) -> None:
+        """The engines' sessions go now. They refer back to this run, so they would otherwise wait for a collection."""
+        for part in (self._trainer, self._validator):
+            if part is not None:
+                part.runner.close()
+        del self._trainer
+        self._validator = self._shuffled = None
+        self._finish_statistics()
 
     def _conclude(self) -> None:
         last = self._moments[-1]

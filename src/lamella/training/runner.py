@@ -38,6 +38,10 @@ class Runner:
     def write(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._unwritten.update(state)
 
+    def close(self) -> None:
+        if self.session is not None:
+            self.session.close()
+
     def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None, errands: Errands = ()) -> Arrays:
         form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
         needed = min(block.batch_size, len(block.order))
@@ -52,6 +56,7 @@ class Runner:
         if self.session is not None:
             read, size = self.session.snapshot(), self.session.batch_size
             self._unwritten = {name: read(name) for name in self.session.state_shapes} | self._unwritten
+            self.session.close()
             capacity = size if needed <= size else max(capacity, 2 * size)
         program = self._program_for(block.data)
         self.placement = self.placement.settled(self._dtype, program, *self._job_size(block))

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.checks import numeric_rows, require_finite
+from lamella.checks import numeric_rows, require_finite, warn_if_misaligned
 from lamella.engines import Arrays
 from lamella.losses.base import Loss, sample_weights
 from lamella.nn import Layer, Tape
 from lamella.nn.predictor import traced_state
 from lamella.ops import trace
-from lamella.ops.graph import identity, in_order
+from lamella.training.tracing_checks import require_nothing_frozen_in
 
 _BLOCK_VALUES = 2**22  # read at once from a source that is not an array in memory
 
@@ -28,6 +28,10 @@ class Block:
     order: NDArray[np.int64]
     batch_size: int
     lasting: bool = False  # the same arrays, unchanged, come in every epoch
+
+
+def _is_built_in(part: object) -> bool:
+    return type(part).__module__.startswith("lamella.")
 
 
 class Checker:
@@ -42,14 +46,18 @@ class Checker:
         if not len(x):
             raise ValueError("X has no rows.")
         row = x.shape[1:]
-        if row not in self._output_shapes:
+        is_new = row not in self._output_shapes
+        if is_new:
             self._output_shapes[row] = self._output_shape(row)
         data = {"x": x, "y": self._loss.targets(y, len(x), self._output_shapes[row], self._dtype)}
+        if is_new and not _is_built_in(self._loss):
+            output, target = trace.batch("output", self._output_shapes[row]), trace.batch("y", data["y"].shape[1:])
+            require_nothing_frozen_in("The loss", lambda: self._loss.forward(output, target), self._net)
         require_finite("X", x)
         return data if weight is None else data | {"weight": sample_weights(weight, len(x), self._dtype)}
 
     def _output_shape(self, row: tuple[int, ...]) -> tuple[int, ...]:
-        """Tracing the network also shows two mistakes that would otherwise train without complaint."""
+        """Tracing the network also shows mistakes that would otherwise train without complaint."""
 
         def traced() -> Tape:
             tape = Tape(self._net, traced_state(self._net), training=True)
@@ -58,13 +66,8 @@ class Checker:
 
         contexts = traced().contexts
         output = contexts[-1].y
-        if any(not type(ctx.layer).__module__.startswith("lamella.") for ctx in contexts):
-            first, second = (list(map(identity, in_order([y.node]))) for y in (output, traced().contexts[-1].y))
-            if first != second:
-                raise ValueError(
-                    "A layer gives other numbers each time it runs, but it is traced once, so they would stay fixed. "
-                    "For random numbers, use ctx.uniform(shape)."
-                )
+        if not all(_is_built_in(ctx.layer) for ctx in contexts):
+            require_nothing_frozen_in("A layer", lambda: traced().contexts[-1].y, self._net)
         last = next(type(ctx.layer).__name__ for ctx in contexts if ctx.y is output)
         if last.lower() == self._loss.applies:
             message = f"{type(self._loss).__name__} applies the {last.lower()} itself. Remove the last layer, {last}."
@@ -80,13 +83,15 @@ class Source(ABC):
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         """One pass over the rows: shuffled by `rng`, if there is one and the source can be."""
 
-    def fingerprint(self) -> int:
-        """A checksum of the first block of rows, which for arrays is all of them."""
-        block = next(self.blocks(None))
-        digest = zlib.crc32(f"{self.rows} {self.steps} {block.batch_size}".encode())
-        for array in (*block.data.values(), block.order):
-            digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
-        return digest
+    def checksums(self) -> tuple[int, int]:
+        """Of the first block of rows, and of all the blocks."""
+        running: list[int] = []
+        for block in self.blocks(None):
+            digest = running[-1] if running else zlib.crc32(f"{self.rows} {self.steps} {block.batch_size}".encode())
+            for array in (*block.data.values(), block.order):
+                digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
+            running.append(digest)
+        return running[0], running[-1]
 
 
 class _Indexed(Source):
@@ -161,7 +166,7 @@ def _fields(item: Any) -> tuple[Any, ...]:
 
 def _fetch_items(dataset: Any, check: Checker, rows: NDArray[np.int64]) -> Arrays:
     columns = zip(*(_fields(dataset[row]) for row in rows.tolist()), strict=True)
-    return check(*([np.asarray(value) for value in column] for column in columns))
+    return check(*([np.asanyarray(value) for value in column] for column in columns))
 
 
 def _holds_rows(items: Any, check: Checker) -> bool:
@@ -183,9 +188,10 @@ def source(X: Any, y: Any, weight: Any, batch_size: int | None, check: Checker) 
     if y is not None:
         if weight is not None and not np.any(weight):
             raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
+        warn_if_misaligned(X, y=y, sample_weight=weight)
         if not hasattr(X, "tocsr"):
             return InMemory(check(X, y, weight), batch_size)
-        matrix, columns = X.tocsr(), [np.asarray(part) for part in (y, weight) if part is not None]
+        matrix, columns = X.tocsr(), [np.asanyarray(part) for part in (y, weight) if part is not None]
         if any(part.shape[:1] != matrix.shape[:1] for part in columns):
             raise ValueError(f"X has {matrix.shape[0]:,} rows; y and sample_weight must have as many.")
         return Fetched(lambda at: check(matrix[at], *(part[at] for part in columns)), matrix.shape[0], batch_size)

@@ -26,15 +26,15 @@ class Validator:
     ) -> None:
         self._loss, self._metrics = loss, metrics
         program = functools.partial(evaluation_program, net, loss, bool(metrics))
-        self._runner = Runner(program, placement, net.dtype, size)
+        self.runner = Runner(program, placement, net.dtype, size)
 
     def scores(self, source: Source, weights: Arrays, setup: dict[str, Any]) -> dict[str, float]:
         """Columns for the history. The first call also puts the baseline in its `setup`."""
-        self._runner.write(weights)
+        self.runner.write(weights)
         totals: dict[str, float] = defaultdict(float)
         outputs, targets = [], []
         for block in source.blocks(None):
-            results = self._runner.run(block)
+            results = self.runner.run(block)
             if self._metrics:
                 outputs.append(results.pop("(output)"))
                 targets.append(block.data["y"][block.order])

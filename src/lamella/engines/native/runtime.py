@@ -141,7 +141,9 @@ class Runner:
                 code.do(f"call void {kernel.registers[0]}({arguments})")
 
     def _pause(self) -> None:
-        x86 = self._target.architecture == "x86_64"
-        name, parameter, argument = ("x86.sse2.pause", "", "") if x86 else ("aarch64.hint", "i32", "i32 1")
-        self.code.declarations.add(f"declare void @llvm.{name}({parameter})")
-        self.code.do(f"call void @llvm.{name}({argument})")
+        if self._target.architecture == "x86_64":
+            self.code.declarations.add("declare void @llvm.x86.sse2.pause()")
+            self.code.do("call void @llvm.x86.sse2.pause()")
+        else:  # ARM's `yield` does nothing on most cores, and `isb` waits about as long as x86's `pause`.
+            self.code.declarations.add("declare void @llvm.aarch64.isb(i32)")
+            self.code.do("call void @llvm.aarch64.isb(i32 15)")

@@ -3,11 +3,16 @@
 import atexit
 import datetime
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from lamella.engines.torch.cards import require_card
+
+# gloo raises a plain RuntimeError for everything, so only its words tell a lost connection from other causes.
+_LOST = re.compile(r"connection (closed|reset|refused)|timed out|timeout|broken pipe|socket|remote process", re.I)
 TIMEOUT = 120  # seconds to wait for a silent process, unless LAMELLA_TIMEOUT says otherwise
 
 
@@ -26,6 +31,7 @@ class Ranks:
         self._api: Any = torch.distributed
         self.device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if device == "cuda" else device
         if device != "cpu":
+            require_card(self.device)
             torch.cuda.set_device(self.device)
         if not self._api.is_initialized():
             timeout = datetime.timedelta(seconds=float(os.environ.get("LAMELLA_TIMEOUT", TIMEOUT)))
@@ -41,6 +47,8 @@ class Ranks:
         try:
             yield
         except RuntimeError as error:
+            if not _LOST.search(str(error)):
+                raise
             raise ConnectionError(
                 f"Process {self.rank} lost contact with another, which may have died. "
                 "Start the job again: with a checkpoint, it goes on from there."

@@ -1,5 +1,6 @@
 """A program's state and data on a PyTorch device."""
 
+import gc
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +12,8 @@ import torch
 from numpy.typing import NDArray
 
 from lamella.engines.errand import Errands, attempt_all
-from lamella.engines.session import Arrays, EngineUnavailableError, Session
+from lamella.engines.session import Arrays, Session
+from lamella.engines.torch.cards import require_card
 from lamella.engines.torch.ranks import Ranks
 from lamella.engines.torch.step import Step
 from lamella.ops.shapes import row_axis
@@ -23,12 +25,28 @@ _WARM_UP_STEPS = 3
 _CAPTURING = threading.Lock()  # PyTorch allows one capture at a time
 
 
+def _stored_type(array: NDArray[Any]) -> np.dtype[Any]:
+    """PyTorch cannot index unsigned numbers of several bytes, so they become the smallest floats that hold them."""
+    is_wide_unsigned = array.dtype.kind == "u" and array.itemsize > 1
+    return np.promote_types(array.dtype, np.float32) if is_wide_unsigned else array.dtype
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A dead graph that is collected during a capture can free the cuBLAS workspace of the graph being captured."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _tensor(array: NDArray[Any]) -> Any:
     """Shares the array's memory, and is only ever read."""
-    if array.dtype.kind == "u" and array.itemsize > 1:  # PyTorch cannot index these
-        array = array.astype(np.float64)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return torch.from_numpy(np.asarray(array, order="C"))
+        return torch.from_numpy(np.asarray(array, _stored_type(array), order="C"))
 
 
 class TorchSession(Session):
@@ -38,11 +56,8 @@ class TorchSession(Session):
         super().__init__(program, batch_size, dtype)
         self._device, self._ranks = torch.device(device), ranks
         self._on_card = self._device.type == "cuda"
-        if self._on_card and (self._device.index or 0) >= (cards := torch.cuda.device_count()):
-            raise EngineUnavailableError(
-                f"There is no device {device!r}: PyTorch {torch.__version__} sees {cards} CUDA cards. "
-                "Use device='cpu', or install a build of PyTorch with CUDA."
-            )
+        if self._on_card:
+            require_card(device)
         self._graphs: dict[int, Any] = {}  # by the rows in a batch
         self._resident: Mapping[str, NDArray[Any]] | None = None
         with self._working():
@@ -66,6 +81,12 @@ class TorchSession(Session):
             state = {name: tensor.clone() for name, tensor in self.step.state.items()}
         return lambda name: state[name].cpu().numpy().copy()
 
+    def close(self) -> None:
+        with _CAPTURING:  # Freeing a graph must not coincide with another session's capture.
+            self._graphs.clear()
+        self.step.buffers.clear()
+        self._resident = None
+
     def _room(self) -> float:
         """Bytes of data that may stay on the device."""
         return _RESIDENT_SHARE * torch.cuda.mem_get_info()[0] if self._on_card else float("inf")
@@ -79,7 +100,7 @@ class TorchSession(Session):
         outputs: Arrays,
         errands: Errands,
     ) -> None:
-        size = sum(array.nbytes for array in data.values())
+        size = sum(array.size * _stored_type(array).itemsize for array in data.values())
         with self._working():
             if data is self._resident or size <= self._room():
                 if data is not self._resident:
@@ -142,9 +163,12 @@ class TorchSession(Session):
                     for tensor, before in saved:
                         tensor.copy_(before)
             torch.cuda.current_stream().wait_stream(side)
+            # The capture has a stream of its own, so that its cuBLAS workspace is not the one of the warm-up.
+            graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
             with (
                 _CAPTURING,
-                torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side, capture_error_mode="thread_local"),
+                _no_collection(),
+                torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
             ):
                 self.step(rows)  # recorded, and not run
             self._graphs[rows] = graph
