@@ -164,6 +164,6 @@ def test_what_a_new_file_leaves_in_doubt_is_an_error(cli):
     Path("a.csv").write_text(as_csv(changed("area", lambda v, _: f"{v}%")), encoding="utf-8")
     cli(f"train a.csv --target price --out m {QUICK}")
     pd.DataFrame(changed("area", lambda v, _: 0.25), columns=HEADER).to_excel("b.xlsx", index=False)
-    assert "stores 25% as 0.25" in cli("predict m b.xlsx", code=2).err
+    assert "looks like a fraction" in cli("predict m b.xlsx", code=2).err
     Path("b.csv").write_text(as_csv(changed("area", lambda v, _: "1,250")[:1], delimiter=";"), encoding="utf-8")
     assert "--decimal" in cli("predict m b.csv", code=2).err

@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lamella.data.cells import Text
 from lamella.data.columns import understand
 from lamella.data.date_cells import read_dates
 from lamella.data.date_order import dates_in_order
 from lamella.data.number_cells import read_numbers
 from lamella.data.spellings import looked_up, usual_spellings
-from lamella.data.table import Style, Text
+from lamella.data.table import Style
 
 seeded = settings(derandomize=True, database=None, max_examples=200, deadline=None)
 
@@ -34,13 +35,16 @@ def test_a_written_number_reads_back(cents, marks, form):
     st.sampled_from([" %H:%M:%S", " %I:%M:%S %p"]),
 )
 def test_a_written_date_reads_back(moment, day, time):
-    assert read_dates([moment.strftime(day + time)]).values("dmy")[0] == moment.replace(tzinfo=datetime.UTC).timestamp()
+    assert (
+        read_dates([moment.strftime(day + time)]).times("dmy").clock[0]
+        == moment.replace(tzinfo=datetime.UTC).timestamp()
+    )
 
 
 @seeded
 @given(st.lists(st.text("0123456789.,-+/: eEkM$%(J)an²٣", max_size=12) | st.text(max_size=5), min_size=1, max_size=5))
 def test_any_text_is_a_finite_value_or_none(texts):
-    for values in (read_numbers(texts).values("."), read_dates(texts).values("mdy")):
+    for values in (read_numbers(texts).values("."), read_dates(texts).month_first):
         assert values.shape == (len(texts),)
         assert not np.isinf(values).any()
 
@@ -96,7 +100,7 @@ def test_units_that_differ_only_in_case():
 
 
 def test_a_code_matches_without_its_leading_zero():
-    column = understand("zip", cells := Text.of(["01234", "98765"]), Style(typed=False))
+    column = understand("zip", cells := Text.of(["01234", "98765"] * 2), Style(typed=False))
     column.add_levels(cells, Style(typed=False))
     assert column.codes(np.array([98765.0, 1234.0])).tolist() == [1, 0]
 
@@ -124,9 +128,9 @@ def test_a_year_that_may_come_first_is_never_guessed(cells):
 )
 def test_the_order_that_a_column_keeps(form, given, order):
     cells = texts((2020, 1, 1), 60, 1, form)
-    seconds, found = dates_in_order("day", cells, given, "")
+    times, found = dates_in_order("day", cells, given, "")
     assert found == order
-    assert (np.diff(seconds) == 86_400).all()
+    assert (np.diff(times.clock) == 86_400).all()
 
 
 @pytest.mark.parametrize(("step", "kind"), [(1, "ignored"), (37, "numeric")])

@@ -10,8 +10,9 @@ import pytest
 
 import lamella
 from lamella.data import files, text_files
+from lamella.data.cells import as_text
 from lamella.data.encoding import TableEncoder
-from lamella.data.table import as_input
+from lamella.data.frames import as_input
 from tests.data.sample import HEADER, ROWS, as_csv, changed
 
 CLEAN = as_csv()
@@ -228,7 +229,7 @@ def test_utf_8_with_only_a_currency_sign_to_tell_it_by(sign, tmp_path):
 @pytest.mark.parametrize("unit", ["s", "us", "ns"])
 def test_a_duration_in_parquet_is_in_seconds_as_in_a_frame(unit, tmp_path):
     pd.DataFrame({"wait": np.array([1, 2], "m8[h]").astype(f"m8[{unit}]")}).to_parquet(tmp_path / "a.parquet")
-    np.testing.assert_allclose(lamella.read_table(tmp_path / "a.parquet").column(0), [3600, 7200])
+    np.testing.assert_allclose(lamella.read_table(tmp_path / "a.parquet").column(0).seconds, [3600, 7200])
 
 
 def test_files_whose_durations_differ_in_unit_are_refused(tmp_path):
@@ -236,3 +237,60 @@ def test_files_whose_durations_differ_in_unit_are_refused(tmp_path):
         pd.DataFrame({"wait": np.array([1, 2], f"m8[{unit}]")}).to_parquet(tmp_path / f"{unit}.parquet")
     with pytest.raises(ValueError, match="'wait' in different units"):
         lamella.read_table(tmp_path)
+
+
+def cells_of(tmp_path, content):
+    (tmp_path / "a.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = files.read_table(tmp_path / "a.txt")
+    return dict(zip(table.names, (as_text(column).cells() for column in table.columns), strict=True))
+
+
+def test_spaces_and_then_a_tab(tmp_path):
+    found = cells_of(tmp_path, "".join(f'{i}.5   {i + 1}  7\t"part {i} mk"\n' for i in range(9)))
+    assert [cells[1] for cells in found.values()] == ["1.5", "2", "7", "part 1 mk"]
+    assert len(cells_of(tmp_path, "".join(f"{i + 1} 250\tx\n" for i in range(9)))) == 2
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_a_header_that_is_one_short_as_r_writes_it(tmp_path, separator):
+    text = '"width" "y"\n' + "".join(f'"{i + 1}" 0.{i + 1} 7\n' for i in range(9))
+    found = cells_of(tmp_path, text.replace(" ", separator))
+    assert {name: cells[0] for name, cells in found.items()} == {"unnamed1": "1", "width": "0.1", "y": "7"}
+
+
+def test_durations_in_their_usual_spellings(tmp_path):
+    spellings = ["1h 30m", "90 min", "1 hour and 30 minutes", "PT1H30M", "0 days 01:30:00", "1:30:00", "5400s", "1.5h"]
+    others = {"1 day, 2:00:00": 93_600, "-1 days +23:00:00": -3600, "36:15:00": 130_500}
+    (values, _) = understood(tmp_path, "time;n\n" + "".join(f"{text};1\n" for text in [*spellings, *others]))
+    assert values.tolist() == [5400] * len(spellings) + list(others.values())
+
+
+@pytest.mark.parametrize("path", [r"C:\new\a.txt", r'"C:\new\a.txt"', r'"C:\\new\\a.txt"'])
+def test_backslashes_are_kept_beside_an_escaped_quote(tmp_path, path):
+    found = cells_of(tmp_path, "note,n\n" + r'"a \"b\", c",1' + f"\n{path},2\nx,3\n")
+    assert found["note"] == ['a "b", c', r"C:\new\a.txt", "x"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Казань", "Новосибирск"]),
+        ("cp932", ["東京", "大阪府", "さいたま"]),
+        ("cp949", ["서울", "부산", "대구광역시"]),
+        ("gb18030", ["北京", "上海市", "广州"]),
+        ("cp1252", ["£100", "£200", "£300"]),
+        ("cp1252", ["Zürich", "Genève", "Bern"]),
+        ("utf-8", ["é", "a", "b"]),
+        ("utf-8", ["男", "女", "b"]),
+    ],
+)
+def test_an_encoding_is_told_from_a_few_words_among_many_numbers(tmp_path, encoding, words):
+    text = "town,n\n" + "".join(f"{words[i % 3]},{i * 7919}\n" for i in range(300))
+    assert cells_of(tmp_path, text.encode(encoding))["town"][:3] == words
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Q", "Q-MAR", "M", "W", "W-WED", "D", "h", "min", "s"])
+def test_periods_in_parquet_are_spelled_as_in_a_frame(tmp_path, frequency):
+    periods = pd.period_range("2023-12-30", periods=5, freq=frequency)
+    pd.DataFrame({"when": periods}).to_parquet(tmp_path / "a.parquet")
+    assert files.read_table(tmp_path / "a.parquet").column(0).cells() == list(map(str, periods))

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import lamella
 
@@ -44,3 +45,6 @@ def plain(kind=lamella.MLPClassifier, **options):
 
 def weights(model):
     return np.concatenate([array.ravel() for net in model.networks_ for array in net.parameters()])
+
+
+ignore_drift = pytest.mark.filterwarnings("ignore:.*can only guess there")

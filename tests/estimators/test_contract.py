@@ -106,7 +106,9 @@ def test_training_stops_when_the_loss_levels_off():
 )  # fmt: skip
 def test_an_option_takes_effect(option):
     base = classifier(max_iter=2)
-    a, b = (model.fit(X.round(1), CLASS).predict_proba(X) for model in (base, clone(base).set_params(**option)))
+    a, b = (
+        model.fit(X.round(1), CLASS).predict_proba(X.round(1)) for model in (base, clone(base).set_params(**option))
+    )
     assert np.abs(a - b).max() > 1e-4
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import lamella
-from tests.estimators.common import FRAME, LABEL, classifier
+from tests.estimators.common import FRAME, LABEL, classifier, ignore_drift
 from tests.estimators.test_storage import MODELS
 from tests.nn.registry import LAYERS, example
 
@@ -19,6 +19,7 @@ def feed(frame):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@ignore_drift
 def test_onnx_runtime_agrees(name, tmp_path):
     model, x = MODELS[name]()
     if x is FRAME:

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from lamella.data.columns import MOST_LEVELS
 from lamella.estimators import rows
-from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, plain
+from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, ignore_drift, plain
 
 
 @pytest.fixture(scope="module", params=["table", "plain"])
@@ -27,7 +27,7 @@ def test_columns_are_found_by_name(model):
 
 
 def test_unseen_categories_share_one_code(model):
-    with pytest.warns(UserWarning, match="rare or absent"):
+    with pytest.warns(UserWarning, match="unseen value"):
         a, b = (model.predict_proba(FRAME.assign(colour=colour)) for colour in ("mauve", "teal"))
     assert np.isfinite(a).all()
     np.testing.assert_array_equal(a, b)
@@ -117,6 +117,7 @@ def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):
     assert peak < 30_000 * 1000 * 4
 
 
+@ignore_drift
 def test_the_callers_data_is_never_changed():
     inputs = (
         FRAME.assign(day=FRAME.day.where(X[:, 1] > -1)),

@@ -35,9 +35,18 @@ def test_another_spelling_or_another_id_changes_nothing(model, change):
         ({"rate": ROWS.rate / 100}, "'rate' was about 22.*never passes 1"),
         ({"size": np.nan}, "'size' had no gaps"),
         ({"day": ROWS.day + np.timedelta64(9000, "D")}, "'day' lies far outside"),
-        ({"colour": ROWS.colour.replace("red", "rouge")}, "'colour' has values that were rare or absent"),
+        ({"colour": ROWS.colour.replace("red", "rouge")}, "'colour' has the unseen value 'rouge'"),
     ],
 )
 def test_a_column_unlike_in_training_is_named(model, change, message):
     with pytest.warns(UnfamiliarRowsWarning, match=message):
         model.predict(ROWS.assign(**change))
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_one_unseen_value_is_named_with_the_nearest_known_one(model, rows):
+    table = ROWS[:rows].assign(colour=["gren", *ROWS.colour[1:rows]])
+    with pytest.warns(
+        UnfamiliarRowsWarning, match=f"'colour'.*'gren'.*nearest known value is 'green'.* 1 of {rows} rows"
+    ):
+        model.predict(table)

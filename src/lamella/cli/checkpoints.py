@@ -4,12 +4,13 @@ import contextlib
 import hashlib
 import itertools
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
 
 from lamella.cli.printing import note
-from lamella.data.table import Table, Text
+from lamella.data.table import Table
 from lamella.estimators.from_file import Training
 from lamella.estimators.options import Options
 
@@ -19,12 +20,9 @@ def _run_name(options: Options, rows: Training) -> str:
     X, digest = rows.examples.X, hashlib.sha256()
     parts = [X] if not isinstance(X, Table) else list(X.columns) if X.matrix is None else [X.matrix]
     for part in (*parts, rows.examples.y, np.asarray(rows.examples.groups)):
-        if isinstance(part, Text):
-            digest.update(repr(part.values).encode())
-            part = part.codes
-        digest.update(
-            repr(part.tolist()).encode() if part.dtype.kind == "O" else np.ascontiguousarray(part).view("B").data
-        )
+        for piece in vars(part).values() if is_dataclass(part) else [part]:
+            is_plain = isinstance(piece, np.ndarray) and piece.dtype.kind != "O"
+            digest.update(piece.tobytes() if is_plain else repr(np.asarray(piece, object).tolist()).encode())
     settings = options._values() | {"n_jobs": None, "verbose": None, "task": rows.classifies}
     return f"{digest.hexdigest()[:12]}-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}"
 

@@ -33,7 +33,7 @@ def evaluate(
         column = column or TargetColumn(Column(target, "numeric"), len(names), classifies=labels is not None)
         column = replace(column, column=replace(column.column, name=target))
     reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-    examples = inputs.for_scoring(source, reading, column, names, labels)
+    examples = inputs.for_scoring(source, reading, column, model.columns if names else [], labels)
     scores, baseline = model.evaluate(examples.X, examples.y)
     if as_json:
         print_json({"task": model.target.task, "rows": len(examples.y), **scores, "baseline": baseline})

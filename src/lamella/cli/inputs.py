@@ -11,12 +11,14 @@ import numpy as np
 from lamella import data
 from lamella.cli.options import listed
 from lamella.cli.printing import note
+from lamella.data.columns import Column
 from lamella.data.files import Reading, TableFile, opened
 from lamella.data.table import Table
-from lamella.data.target_column import TargetColumn, look_like_classes, position_of
+from lamella.data.target_column import TargetColumn, look_like_classes, position_of, require_clear_task
 from lamella.estimators.examples import Examples
 from lamella.estimators.from_file import Training, training_rows, with_targets
 from lamella.estimators.model import Model
+from lamella.estimators.new_files import as_in_training, with_known_names
 from lamella.estimators.targets import Classes
 
 _SLOW_BYTES = 2**24
@@ -33,7 +35,7 @@ def files_of(*sources: str | Path | None) -> list[Path]:
 
 
 @contextmanager
-def _opened(source: str, reading: Reading, stream: bool | None) -> Iterator[TableFile]:
+def open_table(source: str, reading: Reading, stream: bool | None) -> Iterator[TableFile]:
     if sum(path.stat().st_size for path in files_of(source)) > _SLOW_BYTES:
         note(f"Reading {source} ...")
     with opened(Path(source), reading, stream) as file:
@@ -63,7 +65,7 @@ def for_training(
             raise ValueError(f"{source} brings its own targets. --target and the reading options are for tables.")
         yield _arrays(data.load(source), classifies)
         return
-    with _opened(source, replace(reading, expected=[target] if target else []), stream) as file:
+    with open_table(source, replace(reading, expected=[target] if target else []), stream) as file:
         if target is None:
             raise ValueError(f"Say which column to predict with --target: {', '.join(list(file.columns)[:40])}.")
         rows = training_rows(file, target, classifies, seed, note, test_share)
@@ -80,43 +82,23 @@ def _arrays(rows: data.Dataset, classifies: bool | None) -> Training:
     test = None if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
     if classifies is None:
         classifies = look_like_classes(rows.y.ravel()) or (rows.X.ndim > 2 and rows.y.dtype.kind != "f")
+        if classifies and rows.X.ndim == 2 and rows.y.ndim == 1:
+            require_clear_task("y", rows.y)
     return Training(Examples.of(rows.X, rows.y), test, classifies)
 
 
-def as_in_training(reading: Reading, column: TargetColumn | None) -> Reading:
-    return replace(reading, na_values=[*reading.na_values, *(column.na_values if column else ())])
-
-
-def table_for(
-    source: str, reading: Reading, column: TargetColumn | None, names: list[str], verbatim: bool = False
-) -> Table:
-    """A table read as the training file was, with its columns named as the model knows them."""
-    reading = replace(as_in_training(reading, column), expected=names, verbatim=verbatim)
-    with _opened(source, reading, stream=False) as file:
-        table = file.read()
-    if table.style.has_header and any(table.find(name) is not None for name in names):
-        return table
-    by_position = not table.style.has_header or names[0] in ("column1", "column2", "x0")
-    if not by_position:
-        return table  # the encoder will say which columns it lacks
-    if table.shape[1] not in (len(names), len(names) + 1):
-        raise ValueError(
-            f"{source} has {table.shape[1]} columns, and no names to find them by. "
-            f"The model takes {len(names)} columns, or {len(names) + 1} with the target."
-        )
-    position, name = (column.position, column.column.name) if column else (len(names), "target")
-    return replace(table, names=names[:position] + [name] * (table.shape[1] - len(names)) + names[position:])
-
-
-def for_scoring(source: str, reading: Reading, column: TargetColumn | None, names: list[str], labels: Any) -> Examples:
+def for_scoring(
+    source: str, reading: Reading, column: TargetColumn | None, columns: list[Column], labels: Any
+) -> Examples:
     """Rows with their targets. Of a set of images, its test part."""
     if data.holds_arrays(source):
         rows = data.load(source)
         return Examples.of(rows.X, rows.y) if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
-    if column is None or not names:
+    if column is None or not columns:
         raise ValueError("This model does not know its target's column. Name it with --target.")
-    known = np.zeros(0) if labels is None else labels
-    return with_targets(table_for(source, reading, column, names), column, known, note)
+    with open_table(source, as_in_training(reading, columns, column), stream=False) as file:
+        table = with_known_names(file.read(), source, columns, column)
+    return with_targets(table, column, np.zeros(0) if labels is None else labels, note)
 
 
 def labels_of(model: Model) -> Any:

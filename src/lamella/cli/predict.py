@@ -15,9 +15,10 @@ from lamella import data
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
-from lamella.data.files import Reading, with_gaps
-from lamella.data.table import as_text, label
+from lamella.data.cells import label
+from lamella.data.files import Reading
 from lamella.estimators.model import Model
+from lamella.estimators.new_files import as_in_training, with_known_names
 from lamella.estimators.storage import read_model
 from lamella.estimators.targets import Classes
 from lamella.formats.atomic import require_writable, writing
@@ -86,13 +87,13 @@ def predict(
         X = rows.X if rows.X_test is None else rows.X_test
     else:
         reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-        names = list(model.column_kinds) or [f"x{i}" for i in range(int(np.prod(model.encoder.row_shape)))]
-        X = inputs.table_for(source, reading, model.source, names, verbatim=bool(keep))
-        for position in inputs.columns_named(X, keep, "--keep"):
-            kept.append((X.names[position], map(_inert, as_text(X.column(position)).cells())))
-        X = with_gaps(X, inputs.as_in_training(reading, model.source)) if keep else X
-        if not getattr(model.encoder, "named", False):
-            X = X.without(i for i, name in enumerate(X.names) if name not in names) if names[0] in X.names else X
+        with inputs.open_table(
+            source, as_in_training(reading, model.columns, model.source), stream=False
+        ) as table_file:
+            X = with_known_names(table_file.read(), source, model.columns, model.source)
+            for position in inputs.columns_named(X, keep, "--keep"):
+                kept.append((X.names[position], map(_inert, table_file.as_written(position))))
+        X = model.features_of(X)
     columns = kept + _columns(model, X, interval)
     if out is None:
         return _write(sys.stdout, columns)

@@ -7,7 +7,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from lamella.data.cells import Text
+from lamella.data.columns import Column, unread_cells
 from lamella.data.encoding import TableEncoder
+from lamella.data.table import Table
+from lamella.estimators.examples import Examples
 from lamella.estimators.model import Model
 from lamella.estimators.targets import SCORE_NAMES, Classes
 
@@ -45,7 +49,16 @@ def epoch_line(record: Mapping[str, Any], part: str) -> str:
     )
 
 
-def describe(model: Model, rows: int) -> None:
+def _remark(column: Column, table: Table, position: int) -> str:
+    """The model keeps no stray cell that only one row holds, so the examples come from the table."""
+    cells = table.column(position)
+    if not (column.note.endswith("missing") and isinstance(cells, Text)):
+        return column.note
+    strays = Counter(unread_cells(cells, column.values(cells, table.style, quiet=True)))
+    return f"{column.note} ({', '.join(repr(value[:30]) for value, _ in strays.most_common(3))})"
+
+
+def describe(model: Model, examples: Examples) -> None:
     """What was understood, before training starts."""
     target, s = model.target, model.settings
     task = target.task
@@ -53,7 +66,7 @@ def describe(model: Model, rows: int) -> None:
         task += f" ({', '.join(str(label)[:20] for label in target.labels[:8])}{', …' * (len(target.labels) > 8)})"
     name = f"Target {model.source.column.name!r}" if model.source else "Task"
     remark = model.source.column.note if model.source else ""
-    note(f"{rows:,} rows. {name}: {task}{f', {remark}' * bool(remark)}.")
+    note(f"{len(examples.y):,} rows. {name}: {task}{f', {remark}' * bool(remark)}.")
     if target.task == "binary" and model.naive.min() < 0.1 and not s.class_weight:
         note(
             f"Only {model.naive.min():.1%} of the rows are of the rarer class, so accuracy says little. Rank rows by "
@@ -61,7 +74,7 @@ def describe(model: Model, rows: int) -> None:
         )
     if model.source and isinstance(target, Classes) and len(target.labels) > 2 and target.labels.dtype.kind == "i":
         note("If these numbers are amounts and not classes, give --task regress.")
-    if isinstance(model.encoder, TableEncoder):
+    if isinstance(model.encoder, TableEncoder) and isinstance(examples.X, Table):
         from rich.cells import cell_len, set_cell_size
 
         columns = model.encoder.columns
@@ -70,7 +83,8 @@ def describe(model: Model, rows: int) -> None:
         width = max(map(cell_len, ["column", *names]))
         note(f"  {'column':<{width}}  kind       missing")
         for name, column in zip(names, listed, strict=True):
-            note(f"  {set_cell_size(name, width)}  {column.kind:<9}{column.missing:>9,}  {column.note}".rstrip())
+            remark = _remark(column, examples.X, columns.index(column))
+            note(f"  {set_cell_size(name, width)}  {column.kind:<9}{column.missing:>9,}  {remark}".rstrip())
         if len(listed) < len(columns):
             note(
                 "  In all: " + ", ".join(f"{n:,} {kind}" for kind, n in Counter(c.kind for c in columns).items()) + "."

@@ -15,10 +15,12 @@ from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.checkpoints import checkpoint_folder
 from lamella.cli.printing import describe, epoch_line, note, print_json, print_scores
+from lamella.data.cells import as_text
+from lamella.data.columns import Column
 from lamella.data.encoding import TableEncoder
 from lamella.data.files import Reading
 from lamella.data.leaks import leaking_columns
-from lamella.data.table import Table, as_text
+from lamella.data.table import Table
 from lamella.estimators import storage
 from lamella.estimators.fitting import fit_model, held_out_masks
 from lamella.estimators.folds import held_out
@@ -98,6 +100,8 @@ def train(
         options.momentum = momentum or 0.0
     reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
     classifies = None if task is None else choose("--task", task.lower(), {"classify": True, "regress": False})
+    if classifies is None and loss is not None:
+        classifies = loss == "log_loss"
     share = 0.0 if test_fraction is None else number("--test-fraction", test_fraction, "(0, 1)")
     if test is not None and share:
         raise ValueError("Give --test or --test-fraction, not both.")
@@ -128,7 +132,7 @@ def _fit(options: Options, rows: Training, checkpoints: Path | None, own_test: b
     def on_start(model: Model) -> None:
         model.source = rows.source
         members.extend(model.members)
-        describe(model, len(rows.examples.y))
+        describe(model, rows.examples)
         _point_out_leaks(model, rows)
 
     def on_epoch(record: dict[str, Any]) -> None:
@@ -188,8 +192,9 @@ def _with_test(rows: Training, file: str | None, fraction: float, reading: Readi
     examples = rows.examples
     if file is not None:
         names = examples.X.names or [] if isinstance(examples.X, Table) else []
+        columns = [Column(name, "ignored") for name in names]
         labels = np.unique(examples.y) if rows.classifies else None
-        return replace(rows, test=inputs.for_scoring(file, reading, rows.source, names, labels))
+        return replace(rows, test=inputs.for_scoring(file, reading, rows.source, columns, labels))
     if not fraction or examples.stream:
         return rows
     classes = np.unique(examples.y, return_inverse=True)[1] if rows.classifies and examples.y.ndim == 1 else None

@@ -1,6 +1,5 @@
 """DuckDB, which holds a file's cells while it is read: in memory, or for a large file, on disk."""
 
-import json
 import re
 import tempfile
 from collections.abc import Iterator
@@ -11,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from lamella.checks import free_memory
-from lamella.data.table import Cells, Text
+from lamella.data.cells import Cells, Text, Times
 from lamella.leftovers import scratch_path
 
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _FETCHED_CELLS = 2**22
 
 
@@ -58,42 +56,8 @@ def fetch(database: Any, source: str, expressions: list[str], rows: int) -> list
         for array in database.execute(f"SELECT {selected} FROM {source}").fetchnumpy().values():
             if array.dtype.kind == "O":
                 columns.append(Text.of(np.ma.filled(array, "").tolist()))
+            elif array.dtype.kind == "M":
+                columns.append(Times.of(np.ma.filled(array, np.datetime64("NaT", "us"))))
             else:
-                columns.append(np.ma.filled(array, np.datetime64("NaT", "us") if array.dtype.kind == "M" else np.nan))
+                columns.append(np.ma.filled(array, np.nan))
     return columns
-
-
-def _duration_units(database: Any, files: list[str]) -> dict[str, float]:
-    """Parquet stores a duration as a bare count. pandas notes its unit: this gives that in seconds, by column."""
-    notes = f"SELECT DISTINCT value FROM parquet_kv_metadata([{', '.join(files)}]) WHERE key = 'pandas'"
-    units: dict[str, float] = {}
-    for (note,) in database.execute(notes).fetchall():
-        for column in json.loads(note)["columns"]:
-            name, unit = column["field_name"], re.match(r"(?:timedelta64|duration)\[([mun]?s)\]", column["numpy_type"])
-            if unit and units.setdefault(name, _SECONDS[unit[1]]) != _SECONDS[unit[1]]:
-                raise ValueError(f"The files store the duration {name!r} in different units. Save them all in one.")
-    return units
-
-
-def typed_columns(database: Any, source: str, files: list[str]) -> dict[str, str]:
-    """For each column of a typed source, an expression that gives numbers, dates or text."""
-
-    def expression(column: str, kind: str) -> str:
-        too_long = f"SELECT max(abs({column}::DOUBLE)) > {2**53} FROM {source}"  # a float would merge such ids
-        if re.fullmatch(r"U?(BIG|HUGE)INT", kind) and database.execute(too_long).fetchone()[0]:
-            return f"{column}::VARCHAR"
-        if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN", kind):
-            return f"{column}::DOUBLE"
-        if re.fullmatch(r"DATE|TIMESTAMP[\w ]*", kind):
-            return f"make_timestamp(epoch_us({column}))"
-        return f"epoch({column})" if kind == "INTERVAL" else f"{column}::VARCHAR"
-
-    described = database.execute(f"DESCRIBE FROM {source}").fetchall()
-    kept = [(name, kind) for name, kind, *_ in described if not name.startswith("__index_level_")]  # pandas' own
-    units, columns = _duration_units(database, files), {name: quoted(name, '"') for name, _ in kept}
-    return {
-        name: f"{columns[name]}::DOUBLE * {units[name]}"
-        if name in units and kind == "BIGINT"
-        else expression(columns[name], kind)
-        for name, kind in kept
-    }

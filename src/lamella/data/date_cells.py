@@ -11,9 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.cells import Times
+
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _TIME = re.compile(
-    r"(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s?([ap]m)?\s?(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)?$"
+    r"(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s?([ap]m)?\s?(z|utc|gmt|([-+])(\d\d):?(\d\d)?)?$"
 )
 _DOTTED_TIME = re.compile(r"(\d\d)\.(\d\d)\.(\d\d)")
 _NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b|\bof\b")
@@ -27,6 +29,7 @@ class Dates:
 
     day_first: NDArray[np.float64]
     month_first: NDArray[np.float64]
+    offsets: NDArray[np.float64]  # The readings are clock times. This is how far each is ahead of UTC, or NaN.
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -48,8 +51,8 @@ class Dates:
         readings = np.fmin(self.day_first, self.month_first)[self.valid]
         return float(np.ptp(readings)) if len(readings) else 0.0
 
-    def values(self, order: str) -> NDArray[np.float64]:
-        return self.month_first if order == "mdy" else self.day_first
+    def times(self, order: str) -> Times:
+        return Times(self.month_first if order == "mdy" else self.day_first, self.offsets)
 
 
 def _seconds(year: str, month: int | str, day: str) -> float:
@@ -86,25 +89,25 @@ def _day(text: str, year_first: bool) -> tuple[float, float]:
     return _seconds(c, b, a), _seconds(c, a, b)
 
 
-def _read(text: str, year_first: bool) -> tuple[float, float]:
+def _read(text: str, year_first: bool) -> tuple[float, float, float]:
     text = unicodedata.normalize("NFKC", text).strip().lower()
     if len(text) > _LONGEST:
-        return _NONE
+        return *_NONE, math.nan
     clock = _TIME.search(text)
     if clock is None:
-        return _day(text, year_first)
-    hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups()
+        return *_day(text, year_first), math.nan
+    hour, minute, second, half, zone, sign, zone_hours, zone_minutes = clock.groups()
     if int(hour) > 24 or int(minute) > 59:
-        return _NONE
+        return *_NONE, math.nan
     hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    zone = int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if sign else 0
-    time = 60 * (60 * hours + int(minute) - zone) + float((second or "0").replace(",", "."))
+    time = 60 * (60 * hours + int(minute)) + float((second or "0").replace(",", "."))
+    offset = 60 * int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if sign else 0
     first, other = _day(text[: clock.start()], year_first) if clock.start() else (0.0, 0.0)
-    return first + time, other + time
+    return first + time, other + time, offset if zone else math.nan
 
 
 def read_dates(texts: Sequence[str], year_first: bool = False) -> Dates:
     """`year_first` is for years of two digits, as in "23-12-31". One of four is found wherever it stands."""
     if all(_DOTTED_TIME.fullmatch(text) for text in texts) and any(".00." in text for text in texts):
         texts = [text.replace(".", ":") for text in texts]  # "18.00.00": no month is 00
-    return Dates(*np.array([_read(text, year_first) for text in texts]).reshape(-1, 2).T)
+    return Dates(*np.array([_read(text, year_first) for text in texts]).reshape(-1, 3).T)

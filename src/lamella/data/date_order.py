@@ -4,24 +4,22 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
-import numpy as np
-from numpy.typing import NDArray
-
+from lamella.data.cells import Times
 from lamella.data.date_cells import read_dates
 from lamella.data.number_cells import outweighs
 
 SHORT_DATE = re.compile(r"\d\d([-/.])\d\d?\1\d\d?\b")  # no part of it is plainly the year
 
 
-def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: str) -> tuple[NDArray[np.float64], str]:
-    """Each text's seconds, and the order that later files are taken to have. Raises where it could be another."""
+def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: str) -> tuple[Times, str]:
+    """Each text's time, and the order that later files are taken to have. Raises where it could be another."""
     short = next(filter(SHORT_DATE.match, texts), None)
     if short and (given or trained) == "ymd":
-        return read_dates(texts, year_first=True).day_first, "ymd"
+        return read_dates(texts, year_first=True).times("ymd"), "ymd"
     given, trained = ("" if order == "ymd" else order for order in (given or "", trained))
     dates = read_dates(texts)
     if given:
-        return dates.values(given), given
+        return dates.times(given), given
     if short and not trained:
         other = read_dates(texts, year_first=True)  # in the wrong order, days pose as years, and the span grows
         gained = int(other.valid.sum()) - int(dates.valid.sum())
@@ -32,7 +30,7 @@ def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: 
     order = next(iter(evidence), trained)
     if len(evidence) > 1 or (doubtful and not (order and (order == trained or outweighs(evidence[order], doubtful)))):
         _ask(name, texts[int(dates.ambiguous.argmax())], "the day or the month first", "dmy or mdy")
-    return dates.values(order), order or ("dmy" if short and "." in short else "")
+    return dates.times(order), order or ("dmy" if short and "." in short else "")
 
 
 def _ask(name: str, example: str, doubt: str, choices: str) -> NoReturn:

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
-from lamella.checks import numeric_rows, require_finite
+from lamella.data.blurring import Extent, shared_points
+from lamella.data.cells import Floats, as_text
 from lamella.data.columns import Column, understand
+from lamella.data.images import ImageEncoder
 from lamella.data.moments import LARGEST, Moments
-from lamella.data.table import Cells, Table, Text
-from lamella.data.unfamiliar import odd_codes, odd_numbers, warn_of
+from lamella.data.names import match_names
+from lamella.data.table import Table
+from lamella.data.unfamiliar import empty_rows, odd_codes, odd_numbers, warn_of
 from lamella.ops import Array
-
-Floats = NDArray[np.float64]
 
 _DATE_CYCLES = (31_556_952.0, 604_800.0, 86_400.0)  # seconds
 _FARTHEST = 1e6  # scaled values stop here, which keeps float32 arithmetic finite
@@ -29,8 +30,11 @@ def _knots(values: Floats) -> Floats:
     distinct, counts = np.unique(values, return_counts=True)
     middles = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
     ranks = (middles - middles[0]) / (middles[-1] - middles[0])
-    kept = np.unique(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS))) if len(ranks) > _KNOTS else slice(None)
-    return np.stack([distinct[kept], ranks[kept]])
+    points = shared_points(distinct, counts)
+    ranks = np.interp(points, distinct, ranks)
+    wanted = np.minimum(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS)), len(ranks) - 1)
+    kept = np.unique(wanted) if len(ranks) > _KNOTS else slice(None)
+    return np.stack([points[kept], ranks[kept]])
 
 
 @dataclass
@@ -48,6 +52,7 @@ class TableEncoder:
     flagged: list[int] = field(default_factory=list)  # features that had gaps
     ranked: list[int] = field(default_factory=list)
     knots: list[Floats] = field(default_factory=list)
+    numbered: bool = False  # It was fitted on a frame with the labels 0, 1, 2 and so on.
 
     @classmethod
     def fit(
@@ -61,7 +66,7 @@ class TableEncoder:
     ) -> "TableEncoder":
         """Every cell has a say in what kind a column is, but only `rows` in its scale and its levels."""
         names = table.names or [f"x{i}" for i in range(table.shape[1])]
-        encoder = cls([], table.names is not None, robust, Moments.joined([]))
+        encoder = cls([], table.names is not None, robust, Moments.joined([]), numbered=table.numbered)
         parts: list[Moments] = []
         for position, name in enumerate(names):
             cells = table.column(position)
@@ -73,7 +78,8 @@ class TableEncoder:
             )
             encoder.columns.append(column)
             if column.kind == "category":
-                column.add_levels(cells[rows], table.style)
+                column.add_levels(cells[rows], table.style, partial)
+                column.remember_rare(cells)  # Those of held-out rows are no news either.
             if column.kind not in ("numeric", "date"):
                 continue
             for values in _features(column, column.values(cells, table.style, quiet=True)[rows]):
@@ -85,8 +91,12 @@ class TableEncoder:
                 if robust and inner and len(names) <= _MOST_RANKED:
                     encoder.ranked.append(len(parts))
                     encoder.knots.append(_knots(present))
-                parts.append(Moments.robust(present) if robust else Moments.of(present[:, None]))
+                is_lone = len(present) == 1 and not partial  # Its mean would be that one row's cell.
+                parts.append(Moments.robust(present) if robust or is_lone else Moments.of(present[:, None]))
         encoder.moments = Moments.joined(parts)
+        if partial and not parts and not encoder.categories:  # Later rows will bring levels. Until then, a gap is one.
+            for column in (column for column in encoder.columns if column.kind == "category"):
+                column.levels[""] = 0
         if not parts and not encoder.categories:
             raise ValueError(
                 f"No column can be learned from: {names[0]!r} and any others are identifiers, text or empty."
@@ -97,7 +107,10 @@ class TableEncoder:
         """Take more rows into the means, the spreads and the levels."""
         self.moments = self.moments.merged(Moments.of(self._numbers(table, quiet=True)))
         for column, position in self._located(table, "category"):
-            column.add_levels(table.column(position), table.style)
+            column.add_levels(table.column(position), table.style, partial=True)
+        for column, position in self._located(table, "numeric", "date"):
+            extent = Extent.of(column.values(table.column(position), table.style, quiet=True))
+            column.extent = column.extent.joined(extent) if column.extent else extent
 
     @property
     def categories(self) -> list[Column]:
@@ -145,14 +158,17 @@ class TableEncoder:
         step = max(1, _CACHED_VALUES // max(count, 1))
         for start in range(0, len(x), step):
             out[start : start + step, :count] = self.scaled(x[start : start + step])
+        empty = np.asarray(gaps.all(axis=1))
         for column, position in self._located(table, "category"):
-            codes = column.codes(table.column(position))[:, None]
+            text = as_text(table.column(position))
+            codes = column.codes(text)[:, None]
             if column.levels:
+                empty &= text.codes < 0
                 coded = codes if self.robust else codes == np.arange(column.level_count)
                 out[:, at : at + coded.shape[1]] = coded
                 at += coded.shape[1]
-                oddities += [] if quiet else odd_codes(column, codes)
-        warn_of(oddities)
+                oddities += [] if quiet else odd_codes(column, text, codes[:, 0])
+        warn_of(oddities, "" if quiet else empty_rows(self, empty))
 
     def scaled(self, x: Array) -> Array:
         """From features with no gaps, in float64: a timestamp would lose its detail in float32."""
@@ -175,16 +191,29 @@ class TableEncoder:
         return x
 
     def _located(self, table: Table, *kinds: str) -> list[tuple[Column, int]]:
-        """Columns of these kinds, and where they stand: by name if both sides have names."""
-        wanted = [(column, position) for position, column in enumerate(self.columns) if column.kind in kinds]
-        if not self.named or table.names is None:
-            if table.shape[1] != len(self.columns):
-                raise ValueError(f"X has {table.shape[1]} columns, but the model takes {len(self.columns)}.")
-            return wanted
-        found = [(column, table.find(column.name)) for column, _ in wanted]
-        if absent := [repr(column.name) for column, position in found if position is None]:
+        """Columns of these kinds, and where they stand."""
+        positions = self.positions_in(table)
+        wanted = [column for column in self.columns if column.kind in kinds]
+        if absent := [repr(column.name) for column in wanted if column.name not in positions]:
             raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
-        return [(column, position) for column, position in found if position is not None]
+        return [(column, positions[column.name]) for column in wanted]
+
+    def finds_by_label(self, table: Table) -> bool:
+        """Whether columns are found by their labels, and not by where they stand."""
+        if self.named and table.numbered:
+            return {column.name for column in self.columns} <= set(map(str, range(table.shape[1])))
+        if self.numbered and table.names is not None:
+            return set(map(str, range(len(self.columns)))) <= set(table.names)
+        return self.named and table.names is not None
+
+    def positions_in(self, table: Table) -> dict[str, int]:
+        names = [column.name for column in self.columns]
+        if not self.finds_by_label(table):
+            if table.shape[1] != len(names):
+                raise ValueError(f"X has {table.shape[1]} columns, but the model takes {len(names)}.")
+            return {name: position for position, name in enumerate(names)}
+        labels = table.names or [str(position) for position in range(table.shape[1])]
+        return match_names(names, labels if self.named else [f"x{label}" for label in labels])
 
 
 def date_features(seconds: Array) -> list[Array]:
@@ -203,33 +232,6 @@ def _require_usable(x: Floats, names: list[str]) -> None:
             f"Column {names[feature]!r} holds {x[row, feature]}, which is infinite or too large to scale. "
             "Replace it, or make it a gap (NaN)."
         )
-
-
-def _pixels(cells: Cells) -> NDArray[Any]:
-    return np.array(cells.cells(), object) if isinstance(cells, Text) else cells
-
-
-@dataclass
-class ImageEncoder:
-    """Pixels pass through as they are. The network's first layer multiplies them by `factor`."""
-
-    row_shape: tuple[int, ...]
-    factor: float
-
-    @classmethod
-    def fit(cls, images: Any) -> "ImageEncoder":
-        images = cls(images.shape[1:], 1.0).transform(images)
-        peak = 255.0 if images.dtype == np.uint8 else max(float(images.max()), -float(images.min()))
-        return cls(images.shape[1:], 1 / (255 if 32 < peak < 255 else peak if peak > 1 else 1))
-
-    def transform(self, images: Any, quiet: bool = False) -> NDArray[Any]:
-        if isinstance(images, Table):
-            images = np.column_stack([_pixels(c) for c in images.columns]) if images.matrix is None else images.matrix
-        pixels = numeric_rows("X", images)
-        if pixels.shape[1:] not in (self.row_shape, (np.prod(self.row_shape),)):
-            raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.")
-        require_finite("X", pixels)
-        return pixels.reshape(len(pixels), *self.row_shape)
 
 
 Encoder = TableEncoder | ImageEncoder

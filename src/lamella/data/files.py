@@ -1,5 +1,6 @@
 """Tables from files: delimited text, workbooks and Parquet."""
 
+import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from lamella.checks import choose, free_memory, require_memory
-from lamella.data.database import fetch, move_to_disk, open_database, quoted, typed_columns
-from lamella.data.grid import column_names, gives_units, locate
-from lamella.data.loading import load_text, parquet_source
+from lamella.data import grid
+from lamella.data.cells import Cells, Text, as_text, folded
+from lamella.data.database import fetch, move_to_disk, open_database, quoted
+from lamella.data.loading import TextRows
 from lamella.data.number_cells import read_numbers
+from lamella.data.parquet import Converter, parquet_source, typed_columns
 from lamella.data.spellings import GAP_WORDS
-from lamella.data.table import Cells, Style, Table, Text, folded
-from lamella.data.text_files import Delimited, from_text, from_workbook
+from lamella.data.table import Style, Table
+from lamella.data.text_files import Delimited, from_text
+from lamella.data.workbooks import from_workbook
 
 MOST_FILE_COLUMNS = 20_000
 _MEMORY_PER_CELL, _MEMORY_PER_CHARACTER = 40, 8  # bytes, to read a table and train on it
@@ -40,7 +44,7 @@ class Reading:
     decimal: str | None = None
     date_order: str | None = None
     expected: Collection[str] = field(default=(), repr=False)  # names that a header would hold
-    verbatim: bool = field(default=False, repr=False)  # leave a text file's cells as they are written
+    known: grid.Known | None = field(default=None, repr=False)  # It is given for rows to predict.
 
     def __post_init__(self) -> None:
         choose("--decimal", self.decimal, dict.fromkeys((None, ".", ",")))
@@ -68,6 +72,8 @@ class TableFile:
         self._name, self._reading, self._database, self.folder = path.name, reading, database, folder
         self._stream, self.on_disk = stream, False
         self.left_out: list[str] = []  # what was not taken for rows
+        self.second_header: list[int] = []  # fingerprints of its cells
+        self._converters: dict[str, Converter] = {}
         magic = b"PAR1" if path.is_dir() else b""
         if path.is_file():  # a pipe can be read only once
             with path.open("rb") as file:
@@ -84,8 +90,16 @@ class TableFile:
     def read(self, where: str = "true", rows: int | None = None) -> Table:
         """The rows that meet an SQL condition, of which there are about `rows`."""
         cells = fetch(self._database, f"cells WHERE {where}", list(self.columns.values()), rows or self.rows)
-        table = Table(list(self.columns), cells, style=self.style)
-        return table if self._reading.verbatim else with_gaps(table, self._reading)
+        cells = [
+            self._converters.get(name, lambda same: same)(part) for name, part in zip(self.columns, cells, strict=True)
+        ]
+        return _with_gaps(Table(list(self.columns), cells, style=self.style), self._reading)
+
+    def as_written(self, position: int, where: str = "true") -> list[str]:
+        """One column's cells, with no number or gap word tidied."""
+        name, expression = list(self.columns.items())[position]
+        (cells,) = fetch(self._database, f"cells WHERE {where}", re.findall(r"c\d+", expression), 1)
+        return as_text(self._converters.get(name, lambda same: same)(cells)).cells()
 
     def warn(self) -> None:
         """Where no notes are printed, rows must still not go unreported."""
@@ -110,7 +124,7 @@ class TableFile:
 
     def _open_parquet(self, path: Path) -> None:
         source, files = parquet_source(path)
-        typed = typed_columns(self._database, source, files)
+        typed, self._converters = typed_columns(self._database, source, files)
         (self.rows,) = self.ask(f"SELECT count(*) FROM {source}")
         self._make_room(len(typed), _MEMORY_PER_CELL * self.rows * len(typed))
         selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))
@@ -118,26 +132,43 @@ class TableFile:
         self.columns = {name: f"c{i}" for i, name in enumerate(typed)}
         self.style, self.description = Style(), f"{len(files)} Parquet files" if len(files) > 1 else "Parquet"
 
+    def _load_rows(self, file: Delimited, cells: list[str]) -> tuple[list[str], list[list[str]]]:
+        """Make the table `cells` of the lines that are rows. Returns the header, and the first of those rows."""
+        reading, known, top = self._reading, self._reading.known, file.first_rows
+        if known:
+            titles, has_header = grid.locate_known(top, known, reading.header)
+        else:
+            titles, has_header = grid.locate(top, reading.expected, reading.header)
+        header, body = top[titles] if has_header else [], top[titles + has_header :]
+        if titles:
+            self.left_out.append(f"{titles} title row{'s' * (titles > 1)}")
+        if header and body:
+            second, *rest = body
+            if grid.is_known_second_header(second, rest, known) if known else grid.is_second_header(second, rest):
+                self.left_out.append("a row of units, or a second header row")
+                self.second_header, body = grid.fingerprints(second), rest
+        rows = TextRows(self._database, file, cells)
+        rows.remove_top(len(top) - len(body))
+        self.left_out += rows.remove_repeated(header)
+        self.left_out += rows.remove_footer(for_training=not known)
+        self.left_out += rows.remove_padding() if known else rows.remove_empty()
+        return ["", *header] if header and grid.lacks_first_name(header, body) else header, body
+
     def _open_delimited(self, file: Delimited) -> None:
         if not file.first_rows:
             raise ValueError(f"{self._name} is empty.")
         reading, width = self._reading, max(map(len, file.first_rows))
         self._make_room(width, _MEMORY_PER_CHARACTER * file.path.stat().st_size)
-        titles, has_header = locate(file.first_rows, reading.expected, reading.header)
-        header = file.first_rows[titles] if has_header else []
-        self.description = file.description + ("" if has_header else ", with no header")
         cells = [f"c{i}" for i in range(width + 1)]  # one more, to catch a row that is too long
-        body = file.first_rows[titles + has_header :]
-        units = has_header and bool(body) and gives_units(body[0], body[1:])
-        self.left_out += [f"{titles} title row{'s' * (titles > 1)}"] * bool(titles) + ["a row of units"] * units
-        self.left_out += load_text(self._database, file, cells, titles + has_header + units, header)
+        header, body = self._load_rows(file, cells)
+        self.description = file.description + ("" if header else ", with no header")
 
         gaps = ", ".join(map(quoted, sorted(GAP_WORDS)))
         facts = (
             f"count({c}), bool_and(regexp_full_match({c}, '{_PLAIN_NUMBER}') OR lower({c}) IN ({gaps}))" for c in cells
         )
         self.rows, *found = self.ask(f"SELECT count(*), {', '.join(facts)} FROM cells")
-        filled, numeric, names = found[::2], found[1::2], column_names(header, len(header) or width)
+        filled, numeric, names = found[::2], found[1::2], grid.column_names(header, len(header) or width)
         if beyond := [c for c, count in zip(cells[len(names) :], filled[len(names) :], strict=True) if count]:
             (row,) = self.ask(f"SELECT concat_ws(' | ', *COLUMNS(*)) FROM cells WHERE {beyond[0]} IS NOT NULL")
             raise ValueError(
@@ -145,34 +176,34 @@ class TableFile:
                 f"A cell that holds {file.separator!r} needs quotes round it."
             )
         decimal = reading.decimal or _decimal_mark(body, file.separator)
-        as_text = reading.verbatim or (
-            decimal == "," and (file.separator != "," or file.workbook or bool(reading.decimal))
-        )
+        usual = decimal if decimal in (".", ",") or not reading.known else reading.known.decimal
+        stays_text = usual == "," and (file.separator != "," or file.workbook or bool(reading.decimal))
+        stays_text &= decimal == "," or file.separator == ";"
         self.style = Style(
             typed=False,
             decimal=decimal,
             decimal_given=bool(reading.decimal),
-            has_header=has_header,
+            has_header=bool(header),
             workbook=file.workbook,
         )
         self.columns = {
-            name: f"c{i}" if as_text or numeric[i] is False else f"TRY_CAST(c{i} AS DOUBLE)"
+            name: f"c{i}" if stays_text or numeric[i] is False else f"TRY_CAST(c{i} AS DOUBLE)"
             for i, name in enumerate(names)
-            if filled[i] or not has_header or header[i]
+            if filled[i] or not header or header[i] or name in (reading.known.names if reading.known else ())
         }
 
 
-def with_gaps(table: Table, reading: Reading) -> Table:
+def _with_gaps(table: Table, reading: Reading) -> Table:
     """Make gaps of the words that stand for one."""
     words = {folded(word) for word in reading.na_values} | (set() if table.style.typed else GAP_WORDS)
     numbers = read_numbers(reading.na_values).values(".")
     numbers = numbers[~np.isnan(numbers)]
 
     def cleaned(cells: Cells) -> Cells:
+        if isinstance(cells, np.ndarray):
+            return np.where(np.isin(cells, numbers), np.nan, cells) if len(numbers) else cells
         if not isinstance(cells, Text):
-            return (
-                np.where(np.isin(cells, numbers), np.nan, cells) if len(numbers) and cells.dtype.kind == "f" else cells
-            )
+            return cells
         gaps = np.array([folded(value) in words for value in cells.values], bool)
         others = [value for value, gap in zip(cells.values[:300], gaps, strict=False) if not gap]
         if len(others) > 1 and all(len(value) == 2 and value.isalpha() and value.isupper() for value in others):

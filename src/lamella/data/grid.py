@@ -3,17 +3,34 @@
 import itertools
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from lamella.data.blurring import fingerprint
+from lamella.data.cells import folded
 from lamella.data.date_cells import read_dates
+from lamella.data.duration_cells import read_durations
+from lamella.data.names import name_key
 from lamella.data.number_cells import read_numbers
 from lamella.data.spellings import GAP_WORDS, NO_NUMBER
-from lamella.data.table import folded
 
 Row = Sequence[str]
 
 _MOST_TITLES = 30
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/%°²³$€£¥].*|[^\W\d_]{1,2}\d?|(?i:eur|usd|gbp|kwh|ppm|mph|rpm|min|sec|count|days?|years?)"
+)
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a model knows of the file that it was trained on. With it, a new file's layout needs little guessing."""
+
+    names: Sequence[str]
+    levels: Collection[str] = ()  # Its categories' values, folded. A row that holds one is no header and no title.
+    second_header: Collection[int] = ()  # Fingerprints of the cells in a row of units or a second header row.
+    decimal: str | None = None
 
 
 def _filled(row: Row) -> int:
@@ -21,7 +38,7 @@ def _filled(row: Row) -> int:
 
 
 def _are_values(cells: Row) -> np.typing.NDArray[np.bool_]:
-    return read_numbers(cells).valid | read_dates(cells).valid
+    return read_numbers(cells).valid | read_dates(cells).valid | ~np.isnan(read_durations(cells))
 
 
 def _is_header(row: Row, body: Sequence[Row]) -> bool:
@@ -50,13 +67,13 @@ def locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> 
 
     `names` are expected in a header, and `header` settles the question if it is not None.
     """
-    wanted = {folded(name) for name in names if not name.isdecimal()}
+    wanted = {name_key(name) for name in names if not name.isdecimal()}
     columns = list(itertools.zip_longest(*rows, fillvalue=""))
     used = sum(_filled(column) > len(rows) / 5 for column in columns)
     top = rows[:_MOST_TITLES]
     full = [i for i, row in enumerate(top) if _filled(row) >= max(min(used, 2), min(used - 1, 0.8 * used))]
     if header is not False:
-        matches = [len(wanted & set(map(folded, top[i]))) for i in full[:5]]
+        matches = [len(wanted & set(map(name_key, top[i]))) for i in full[:5]]
         if any(matches):
             return full[matches.index(max(matches))], True
         widest = [i for i in full[:3] if _filled(top[i]) + (not top[i][0]) >= used]  # an index has no name
@@ -68,14 +85,62 @@ def locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> 
     return len(list(titles)), False
 
 
-def gives_units(row: Row, body: Sequence[Row]) -> bool:
-    """Whether the row below a header has words, such as "kg", above every column of numbers or dates."""
-    columns = itertools.islice(itertools.zip_longest(row, *body[:30], fillvalue=""), 300)
-    above = [cell for cell, *below in columns if len(below) > 2 and _are_values(below).mean() > 0.7]
+def locate_known(rows: Sequence[Row], known: Known, header: bool | None) -> tuple[int, bool]:
+    """As `locate`, for rows to predict. No line that could be a row is taken for anything else."""
+    wanted = set(map(name_key, known.names))
+    numbered = {name for name in wanted if name.isdecimal()}
+
+    def names_found(row: Row) -> int:
+        found = wanted & set(map(name_key, row))
+        return len(found) if numbered <= found else len(found - numbered)
+
+    matches = [names_found(row) for row in rows[:_MOST_TITLES]]
+    if header is not False and max(matches) >= min(2, len(wanted)):
+        return matches.index(max(matches)), True
+    titles, has_header = locate(rows, known.names if header else (), header)
+    for number, row in enumerate(rows[: titles + has_header]):
+        cells = [folded(cell) for cell in row if cell]
+        is_a_row = any(cell in known.levels for cell in cells) or len(set(cells)) < len(cells)
+        if is_a_row and not header and not matches[number]:
+            return number, False
+    return titles, has_header
+
+
+def lacks_first_name(header: Row, body: Sequence[Row]) -> bool:
+    """R writes a name for each row, and no name for that column."""
+    one_longer = bool(body) and all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body)
+    return one_longer and len({row[0] for row in body}) == len(body)
+
+
+def is_second_header(row: Row, body: Sequence[Row]) -> bool:
+    """Whether the row below a header has words, such as "kg" or "City (L/100 km)", above the columns of values."""
+    above, novel = [], 0
+    for cell, *below in itertools.islice(itertools.zip_longest(row, *body[:100], fillvalue=""), 300):
+        if len(below) > 2 and _are_values(below[:30]).mean() > 0.7:
+            above.append(cell)
+        elif folded(cell) not in NO_NUMBER and cell in below:  # It holds a category's value, so it is a row.
+            return False
+        else:
+            novel += folded(cell) not in NO_NUMBER and len(set(below)) < len(below) / 5
     words = [cell for cell in above if folded(cell) not in NO_NUMBER]
-    numbered = any(re.search(r"(?<![^\W\d_])\d", cell) for cell in above)  # "<5" is a value, but "m2" a unit
+    if _are_values(words).any() or any(not re.search(r"[^\W\d_]", cell) and re.search(r"\d", cell) for cell in words):
+        return False  # "<5" is a value.
+    if len(words) > 1 and len(set(words)) == 1 and not _UNIT.fullmatch(words[0]):
+        return False  # The row says "pending" throughout.
     nothing_else = len(words) == sum(folded(cell) not in NO_NUMBER for cell in row) and len(above) > 1
-    return len(words) > (0 if nothing_else else max(1, len(above) / 3)) and not numbered
+    return len(words) > (0 if nothing_else or (novel and len(words) == len(above)) else max(1, len(above) / 3))
+
+
+def fingerprints(row: Row) -> list[int]:
+    return [fingerprint(folded(cell)) for cell in row if folded(cell) not in NO_NUMBER]
+
+
+def is_known_second_header(row: Row, body: Sequence[Row], known: Known) -> bool:
+    """In rows to predict, it must be the training file's own, or plainly a row of units."""
+    marks = fingerprints(row)
+    if marks and sum(mark in known.second_header for mark in marks) > len(marks) / 2:
+        return True
+    return all(_UNIT.fullmatch(cell) or folded(cell) in NO_NUMBER for cell in row) and is_second_header(row, body)
 
 
 def column_names(header: Row, width: int) -> list[str]:

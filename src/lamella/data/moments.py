@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from lamella.data.blurring import concealed
+from lamella.data.cells import Floats
 
 LARGEST = 1e150  # its square is finite
+_FENCE = 10  # A value is wild if it lies this many times the width of the bulk outside it.
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,25 @@ class Moments:
     @classmethod
     def robust(cls, values: Floats) -> "Moments":
         """One column's median and interquartile range, or half its range where the quartiles meet."""
-        low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]) if len(values) else [0.0] * 5
-        return cls(*np.array([[len(values)], [median], [upper - lower or (high - low) / 2]], np.float64))
+        if not len(values):
+            return cls(*np.zeros((3, 1)))
+        low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
+        distinct, counts = np.unique(values, return_counts=True)
+        spread = upper - lower or (high - low) / 2
+        centre, spread = (concealed(statistic, distinct, counts, spread) for statistic in (median, spread))
+        return cls(*np.array([[len(values)], [centre], [spread]], np.float64))
+
+    @classmethod
+    def without_outliers(cls, x: Floats) -> "Moments":
+        """As `of`, but a few values that lie very far from all the rest have no say."""
+        x = x.copy()
+        for values in x.T:
+            distinct = np.unique(values)
+            low, high = np.quantile(distinct, 0.05, method="higher"), np.quantile(distinct, 0.95, method="lower")
+            wild = (values < low - _FENCE * (high - low)) | (values > high + _FENCE * (high - low))
+            if high > low and wild.mean() <= 0.1:
+                values[wild] = np.nan
+        return cls.of(x)
 
     @classmethod
     def joined(cls, parts: list["Moments"]) -> "Moments":

@@ -81,6 +81,10 @@ def read_numbers(texts: Sequence[str]) -> Numbers:
     return Numbers(cells["point"], cells["comma"], cells["unit"])
 
 
+def is_currency(unit: str) -> bool:
+    return bool(re.fullmatch(_CURRENCY, unit, re.IGNORECASE))
+
+
 def outweighs(clear: int, doubtful: int) -> bool:
     """One odd cell must not change how all the others are read."""
     return clear >= min(doubtful, 5)

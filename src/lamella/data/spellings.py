@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from lamella.data.table import folded, label
+from lamella.data.cells import folded, label
 
 T = TypeVar("T")
 
@@ -19,9 +19,13 @@ def _plain(value: str) -> str:
 
 
 def loosely(value: str) -> str:
-    """One spelling for "Yes" and "yes", or for "3", "3.0" and "03"."""
+    """One spelling for "Yes" and "yes"; for "3", "3.0" and "03"; for "25%" and "0.25"; and for an ISO date."""
     if value.isdecimal():
         return value.lstrip("0") or "0"
+    if re.fullmatch(r"-?\d{1,15}([.,]\d+)? ?%", value):
+        return label(float(value[:-1].strip().replace(",", ".") + "e-2"))
+    if date := re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.0+)?", value):
+        return f"{date[1]} {date[2]}{date[3] or ':00'}".removesuffix(" 00:00:00")
     return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else _plain(value)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.cells import Text, as_text, label
 from lamella.data.columns import Column, parsed_column
 from lamella.data.spellings import looked_up, loosely, usual_spellings
-from lamella.data.table import Table, Text, as_text, label
+from lamella.data.table import Table
 
 _MOST_NUMBERED_CLASSES = 10
 
@@ -34,6 +35,19 @@ def look_like_classes(values: NDArray[Any]) -> bool:
     return few and bool((distinct == np.floor(distinct)).all())
 
 
+def require_clear_task(name: str, values: NDArray[Any]) -> None:
+    """A classifier of counts that are mostly zero predicts zero for every row. So the user must say what is meant."""
+    if values.dtype.kind not in "iuf":
+        return
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    falling = len(distinct) > 2 and counts[1] >= counts[2:].max()
+    if falling and distinct[0] == 0 and counts[0] > counts.sum() / 2:
+        raise ValueError(
+            f"The target {name!r} holds whole numbers from 0 to {distinct[-1]:g}, mostly 0. If they are counts, give "
+            "--task regress, or --loss poisson. If they are classes, give --task classify."
+        )
+
+
 @dataclass
 class TargetColumn:
     """Stored with a model, so that later files are read as the training file was."""
@@ -42,6 +56,7 @@ class TargetColumn:
     position: int
     classifies: bool
     na_values: list[str] = field(default_factory=list)
+    second_header: list[int] = field(default_factory=list)  # fingerprints of its cells
 
     @classmethod
     def of(cls, table: Table, name: str, classifies: bool | None) -> "TargetColumn":
@@ -52,6 +67,8 @@ class TargetColumn:
             raise ValueError(f"The target {name!r} holds dates. Turn them into numbers, or give --task classify.")
         if parsed is not None and (classifies is False or not look_like_classes(parsed[1])):
             return cls(parsed[0], position, classifies=False)
+        if parsed is not None and classifies is None:
+            require_clear_task(name, parsed[1])
         if classifies is False:
             raise ValueError(f"--task regress needs numbers, and {name!r} holds text.")
         return cls(Column(name, "category"), position, classifies=True)

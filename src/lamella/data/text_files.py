@@ -1,28 +1,37 @@
-"""Delimited text and workbooks, brought to one plain form: a UTF-8 file and how to split it."""
+"""Delimited text, brought to one plain form: a UTF-8 file and how to split it."""
 
 import codecs
 import csv
-import datetime
 import gzip
 import io
 import itertools
-import math
+import mmap
 import re
 import shutil
-import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lamella.checks import require_memory
-from lamella.data.dataset import LARGEST_UNPACKED
-from lamella.data.table import folded, label
+from lamella.data.number_cells import read_numbers
 
 LONGEST_CELL = 131_072  # characters, the csv module's limit
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1251",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+]
+_ENCODINGS += ["gb18030", "big5hkscs", "cp932", "cp949"]
+_FAINT = 0.005  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
 _SEPARATORS = "\t;|,"  # where two fit equally, the comma is likelier to be inside the cells
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 300, 2**22
 _CHUNK = 2**23  # bytes; the encoding is told from the first
@@ -57,22 +66,26 @@ def _chunks(path: Path, room: float) -> Iterator[bytes]:
             raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
 
 
+def _encoding(head: bytes) -> str:
+    """In a table, ASCII digits drown out the few words that tell the encoding. So chardet gets only those."""
+    import chardet
+
+    lines = head.splitlines()[: None if len(head) < _CHUNK else -1]  # The last may end in mid-character.
+    cells = (cell for line in lines if not line.isascii() for cell in re.split(rb"[\t,;]", line) if not cell.isascii())
+    words = head if b"\0" in head else b" ".join(dict.fromkeys(cells))
+    guess = chardet.detect(words, include_encodings=_ENCODINGS, no_match_encoding="cp1252", compat_names=False)
+    return guess["encoding"] if guess["encoding"] and guess["confidence"] > _FAINT else "cp1252"
+
+
 def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
     """Write the text in UTF-8, with one kind of line end. Returns the encoding that it had."""
-    import charset_normalizer
-
     chunks = _chunks(path, shutil.disk_usage(scratch.parent).free / 3)
     head = next(chunks, b"")
-    if encoding is None:
-        whole_lines = head if len(head) < _CHUNK else head[: (head.rfind(b"\n") + 1) & ~1]
-        matches = charset_normalizer.from_bytes(whole_lines, cp_isolation=_ENCODINGS, threshold=math.inf)
-        # Text is not valid UTF-8 by chance, but its symbols, such as €, score worse than their garbled forms.
-        match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
-        if match is None:
-            raise ValueError(f"{path.name} is not text in UTF-8, UTF-16, Windows-1252 or GB18030. Try --encoding.")
-        encoding = match.encoding
+    encoding = encoding or ("utf-8" if head.isascii() and b"\0" not in head else _encoding(head))
     try:
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+        # Windows reads five bytes that Python's table for it leaves undefined.
+        errors = "backslashreplace" if encoding == "cp1252" else "strict"
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
         with scratch.open("w", encoding="utf-8", newline="") as file:
             file.write(re.sub(r"\A\ufeff?(sep=.\n)?", "", decoder.decode(head)).removesuffix("\x1a"))  # Excel's, DOS's
             file.writelines(map(decoder.decode, chunks))
@@ -86,11 +99,32 @@ def _rows(lines: Iterable[str], separator: str, quote: str = '"') -> Iterable[li
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     rows = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
-    return (cells for row in rows if any(cells := [cell.strip() for cell in row]))
+    return ([cell.strip() for cell in row] for row in rows)
+
+
+def _without_blank_lines(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    return (row for row in rows if len(row) > 1 or any(row))
+
+
+def _with_blank_lines_as_gaps(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    """In a file of one column, an empty cell is a blank line. Those at the very end are only line ends."""
+    waiting = 0
+    for row in rows:
+        if row:
+            yield from [*[[""]] * waiting, row]
+        waiting = 0 if row else waiting + 1
 
 
 def _first_rows(sample: str, separator: str, quote: str = '"') -> list[list[str]]:
-    return list(itertools.islice(_rows(io.StringIO(sample), separator, quote), _SAMPLE_ROWS))
+    return list(itertools.islice(filter(any, _rows(io.StringIO(sample), separator, quote)), _SAMPLE_ROWS))
+
+
+def _has_numbers_apart(sample: str) -> bool:
+    """Whether what lies between tabs is often several numbers with spaces between them, and not one like "1 250"."""
+    rows = _first_rows(sample, "\t")
+    several = r"-?[\d.]+( +(-?[\d.]+|\?|NA))+"
+    apart = [any(re.fullmatch(several, cell) and not read_numbers([cell]).valid[0] for cell in row) for row in rows]
+    return sum(apart) > len(rows) / 2 and len(_first_rows(sample, " ")[0]) == len(_first_rows(sample, " ")[-1])
 
 
 def _separator(sample: str) -> str:
@@ -109,15 +143,21 @@ def _separator(sample: str) -> str:
     spaces = evenness(" ")
     if spaces > 0.6 and spaces > scores[best] + 0.3 and re.search(r"(^|\s)-?[\d.]+\s", sample):
         return " "
+    if best == "\t" and scores[best] and spaces > 0.9 and _has_numbers_apart(sample):
+        return " "
     return best if scores[best] else "\t"
+
+
+def _holds(path: Path, text: str) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(text.encode()) >= 0
 
 
 def _require_closed_quotes(path: Path, separator: str, quote: str, escape: str) -> None:
     """DuckDB lets an unclosed quote swallow the rows after it, and says nothing."""
+    if not _holds(path, quote):
+        return
     with path.open(encoding="utf-8") as file:
-        if not any(quote in chunk for chunk in iter(lambda: file.read(_CHUNK), "")):
-            return
-        file.seek(0)
         lines, escaping = itertools.chain(file, ["\n", "end"]), None if escape == quote else escape
         rows = csv.reader(lines, delimiter=separator, quotechar=quote, escapechar=escaping, skipinitialspace=True)
         line = width = 0
@@ -130,11 +170,49 @@ def _require_closed_quotes(path: Path, separator: str, quote: str, escape: str) 
             line, width = rows.line_num, len(row) or width
 
 
-def _write(rows: Iterable[list[str]], path: Path, description: str) -> Delimited:
-    first_rows = list(itertools.islice(rows := iter(rows), _SAMPLE_ROWS))
+def write_rows(rows: Iterable[list[str]], path: Path, description: str) -> Delimited:
+    first_rows: list[list[str]] = []
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(itertools.chain(first_rows, rows))
+        writer = csv.writer(file, lineterminator="\n")
+        for row in rows:
+            writer.writerow(row)
+            if len(first_rows) < _SAMPLE_ROWS and any(row):
+                first_rows.append(row)
     return Delimited(path, ",", '"', '"', first_rows, description)
+
+
+def _is_standard(line: str, separator: str) -> bool:
+    try:
+        list(csv.reader([line], delimiter=separator, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _double_escaped_quotes(path: Path, separator: str) -> None:
+    """Write \\" in a quoted cell the standard way, as two quotes. Every other backslash is only a character."""
+    mark = re.escape(separator)
+    cell = re.compile(rf'(?<![^{mark}])"((?:\\"|[^"]){{0,{LONGEST_CELL}}})"(?={mark}|$)')
+    with (
+        path.open(encoding="utf-8") as file,
+        path.with_suffix(".quoted").open("w", encoding="utf-8", newline="") as out,
+    ):
+        for line in file:
+            if '\\"' in line and not _is_standard(line, separator):
+                line = cell.sub(lambda match: '"' + match[1].replace('\\"', '""') + '"', line)
+            out.write(line)
+    path.with_suffix(".quoted").replace(path)
+
+
+def _quoting(path: Path, sample: str, separator: str, database: Any) -> tuple[str, str]:
+    """The quote, and what escapes it. A backslash does only in a file that also escapes each backslash."""
+    sniff = "SELECT Quote, Escape FROM sniff_csv(?, delim=?, ignore_errors=true, all_varchar=true)"
+    unusual = "'" in sample or '\\"' in sample
+    quote, escape = database.execute(sniff, [str(path), separator]).fetchone() if unusual else ("", "")
+    # An apostrophe counts as a quote only if it pairs up within every line.
+    quote = "'" if quote == "'" and not any(line.count("'") % 2 for line in sample.split("\n")[:-1]) else '"'
+    doubled = "\\\\" in sample and "\\" not in re.sub(rf"\\[\\{quote}{separator}]", "", sample)
+    return quote, "\\" if escape == "\\" and (doubled or quote == "'") else quote
 
 
 def from_text(path: Path, encoding: str | None, scratch: Path, database: Any) -> Delimited:
@@ -147,72 +225,24 @@ def from_text(path: Path, encoding: str | None, scratch: Path, database: Any) ->
         raise ValueError(f"{path.name} is empty.")
     separator, description = _separator(sample), f"text in {encoding.replace('_', '-')}"
     try:
-        if separator == " " or re.search(f'[{separator}]  +"', sample):  # DuckDB allows only one space before a quote
-            how = "aligned by spaces" if separator == " " else f"split at {separator!r}"
-            _require_closed_quotes(scratch, separator, '"', '"')
+        quote, escape = ('"', '"') if separator == " " else _quoting(scratch, sample, separator, database)
+        if escape == '"' and _holds(scratch, '\\"'):
+            _double_escaped_quotes(scratch, separator)
             with scratch.open(encoding="utf-8") as file:
-                return _write(_rows(file, separator), scratch.with_suffix(".split"), f"{description}, {how}")
-        sniff = "SELECT Quote, Escape FROM sniff_csv(?, delim=?, ignore_errors=true, all_varchar=true)"
-        unusual = "'" in sample or '\\"' in sample
-        quote, escape = database.execute(sniff, [str(scratch), separator]).fetchone() if unusual else ("", "")
-        # An apostrophe counts as a quote only if it pairs up within every line.
-        quote = "'" if quote == "'" and not any(line.count("'") % 2 for line in sample.split("\n")[:-1]) else '"'
-        escape = "\\" if escape == "\\" else quote
+                sample = file.read(_SAMPLE_CHARACTERS)
         _require_closed_quotes(scratch, separator, quote, escape)
         rows = _first_rows(sample, separator, quote)
+        one_column = all(len(row) == 1 for row in rows)
+        # DuckDB skips blank lines, and allows only one space before a quote.
+        if one_column or separator == " " or re.search(f'[{separator}]  +"', sample):
+            how = "aligned by spaces" if separator == " " else f"split at {separator!r}"
+            tidied = _with_blank_lines_as_gaps if one_column else _without_blank_lines
+            with scratch.open(encoding="utf-8") as file:
+                return write_rows(
+                    tidied(_rows(file, separator, quote)), scratch.with_suffix(".split"), f"{description}, {how}"
+                )
     except csv.Error as error:
         raise ValueError(
             f"{path.name} has an unclosed quote, or a cell of over {LONGEST_CELL:,} characters."
         ) from error
     return Delimited(scratch, separator, quote, escape, rows, f"{description}, split at {separator!r}")
-
-
-def _cell(value: Any) -> str:
-    return label(value.total_seconds() if isinstance(value, datetime.timedelta) else value).strip()
-
-
-def _is_table(sheet: Any) -> bool:
-    return min(sheet.height, sheet.width) > 1  # not a page of notes
-
-
-def _unmerged(sheet: Any) -> list[list[Any]]:
-    """A cell merged down over several rows belongs to each of them."""
-    rows = sheet.to_python()
-    top, left = sheet.start or (0, 0)
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
-        if top <= first < top + len(rows) and 0 <= column - left < len(rows[0]):
-            for row in rows[first - top + 1 : last - top + 1]:
-                row[column - left] = rows[first - top][column - left] if any(cell != "" for cell in row) else ""
-    return rows
-
-
-def from_workbook(path: Path, sheet: str | None, scratch: Path) -> Delimited:
-    import python_calamine as calamine
-
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                size = sum(entry.file_size for entry in archive.infolist())
-            if size > LARGEST_UNPACKED:
-                raise ValueError(f"{path.name} unpacks to more than the limit of {LARGEST_UNPACKED:,} bytes.")
-            require_memory(f"Reading {path.name}", 3 * size)
-        with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        names = book.sheet_names
-        if sheet is None:
-            shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-            found = (
-                [name for name in shown if _is_table(book.get_sheet_by_name(name, load_merged_cells=False))]
-                if len(shown) > 1
-                else shown
-            )
-        else:
-            found = [name for name in names if folded(name) == folded(sheet)]
-            found = found or [name for number, name in enumerate(names, 1) if str(number) == sheet]
-        if len(found) != 1:
-            raise ValueError(f"Choose one of the sheets of {path.name} with --sheet: {', '.join(map(repr, names))}.")
-        rows = _unmerged(book.get_sheet_by_name(found[0], load_merged_cells=path.suffix.lower() != ".ods"))
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"Cannot read {path.name} as a workbook: {error}") from error
-    filled = (cells for row in rows if any(cells := list(map(_cell, row))))
-    return replace(_write(filled, scratch, f"sheet {found[0]!r}"), workbook=True)

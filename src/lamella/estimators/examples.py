@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.checks import number
-from lamella.data.table import as_input
+from lamella.checks import number, warn_if_misaligned
+from lamella.data.frames import as_input, unmasked
 from lamella.estimators.rows import Input, take
 from lamella.estimators.targets import Classes, Target, as_targets
 from lamella.losses.base import sample_weights
@@ -25,6 +25,7 @@ class Examples:
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Examples":
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         X = as_input(X)
         rows = X.shape[0]
         if not rows:
@@ -34,7 +35,7 @@ class Examples:
         weight = None if sample_weight is None else sample_weights(sample_weight, rows, np.dtype("d"))
         if weight is not None and not weight.any():
             raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
-        if groups is not None and np.shape(groups := np.asarray(groups)) != (rows,):
+        if groups is not None and np.shape(groups := unmasked(groups)) != (rows,):
             raise ValueError(f"groups must have one entry for each of the {rows:,} rows; got shape {groups.shape}.")
         return cls(X, as_targets(y, rows), weight, groups)
 
@@ -59,7 +60,8 @@ def class_weights(wanted: Any, target: Target, examples: Examples, incremental: 
     if target.multilabel:
         raise ValueError("class_weight needs one label a row. For multilabel targets, use sample_weight.")
     labels = target.labels.tolist()
-    if isinstance(wanted, dict) and set(wanted) <= set(labels):
+    # A fold may lack a class. So, as in scikit-learn, other keys are allowed once every class has one.
+    if isinstance(wanted, dict) and (set(wanted) <= set(labels) or set(wanted) >= set(labels)):
         return np.array([number("A class weight", wanted.get(label, 1.0)) for label in labels])
     if wanted == "balanced" and not incremental:
         shares = target.naive(examples.y, examples.weight)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lamella import nn, ops
+from lamella.data.cells import label
 from lamella.data.columns import Column
 from lamella.data.encoding import TableEncoder, date_features
-from lamella.data.table import label
 from lamella.estimators.model import Model
 from lamella.estimators.targets import Classes
 from lamella.formats.onnx_graph import Graph

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from lamella import losses
 from lamella.checks import whole
-from lamella.data.encoding import Encoder, ImageEncoder, TableEncoder
-from lamella.data.moments import Moments
+from lamella.data.encoding import Encoder, TableEncoder
+from lamella.data.images import ImageEncoder
 from lamella.data.table import Table
 from lamella.engines import thread_limit
 from lamella.estimators.bag import Monitor, learn_all
@@ -33,6 +33,7 @@ from lamella.training import History
 from lamella.training.progress import progress_bar
 
 _KEPT_RECORDS, _KEPT_LOSSES = 20, 1000  # by partial_fit, which may be called without end
+_WEIGHT_MEMORY = 10_000  # rows
 
 
 def fit_model(
@@ -73,9 +74,9 @@ def fit_model(
         model = _continued(previous, options, settings, examples)
     if on_start:
         on_start(model)
+    model.mean_weight = _mean_weight(model, examples, incremental)
     training, held_out = _parts(model, examples, validation, masks, by_class)
-    mean_weight = 1.0 if examples.weight is None else float(examples.weight.mean())
-    _train(model, training, held_out, mean_weight, incremental, on_epoch, checkpoints)
+    _train(model, training, held_out, examples.weight is not None, incremental, on_epoch, checkpoints)
     # Rows are truly held out only if every earlier call held out the same ones.
     split = zlib.crc32(b"".join(part.tobytes() for part in (target.encode(examples.y), *masks)))
     model.split = split if previous is None or previous.split == split else None
@@ -93,7 +94,7 @@ def _seed(random_state: Any) -> int:
 
 
 def _new_target(options: Options, classifies: bool, y: NDArray[Any], classes: Any) -> Target:
-    return Classes.of(y, classes) if classifies else Quantities.of(y, counts=options.loss == "poisson")
+    return Classes.of(y, classes) if classifies else Quantities.of(y, options.loss)
 
 
 def held_out_masks(s: Settings, target: Target, examples: Examples, members: int, seed: int) -> list[NDArray[np.bool_]]:
@@ -109,7 +110,8 @@ def _positions(option: str, wanted: Any, table: Table) -> set[int]:
         return set(np.flatnonzero(items).tolist())
     positions = set()
     for item in items:
-        position = table.find(item) if isinstance(item, str) else item
+        is_position = not isinstance(item, str) and (item in range(table.shape[1]) or not table.names)
+        position = item if is_position else table.find(str(item))
         if position not in range(table.shape[1]) or isinstance(position, bool):
             raise ValueError(f"{option} names {item!r}, which is not a column of X.")
         positions.add(int(position or 0))
@@ -130,7 +132,7 @@ def _new_model(
 ) -> Model:
     encoder = _new_encoder(s, examples.X, seen, incremental)
     if isinstance(target, Quantities):
-        target = replace(target, moments=Moments.of(target.matrix(examples.y[seen])))
+        target = replace(target, moments=target.moments_of(examples.y[seen]))
     seeds = np.random.SeedSequence(seed).generate_state(s.n_members).tolist()
     members = [
         Member(build_network(s, encoder, target.outputs).initialize(seed=member_seed), member_seed)
@@ -160,8 +162,17 @@ def _loss(model: Model) -> losses.Loss:
     return Scaled(loss, model.target.outputs * (0.5 if isinstance(loss, losses.MSE) else 1))
 
 
-def _encoded(model: Model, examples: Examples, quiet: bool, mean_weight: float | None = None) -> Rows:
-    weight = None if examples.weight is None else examples.weight / (mean_weight or examples.weight.mean())
+def _mean_weight(model: Model, examples: Examples, incremental: bool) -> float:
+    """For partial_fit, over all the rows so far. A small batch's own mean would undo the weight of a rare class."""
+    mean = 1.0 if examples.weight is None else float(examples.weight.mean())
+    if not (incremental and model.mean_weight):
+        return mean
+    share = len(examples.y) / (min(model.rows_seen, _WEIGHT_MEMORY) + len(examples.y))
+    return model.mean_weight + share * (mean - model.mean_weight)
+
+
+def _encoded(model: Model, examples: Examples, quiet: bool) -> Rows:
+    weight = None if examples.weight is None else examples.weight / model.mean_weight
     return Rows(model.encoder, examples.X, model.target.encode(examples.y), weight, quiet)
 
 
@@ -178,8 +189,7 @@ def _parts(
         held_out = Subset(_encoded(model, validation, quiet=False), np.arange(len(validation.y)))
     if examples.stream is not None:
         chunks = (weighted(chunk, model.target, by_class) for chunk in examples.stream.chunks())
-        mean = None if examples.weight is None else float(examples.weight.mean())
-        encoded = (_encoded(model, chunk, True, mean).data for chunk in chunks if len(chunk.y))
+        encoded = (_encoded(model, chunk, True).data for chunk in chunks if len(chunk.y))
         return [Spilled(encoded, examples.stream.rows, examples.stream.folder, model.seed)] * count, [held_out] * count
     rows = _encoded(model, examples, quiet=not model.rows_seen)  # a new model has said what it could not read
     if not masks:
@@ -192,7 +202,7 @@ def _train(
     model: Model,
     training: Sequence[Part],
     held_out: Sequence[Subset | None],
-    mean_weight: float,
+    weighted: bool,
     incremental: bool,
     on_epoch: Callable[[dict[str, Any]], None] | None,
     checkpoints: Path | None,
@@ -208,7 +218,8 @@ def _train(
                 _loss(model),
                 training[i],
                 held_out[i],
-                mean_weight,
+                model.mean_weight,
+                weighted,
                 by_accuracy=s.recipe == "plain" and isinstance(target, Classes),
                 incremental=incremental,
                 statistics=i == 0,

@@ -64,6 +64,7 @@ def training_rows(
             file, target, classifies, seed, note, (test_share, 0.1 if validation_share is None else validation_share)
         )
     source = TargetColumn.of(table := file.read(), target, classifies)
+    source.second_header = file.second_header
     return Training(with_targets(table, source, None, note), None, source.classifies, source)
 
 
@@ -84,6 +85,7 @@ def _streamed(
         rarest = f"SELECT min(rowid) FROM cells GROUP BY {column}"  # so that no class is missing
         sampled = f"({sampled} OR rowid IN ({file.ask(f'SELECT string_agg(r) FROM ({rarest}) t(r)')[0] or -1}))"
     source = TargetColumn.of(table := file.read(sampled, size), target, classifies)
+    source.second_header = file.second_header
     sample = with_targets(table, source, None, lambda text: None)
     known = np.unique(sample.y) if source.classifies else np.zeros(0)
     held = [_split(file.read(between(*span), size), source, known) for span in ((0, test), (test, test + validation))]

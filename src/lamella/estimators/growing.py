@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.data.encoding import TableEncoder
-from lamella.data.moments import Moments
 from lamella.data.table import Table
 from lamella.estimators.members import Member
 from lamella.estimators.model import Model
@@ -19,7 +18,9 @@ from lamella.estimators.targets import Quantities
 
 def follow_new_rows(model: Model, X: Input, y: NDArray[Any]) -> None:
     if isinstance(model.target, Quantities):
-        model.target = replace(model.target, moments=model.target.moments.merged(Moments.of(model.target.matrix(y))))
+        model.target = replace(
+            model.target, moments=model.target.moments.merged(model.target.moments_of(model.target.matrix(y)))
+        )
     before = model.encoder
     if not (isinstance(before, TableEncoder) and isinstance(X, Table)):
         return
@@ -33,9 +34,11 @@ def follow_new_rows(model: Model, X: Input, y: NDArray[Any]) -> None:
 
 
 def _insert_inputs(member: Member, positions: NDArray[np.intp]) -> None:
-    """They start at zero, so the network's function is unchanged."""
+    """They start at random, like the others: from zero, a unit that only they feed would never learn."""
     number, layer = next((i, layer) for i, layer in enumerate(member.net) if isinstance(layer, nn.Linear))
-    layer.weight = nn.Parameter(np.insert(layer.weight, positions, 0, axis=1), matrix=True)
+    rng = np.random.default_rng([member.seed, layer.in_features])
+    new = rng.normal(0, min(layer.weight.std(), 0.1) or 0.1, (layer.out_features, len(positions)))
+    layer.weight = nn.Parameter(np.insert(layer.weight, positions, new, axis=1), matrix=True)
     layer.in_features += len(positions)
     state = member.optimizer.progress(member.net).state if member.optimizer else {}
     for name in state:

@@ -58,6 +58,19 @@ class Scaled(Loss):
         return self.loss.metrics(output, target)
 
 
+class _PerRow(Scaled):
+    """The weights have a mean of 1 over all rows, so a batch divides by its rows.
+
+    Dividing by the batch's own weights would shrink a heavy row just when it turns up, the more so in a small batch.
+    """
+
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(loss, 1.0)
+
+    def mean_gradient(self, output: Array, target: Array, weight: Array = None) -> Array:
+        return self.loss.backward(output, target) * (weight * (1 / output.shape[0]))[:, None]
+
+
 class _InverseScaling(schedules.Schedule):
     """η / (rows seen in earlier epochs + 1)^power"""
 
@@ -100,6 +113,7 @@ class Lesson:
     training: Part
     validation: Subset | None
     mean_weight: float  # alpha is relative to the sum of the weights
+    weighted: bool
     by_accuracy: bool  # whether accuracy, and not the loss, picks the best epoch
     incremental: bool
     statistics: bool  # one member's speak for all
@@ -127,7 +141,7 @@ class Lesson:
         steps = -(-rows // s.batch_size)
         run = Run(
             member.net,
-            self.loss,
+            _PerRow(self.loss) if self.weighted else self.loss,
             optimizer,
             self.training.source(s.batch_size),
             self.validation.source(BATCH) if self.validation else None,

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.checks import number
+from lamella.data.columns import Column
 from lamella.data.encoding import Encoder, TableEncoder
-from lamella.data.table import as_input
+from lamella.data.frames import as_input
+from lamella.data.table import Table
 from lamella.data.target_column import TargetColumn
 from lamella.estimators.examples import Examples
 from lamella.estimators.members import Member
@@ -43,11 +45,26 @@ class Model:
     baseline: dict[str, float] | None = None  # the naive prediction's, on the same rows
     validation_rows: int = 0
     split: int | None = None  # a checksum of the targets and of which rows were held out
+    mean_weight: float = 0.0  # Of the training rows, or 0 if it is not known.
     errors: Floats | None = None  # (ERROR_LEVELS, outputs): quantiles of the held-out errors' sizes
 
     @property
     def column_kinds(self) -> dict[str, str]:
         return {c.name: c.kind for c in self.encoder.columns} if isinstance(self.encoder, TableEncoder) else {}
+
+    @property
+    def columns(self) -> list[Column]:
+        """For images, a column for each pixel."""
+        if isinstance(self.encoder, TableEncoder):
+            return self.encoder.columns
+        return [Column(f"x{i}", "numeric") for i in range(int(np.prod(self.encoder.row_shape)))]
+
+    def features_of(self, table: Table) -> Table:
+        """A model with no names takes its columns by position, so a file's target must go first."""
+        names = {column.name for column in self.columns}
+        if getattr(self.encoder, "named", False) or not table.names or "x0" not in table.names:
+            return table
+        return table.without(i for i, name in enumerate(table.names) if name not in names)
 
     def mean_over(self, nets: Iterable[nn.Layer], x: NDArray[Any]) -> Floats:
         """Probabilities or quantities, for encoded rows."""

@@ -5,7 +5,8 @@ import math
 
 from lamella import nn
 from lamella.checks import require_memory
-from lamella.data.encoding import Encoder, ImageEncoder
+from lamella.data.encoding import Encoder
+from lamella.data.images import ImageEncoder
 from lamella.estimators.recipes import Settings
 
 MOST_WEIGHTS = 200_000_000  # in all the members together

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import __version__, nn
+from lamella.data.cells import as_text
 from lamella.data.encoding import TableEncoder
-from lamella.data.table import Table, as_text
+from lamella.data.table import Table
 from lamella.estimators.examples import Examples
 from lamella.estimators.model import Floats, Model
 from lamella.estimators.options import Options, same
@@ -185,8 +186,9 @@ def _add_predictions(page: Page, model: Model, examples: Examples, held_out: lis
     assert isinstance(examples.X, Table)
     table, names = examples.X.take(worst), [column.name for column in model.encoder.columns]
     shown = sorted(ranking, key=lambda name: -ranking[name])[:6] or names[:6]
-    positions = [table.find(name) if model.encoder.named and table.names else names.index(name) for name in shown]
-    cells = [as_text(table.column(position or 0)).cells() for position in positions]
+    positions = model.encoder.positions_in(table)
+    shown = [name for name in shown if name in positions]
+    cells = [as_text(table.column(positions[name])).cells() for name in shown]
     sure = [f" ({predicted[row].max():.0%})" if target.task in ("binary", "multiclass") else "" for row in worst]
     lines = [
         (_shown(actual[row]), _shown(decided[row]) + sure[i], *(_shown(column[i]) for column in cells))

@@ -1,28 +1,34 @@
 """The models behind scikit-learn's interface."""
 
+import threading
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from lamella import nn
+from lamella.checks import warn_if_misaligned
 from lamella.data.encoding import TableEncoder
-from lamella.data.files import LeftOutWarning, Reading, opened, read_table
-from lamella.data.table import Table, as_input
+from lamella.data.files import LeftOutWarning, Reading, opened
+from lamella.data.frames import as_input, unmasked
+from lamella.data.table import Table
 from lamella.diagnosis import Finding
 from lamella.estimators import storage
 from lamella.estimators.examples import Examples
 from lamella.estimators.fitting import fit_model
 from lamella.estimators.from_file import training_rows
 from lamella.estimators.model import Model
+from lamella.estimators.new_files import as_in_training, with_known_names
 from lamella.estimators.options import Options
-from lamella.estimators.targets import Classes
+from lamella.estimators.targets import Classes, as_targets
 from lamella.training import History
 
 
@@ -34,7 +40,28 @@ def _warn(note: str) -> None:
     warnings.warn(note, LeftOutWarning, stacklevel=2)
 
 
+_LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
+
+
+def _turn_of(estimator: Options) -> "threading.RLock":
+    """Training replaces the model, so threads that train one estimator take turns. A lock cannot be pickled with it."""
+    return _LOCKS.setdefault(estimator, threading.RLock())
+
+
+class _ReadOnly(list[NDArray[np.float64]]):
+    """Copies of the weights. A write to one would be lost, so it raises."""
+
+    def __init__(self, arrays: list[NDArray[np.float64]]) -> None:
+        super().__init__(arrays)
+        for array in arrays:
+            array.flags.writeable = False
+
+    def __setitem__(self, *args: Any) -> NoReturn:
+        raise TypeError("coefs_ and intercepts_ are read-only copies. Write to the layers of networks_ instead.")
+
+
 class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # A splitter's groups come to fit as well.
     classifies: ClassVar[bool]
     model_: Model
 
@@ -60,11 +87,17 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
         validation = None if X_val is None else Examples.of(X_val, y_val)
+        with _turn_of(self):
+            return self._fit(X, y, sample_weight, groups, validation, stream)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Examples | None, stream: bool | None
+    ) -> Self:
         previous = getattr(self, "model_", None) if self.warm_start else None
         if not isinstance(X, str | Path):
             if stream:
                 raise ValueError("stream=True is for a file. Give its path as X, and the target's name as y.")
-            examples = Examples.of(self._input(X) if previous else X, y, sample_weight, groups)
+            examples = (self._examples if previous else Examples.of)(X, y, sample_weight, groups)
             self.model_ = fit_model(self, self.classifies, examples, validation, previous=previous)
             return self
         if not isinstance(y, str) or sample_weight is not None or groups is not None:
@@ -78,22 +111,44 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
-        previous = getattr(self, "model_", None)
-        examples = Examples.of(self._input(X) if previous else X, y, sample_weight)
-        self.model_ = fit_model(self, self.classifies, examples, previous=previous, incremental=True, classes=classes)
+        with _turn_of(self):
+            previous = getattr(self, "model_", None)
+            examples = (self._examples if previous else Examples.of)(X, y, sample_weight)
+            self.model_ = fit_model(
+                self, self.classifies, examples, previous=previous, incremental=True, classes=classes
+            )
         return self
 
     def _input(self, X: Any) -> Any:
         """Checks that the model is fitted, and words a wrong column count as scikit-learn does."""
         check_is_fitted(self)
-        X = read_table(X, expected=list(self.columns_)) if isinstance(X, str | Path) else as_input(X)
-        by_position = isinstance(X, Table) and (X.names is None or not hasattr(self, "feature_names_in_"))
+        X, encoder = self._read(Path(X)) if isinstance(X, str | Path) else as_input(X), self.model_.encoder
+        by_position = isinstance(X, Table) and not (isinstance(encoder, TableEncoder) and encoder.finds_by_label(X))
         if by_position and X.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
         return X
+
+    def _read(self, path: Path) -> Table:
+        model = self.model_
+        with opened(path, as_in_training(Reading(), model.columns, model.source), stream=False) as file:
+            file.warn()
+            return model.features_of(with_known_names(file.read(), path.name, model.columns, model.source))
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
+        """Rows for a fitted model, whose columns are checked first."""
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
+        return Examples.of(self._input(X), y, sample_weight, groups)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and R² for a regressor."""
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        metric = accuracy_score if self.classifies else r2_score
+        weight = None if sample_weight is None else unmasked(sample_weight)
+        predicted = self.predict(X)
+        return float(metric(as_targets(y, len(predicted)), predicted, sample_weight=weight))
 
     def predict(self, X: Any) -> NDArray[Any]:
         X = self._input(X)
@@ -114,7 +169,7 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
         from lamella.estimators.reporting import write_report
 
         check_is_fitted(self)
-        write_report(self.model_, path, None if X is None and y is None else Examples.of(self._input(X), y))
+        write_report(self.model_, path, None if X is None and y is None else self._examples(X, y))
 
     def save(self, path: str | Path) -> None:
         """Write one file, which `lamella.load` opens."""
@@ -221,11 +276,11 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
 
     @property
     def coefs_(self) -> list[NDArray[np.float64]]:
-        return self.model_.coefficients()[0]
+        return _ReadOnly(self.model_.coefficients()[0])
 
     @property
     def intercepts_(self) -> list[NDArray[np.float64]]:
-        return self.model_.coefficients()[1]
+        return _ReadOnly(self.model_.coefficients()[1])
 
 
 class MLPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -236,6 +291,7 @@ class MLPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     classifies = True
+    score = _Estimator.score
 
     @available_if(_has_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -284,6 +340,7 @@ class MLPRegressor(RegressorMixin, _Estimator, _LossFirst):  # type: ignore[misc
 
     loss: Any = "squared_error"
     classifies = False
+    score = _Estimator.score
 
     @available_if(_has_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -48,6 +48,10 @@ def settle(options: Options, recipe: str, job: Job, incremental: bool, changes: 
     given = {name: value for name, value in options._values().items() if value is not None}
     if isinstance(options.batch_size, str) and options.batch_size == "auto":
         del given["batch_size"]
+    # As in scikit-learn. Inverse scaling would all but stop any other solver after one epoch.
+    if same(options.learning_rate, "invscaling") and options.solver not in ("sgd", "lbfgs"):
+        message = f"learning_rate={given.pop('learning_rate')!r} has no effect here: it needs solver='sgd'."
+        warnings.warn(message, UserWarning, stacklevel=4)
     defaults = RECIPES[recipe](job) | (changes or {})
     if incremental:
         defaults |= {"n_members": 1, "learning_rate": "constant", "early_stopping": False, "holds_out": False}
@@ -113,7 +117,7 @@ def _refuse_idle_options(options: Options, s: Settings, job: Job) -> None:
     }
     inherited = {
         "max_fun": (not stepwise, "solver='lbfgs'"),
-        "power_t": (stepwise and s.learning_rate == "invscaling", "learning_rate='invscaling'"),
+        "power_t": (stepwise and options.learning_rate == "invscaling", "learning_rate='invscaling'"),
         "validation_fraction": (s.early_stopping or s.holds_out, "early_stopping=True"),
         **dict.fromkeys(("momentum", "nesterovs_momentum"), (s.solver in ("sgd", "muon"), "solver='sgd' or 'muon'")),
         **dict.fromkeys(("beta_1", "beta_2", "epsilon"), (stepwise and s.solver != "sgd", "a solver like 'adam'")),

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from lamella import nn
+from lamella.data.blurring import Extent
 from lamella.data.columns import MOST_LEVELS, Column
-from lamella.data.encoding import ImageEncoder, TableEncoder
+from lamella.data.encoding import TableEncoder
+from lamella.data.images import ImageEncoder
 from lamella.data.moments import Moments
 from lamella.data.table import Table
 from lamella.data.target_column import TargetColumn
@@ -27,7 +29,19 @@ from lamella.training import History
 
 # Their names and fields are part of the file format.
 _CLASSES = (
-    *(Options, Settings, TableEncoder, ImageEncoder, Column, TargetColumn, Moments, Classes, Quantities, History),
+    *(
+        Options,
+        Settings,
+        TableEncoder,
+        ImageEncoder,
+        Column,
+        Extent,
+        TargetColumn,
+        Moments,
+        Classes,
+        Quantities,
+        History,
+    ),
     *(init.Normal, init.Uniform, init.Constant, init.LeCun, init.Xavier, init.He),
 )
 
@@ -74,8 +88,20 @@ def _checked(model: Model) -> Model:
     if isinstance(encoder, TableEncoder):
         if any(not 0 <= code < MOST_LEVELS for column in encoder.columns for code in column.levels.values()):
             raise ValueError("a category's code is out of range")
-        model.outputs(Table(None, [np.full(1, np.nan)] * len(encoder.columns)))
+        model.outputs(Table(None, [np.full(1, np.nan)] * len(encoder.columns)), quiet=True)
+        _add_extents(encoder)
     return model
+
+
+def _add_extents(encoder: TableEncoder) -> None:
+    """Format version 1 has none. The ranks' knots give them, and failing those, the scale."""
+    owners, knots = encoder.owners().tolist(), dict(zip(encoder.ranked, encoder.knots, strict=True))
+    for feature in reversed(range(len(encoder.moments.centre))):
+        column, is_first = encoder.columns[owners[feature]], not feature or owners[feature - 1] != owners[feature]
+        if is_first and column.extent is None and encoder.moments.count[feature]:
+            centre, spread = float(encoder.moments.centre[feature]), float(encoder.moments.spread[feature])
+            low, high = knots[feature][0, [0, -1]] if feature in knots else (centre - 3 * spread, centre + 3 * spread)
+            column.extent = Extent(0.0, 1.0, 1.0) if column.binary else Extent(low, high, abs(centre) or spread)
 
 
 def read_model(path: str | Path) -> Model:

@@ -1,6 +1,6 @@
 """Targets: from the user's labels or numbers to what a loss takes, and from raw outputs back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from lamella import losses, ops
 from lamella.checks import choose
+from lamella.data.cells import is_gap
+from lamella.data.frames import unmasked
 from lamella.data.moments import LARGEST, Moments
-from lamella.data.table import is_gap
 from lamella.estimators.recipes import Settings
 from lamella.ops import Array
 
@@ -29,7 +30,7 @@ def as_targets(y: Any, rows: int) -> NDArray[Any]:
     """(rows,), or (rows, outputs) for several. One column counts as a vector."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    values = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    values = unmasked(y.toarray() if hasattr(y, "toarray") else y)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     if values.ndim not in (1, 2) or len(values) != rows or 0 in values.shape[1:]:
@@ -38,7 +39,9 @@ def as_targets(y: Any, rows: int) -> NDArray[Any]:
     if values.dtype.kind in "fO":
         gaps = np.vectorize(is_gap, [bool])(values) if values.dtype.kind == "O" else ~np.isfinite(values)
         if gaps.any():
-            raise ValueError(f"y is missing (NaN) or infinite in row {np.argwhere(gaps)[0, 0]}. Leave such rows out.")
+            raise ValueError(
+                f"y is missing (NaN or masked) or infinite in row {np.argwhere(gaps)[0, 0]}. Leave such rows out."
+            )
     return values
 
 
@@ -150,11 +153,16 @@ class Quantities:
 
     moments: Moments
     counts: bool
+    robust: bool = False  # The loss pays little heed to a wild target, so the scale must pay none.
     task = "regression"
 
     @classmethod
-    def of(cls, y: NDArray[Any], counts: bool) -> "Quantities":
-        return cls(Moments.of(_matrix(y)), counts)
+    def of(cls, y: NDArray[Any], loss: str | None) -> "Quantities":
+        empty = cls(Moments.joined([]), loss == "poisson", loss in ("absolute_error", "huber", "quantile"))
+        return replace(empty, moments=empty.moments_of(y))
+
+    def moments_of(self, y: NDArray[Any]) -> Moments:
+        return Moments.without_outliers(_matrix(y)) if self.robust else Moments.of(_matrix(y))
 
     @property
     def outputs(self) -> int:
@@ -173,7 +181,9 @@ class Quantities:
     def encode(self, y: NDArray[Any]) -> NDArray[np.float32]:
         values, centre = self.matrix(y), self.moments.centre
         if not self.counts:
-            return np.clip((values - centre) * self.moments.factor, -1e12, 1e12).astype(np.float32)
+            # Past this, a robust loss has the same slope; but a wild target would drown out the others' loss.
+            farthest = 100 if self.robust else 1e12
+            return np.clip((values - centre) * self.moments.factor, -farthest, farthest).astype(np.float32)
         if values.min() < 0:
             raise ValueError(f"loss='poisson' is for counts, which cannot be negative; y holds {values.min():g}.")
         return (values / np.where(centre > 0, centre, 1)).astype(np.float32)

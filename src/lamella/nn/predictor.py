@@ -37,6 +37,13 @@ def traced_state(net: "Layer") -> dict[str, Array]:
     return {name: trace.state(name, slot.shape) for name, slot in net.slots().items()}
 
 
+def _evaluated(net: "Layer", x: NDArray[Any]) -> Array:
+    tape = Tape(net)
+    y = tape.forward(x)
+    tape.contexts.clear()  # They refer back to the tape, so their arrays would wait for the garbage collector.
+    return y
+
+
 def predict(net: "Layer", x: Array) -> Array:
     """The engine follows from sizes alone, so the same call always gives the same numbers."""
     if isinstance(x, Interpreted):
@@ -49,7 +56,7 @@ def predict(net: "Layer", x: Array) -> Array:
         return Predictor(net, "auto", None)(rows)
     require_finite("X", rows)
     with np.errstate(all="ignore"):
-        parts = [Tape(net).forward(rows[at : at + BATCH].astype(dtype)) for at in range(0, len(rows) or 1, BATCH)]
+        parts = [_evaluated(net, rows[at : at + BATCH].astype(dtype)) for at in range(0, len(rows) or 1, BATCH)]
     return np.concatenate(parts).astype(dtype, copy=False)
 
 

@@ -1,0 +1,126 @@
+"""The forms that a column's cells take in memory: numbers, times, durations or text."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LARGEST_EXACT = 2**53  # A float64 holds every whole number up to this one.
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of strings. Row i holds `values[codes[i]]`, and a code of −1 is a gap."""
+
+    codes: NDArray[np.int32]
+    values: Sequence[str]
+    categorical: bool = False  # Its source calls it a category, whatever it looks like.
+    ordinals: Floats | None = None  # For periods in Parquet, the number that the file stores for each row.
+
+    @classmethod
+    def of(cls, cells: Iterable[str | None], categorical: bool = False) -> "Text":
+        known: dict[str, int] = {}
+        codes = np.fromiter((known.setdefault(cell, len(known)) if cell else -1 for cell in cells), np.int32)
+        return cls(codes, list(known), categorical)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Text":
+        """Some rows, and only the values that they use."""
+        used, codes = np.unique(np.append(self.codes[rows], np.int32(-1)), return_inverse=True)
+        values = [self.values[i] for i in used[1:]]
+        ordinals = None if self.ordinals is None else self.ordinals[rows]
+        return Text((codes[:-1] - 1).astype(np.int32), values, self.categorical, ordinals)
+
+    def counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+    def spread(self, per_value: Any, gap: Any) -> NDArray[Any]:
+        """From something for each distinct value to something for each row."""
+        return np.concatenate([per_value, [gap]])[self.codes]
+
+    def cells(self) -> list[str]:
+        return self.spread(np.array(self.values, object), "").tolist()
+
+
+@dataclass(frozen=True)
+class Times:
+    """Dates and times, as seconds since 1970, with NaN for a gap."""
+
+    clock: Floats  # What the calendar and the clock on the wall showed.
+    offsets: Floats  # How far that clock was ahead of UTC, or NaN where the cell does not say.
+    zone: str = ""  # The zone's name, if the source gives one.
+
+    @classmethod
+    def of(cls, moments: NDArray[np.datetime64]) -> "Times":
+        seconds = (moments.astype("datetime64[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return cls(seconds, np.full(len(seconds), np.nan))
+
+    def __len__(self) -> int:
+        return len(self.clock)
+
+    def __getitem__(self, rows: Any) -> "Times":
+        return Times(self.clock[rows], self.offsets[rows], self.zone)
+
+
+@dataclass(frozen=True)
+class Durations:
+    seconds: Floats
+    tick: float = 1.0  # For Parquet, the seconds in the unit that the file counts in.
+
+    def __len__(self) -> int:
+        return len(self.seconds)
+
+    def __getitem__(self, rows: Any) -> "Durations":
+        return replace(self, seconds=self.seconds[rows])
+
+
+Cells = NDArray[Any] | Times | Durations | Text  # Plain numbers are floats, with NaN for a gap.
+
+
+def folded(text: str) -> str:
+    """Without the differences that come from typing: letter case, spacing, curly quotes, wide letters."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    return " ".join(plain.casefold().split())
+
+
+def label(value: Any) -> str:
+    """One spelling for a value, so that 3, 3.0 and "3" name the same category."""
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 2**63:
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def is_gap(value: Any) -> bool:
+    try:
+        return value is None or value is np.ma.masked or bool(value != value)
+    except TypeError:  # pandas' NA has no truth value.
+        return True
+
+
+def _time_label(seconds: float) -> str:
+    return str(np.datetime64(round(seconds * 1e6), "us"))
+
+
+def as_text(cells: Cells) -> Text:
+    if isinstance(cells, Text):
+        return cells
+    if isinstance(cells, Times):
+        return spelled(cells.clock - np.nan_to_num(cells.offsets), _time_label)
+    return spelled(cells.seconds if isinstance(cells, Durations) else cells, label)
+
+
+def spelled(numbers: NDArray[Any], spell: Any) -> Text:
+    """Each distinct number is spelled once."""
+    gaps = np.isnan(numbers)
+    values, codes = np.unique(numbers[~gaps], return_inverse=True)
+    full = np.full(len(numbers), -1, np.int32)
+    full[~gaps] = codes
+    return Text(full, [spell(value) for value in values])
