@@ -16,7 +16,7 @@ from benchmarks.speed.timing import header, row
 CAP = 1024 * 2**20  # bytes of data memory
 READ = """
 import sys, lamella
-from lamella.data.encoding import TableEncoder
+from lamella.features.encoder import TableEncoder
 table = lamella.read_table(sys.argv[1])
 TableEncoder.fit(table, robust=True).transform(table)
 """

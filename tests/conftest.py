@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from lamella.cli import main
-from lamella.engines.native import compiler, schedule
+from lamella.engines.native import compile as compiler
+from lamella.engines.native.plan import schedule
 from lamella.engines.native.target import TARGETS, supported_targets
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns Ctrl-C off in its background jobs

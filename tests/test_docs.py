@@ -10,8 +10,8 @@ import typer
 import lamella
 from lamella import losses, nn, ops, optim
 from lamella.cli import app
-from lamella.estimators.options import Options
-from tests.data.sample import as_csv
+from lamella.recipes.options import Options
+from tests.readers.sample import as_csv
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

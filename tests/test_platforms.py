@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import lamella
-from lamella import checks, losses, nn, optim
+from lamella import losses, nn, optim, resources
 from lamella.engines import EngineUnavailableError
-from lamella.engines.native.runtime import Runner
+from lamella.engines.native.codegen.runtime import Runner
 from lamella.engines.native.target import TARGETS
 from lamella.engines.torch import session
 from lamella.engines.torch.ranks import Ranks
@@ -28,7 +28,7 @@ def test_a_parent_control_groups_limit_counts(tmp_path, groups, files):
     for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert checks._control_group_limits(tmp_path) == [1000]
+    assert resources._control_group_limits(tmp_path) == [1000]
 
 
 def test_arm_waits_with_isb():

@@ -6,8 +6,8 @@ from pathlib import Path
 from benchmarks.speed import prediction, recording, scaling, training, waiting
 from benchmarks.speed.plot import plot
 from benchmarks.speed.workloads import FASHION, WORKLOADS, sweep
-from lamella.engines import thread_limit
 from lamella.engines.native.target import host_target
+from lamella.resources import thread_limit
 
 PARTS = ["training", "sweep", "prediction", "waiting", "scaling", "statistics"]
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from lamella.engines import thread_limit
-from lamella.engines.native.ir import Code, Variable
+from lamella.engines.native.codegen.builder import Code, Variable
 from lamella.engines.native.jit import MachineCode
 from lamella.engines.native.target import host_target
+from lamella.resources import thread_limit
 
 CHAINS, ROUNDS = 12, 10_000_000  # independent sums: enough to hide an instruction's latency
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.speed import with_lamella
 from benchmarks.speed.workloads import FASHION, WORKLOADS, sweep
-from lamella.engines.native import compiler
+from lamella.engines.native import compile as compiler
 
 
 def name_kernels_for_perf(plan, code):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lamella import data
+from lamella import datasets
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # where Debian installs it
 DROPOUT, CLIP_NORM = 0.1, 1.0  # of the "deep" kind
@@ -47,7 +47,7 @@ class Workload:
     def arrays(self, fashion: Path) -> tuple[np.ndarray, np.ndarray]:
         """float32 inputs and their classes. A table's classes come from a random network."""
         if self.name.startswith("fashion"):
-            images = data.load(fashion)
+            images = datasets.load(fashion)
             return images.X.reshape(self.rows, -1).astype(np.float32) / 255, images.y.astype(np.int64)
         rng = np.random.default_rng(0)
         X = rng.standard_normal((self.rows, self.widths[0]), np.float32)

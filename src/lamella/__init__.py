@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from lamella import nn as nn
     from lamella import ops as ops
     from lamella import optim as optim
-    from lamella.data import read_table as read_table
     from lamella.estimators.scikit import MLPClassifier as MLPClassifier
     from lamella.estimators.scikit import MLPRegressor as MLPRegressor
-    from lamella.estimators.storage import export as export
-    from lamella.estimators.storage import load as load
-    from lamella.estimators.storage import save as save
     from lamella.formats.pytorch import from_torch as from_torch
     from lamella.formats.pytorch import to_torch as to_torch
+    from lamella.model.storage import export as export
+    from lamella.model.storage import load as load
+    from lamella.model.storage import save as save
+    from lamella.readers.files import read_table as read_table
     from lamella.report import plots as plots
     from lamella.report.live import LivePlot as LivePlot
     from lamella.report.tracing import trace as trace
@@ -32,9 +32,9 @@ __version__ = "0.1.0"
 # Each name is imported when it is first used, so that `import lamella` costs next to nothing.
 _PACKAGES = {name: name for name in ("autograd", "losses", "nn", "ops", "optim")} | {"plots": "report.plots"}
 _HOMES = {
-    "data": ("read_table",),
+    "readers.files": ("read_table",),
     "estimators.scikit": ("MLPClassifier", "MLPRegressor"),
-    "estimators.storage": ("export", "load", "save"),
+    "model.storage": ("export", "load", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),
     "report.live": ("LivePlot",),
     "report.tracing": ("trace",),

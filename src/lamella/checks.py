@@ -2,10 +2,8 @@
 
 import math
 import numbers
-import sys
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,21 +15,21 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _CHUNK = 2**17  # values; the second pass over a chunk finds it in the cache
 
 
-def choose(what: str, name: Any, choices: Mapping[Any, T]) -> T:
+def check_choice(what: str, name: Any, choices: Mapping[Any, T]) -> T:
     for key, value in choices.items():
         if type(name) in (str, np.str_, type(key)) and name == key:
             return value
     raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}; got {name!r}.")
 
 
-def whole(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+def check_int(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise ValueError(f"{what} must be a whole number {span}; got {value!r}.")
     return int(value)
 
 
-def number(what: str, value: Any, interval: str = "[0, inf)") -> float:
+def check_float(what: str, value: Any, interval: str = "[0, inf)") -> float:
     """`interval` is written as in mathematics: "[0, 1)" holds 0 and not 1."""
     low, high = map(float, interval[1:-1].split(","))
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
@@ -91,37 +89,3 @@ def warn_if_misaligned(X: Any, **others: Any) -> None:
                 MisalignedRowsWarning,
                 stacklevel=4,
             )
-
-
-def _control_group_limits(root: Path) -> list[int]:
-    """The memory limits of this process's control groups and of their parents, in either version of cgroups."""
-    limits = []
-    for line in (root / "proc/self/cgroup").read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-        for folder in (Path(group), *Path(group).parents):
-            file = root / "sys/fs/cgroup" / mount / folder.relative_to("/") / name
-            if file.exists() and (limit := file.read_text().strip()).isdecimal():
-                limits.append(int(limit))
-    return limits
-
-
-def free_memory() -> int:
-    """Bytes that this process may still take, within its own limits and its container's."""
-    import psutil
-
-    process = psutil.Process()
-    used, room = process.memory_info(), [psutil.virtual_memory().available]
-    if sys.platform == "linux":
-        caps = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: used.data}
-        room += [cap - taken for kind, taken in caps.items() if (cap := process.rlimit(kind)[0]) > 0]
-        room += [limit - used.rss for limit in _control_group_limits(Path("/"))]
-    return max(min(room), 0)
-
-
-def require_memory(what: str, needed: float) -> None:
-    """Refuse at once a job that would run out of memory later."""
-    if needed > 2**26 and needed > (free := free_memory()):
-        raise MemoryError(f"{what} needs about {needed / 1e9:.2f} GB of memory, and {free / 1e9:.2f} GB is free.")

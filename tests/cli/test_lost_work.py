@@ -11,7 +11,7 @@ import pytest
 
 import lamella
 from lamella.training.checkpoint import Checkpoint
-from tests.data.sample import as_csv
+from tests.readers.sample import as_csv
 
 TRAIN = "train houses.csv --target sold --hidden 8 --members 3 --epochs 3 --threads 1"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -82,7 +82,7 @@ def test_a_run_without_resume_deletes_no_checkpoint(cli, interrupted):
 BUSY = """
 import time
 from pathlib import Path
-import lamella.data
+import lamella.readers.files
 from lamella.formats import atomic, kinds
 
 def wait(self):
@@ -90,7 +90,7 @@ def wait(self):
         Path("ready").touch()
         time.sleep(60)
 
-lamella.data.files.TableFile.read = wait
+lamella.readers.files.TableFile.read = wait
 lamella.read_table("houses.csv")
 """
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.data.containers import CONTAINERS
+from tests.readers.containers import CONTAINERS
 
 RNG = np.random.default_rng(0)
 FIRMS = pd.DataFrame(

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import lamella
-from tests.data.images import write_idx_folder
-from tests.data.sample import HEADER, ROWS, as_csv, changed
-from tests.data.test_files import SAVED
+from tests.readers.images import write_idx_folder
+from tests.readers.sample import HEADER, ROWS, as_csv, changed
+from tests.readers.test_files import SAVED
 
 QUICK = "--hidden 16 --members 2 --epochs 30"
 

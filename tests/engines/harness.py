@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from lamella.engines import Placement
-from lamella.ops import trace
+from lamella.ir import trace
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 67, 101)
 CANARY = np.float32(-1.2345e30)

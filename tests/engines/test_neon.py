@@ -9,10 +9,10 @@ from llvmlite import binding as llvm
 
 from lamella import losses, nn, optim
 from lamella.engines import Placement
-from lamella.engines.native import runtime
-from lamella.engines.native.compiler import Plan
+from lamella.engines.native.codegen import runtime
+from lamella.engines.native.compile import Plan
 from lamella.engines.native.jit import optimised
-from lamella.engines.native.layout import Geometry
+from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.target import TARGETS
 from lamella.engines.scalars import StepScalars
 from lamella.training.steps import TrainingStep
@@ -45,10 +45,10 @@ def test_a_training_step_on_neon(tmp_path):
     arena = np.zeros(plan.memory.scratch_start(plan.threads), "f")
     for name, value in net.state_dict().items():
         (buffer,) = plan.memory.states[name]
-        buffer.layout.pack(value, arena[buffer.offset :])
+        buffer.layout.write(value, arena[buffer.offset :])
     for node in plan.memory.arrays:
         buffer = plan.memory.buffers[node]
-        buffer.layout.pack(node.attrs["value"], arena[buffer.offset :])
+        buffer.layout.write(node.attrs["value"], arena[buffer.offset :])
     image = bytearray(1024)
 
     def place(array):
@@ -89,4 +89,4 @@ def test_a_training_step_on_neon(tmp_path):
     assert plan.threads == 2  # the code that claims tasks runs too, though on one thread
     for name in net.slots():
         (buffer,) = plan.memory.states[name]
-        np.testing.assert_allclose(buffer.layout.unpack(after[buffer.offset :]), reference.snapshot()(name), atol=1e-5)
+        np.testing.assert_allclose(buffer.layout.read(after[buffer.offset :]), reference.snapshot()(name), atol=1e-5)

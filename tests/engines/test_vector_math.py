@@ -7,8 +7,8 @@ import scipy.stats
 
 from lamella import ops
 from lamella.engines import Placement
-from lamella.engines.native.vector_math import ERROR_BOUNDS
-from lamella.ops import trace
+from lamella.engines.native.codegen.vector_math import ERROR_BOUNDS
+from lamella.ir import trace
 
 EXACT = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "erf": scipy.special.erf}
 STRIDE = int(os.environ.get("LAMELLA_TEST_STRIDE", 2039))  # 1 visits every float32, in some minutes

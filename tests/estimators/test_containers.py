@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lamella
-from tests.data.containers import CONTAINERS, save_workbook
+from tests.readers.containers import CONTAINERS, save_workbook
 
 RNG = np.random.default_rng(0)
 ROWS = 80

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lamella
-from lamella.engines.native import compiler
+from lamella.engines.native import compile as compiler
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, weights
 
 

@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lamella
-from lamella.estimators.examples import Examples
-from lamella.estimators.fitting import fit_model
+from lamella.ensemble.examples import Examples
+from lamella.ensemble.fitting import fit_model
 from tests.estimators.common import CLASS, VALUE, X, classifier, plain, regressor, weights
 
 BY_REPEATING = {f"check_sample_weight_equivalence_on_{form}_data": "batches differ" for form in ("dense", "sparse")}

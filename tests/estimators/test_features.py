@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from lamella.data.columns import MOST_LEVELS
-from lamella.estimators import rows
+from lamella.ensemble import rows
+from lamella.features.columns import MOST_LEVELS
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, ignore_drift, plain
 
 

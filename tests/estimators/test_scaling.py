@@ -8,8 +8,8 @@ from distributed import Client, LocalCluster
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
-from lamella.data import files
-from lamella.estimators import from_file, spill
+from lamella.ensemble import from_file, shards
+from lamella.readers import files
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, regressor, weights
 
 
@@ -30,7 +30,7 @@ TRAIN, TEST = table(20_000, 0), table(10_000, 1)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(from_file, "SAMPLE_CELLS", 8000)
     monkeypatch.setattr(from_file, "CHUNK_CELLS", 12_000)
-    monkeypatch.setattr(spill, "BUCKET_BYTES", 50_000)
+    monkeypatch.setattr(shards, "SHARD_BYTES", 50_000)
 
 
 @pytest.mark.parametrize("form", ["t.parquet", "folder", "t.csv.gz"])

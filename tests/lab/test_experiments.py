@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lamella.lab import EXPERIMENTS
-from tests.data.images import write_idx_folder
+from tests.readers.images import write_idx_folder
 
 
 @pytest.fixture

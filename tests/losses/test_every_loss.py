@@ -7,7 +7,7 @@ from torch.nn import functional
 
 import lamella
 from lamella import losses, nn, ops, optim
-from lamella.estimators.members import Scaled
+from lamella.ensemble.members import Scaled
 from lamella.losses.base import ElementwiseLoss
 from tests.nn.registry import subclasses
 

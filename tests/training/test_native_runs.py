@@ -14,8 +14,10 @@ import numpy as np
 import pytest
 
 from lamella import losses, nn, optim
-from lamella.engines import EngineUnavailableError, thread_limit
-from lamella.engines.native import compiler, target
+from lamella.engines import EngineUnavailableError
+from lamella.engines.native import compile as compiler
+from lamella.engines.native import target
+from lamella.resources import thread_limit
 from tests.training.common import X, Y, network, same, train
 
 WIDE_X, WIDE_Y = np.tile(X, (8, 1)), np.tile(Y, 8)
@@ -73,7 +75,7 @@ def test_joblib_workers_share_the_cores():
 def test_affinity_limits_the_threads():
     code = """
         import os
-        from lamella.engines import thread_limit
+        from lamella.resources import thread_limit
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         print(thread_limit(None))
     """
@@ -156,7 +158,7 @@ def test_statistics_are_the_same_from_a_spare_thread():
 def test_blas_is_limited_on_any_thread_and_left_as_it_was():
     code = """
         import threadpoolctl
-        from lamella.engines.threads import serial_blas
+        from lamella.resources import serial_blas
         from tests.training.common import train
 
         def counts():
@@ -177,7 +179,7 @@ def test_blas_is_limited_on_any_thread_and_left_as_it_was():
 def test_a_forked_child_gets_its_blas_threads_back():
     code = """
         import os, numpy, threadpoolctl
-        from lamella.engines.threads import serial_blas
+        from lamella.resources import serial_blas
 
         before = threadpoolctl.threadpool_info()
         with serial_blas():

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from lamella.cli.printing import note
-from lamella.data.table import Table
-from lamella.estimators.from_file import Training
-from lamella.estimators.options import Options
+from lamella.ensemble.from_file import Training
+from lamella.recipes.options import Options
+from lamella.table.table import Table
 
 
 def _run_name(options: Options, rows: Training) -> str:

@@ -8,10 +8,10 @@ from typer import Option
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import print_json, print_scores
-from lamella.data.columns import Column
-from lamella.data.files import Reading
-from lamella.data.target_column import TargetColumn
-from lamella.estimators.storage import read_model
+from lamella.features.columns import Column
+from lamella.features.target_column import TargetColumn
+from lamella.model.storage import read_model
+from lamella.readers.files import Reading
 
 
 def evaluate(

@@ -7,16 +7,16 @@ from typer import Argument
 
 from lamella.cli import options as shared
 from lamella.cli.printing import note
-from lamella.estimators.storage import read_model
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import ONNX
+from lamella.model.storage import read_model
 
 
 def export(model_file: shared.ModelFile, out: Annotated[Path, Argument(metavar="FILE.onnx")]) -> None:
     """Write the model, with its encoding and all its networks, as one ONNX graph."""
     require_writable(out, ONNX, [model_file])
     model = read_model(model_file)
-    from lamella.estimators.export import export_model
+    from lamella.model.export import export_model
 
     export_model(model, out)
     note(f"Wrote {out}")

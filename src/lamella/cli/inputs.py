@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from lamella import data
+from lamella import datasets
 from lamella.cli.options import listed
 from lamella.cli.printing import note
-from lamella.data.columns import Column
-from lamella.data.files import Reading, TableFile, opened
-from lamella.data.table import Table
-from lamella.data.target_column import TargetColumn, look_like_classes, position_of, require_clear_task
-from lamella.estimators.examples import Examples
-from lamella.estimators.from_file import Training, training_rows, with_targets
-from lamella.estimators.model import Model
-from lamella.estimators.new_files import as_in_training, with_known_names
-from lamella.estimators.targets import Classes
+from lamella.ensemble.examples import Examples
+from lamella.ensemble.from_file import Training, training_rows, with_targets
+from lamella.features.columns import Column
+from lamella.features.new_files import as_in_training, with_known_names
+from lamella.features.target_column import TargetColumn, look_like_classes, position_of, require_clear_task
+from lamella.model.model import Model
+from lamella.model.targets import Classes
+from lamella.readers.files import Reading, TableFile, opened
+from lamella.table.table import Table
 
 _SLOW_BYTES = 2**24
 
@@ -60,10 +60,10 @@ def for_training(
     seed: int,
     test_share: float,
 ) -> Iterator[Training]:
-    if data.holds_arrays(source):
+    if datasets.holds_arrays(source):
         if target is not None or stream or replace(reading, na_values=tuple(reading.na_values)) != Reading():
             raise ValueError(f"{source} brings its own targets. --target and the reading options are for tables.")
-        yield _arrays(data.load(source), classifies)
+        yield _arrays(datasets.load(source), classifies)
         return
     with open_table(source, replace(reading, expected=[target] if target else []), stream) as file:
         if target is None:
@@ -78,7 +78,7 @@ def for_training(
     yield rows  # with the database closed, and its memory free
 
 
-def _arrays(rows: data.Dataset, classifies: bool | None) -> Training:
+def _arrays(rows: datasets.Dataset, classifies: bool | None) -> Training:
     test = None if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
     if classifies is None:
         classifies = look_like_classes(rows.y.ravel()) or (rows.X.ndim > 2 and rows.y.dtype.kind != "f")
@@ -91,8 +91,8 @@ def for_scoring(
     source: str, reading: Reading, column: TargetColumn | None, columns: list[Column], labels: Any
 ) -> Examples:
     """Rows with their targets. Of a set of images, its test part."""
-    if data.holds_arrays(source):
-        rows = data.load(source)
+    if datasets.holds_arrays(source):
+        rows = datasets.load(source)
         return Examples.of(rows.X, rows.y) if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
     if column is None or not columns:
         raise ValueError("This model does not know its target's column. Name it with --target.")

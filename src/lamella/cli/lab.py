@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from lamella import data
-from lamella.checks import choose
+from lamella import datasets
+from lamella.checks import check_choice
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json
 from lamella.formats.atomic import require_writable, writing
@@ -55,11 +55,11 @@ def lab(
     from lamella.report.style import rendered
 
     name = name.lower().replace("_", "-")
-    choose("The experiment", name, EXPERIMENTS)
+    check_choice("The experiment", name, EXPERIMENTS)
     module = importlib.import_module(f"lamella.lab.{name.replace('-', '_')}")
     if folder is not None and not hasattr(module, "DATA"):
         raise ValueError(f"{name} makes its own data. --data is for fashion, dropout and mnist.")
-    images = [data.load(folder or module.DATA)] if hasattr(module, "DATA") else []
+    images = [datasets.load(folder or module.DATA)] if hasattr(module, "DATA") else []
     if images and images[0].X_test is None:
         raise ValueError(f"{folder} has no test part.")
     out.mkdir(parents=True, exist_ok=True)

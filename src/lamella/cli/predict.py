@@ -11,18 +11,18 @@ from typing import Annotated, Any, TextIO
 import numpy as np
 from typer import Option
 
-from lamella import data
+from lamella import datasets
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
-from lamella.data.cells import label
-from lamella.data.files import Reading
-from lamella.estimators.model import Model
-from lamella.estimators.new_files import as_in_training, with_known_names
-from lamella.estimators.storage import read_model
-from lamella.estimators.targets import Classes
+from lamella.features.new_files import as_in_training, with_known_names
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
+from lamella.model.model import Model
+from lamella.model.storage import read_model
+from lamella.model.targets import Classes
+from lamella.readers.files import Reading
+from lamella.table.cells import label
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
@@ -80,10 +80,10 @@ def predict(
     model = read_model(model_file)
     kept: list[tuple[str, Iterable[Any]]] = []
     X: Any
-    if data.holds_arrays(source):
+    if datasets.holds_arrays(source):
         if keep:
             raise ValueError("--keep is for table files.")
-        rows = data.load(source, need_targets=False)
+        rows = datasets.load(source, need_targets=False)
         X = rows.X if rows.X_test is None else rows.X_test
     else:
         reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from lamella.data.cells import Text
-from lamella.data.columns import Column, unread_cells
-from lamella.data.encoding import TableEncoder
-from lamella.data.table import Table
-from lamella.estimators.examples import Examples
-from lamella.estimators.model import Model
-from lamella.estimators.targets import SCORE_NAMES, Classes
+from lamella.ensemble.examples import Examples
+from lamella.features.columns import Column, unread_cells
+from lamella.features.encoder import TableEncoder
+from lamella.model.model import Model
+from lamella.model.targets import SCORE_NAMES, Classes
+from lamella.table.cells import Text
+from lamella.table.table import Table
 
 _MOST_LISTED = 60
 

@@ -10,27 +10,27 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from lamella.checks import choose, number, whole
+from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.checkpoints import checkpoint_folder
 from lamella.cli.printing import describe, epoch_line, note, print_json, print_scores
-from lamella.data.cells import as_text
-from lamella.data.columns import Column
-from lamella.data.encoding import TableEncoder
-from lamella.data.files import Reading
-from lamella.data.leaks import leaking_columns
-from lamella.data.table import Table
-from lamella.estimators import storage
-from lamella.estimators.fitting import fit_model, held_out_masks
-from lamella.estimators.folds import held_out
-from lamella.estimators.from_file import Training
-from lamella.estimators.model import Model
-from lamella.estimators.options import Options
-from lamella.estimators.recipes import textbook_run
-from lamella.estimators.settling import recipe_for
+from lamella.ensemble.fitting import fit_model, held_out_masks
+from lamella.ensemble.folds import held_out
+from lamella.ensemble.from_file import Training
+from lamella.features.columns import Column
+from lamella.features.encoder import TableEncoder
+from lamella.features.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
+from lamella.model import storage
+from lamella.model.model import Model
+from lamella.readers.files import Reading
+from lamella.recipes.defaults import textbook_run
+from lamella.recipes.options import Options
+from lamella.recipes.resolve import recipe_for
+from lamella.table.cells import as_text
+from lamella.table.table import Table
 
 
 def _text(help_: str) -> Any:
@@ -99,13 +99,13 @@ def train(
     if momentum is not None or options.solver == "sgd":
         options.momentum = momentum or 0.0
     reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-    classifies = None if task is None else choose("--task", task.lower(), {"classify": True, "regress": False})
+    classifies = None if task is None else check_choice("--task", task.lower(), {"classify": True, "regress": False})
     if classifies is None and loss is not None:
         classifies = loss == "log_loss"
-    share = 0.0 if test_fraction is None else number("--test-fraction", test_fraction, "(0, 1)")
+    share = 0.0 if test_fraction is None else check_float("--test-fraction", test_fraction, "(0, 1)")
     if test is not None and share:
         raise ValueError("Give --test or --test-fraction, not both.")
-    with inputs.for_training(source, target, classifies, reading, stream, whole("--seed", seed, 0), share) as rows:
+    with inputs.for_training(source, target, classifies, reading, stream, check_int("--seed", seed, 0), share) as rows:
         rows = _with_columns(rows, options, ignore, categorical, groups)
         rows = _with_test(rows, test, share, replace(reading, sheet=None), seed)
         with checkpoint_folder(out, resume, options, rows) as checkpoints:
@@ -216,7 +216,7 @@ def _point_out_leaks(model: Model, rows: Training) -> None:
 
 
 def _write_report(model: Model, path: Path, rows: Training) -> None:
-    from lamella.estimators.reporting import write_report
+    from lamella.report.model_report import write_report
 
     examples, count = rows.test or rows.validation or rows.examples, len(model.members)
     if rows.test or rows.validation:

@@ -3,6 +3,5 @@
 from lamella.engines.choice import Placement
 from lamella.engines.errand import Errand, Errands
 from lamella.engines.session import Arrays, EngineUnavailableError, Session
-from lamella.engines.threads import thread_limit
 
-__all__ = ["Arrays", "EngineUnavailableError", "Errand", "Errands", "Placement", "Session", "thread_limit"]
+__all__ = ["Arrays", "EngineUnavailableError", "Errand", "Errands", "Placement", "Session"]

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from lamella.checks import choose
+from lamella.checks import check_choice
 from lamella.engines.numpy import NumpySession
 from lamella.engines.precision import PRECISIONS, with_bfloat16
 from lamella.engines.session import EngineUnavailableError, Session
-from lamella.engines.threads import thread_limit
 from lamella.engines.torch.ranks import Ranks
-from lamella.ops.shapes import fixed_size, row_axis
-from lamella.ops.trace import Program
+from lamella.ir.shapes import fixed_size, row_axis
+from lamella.ir.trace import Program
+from lamella.resources import thread_limit
 
 ENGINES = ("auto", "numpy", "native", "torch")
 
@@ -59,8 +59,8 @@ class Placement:
         cls, engine: str, threads: int | None, device: Any, distributed: bool = False, precision: str = "float32"
     ) -> "Placement":
         """From a user's options, checked."""
-        choose("engine", engine, dict.fromkeys(ENGINES))
-        choose("precision", precision, dict.fromkeys(PRECISIONS))
+        check_choice("engine", engine, dict.fromkeys(ENGINES))
+        check_choice("precision", precision, dict.fromkeys(PRECISIONS))
         if not re.fullmatch(r"cpu|auto|cuda(:\d+)?", device := str(device)):
             raise ValueError(f"device must be one of 'cpu', 'cuda', 'cuda:N', 'auto'; got {device!r}.")
         if device == "auto":

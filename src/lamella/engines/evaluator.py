@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lamella.ops.graph import Node
-from lamella.ops.trace import ROWS, Program
+from lamella.ir.graph import Node
+from lamella.ir.trace import ROWS, Program
 
 Compute = Callable[[Node, list[Any], dict[str, Any]], Any]  # from a node, its arguments' values and its attributes
 

@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from lamella import ops
-from lamella.ops.graph import Node
+from lamella.ir.graph import Node
+from lamella.ir.trace import Program, Symbol
 from lamella.ops.reference import row_numbers
-from lamella.ops.trace import Program, Symbol
 
 
 class IndexChecks:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from lamella.engines.errand import Errands
 from lamella.engines.evaluator import Evaluator
 from lamella.engines.session import Arrays, Session
-from lamella.ops.graph import Node
+from lamella.ir.graph import Node
+from lamella.ir.shapes import row_axis
+from lamella.ir.trace import Program
 from lamella.ops.reference import PRIMITIVES
-from lamella.ops.shapes import row_axis
-from lamella.ops.trace import Program
 
 
 class NumpySession(Session):

@@ -1,7 +1,7 @@
 """Matrix products that round their operands to bfloat16. Sums, weights and all else stay float32."""
 
-from lamella.ops.graph import Node, rewrite
-from lamella.ops.trace import Program
+from lamella.ir.graph import Node, rewrite
+from lamella.ir.trace import Program
 
 PRECISIONS = ("float32", "bfloat16", "auto")
 

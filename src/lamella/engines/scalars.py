@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.ops.graph import Node, in_order, rewrite
+from lamella.ir.graph import Node, in_order, rewrite
+from lamella.ir.trace import Program
 from lamella.ops.reference import ELEMENTWISE
-from lamella.ops.trace import Program
 
 
 class StepScalars:

@@ -11,9 +11,9 @@ from lamella.engines.errand import Errands
 from lamella.engines.indices import IndexChecks
 from lamella.engines.precision import is_bfloat16
 from lamella.engines.scalars import StepScalars
-from lamella.ops.graph import Shape
-from lamella.ops.shapes import row_axis
-from lamella.ops.trace import Program
+from lamella.ir.graph import Shape
+from lamella.ir.shapes import row_axis
+from lamella.ir.trace import Program
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -1,1 +1,1 @@
-"""Models for raw tables and images: recipes, ensembles, and scikit-learn's interface to them."""
+"""scikit-learn's interface to the models, and nothing else."""

@@ -16,19 +16,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from lamella import nn
 from lamella.checks import warn_if_misaligned
-from lamella.data.encoding import TableEncoder
-from lamella.data.files import LeftOutWarning, Reading, opened
-from lamella.data.frames import as_input, unmasked
-from lamella.data.table import Table
 from lamella.diagnosis import Finding
-from lamella.estimators import storage
-from lamella.estimators.examples import Examples
-from lamella.estimators.fitting import fit_model
-from lamella.estimators.from_file import training_rows
-from lamella.estimators.model import Model
-from lamella.estimators.new_files import as_in_training, with_known_names
-from lamella.estimators.options import Options
-from lamella.estimators.targets import Classes, as_targets
+from lamella.ensemble.examples import Examples
+from lamella.ensemble.fitting import fit_model
+from lamella.ensemble.from_file import training_rows
+from lamella.features.encoder import TableEncoder
+from lamella.features.new_files import as_in_training, with_known_names
+from lamella.model import storage
+from lamella.model.model import Model
+from lamella.model.targets import Classes, as_targets
+from lamella.readers.files import LeftOutWarning, Reading, opened
+from lamella.recipes.options import Options
+from lamella.table.frames import as_input, unmasked
+from lamella.table.table import Table
 from lamella.training import History
 
 
@@ -166,7 +166,7 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
         """Write an HTML page. Given test rows, it also shows the predictions and the worst mistakes."""
-        from lamella.estimators.reporting import write_report
+        from lamella.report.model_report import write_report
 
         check_is_fitted(self)
         write_report(self.model_, path, None if X is None and y is None else self._examples(X, y))
@@ -178,7 +178,7 @@ class _Estimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def export(self, path: str | Path) -> None:
         """Write an ONNX graph that takes the raw columns."""
-        from lamella.estimators.export import export_model
+        from lamella.model.export import export_model
 
         check_is_fitted(self)
         export_model(self.model_, path)

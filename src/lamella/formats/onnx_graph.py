@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import ONNX
+from lamella.ir.graph import Node, Shape, in_order, rewrite
+from lamella.ir.trace import as_node
 from lamella.ops import Array
-from lamella.ops.graph import Node, Shape, in_order, rewrite
-from lamella.ops.trace import as_node
 
 try:
     import onnx

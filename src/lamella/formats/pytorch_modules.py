@@ -9,9 +9,9 @@ import torch
 from lamella import nn
 from lamella.engines.evaluator import Evaluator
 from lamella.engines.torch.operations import OPERATIONS
+from lamella.ir import trace
+from lamella.ir.graph import Node
 from lamella.nn.predictor import traced_state
-from lamella.ops import trace
-from lamella.ops.graph import Node
 from lamella.ops.random import KEY_BITS
 
 

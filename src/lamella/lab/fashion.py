@@ -8,7 +8,7 @@ from typing import Any
 
 import lamella
 from lamella import losses, nn, optim, plots
-from lamella.data import Dataset
+from lamella.datasets import Dataset
 
 DATA = "fashion-mnist"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lamella import ops, plots
-from lamella.data import Dataset
+from lamella.datasets import Dataset
 from lamella.lab.fashion import train
 
 DATA = "mnist"

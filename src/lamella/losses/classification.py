@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.losses.base import ElementwiseLoss, Loss, require_all
 from lamella.ops import Array
 
@@ -22,8 +22,8 @@ class CrossEntropy(Loss):
     applies = "softmax"
 
     def __init__(self, weight: ArrayLike | None = None, label_smoothing: float = 0.0) -> None:
-        self.weight = None if weight is None else np.array([number("A class weight", w) for w in np.ravel(weight)])
-        self.label_smoothing = number("label_smoothing", label_smoothing, "[0, 1]")
+        self.weight = None if weight is None else np.array([check_float("A class weight", w) for w in np.ravel(weight)])
+        self.label_smoothing = check_float("label_smoothing", label_smoothing, "[0, 1]")
 
     def forward(self, output: Array, target: Array) -> Array:
         return -ops.sum(self._wanted(output, target) * ops.log_softmax(output), axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.losses.base import ElementwiseLoss, require_all
 from lamella.ops import Array
 
@@ -41,7 +41,7 @@ class Huber(ElementwiseLoss):
     """L = ½ e² where |e| ≤ δ, else δ (|e| − ½ δ), for the error e = y − t (Huber, 1964)"""
 
     def __init__(self, delta: float = 1.0) -> None:
-        self.delta = number("delta", delta, "(0, inf)")
+        self.delta = check_float("delta", delta, "(0, inf)")
 
     def forward(self, output: Array, target: Array) -> Array:
         error = output - target
@@ -59,7 +59,7 @@ class Quantile(ElementwiseLoss):
     """L = max(q e, (q − 1) e), for e = t − y. The best y is the q-quantile of t."""
 
     def __init__(self, quantile: float = 0.5) -> None:
-        self.quantile = number("quantile", quantile, "(0, 1)")
+        self.quantile = check_float("quantile", quantile, "(0, 1)")
 
     def forward(self, output: Array, target: Array) -> Array:
         error = target - output

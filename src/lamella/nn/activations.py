@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from lamella import ops
-from lamella.checks import choose, number
+from lamella.checks import check_choice, check_float
 from lamella.nn.layer import Layer
 from lamella.nn.tape import Context
 from lamella.ops import Array
@@ -24,7 +24,7 @@ class Activation(Layer):
 
 def activation(name: Any) -> Activation:
     spelling = str(name).lower().replace("_", "").replace("-", "")
-    return choose("activation", "sigmoid" if spelling == "logistic" else spelling, ACTIVATIONS)()
+    return check_choice("activation", "sigmoid" if spelling == "logistic" else spelling, ACTIVATIONS)()
 
 
 class Identity(Activation):
@@ -51,7 +51,7 @@ class LeakyReLU(Activation):
     """y = x where x > 0, else slope · x"""
 
     def __init__(self, negative_slope: float = 0.01) -> None:
-        self.negative_slope = number("negative_slope", negative_slope, "(-inf, inf)")
+        self.negative_slope = check_float("negative_slope", negative_slope, "(-inf, inf)")
 
     def forward(self, x: Array, ctx: Context) -> Array:
         return ops.where(x > 0, x, self.negative_slope * x)

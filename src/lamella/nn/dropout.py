@@ -1,7 +1,7 @@
 """Dropout."""
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.nn.layer import Layer
 from lamella.nn.tape import Context
 from lamella.ops import Array
@@ -14,7 +14,7 @@ class Dropout(Layer):
     """
 
     def __init__(self, p: float = 0.5) -> None:
-        self.p = number("Dropout's p", p, "[0, 1)")
+        self.p = check_float("Dropout's p", p, "[0, 1)")
 
     def forward(self, x: Array, ctx: Context) -> Array:
         ctx.keep = ctx.uniform(x.shape) >= self.p if ctx.training and self.p else None

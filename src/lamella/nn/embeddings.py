@@ -3,7 +3,7 @@
 import numpy as np
 
 from lamella import ops
-from lamella.checks import whole
+from lamella.checks import check_int
 from lamella.nn.init import Constant, Normal
 from lamella.nn.layer import Layer
 from lamella.nn.linear import require_columns
@@ -16,8 +16,8 @@ class Embedding(Layer):
     """y = W[x]: each whole number picks a row of a table, which adds an axis to the input"""
 
     def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
-        self.num_embeddings = whole("num_embeddings", num_embeddings, most=2**24)  # exact in float32
-        self.embedding_dim = whole("embedding_dim", embedding_dim)
+        self.num_embeddings = check_int("num_embeddings", num_embeddings, most=2**24)  # exact in float32
+        self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.weight: Array = Parameter(shape=(self.num_embeddings, self.embedding_dim), init=Normal(1.0))
 
     def forward(self, x: Array, ctx: Context) -> Array:
@@ -36,8 +36,8 @@ class NumericEmbedding(Layer):
     """
 
     def __init__(self, num_features: int, embedding_dim: int = 3, bins: int = 32) -> None:
-        self.num_features, self.bins = whole("num_features", num_features), whole("bins", bins)
-        self.embedding_dim = whole("embedding_dim", embedding_dim)
+        self.num_features, self.bins = check_int("num_features", num_features), check_int("bins", bins)
+        self.embedding_dim = check_int("embedding_dim", embedding_dim)
         shape = (self.num_features, self.embedding_dim)
         self.slope: Array = Parameter(shape=shape, init=Normal(2.0), decay=False)
         self.ramps: Array = Parameter(shape=(*shape, self.bins), init=Constant(0.0), decay=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.checks import choose, number
+from lamella.checks import check_choice, check_float
 
 Shape = tuple[int, ...]
 
@@ -25,7 +25,7 @@ class Normal(Initializer):
     std: float = 1.0
 
     def __post_init__(self) -> None:
-        number("std", self.std)
+        check_float("std", self.std)
 
     def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
         return rng.standard_normal(shape, np.float32) * self.std
@@ -38,7 +38,7 @@ class Uniform(Initializer):
     bound: float = 1.0
 
     def __post_init__(self) -> None:
-        number("bound", self.bound)
+        check_float("bound", self.bound)
 
     def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
         return (2 * rng.random(shape, np.float32) - 1) * self.bound
@@ -51,7 +51,7 @@ class Constant(Initializer):
     value: float = 0.0
 
     def __post_init__(self) -> None:
-        number("value", self.value, "(-inf, inf)")
+        check_float("value", self.value, "(-inf, inf)")
 
     def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
         return np.full(shape, self.value)
@@ -87,7 +87,7 @@ def initializer(init: "Initializer | str") -> Initializer:
         return init
     name, _, setting = str(init).lower().partition(":")
     kinds = (Normal, Uniform, Constant, LeCun, Xavier, He)
-    kind: Any = choose("init", name, {kind.__name__.lower(): kind for kind in kinds})
+    kind: Any = check_choice("init", name, {kind.__name__.lower(): kind for kind in kinds})
     try:
         return kind(float(setting)) if setting else kind()
     except (TypeError, ValueError) as error:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from lamella.checks import choose
+from lamella.checks import check_choice
 from lamella.nn.init import Initializer, initializer
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.predictor import Predictor, predict
@@ -180,7 +180,7 @@ class Layer:
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Compute in float32 or float64, in place. Only the NumPy engine runs float64."""
-        kind = np.dtype(choose("dtype", np.dtype(dtype).name, {"float32": "f", "float64": "d"}))
+        kind = np.dtype(check_choice("dtype", np.dtype(dtype).name, {"float32": "f", "float64": "d"}))
         for _, layer in self.named_layers():
             layer._dtype = kind
         for slot in self.slots().values():

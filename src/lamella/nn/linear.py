@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from lamella import ops
-from lamella.checks import whole
+from lamella.checks import check_int
 from lamella.nn.init import Constant, Initializer, Uniform, initializer
 from lamella.nn.layer import Layer
 from lamella.nn.parameter import Parameter
@@ -27,8 +27,8 @@ class Linear(Layer):
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, init: Initializer | str | None = None
     ) -> None:
-        self.in_features = whole("in_features", in_features)
-        self.out_features = whole("out_features", out_features)
+        self.in_features = check_int("in_features", in_features)
+        self.out_features = check_int("out_features", out_features)
         default = Uniform(1 / math.sqrt(in_features))
         self.weight: Array = Parameter(shape=(self.out_features, self.in_features), init=default, matrix=True)
         self.bias: Array = Parameter(shape=(self.out_features,), init=default) if bias else None

@@ -1,7 +1,7 @@
 """Normalisation: over the batch for each feature, or over the features for each row."""
 
 from lamella import ops
-from lamella.checks import number, whole
+from lamella.checks import check_float, check_int
 from lamella.nn.init import Constant
 from lamella.nn.layer import Layer
 from lamella.nn.linear import require_columns
@@ -34,8 +34,8 @@ class BatchNorm1d(Layer):
     """
 
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
-        self.num_features = size = whole("num_features", num_features)
-        self.eps, self.momentum = number("eps", eps, "(0, inf)"), number("momentum", momentum, "[0, 1]")
+        self.num_features = size = check_int("num_features", num_features)
+        self.eps, self.momentum = check_float("eps", eps, "(0, inf)"), check_float("momentum", momentum, "[0, 1]")
         self.weight: Array = Parameter(shape=(size,), init=Constant(1.0))
         self.bias: Array = Parameter(shape=(size,), init=Constant(0.0))
         self.running_mean: Array = Buffer(shape=(size,), init=Constant(0.0))
@@ -69,8 +69,8 @@ class LayerNorm(Layer):
     """y = γ x̂ + β, with each row standardised over its last axis (Ba, Kiros and Hinton, 2016)"""
 
     def __init__(self, normalized_shape: int, eps: float = 1e-5) -> None:
-        self.normalized_shape = size = whole("normalized_shape", normalized_shape)
-        self.eps = number("eps", eps, "(0, inf)")
+        self.normalized_shape = size = check_int("normalized_shape", normalized_shape)
+        self.eps = check_float("eps", eps, "(0, inf)")
         self.weight: Array = Parameter(shape=(size,), init=Constant(1.0))
         self.bias: Array = Parameter(shape=(size,), init=Constant(0.0))
 

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from lamella import ops
 from lamella.checks import numeric_rows, require_finite
 from lamella.engines import Placement, Session
+from lamella.ir import trace
 from lamella.nn.tape import Tape
-from lamella.ops import Array, trace
+from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
 
 if TYPE_CHECKING:

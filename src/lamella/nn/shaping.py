@@ -3,7 +3,7 @@
 import math
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.nn.layer import Layer
 from lamella.nn.tape import Context
 from lamella.ops import Array
@@ -23,7 +23,7 @@ class Rescale(Layer):
     """y = factor · x. With 1/255 it lets pixels stay bytes until a batch is gathered."""
 
     def __init__(self, factor: float) -> None:
-        self.factor = number("factor", factor, "(-inf, inf)")
+        self.factor = check_float("factor", factor, "(-inf, inf)")
 
     def forward(self, x: Array, ctx: Context) -> Array:
         return x * self.factor

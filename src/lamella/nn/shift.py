@@ -1,7 +1,7 @@
 """Random shifts of images."""
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.nn.layer import Layer
 from lamella.nn.tape import Context
 from lamella.ops import Array
@@ -23,7 +23,7 @@ class RandomShift(Layer):
     """
 
     def __init__(self, p: float = 0.5) -> None:
-        self.p = number("RandomShift's p", p, "[0, 1]")
+        self.p = check_float("RandomShift's p", p, "[0, 1]")
 
     def forward(self, x: Array, ctx: Context) -> Array:
         if x.ndim < 3 or min(x.shape[1:3]) < 2:

@@ -4,10 +4,10 @@ import contextlib
 import math
 from typing import TYPE_CHECKING
 
+from lamella.ir import trace
 from lamella.nn.parameter import Buffer
 from lamella.nn.predictor import traced_state
 from lamella.nn.tape import Tape
-from lamella.ops import trace
 
 if TYPE_CHECKING:
     from lamella.nn.layer import Layer

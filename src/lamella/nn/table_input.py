@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lamella import ops
-from lamella.checks import whole
+from lamella.checks import check_int
 from lamella.nn.dropout import Dropout
 from lamella.nn.embeddings import NumericEmbedding
 from lamella.nn.init import Constant
@@ -38,12 +38,12 @@ class TableInput(Layer):
         bins: int = 32,
         dropout: float = 0.0,
     ) -> None:
-        self.numeric, self.levels = whole("numeric", numeric, 0), [whole("A level count", n) for n in levels]
-        self.ranked = [whole("A ranked column", column, 0, numeric - 1) for column in ranked]
+        self.numeric, self.levels = check_int("numeric", numeric, 0), [check_int("A level count", n) for n in levels]
+        self.ranked = [check_int("A ranked column", column, 0, numeric - 1) for column in ranked]
         self.embedding_dim, self.bins, self.dropout = embedding_dim, bins, dropout
         self.embedding = NumericEmbedding(len(self.ranked), embedding_dim, bins) if self.ranked else None
         self.flatten, self.drop = Flatten(), Dropout(dropout)
-        self.columns = whole("The number of columns", numeric + len(self.levels))
+        self.columns = check_int("The number of columns", numeric + len(self.levels))
         self.gate: Array = Parameter(shape=(self.columns,), init=Constant(1.0))
         self.out_features = numeric + len(self.ranked) * embedding_dim + sum(self.levels)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.ops import Array
 from lamella.optim.base import Optimizer, State
 
@@ -39,8 +39,8 @@ class Adam(Optimizer):
 
     def check(self) -> None:
         super().check()
-        first, second = (number("Each of betas", beta, "[0, 1)") for beta in self.betas)
-        self.betas, self.eps = (first, second), number("eps", self.eps, "(0, inf)")
+        first, second = (check_float("Each of betas", beta, "[0, 1)") for beta in self.betas)
+        self.betas, self.eps = (first, second), check_float("eps", self.eps, "(0, inf)")
 
 
 class AdamW(Adam):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.nn import Layer, Parameter
 from lamella.ops import Array
 
@@ -106,11 +106,11 @@ class Optimizer:
 
     def check(self) -> None:
         """Raise if a setting is out of range."""
-        self.lr, self.weight_decay = number("lr", self.lr), number("weight_decay", self.weight_decay)
-        self.l2 = number("l2", self.l2)
+        self.lr, self.weight_decay = check_float("lr", self.lr), check_float("weight_decay", self.weight_decay)
+        self.l2 = check_float("l2", self.l2)
         for name in ("clip_norm", "clip_value"):
             if getattr(self, name) is not None:
-                setattr(self, name, number(name, getattr(self, name), "(0, inf)"))
+                setattr(self, name, check_float(name, getattr(self, name), "(0, inf)"))
 
     def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
         """The settings in which one parameter differs from the rest, before any group."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lamella import ops
-from lamella.checks import number, whole
+from lamella.checks import check_float, check_int
 from lamella.nn import Parameter
 from lamella.ops import Array
 from lamella.optim.adam import AdamW
@@ -59,5 +59,5 @@ class Muon(AdamW):
 
     def check(self) -> None:
         super().check()
-        self.momentum = number("momentum", self.momentum, "[0, 1)")
-        self.ns_steps = whole("ns_steps", self.ns_steps, most=20)
+        self.momentum = check_float("momentum", self.momentum, "[0, 1)")
+        self.ns_steps = check_int("ns_steps", self.ns_steps, most=20)

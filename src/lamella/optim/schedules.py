@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.checks import number, whole
-from lamella.optim.watch import Watch
+from lamella.checks import check_float, check_int
+from lamella.optim.best_metric import BestMetric
 
 
 class Schedule:
@@ -26,7 +26,7 @@ class Constant(Schedule):
     """η · scale"""
 
     def __init__(self, scale: float = 1.0) -> None:
-        self.scale = number("scale", scale)
+        self.scale = check_float("scale", scale)
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
         return self.scale
@@ -36,7 +36,7 @@ class Step(Schedule):
     """η γ^⌊epoch / step_size⌋"""
 
     def __init__(self, step_size: int, gamma: float = 0.1) -> None:
-        self.step_size, self.gamma = whole("step_size", step_size), number("gamma", gamma, "(0, inf)")
+        self.step_size, self.gamma = check_int("step_size", step_size), check_float("gamma", gamma, "(0, inf)")
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
         return self.gamma ** (epoch // self.step_size)
@@ -56,9 +56,9 @@ class WarmupCosine(Schedule):
     """
 
     def __init__(self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None, start: int = 0) -> None:
-        self.warmup, self.final = number("warmup", warmup, "[0, 1)"), number("final", final, "[0, 1]")
-        self.start = whole("start", start, 0)
-        self.epochs = epochs if epochs is None else whole("epochs", epochs, start + 1)
+        self.warmup, self.final = check_float("warmup", warmup, "[0, 1)"), check_float("final", final, "[0, 1]")
+        self.start = check_int("start", start, 0)
+        self.epochs = epochs if epochs is None else check_int("epochs", epochs, start + 1)
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
         epoch, total = np.maximum(epoch - self.start, 0), max((self.epochs or epochs) - self.start, 1)
@@ -79,17 +79,17 @@ class ReduceOnPlateau(Schedule):
         min_delta: float = 0.0,
         mode: str | None = None,
     ) -> None:
-        self.gamma, self.patience = number("gamma", gamma, "(0, 1)"), whole("patience", patience, 0)
-        self._watch, self._factor = Watch(metric, min_delta, mode), 1.0
+        self.gamma, self.patience = check_float("gamma", gamma, "(0, 1)"), check_int("patience", patience, 0)
+        self._best_metric, self._factor = BestMetric(metric, min_delta, mode), 1.0
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
         if epoch[0] == 0:
-            self._watch.reset()
+            self._best_metric.reset()
             self._factor = 1.0
         return self._factor
 
     def observe(self, record: Mapping[str, float]) -> None:
-        self._watch.observe(record)
-        if self._watch.waited > self.patience:
+        self._best_metric.observe(record)
+        if self._best_metric.waited > self.patience:
             self._factor *= self.gamma
-            self._watch.waited = 0
+            self._best_metric.waited = 0

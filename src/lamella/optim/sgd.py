@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lamella.checks import number
+from lamella.checks import check_float
 from lamella.ops import Array
 from lamella.optim.base import Optimizer, State
 
@@ -28,4 +28,4 @@ class SGD(Optimizer):
 
     def check(self) -> None:
         super().check()
-        self.momentum = number("momentum", self.momentum, "[0, 1]")
+        self.momentum = check_float("momentum", self.momentum, "[0, 1]")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from lamella import nn
+from lamella.ir import trace
 from lamella.losses import Loss
 from lamella.nn.predictor import traced_state
-from lamella.ops import trace
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
 

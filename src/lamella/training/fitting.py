@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella.checks import number, whole
+from lamella.checks import check_float, check_int
 from lamella.engines import Placement
 from lamella.engines.torch.ranks import launched
 from lamella.losses import Loss
@@ -90,12 +90,12 @@ def fit(
         net,
         loss,
         optimizer,
-        epochs=whole("epochs", epochs),
-        seed=int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0),
+        epochs=check_int("epochs", epochs),
+        seed=int(np.random.default_rng().integers(2**63)) if seed is None else check_int("seed", seed, 0),
         placement=Placement.of(engine, threads, device, launched() if distributed is None else distributed, precision),
-        average=average if average is None else number("average", average, "[0, 1)"),
+        average=average if average is None else check_float("average", average, "[0, 1)"),
         training=source(
-            X, y, sample_weight, batch_size if batch_size is None else whole("batch_size", batch_size), check
+            X, y, sample_weight, batch_size if batch_size is None else check_int("batch_size", batch_size), check
         ),
         validation=None if validation is None else _validation(validation, check),
         shuffle=shuffle,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lamella.checks import choose
+from lamella.checks import check_choice
 from lamella.diagnosis import Facts, Finding, diagnose
 
 
@@ -56,7 +56,7 @@ class History:
     def __getitem__(self, key: int | slice | str) -> Any:
         if not isinstance(key, str):
             return self.records[key]
-        name = choose("A history's column", key, {name: name for name in self.columns})
+        name = check_choice("A history's column", key, {name: name for name in self.columns})
         return [record.get(name) for record in self.records]
 
     @property

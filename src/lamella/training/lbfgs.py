@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines import Arrays, Placement
+from lamella.ir import trace
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
 from lamella.nn.predictor import traced_state
-from lamella.ops import trace
 from lamella.training.history import History
 from lamella.training.runner import Runner
 from lamella.training.sources import Source

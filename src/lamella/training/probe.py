@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.engines import Arrays, Errand
-from lamella.engines.threads import serial_blas
 from lamella.losses import Loss
+from lamella.resources import serial_blas
 from lamella.training.sources import Block
 
 Statistics = dict[str, dict[str, float]]  # by layer, then by name

@@ -75,13 +75,13 @@ class Run:
         if saved:
             self._restore(saved)
         self._trainer = Trainer(self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size)
-        self._moments = [self._trainer.start]
+        self._snapshots = [self._trainer.start]
         finished = False
         try:
-            while not self._stopped and self._moments[-1].epochs < self._last_epoch:
+            while not self._stopped and self._snapshots[-1].epochs < self._last_epoch:
                 self._epoch()
                 if self._observe(self.history[-1]):
-                    self._best, self.history.best_epoch = self._moments[-1].weights, self.history[-1]["epoch"]
+                    self._best, self.history.best_epoch = self._snapshots[-1].weights, self.history[-1]["epoch"]
                 self._call_back()
                 if store and store.due:
                     store.save(self._saved(), finished=False)
@@ -90,7 +90,7 @@ class Run:
                 store.save(self._saved(), finished=True)
             finished = True
         finally:  # after Ctrl-C too, the network and the optimiser stand at the end of an epoch
-            last, progress = self._moments[-1], self._progress
+            last, progress = self._snapshots[-1], self._progress
             self._show(self._best or last.weights)
             progress.state, progress.steps, progress.epochs = last.state(), last.steps, last.epochs
             if store and not finished:
@@ -108,7 +108,7 @@ class Run:
                 slot.draw(rng)
         self._progress = self.optimizer.progress(self.net)
         self._last_epoch = self._progress.epochs + self.epochs
-        self._watch = self.early_stopping and copy.copy(self.early_stopping.watch)
+        self._best_metric = self.early_stopping and copy.copy(self.early_stopping.best_metric)
         self._best = None
         self._block: Block | None = None  # the latest
         self._shuffled: Errand[list[Block]] | None = None  # for the coming epoch
@@ -133,7 +133,10 @@ class Run:
 
     def _options(self) -> str:
         options = (self.epochs, self.seed, self.shuffle, self.average, type(self.schedule).__name__)
-        parts = [self.schedule, *([self.early_stopping, self.early_stopping.watch] if self.early_stopping else [])]
+        parts = [
+            self.schedule,
+            *([self.early_stopping, self.early_stopping.best_metric] if self.early_stopping else []),
+        ]
         rules = [{k: v for k, v in vars(p).items() if isinstance(v, str | float | int) and k[0] != "_"} for p in parts]
         return repr((self.net, self.loss, self.optimizer, options, rules, list(self.metrics)))
 
@@ -149,7 +152,7 @@ class Run:
 
     def _saved(self) -> dict[str, Any]:
         self._finish_statistics()
-        now = self._moments[-1]
+        now = self._snapshots[-1]
         progress = {"state": now.state(), "steps": now.steps, "epochs": now.epochs}
         progress |= {"engine": self._progress.engine, "averaged_from": self._progress.averaged_from}
         run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
@@ -166,7 +169,7 @@ class Run:
     # An epoch
 
     def _epoch(self) -> None:
-        began, before = time.perf_counter(), self._moments[-1]
+        began, before = time.perf_counter(), self._snapshots[-1]
         totals: dict[str, float] = defaultdict(float)
         steps, step_length = before.steps, 1 / (self.training.steps or math.inf)
         for block in self._shuffled.result() if self._shuffled else self._blocks(before.epochs):
@@ -184,17 +187,17 @@ class Run:
                 self._diverged(spoiled_before=steps == before.steps and not np.isfinite(results["loss"][0]))
             add_totals(totals, results)
             steps += len(done)
-        moment, runner = self._trainer.moment_after(before, steps), self._trainer.runner
+        snapshot, runner = self._trainer.snapshot_after(before, steps), self._trainer.runner
         self.history.engine, self.history.threads = runner.placement.engine, runner.threads
         self.history.precision = runner.precision
-        if not all(np.isfinite(array).all() for array in moment.weights.values()):
+        if not all(np.isfinite(array).all() for array in snapshot.weights.values()):
             self._diverged()
-        self._show(moment.weights)  # A source of batches, a metric or a callback may call the network.
-        record: dict[str, Any] = {"epoch": moment.epochs, **means(totals), **self._validate(moment.weights)}
+        self._show(snapshot.weights)  # A source of batches, a metric or a callback may call the network.
+        record: dict[str, Any] = {"epoch": snapshot.epochs, **means(totals), **self._validate(snapshot.weights)}
         record["lr"] = self.optimizer.lr * float(np.ravel(factor)[-1])
         if self._probe:
-            record["layers"] = self._probe.soon(block, moment.weights, before.weights)
-        self._moments = [before, moment]
+            record["layers"] = self._probe.soon(block, snapshot.weights, before.weights)
+        self._snapshots = [before, snapshot]
         self.history.records.append(record | {"seconds": time.perf_counter() - began})
 
     def _blocks(self, epoch: int) -> Iterator[Block]:
@@ -221,17 +224,17 @@ class Run:
     def _observe(self, record: dict[str, Any]) -> bool:
         """Whether these weights are the ones to end with, so far."""
         self.schedule.observe(record)
-        if not (self._watch and self.early_stopping):
+        if not (self._best_metric and self.early_stopping):
             return False
-        improved = self._watch.observe(record)
-        self._stopped = self._watch.waited >= self.early_stopping.patience
+        improved = self._best_metric.observe(record)
+        self._stopped = self._best_metric.waited >= self.early_stopping.patience
         return improved and self.early_stopping.restore
 
     def _call_back(self) -> None:
         if not self.callbacks:
             return
         self._finish_statistics()
-        shown = self._moments[-1].weights
+        shown = self._snapshots[-1].weights
         for callback in self.callbacks:
             callback(self)
         edited = {k: s.array.copy() for k, s in self._slots.items() if not np.array_equal(s.array, shown[k])}
@@ -252,7 +255,7 @@ class Run:
         self._finish_statistics()
 
     def _conclude(self) -> None:
-        last = self._moments[-1]
+        last = self._snapshots[-1]
         self.history.setup["steps"] = last.steps
         if self._probe and self._block:
             self.history.setup["twins"] = self._probe.twins(last.weights)
@@ -265,10 +268,10 @@ class Run:
             slot.array[...] = weights[name]
 
     def _diverged(self, spoiled_before: bool = False) -> NoReturn:
-        epoch = self.history.diverged_in = self._moments[-1].epochs + 1
+        epoch = self.history.diverged_in = self._snapshots[-1].epochs + 1
         if spoiled_before:  # the last epoch's weights were finite, but too large to use
-            self._moments = self._moments[:1]
-        good = self.history.best_epoch or self._moments[-1].epochs
+            self._snapshots = self._snapshots[:1]
+        good = self.history.best_epoch or self._snapshots[-1].epochs
         raise DivergenceError(
             f"Training diverged in epoch {epoch}: the loss is no longer finite. Lower the learning rate from "
             f"{self.optimizer.lr:g}, or clip the gradients (clip_norm=1). The network keeps its weights from "

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines import Arrays, Errands, Placement, Session
-from lamella.ops.trace import Program
+from lamella.ir.trace import Program
 from lamella.training.sources import Block
 
 JobSize = Callable[[Block], tuple[int, int]]  # rows and steps in all

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from lamella.checks import numeric_rows, require_finite, warn_if_misaligned
 from lamella.engines import Arrays
+from lamella.ir import trace
 from lamella.losses.base import Loss, sample_weights
 from lamella.nn import Layer, Tape
 from lamella.nn.predictor import traced_state
-from lamella.ops import trace
 from lamella.training.tracing_checks import require_nothing_frozen_in
 
 _BLOCK_VALUES = 2**22  # read at once from a source that is not an array in memory

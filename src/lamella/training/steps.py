@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from lamella import ops
 from lamella.engines import Arrays
+from lamella.ir import trace
+from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
 from lamella.nn.predictor import traced_state
-from lamella.ops import Array, trace
-from lamella.ops.trace import Program
+from lamella.ops import Array
 from lamella.optim import Optimizer
 
 AVERAGE = "/average"  # after a parameter's name, its running average

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lamella.checks import whole
+from lamella.checks import check_int
 from lamella.diagnosis import Finding
-from lamella.optim.watch import Watch
+from lamella.optim.best_metric import BestMetric
 from lamella.training.history import History
 
 
@@ -23,7 +23,7 @@ class EarlyStopping:
         mode: str | None = None,
         restore: bool = True,
     ) -> None:
-        self.watch, self.patience = Watch(metric, min_delta, mode), whole("patience", patience)
+        self.best_metric, self.patience = BestMetric(metric, min_delta, mode), check_int("patience", patience)
         self.restore = restore
 
 

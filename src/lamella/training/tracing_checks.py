@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from lamella.ir.graph import identity, in_order
+from lamella.ir.trace import as_node
 from lamella.nn import Layer
 from lamella.ops import Array
-from lamella.ops.graph import identity, in_order
-from lamella.ops.trace import as_node
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from lamella.training.steps import AVERAGE, TrainingStep
 
 
 @dataclass(frozen=True)
-class Moment:
+class Snapshot:
     """A run at the end of an epoch."""
 
     weights: Arrays  # as the network shows them: averaged, if the run averages
@@ -50,7 +50,7 @@ class Trainer:
         else:
             self.runner.write(state | weights)
             progress.averaged_from = progress.steps
-        self.start = Moment(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)
+        self.start = Snapshot(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)
 
     def train(self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int, errands: Errands) -> Arrays:
         """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
@@ -58,14 +58,14 @@ class Trainer:
         numbers["seed"], numbers["position"] = ops.random_key(seed, done)
         return self.runner.run(block, self._settings | numbers, errands)
 
-    def moment_after(self, before: Moment, steps: int) -> Moment:
+    def snapshot_after(self, before: Snapshot, steps: int) -> Snapshot:
         session = self.runner.session
         assert session is not None
         self._progress.engine = self.runner.placement.engine
         read, changing = session.snapshot(), session.program.updates
         weights = before.weights | {name: read(name + self._suffix) for name in before.weights if name in changing}
         kept = [name for name in changing if self._suffix or name not in weights]
-        return Moment(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + 1)
+        return Snapshot(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + 1)
 
     def follow(self, edited: Arrays) -> None:
         """Take up changes made between epochs: to these weights, and to the optimiser's rates."""

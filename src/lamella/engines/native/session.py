@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.errand import Errands, attempt_all
-from lamella.engines.native import runtime
-from lamella.engines.native.compiler import compile_program
-from lamella.engines.native.layout import Geometry
-from lamella.engines.native.memory import GAP
+from lamella.engines.native.codegen import runtime
+from lamella.engines.native.compile import compile_program
+from lamella.engines.native.plan.layout import Geometry
+from lamella.engines.native.plan.memory import GAP
 from lamella.engines.native.target import Target
 from lamella.engines.native.workers import WORKERS, yield_address
 from lamella.engines.session import Arrays, Session
-from lamella.ops.trace import Program
+from lamella.ir.trace import Program
 
 _WORK_PER_CALL = 1e8  # vector instructions, under 0.1 s: Python sees Ctrl-C between calls
 
@@ -42,11 +42,11 @@ class NativeSession(Session):
         with np.errstate(over="ignore"):
             for node in memory.arrays:
                 buffer = memory.buffers[node]
-                buffer.layout.pack(node.attrs["value"], self.arena[buffer.offset :])
+                buffer.layout.write(node.attrs["value"], self.arena[buffer.offset :])
 
     def _write(self, name: str, value: NDArray[Any]) -> None:
         for buffer in self.plan.memory.states[name]:
-            buffer.layout.pack(value, self.arena[buffer.offset :])
+            buffer.layout.write(value, self.arena[buffer.offset :])
 
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
         states, state = self.plan.memory.states, self.arena[: self.plan.memory.lasting]
@@ -55,7 +55,7 @@ class NativeSession(Session):
         saved[...] = state
 
         def read(name: str) -> NDArray[Any]:
-            return states[name][0].layout.unpack(saved[states[name][0].offset :])
+            return states[name][0].layout.read(saved[states[name][0].offset :])
 
         self._snapshots[weakref.ref(read)] = saved
         return read

@@ -5,7 +5,7 @@ import os
 import platform
 from dataclasses import dataclass, replace
 
-from lamella.checks import choose
+from lamella.checks import check_choice
 from lamella.engines.session import EngineUnavailableError
 
 
@@ -57,7 +57,7 @@ def supported_targets() -> tuple[Target, ...]:
 def host_target() -> Target:
     """The best target for this CPU, or the one that LAMELLA_TARGET names."""
     supported = {target.name: target for target in supported_targets()}
-    return choose("LAMELLA_TARGET", os.environ.get("LAMELLA_TARGET") or next(iter(supported)), supported)
+    return check_choice("LAMELLA_TARGET", os.environ.get("LAMELLA_TARGET") or next(iter(supported)), supported)
 
 
 def has_bfloat16(target: Target) -> bool:

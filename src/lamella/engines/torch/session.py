@@ -16,8 +16,8 @@ from lamella.engines.session import Arrays, Session
 from lamella.engines.torch.cards import require_card
 from lamella.engines.torch.ranks import Ranks
 from lamella.engines.torch.step import Step
-from lamella.ops.shapes import row_axis
-from lamella.ops.trace import Program
+from lamella.ir.shapes import row_axis
+from lamella.ir.trace import Program
 
 _RESIDENT_SHARE = 0.5  # of a card's free memory, that data may take
 _BLOCK_BYTES = 2**27

@@ -12,9 +12,9 @@ import torch
 from lamella.engines.evaluator import Evaluator
 from lamella.engines.torch.operations import OPERATIONS
 from lamella.engines.torch.ranks import Ranks
-from lamella.ops.graph import Node
-from lamella.ops.shapes import row_axis
-from lamella.ops.trace import Program
+from lamella.ir.graph import Node
+from lamella.ir.shapes import row_axis
+from lamella.ir.trace import Program
 
 
 def _spans_rows(node: Node) -> bool:

@@ -1,0 +1,131 @@
+"""Read the caller's rows, in the run's order, as float32."""
+
+from collections.abc import Iterator
+
+from lamella.engines.native.codegen.builder import Code, Int, Value
+from lamella.engines.native.codegen.frame import Frame
+from lamella.engines.native.codegen.kernels import Kernel
+from lamella.engines.native.codegen.microkernels import Microkernel
+from lamella.engines.native.codegen.prefetch import CACHE_LINE, Stream
+from lamella.engines.native.codegen.transfer import transposed
+from lamella.engines.native.plan.fuse import Fusion, Group
+from lamella.engines.native.plan.layout import Geometry, ceil_div
+from lamella.ir.graph import Node
+from lamella.ir.trace import ROWS
+
+_LONG_ROW = 512  # bytes; past this, the product that takes the rows does the prefetching
+_CACHED_BATCH = 2**20  # bytes
+_ROWS_AHEAD = 24
+
+
+class InputRows:
+    """The array behind a `load` node."""
+
+    def __init__(self, frame: Frame, load: Node) -> None:
+        self._frame, self._code, self._load = frame, frame.code, load
+        self._dtype, self.columns = load.attrs["dtype"], load.shape[1]
+        if self._dtype.kind not in "biuf" or not self._dtype.isnative or self._dtype.char in "eg":
+            raise TypeError(f"The native engine cannot read {self._dtype}; convert the data to float32.")
+        self._bytes = self.columns * self._dtype.itemsize
+        # Prefetch this block's rows of the next step; or, if the cache would not keep them so long, the next block.
+        fits = frame.geometry.batch * self._bytes <= _CACHED_BATCH
+        self._ahead: Int = frame.job("batch") if fits else frame.geometry.width(ROWS)
+
+    def address(self, row: Int) -> Value:
+        """Of a row of this batch, or of one to come."""
+        frame = self._frame
+        position = frame.code.least(frame.step * frame.job("batch") + row, frame.job("rows") - 1)
+        number = frame.code.load(frame.job("order").at(position, "i64"), kind="i64")
+        return frame.array("in " + self._load.attrs["name"]).at(number * self._bytes, "i8")
+
+    def read(self, row: Value, column: Int, count: int) -> Value:
+        """Exactly `count` elements, so that the last row is never read past its end."""
+        code, dtype, scale = self._code, self._dtype, self._load.attrs["scale"]
+        kind = {"f": "float", "d": "double"}.get(dtype.char, f"i{8 * dtype.itemsize}")
+        short, pointer = f"<{count} x {kind}>", row.at(column * dtype.itemsize, "i8")
+        loaded = code.pinned(kind, [f"load {short}, {pointer}, align 1"]).registers[0]
+        picks = f"<{code.lanes} x i32> <{', '.join(f'i32 {min(i, count)}' for i in range(code.lanes))}>"
+        value = code.pinned(kind, [f"shufflevector {short} {loaded}, {short} zeroinitializer, {picks}"], True)
+        if kind != "float":
+            value = value.cast({"f": "fptrunc", "i": "sitofp"}.get(dtype.kind, "uitofp"), "float")
+        return value if scale == 1 else value * scale
+
+    def prefetch_start(self, row: Int) -> None:
+        """The first bytes of the row that will take this one's place."""
+        size = min(self._bytes, _LONG_ROW)
+        for offset in sorted({*range(0, size, CACHE_LINE), size - self._dtype.itemsize}):
+            self._code.prefetch(self.address(row + self._ahead).at(offset, "i8"), level=2)
+
+    def prefetch_along(self, row: Value, column: Int) -> None:
+        if self._bytes > _LONG_ROW:
+            self._code.prefetch(row.at(column * self._dtype.itemsize + 3 * CACHE_LINE, "i8"))
+
+    def next_block(self, turn: Int, turns: int, length: int) -> list[Stream]:
+        """One turn's share of the rows that this thread takes next."""
+        frame, rows = self._frame, self._frame.geometry.width(ROWS)
+        if self._bytes <= _LONG_ROW or turns < rows:
+            return []
+        each = turns // rows
+        size = min(ceil_div(self._bytes, each * length), CACHE_LINE) * length
+        row = self.address(frame.panel * rows + self._ahead + frame.code.least(turn // each, rows - 1))
+        return [Stream(row.at(turn % each * size, "i8"), size, length, level=2)]
+
+    def copy_panel(self, panel: Int, width: int, micro: Microkernel) -> None:
+        """`width` columns of every live row, into the thread's workspace, as the product reads them."""
+        code, (whole, rest) = self._code, divmod(self.columns, width)
+        panel = code.constant(panel, "i64") if isinstance(panel, int) else panel
+        for count, applies in ((width if whole else 0, panel < whole), (rest, panel >= whole)):
+            if count:
+                with code.when(applies), code.loop(0, micro.words(self._frame.rows)) as line:
+                    rows = [line * micro.depth + number for number in range(micro.depth)]
+                    for row in rows:
+                        coming = self.address(row + _ROWS_AHEAD).at(panel * width * self._dtype.itemsize, "i8")
+                        for offset in range(0, count * self._dtype.itemsize + CACHE_LINE, CACHE_LINE):
+                            code.prefetch(coming.at(offset, "i8"))
+                    for at in range(0, count, code.lanes):
+                        size = min(count - at, code.lanes)
+                        values = [self.read(self.address(row), panel * width + at, size) for row in rows]
+                        for number in range(1, micro.depth):  # The last word may reach past the live rows.
+                            values[number] = code.select(self._frame.rows > rows[number], values[number], 0.0)
+                        code.store(micro.interleave(*values), self._frame.workspace().at(line * width).at(at))
+
+
+class LoadKernel(Kernel):
+    """Gather a block of rows, and turn them so that they lie along the lanes."""
+
+    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
+        super().__init__(group, fusion, geometry)
+        self.panels = self.panels if self.has_rows else 1
+
+    def _cost(self) -> float:
+        return 8 * self.vectors(self.node)
+
+    def emit(self, frame: Frame) -> None:
+        code, rows = frame.code, InputRows(frame, self.node)
+        if not self.has_rows:  # a single row has its features along the lanes
+            for column, count in _vectors_of(code, rows.columns):
+                code.store(rows.read(rows.address(0), column, count), frame.address(self.node, (0, column)))
+            return
+        sources = code.stack(f"[{code.lanes} x ptr]")
+        with code.loop(*frame.span(ROWS, frame.panel), code.lanes) as first:
+            with code.loop(0, code.lanes) as row:
+                code.store(rows.address(first + row), sources.at(row, "ptr"))
+                rows.prefetch_start(first + row)
+            for column, count in _vectors_of(code, rows.columns):
+                places = [code.load(sources.at(row, "ptr"), kind="ptr", changing=True) for row in range(code.lanes)]
+                for place in places if count == code.lanes else ():
+                    rows.prefetch_along(place, column)
+                square = transposed(code, [rows.read(place, column, count) for place in places])
+                corner = frame.address(self.node, (first, column))
+                for number, line in enumerate(square[:count]):
+                    code.store(line, corner.at(number * self.width))
+
+
+def _vectors_of(code: Code, columns: int) -> Iterator[tuple[Int, int]]:
+    """A loop over whole vectors of columns, then the rest: the first column, and how many."""
+    whole, rest = divmod(columns, code.lanes)
+    if whole:
+        with code.loop(0, whole * code.lanes, code.lanes) as column:
+            yield column, code.lanes
+    if rest:
+        yield whole * code.lanes, rest

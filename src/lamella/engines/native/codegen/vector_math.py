@@ -1,0 +1,135 @@
+"""Element-wise functions as vector code, with no calls to a maths library.
+
+Each transcendental function reduces its argument to a short interval and evaluates a polynomial
+there. ERROR_BOUNDS holds for every float32, with subnormal inputs read as 0 and results below
+2e-38 given as 0. Infinities and NaN give what NumPy gives.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from lamella.engines.native.codegen.builder import Value
+
+ERROR_BOUNDS = {"exp": 2e-7, "log": 2e-7, "tanh": 3e-7, "erf": 3e-7}  # relative
+
+_ROUNDER = 1.5 * 2**23  # adding it leaves a float's whole part in its low bits
+_LN2_HIGH = 355 / 512  # few bits, so that its multiples are exact
+_LN2_LOW = math.log(2) - _LN2_HIGH
+
+# name: (function, interval, degree). An even degree needs an interval not centred on 0.
+_CURVES: dict[str, tuple[Callable[[float], float], tuple[float, float], int]] = {
+    "exp": (lambda r: 2 * math.expm1(r) / r, (-0.347, 0.347), 5),
+    "log": (lambda f: (math.log1p(f) - f) / f**2, (-0.293, 0.415), 8),
+    "tanh": (lambda s: (math.tanh(s**0.5) / s**0.5 - 1) / s, (0, 0.625**2), 4),
+    "erf": (lambda s: math.erf(s**0.5) / s**0.5, (0, 1), 6),
+    "log_erfc": (lambda t: math.log(math.erfc(t + 1)), (0, 3), 8),
+}
+
+
+@functools.cache
+def _coefficients(name: str) -> list[float]:
+    function, interval, degree = _CURVES[name]
+    fitted = Chebyshev.interpolate(np.vectorize(function), degree, domain=interval)
+    return [float(c) for c in fitted.convert(kind=Polynomial).coef[::-1]]
+
+
+def _curve(name: str, x: Value) -> Value:
+    highest, *others = _coefficients(name)
+    return functools.reduce(lambda total, c: x.code.fma(total, x, c), others, x.code.constant(highest))
+
+
+def _absolute(x: Value) -> Value:
+    return x.code.intrinsic("fabs", x)
+
+
+def at_least(x: Value, bound: float | Value) -> Value:
+    """max(x, bound), and NaN if x is: one instruction."""
+    return x.code.select(x < bound, bound, x)
+
+
+def at_most(x: Value, bound: float | Value) -> Value:
+    return x.code.select(x > bound, bound, x)
+
+
+def _extreme(one_sided: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    def function(a: Value, b: Value) -> Value:
+        return a.code.select(b.differs(b), b, one_sided(a, b))  # folds away when b is a constant
+
+    return function
+
+
+def _floor(x: Value) -> Value:
+    code, size = x.code, _absolute(x)
+    nearest = code.select(size < 2.0**23, code.intrinsic("copysign", size + 2.0**23 - 2.0**23, x), x)
+    return code.select(nearest > x, nearest - 1.0, nearest)
+
+
+def _exp(x: Value) -> Value:
+    """eˣ = 2ⁿ⁻¹ · 2eʳ, where x = n ln 2 + r. Halving the power keeps 2¹²⁸ out of it."""
+    code = x.code
+    x = at_most(at_least(x, -87.5), 89.0)
+    rounded = code.fma(x, 1 / math.log(2), _ROUNDER)
+    n = rounded - _ROUNDER
+    r = code.fma(n, -_LN2_LOW, code.fma(n, -_LN2_HIGH, x))
+    power = ((rounded.cast("bitcast", "i32") + 126) << 23).cast("bitcast", "float")
+    return code.fma(_curve("exp", r), r, 2.0) * power
+
+
+def _log(x: Value) -> Value:
+    """log x = n ln 2 + log(1 + f), where x = 2ⁿ(1 + f) and √½ ≤ 1 + f < √2."""
+    code = x.code
+    root_half = int(np.float32(0.5**0.5).view(np.int32))
+    bits = x.cast("bitcast", "i32") + ((127 << 23) - root_half)
+    n = ((bits >> 23) - 127).cast("sitofp", "float")
+    f = ((bits & (2**23 - 1)) + root_half).cast("bitcast", "float") - 1.0
+    result = code.fma(n, _LN2_HIGH, code.fma(_curve("log", f), f * f, n * _LN2_LOW) + f)
+    result = code.select(x < math.inf, result, x)
+    return code.select(x.equals(0.0), -math.inf, code.select(x < 0.0, math.nan, result))
+
+
+def _tanh(x: Value) -> Value:
+    code, size, square = x.code, _absolute(x), x * x
+    near = code.fma(_curve("tanh", square) * square, x, x)
+    far = 1.0 - 2.0 / (_exp(size + size) + 1.0)
+    return code.select(size < 0.625, near, code.intrinsic("copysign", far, x))
+
+
+def _erf(x: Value) -> Value:
+    code, size = x.code, _absolute(x)
+    near = _curve("erf", x * x) * x
+    far = 1.0 - _exp(_curve("log_erfc", at_most(size, 4.0) - 1.0))
+    return code.select(size < 1.0, near, code.intrinsic("copysign", far, x))
+
+
+COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": Value.equals,
+}
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "copy": lambda x: x,
+    "commit": lambda x: x,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "maximum": _extreme(at_least),
+    "minimum": _extreme(at_most),
+    "absolute": _absolute,
+    "floor": _floor,
+    "sqrt": lambda x: x.code.intrinsic("sqrt", x),
+    "exp": _exp,
+    "log": _log,
+    "tanh": _tanh,
+    "erf": _erf,
+}
+
+# Rough cost in vector instructions; any other element-wise operation costs 1.
+COSTS = {"divide": 8, "sqrt": 10, "floor": 6, "exp": 14, "log": 22, "tanh": 32, "erf": 34, "uniform": 14}

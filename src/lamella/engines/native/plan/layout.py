@@ -1,0 +1,111 @@
+"""Where each element of a stored value lies.
+
+One axis runs along the lanes of the vector registers: the batch's rows if the value has them, and
+otherwise its last axis. That axis is cut into panels a few registers wide, and a value is stored as
+[panel][line][lane], where the lines count through its other axes. So a block of rows is one piece
+of memory, a layer of width 3 wastes no lanes, and most matrix products read their operands as they lie.
+
+A matrix in bfloat16 is laid out as a matrix of 32-bit words, half as long on one axis. Each word holds
+two neighbours along that axis.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.native.target import Target
+from lamella.ir.graph import Node, Shape
+from lamella.ir.shapes import row_axis
+
+# Time for each lane, by the registers across a panel: a narrow tile loads more for each product.
+_SLOWDOWN = {1: 1.3, 2: 1.04, 3: 1.02, 4: 1.0}
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def natural_lane(shape: Shape) -> int | None:
+    rows = row_axis(shape)
+    if rows is not None or not shape:
+        return rows
+    return max((axis for axis, size in enumerate(shape) if size > 1), default=len(shape) - 1)
+
+
+def lane_of(node: Node) -> int | None:
+    return node.attrs.get("lane", natural_lane(node.shape))
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]
+    lane: int | None
+    panels: int
+    lines: int
+    width: int  # lanes in a panel
+    paired: int | None = None  # the axis along which a word holds two bfloat16 numbers
+
+    @property
+    def size(self) -> int:
+        return self.panels * self.lines * self.width
+
+    def _pairs(self, array: NDArray[Any], memory: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Matching views of `array` and of its stored form: the whole panels, then the last part."""
+        if self.lane is None:
+            return [(array.reshape(1), memory[:1])]
+        table = array.swapaxes(self.lane, -1).reshape(-1, self.shape[self.lane])
+        stored = memory[: self.size].reshape(self.panels, self.lines, self.width)[:, : len(table)]
+        whole, rest = divmod(table.shape[1], self.width)
+        head = table[:, : whole * self.width].reshape(len(table), whole, self.width)
+        return [(head, stored[:whole].swapaxes(0, 1)), (table[:, whole * self.width :], stored[-1, :, :rest])]
+
+    def write(self, array: NDArray[Any], memory: NDArray[np.float32]) -> None:
+        for plain, stored in self._pairs(array, memory):
+            stored[...] = plain
+
+    def read(self, memory: NDArray[np.float32]) -> NDArray[np.float32]:
+        array = np.empty(self.shape, np.float32)
+        for plain, stored in self._pairs(array, memory):
+            plain[...] = stored
+        return array
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The sizes that follow from a target and a batch size. None depends on the thread count."""
+
+    target: Target
+    batch: int
+
+    def extent(self, size: Any) -> int:
+        return size if isinstance(size, int) else self.batch
+
+    def width(self, size: Any) -> int:
+        """The panel width for an axis: wide, unless that adds much padding."""
+        lanes = self.target.lanes
+        widths = range(lanes, lanes * self.target.widest + 1, lanes)
+        return min(widths, key=lambda w: ceil_div(self.extent(size), w) * w * _SLOWDOWN[w // lanes])
+
+    def panels(self, size: Any) -> int:
+        return ceil_div(self.extent(size), self.width(size))
+
+    def layout(self, node: Node, one_block: bool = False) -> Layout:
+        """With `one_block`, the layout has room for a single panel of rows."""
+        lane, lanes = lane_of(node), self.target.lanes
+        if lane is None:
+            return Layout((), None, 1, 1, 1)
+        shape = tuple(
+            size if isinstance(size, int) else self.width(size) * (1 if one_block else self.panels(size))
+            for size in node.shape
+        )
+        width, paired = self.width(node.shape[lane]), node.attrs.get("paired")
+        shape = tuple(ceil_div(size, 2) if axis == paired else size for axis, size in enumerate(shape))
+        if paired == lane:
+            width //= 2
+        lines = math.prod(shape) // shape[lane]
+        if lines > lanes:  # a pack moves whole squares of lanes × lanes
+            lines = ceil_div(lines, lanes) * lanes
+        return Layout(shape, lane, ceil_div(shape[lane], width), lines, width, paired)

@@ -1,0 +1,1 @@
+"""Fitting a model: prepare the rows, train each member, and blend them."""

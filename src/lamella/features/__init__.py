@@ -1,0 +1,1 @@
+"""From a table or from images to the inputs of a network."""

@@ -1,0 +1,88 @@
+"""Pixels pass to the network as they are. So new images must have the range and the background of the training ones."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.checks import numeric_rows, require_finite
+from lamella.features.drift import UnfamiliarRowsWarning
+from lamella.table.cells import Cells, as_text
+from lamella.table.table import Table
+
+_FEWEST_IMAGES = 30  # It takes this many to say what the background is.
+
+
+def _pixels(cells: Cells) -> NDArray[Any]:
+    return cells if isinstance(cells, np.ndarray) else np.array(as_text(cells).cells(), object)
+
+
+@dataclass
+class ImageEncoder:
+    """The network's first layer multiplies the pixels by `factor`."""
+
+    row_shape: tuple[int, ...]
+    factor: float
+    span: tuple[float, float] | None = None  # The least and the greatest pixel in training.
+    background: str = ""  # "dark" or "light", if nearly every training image has that in its corners.
+
+    @classmethod
+    def fit(cls, images: Any) -> "ImageEncoder":
+        images = cls(images.shape[1:], 1.0).transform(images, quiet=True)
+        low, high = float(images.min()), float(images.max())
+        peak = 255.0 if images.dtype == np.uint8 else max(high, -low)
+        encoder = cls(images.shape[1:], 1 / (255 if 32 < peak < 255 else peak if peak > 1 else 1), (low, high))
+        if len(images) >= _FEWEST_IMAGES and high > low:
+            dark, light = (found.mean() for found in encoder._backgrounds(images))
+            encoder.background = (
+                "dark" if dark > 0.9 and light < 0.002 else "light" if light > 0.9 and dark < 0.002 else ""
+            )
+        return encoder
+
+    def transform(self, images: Any, quiet: bool = False) -> NDArray[Any]:
+        if isinstance(images, Table):
+            images = np.column_stack([_pixels(c) for c in images.columns]) if images.matrix is None else images.matrix
+        pixels = numeric_rows("X", images)
+        if pixels.shape[1:] not in (self.row_shape, (np.prod(self.row_shape),)):
+            raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.")
+        require_finite("X", pixels)
+        pixels = pixels.reshape(len(pixels), *self.row_shape)
+        if len(pixels) and not quiet:
+            self._require_same_range(pixels)
+            self._require_same_background(pixels)
+        return pixels
+
+    def _require_same_range(self, pixels: NDArray[Any]) -> None:
+        low, high = self.span or (0.0, 1 / self.factor)
+        least, most = float(pixels.min()), float(pixels.max())
+        too_dim = high > 8 and 0 < most <= 1 and (self.span is not None or pixels.dtype.kind == "f")
+        too_bright = most > 8 * max(high, -low) > 0
+        shifted = self.span is not None and least < low and (pixels[:1000] < low - (high - low) / 2).mean() > 0.25
+        if too_dim or too_bright or shifted:
+            raise ValueError(
+                f"The model was trained on pixels in the range {low:g} to {high:g}, and these run from {least:g} to "
+                f"{most:g}. Scale them as in training."
+            )
+
+    def _backgrounds(self, pixels: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which images have dark corners, and which have light ones."""
+        assert self.span is not None
+        corners = pixels[:, [0, -1]][:, :, [0, -1]] if pixels.ndim > 2 else pixels[:, [0, -1]]
+        shade = (corners.reshape(len(pixels), -1).mean(axis=1) - self.span[0]) / (self.span[1] - self.span[0])
+        return shade < 1 / 3, shade > 2 / 3
+
+    def _require_same_background(self, pixels: NDArray[Any]) -> None:
+        if not self.background:
+            return
+        dark, light = self._backgrounds(pixels)
+        other, inverted = ("light", light) if self.background == "dark" else ("dark", dark)
+        message = (
+            f"The model was trained on images with a {self.background} background, and {inverted.sum():,} of these "
+            f"{len(pixels):,} have a {other} one. Invert them: {sum(self.span or ()):g} - X."
+        )
+        if inverted.mean() > 0.5:
+            raise ValueError(message)
+        if inverted.mean() > 0.01:
+            warnings.warn(message, UnfamiliarRowsWarning, stacklevel=2)

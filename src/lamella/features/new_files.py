@@ -1,0 +1,37 @@
+"""A file of rows to predict or to score, read as the training file was."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lamella.features.columns import Column
+from lamella.features.target_column import TargetColumn
+from lamella.readers.files import Reading
+from lamella.readers.grid import Known
+from lamella.table.cells import folded
+from lamella.table.names import match_names
+from lamella.table.table import Table
+
+
+def as_in_training(reading: Reading, columns: Sequence[Column], target: TargetColumn | None) -> Reading:
+    names = [column.name for column in columns] + ([target.column.name] if target else [])
+    levels = {folded(level) for column in columns for level in column.levels if level}
+    decimal = "," if any(column.convention == "," for column in columns) else None
+    known = Known(names, levels, target.second_header if target else (), decimal)
+    return replace(reading, na_values=[*reading.na_values, *(target.na_values if target else ())], known=known)
+
+
+def with_known_names(table: Table, source: str, columns: Sequence[Column], target: TargetColumn | None) -> Table:
+    """Where the file or the model has no names, the columns must stand as they did in training."""
+    names = [column.name for column in columns]
+    if table.style.has_header and (
+        match_names(names, table.names or []) or names[0] not in ("column1", "column2", "x0")
+    ):
+        return table  # The encoder will say which columns it lacks.
+    if table.shape[1] not in (len(names), len(names) + 1):
+        raise ValueError(
+            f"{source} has {table.shape[1]} columns, and no names to find them by. "
+            f"The model takes {len(names)} columns, or {len(names) + 1} with the target."
+        )
+    if table.shape[1] > len(names):
+        names.insert(target.position if target else len(names), target.column.name if target else "target")
+    return replace(table, names=names)

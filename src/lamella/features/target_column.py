@@ -1,0 +1,105 @@
+"""A file's target column: finding it, telling labels from quantities, and reading it again later."""
+
+import difflib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.features.columns import Column, parsed_column
+from lamella.table.cells import Text, as_text, label
+from lamella.table.spellings import looked_up, loosely, usual_spellings
+from lamella.table.table import Table
+
+_MOST_NUMBERED_CLASSES = 10
+
+
+def position_of(table: Table, column: str, option: str) -> int:
+    """From a name in any letter case, or a position counted from 1."""
+    names, position = table.names or [], table.find(column)
+    if position is None and column.isdecimal() and 1 <= int(column) <= table.shape[1]:
+        return int(column) - 1
+    if position is None:
+        close = difflib.get_close_matches(column, names, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {', '.join(map(repr, names[:30]))}."
+        raise ValueError(f"{option} {column!r} is not a column's name, or a position from 1 to {len(names)}. {hint}")
+    return position
+
+
+def look_like_classes(values: NDArray[Any]) -> bool:
+    if values.dtype.kind not in "iuf":
+        return True
+    distinct = np.unique(values[~np.isnan(values)])
+    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(2, len(values) // 2))
+    return few and bool((distinct == np.floor(distinct)).all())
+
+
+def require_clear_task(name: str, values: NDArray[Any]) -> None:
+    """A classifier of counts that are mostly zero predicts zero for every row. So the user must say what is meant."""
+    if values.dtype.kind not in "iuf":
+        return
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    falling = len(distinct) > 2 and counts[1] >= counts[2:].max()
+    if falling and distinct[0] == 0 and counts[0] > counts.sum() / 2:
+        raise ValueError(
+            f"The target {name!r} holds whole numbers from 0 to {distinct[-1]:g}, mostly 0. If they are counts, give "
+            "--task regress, or --loss poisson. If they are classes, give --task classify."
+        )
+
+
+@dataclass
+class TargetColumn:
+    """Stored with a model, so that later files are read as the training file was."""
+
+    column: Column
+    position: int
+    classifies: bool
+    na_values: list[str] = field(default_factory=list)
+    second_header: list[int] = field(default_factory=list)  # fingerprints of its cells
+
+    @classmethod
+    def of(cls, table: Table, name: str, classifies: bool | None) -> "TargetColumn":
+        position = position_of(table, name, "--target")
+        name = (table.names or [])[position]
+        parsed = None if classifies else parsed_column(name, table.column(position), table.style)
+        if parsed is not None and parsed[0].kind == "date":
+            raise ValueError(f"The target {name!r} holds dates. Turn them into numbers, or give --task classify.")
+        if parsed is not None and (classifies is False or not look_like_classes(parsed[1])):
+            return cls(parsed[0], position, classifies=False)
+        if parsed is not None and classifies is None:
+            require_clear_task(name, parsed[1])
+        if classifies is False:
+            raise ValueError(f"--task regress needs numbers, and {name!r} holds text.")
+        return cls(Column(name, "category"), position, classifies=True)
+
+    def read(self, table: Table, known: NDArray[Any] | None = None) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """The targets that there are, and which rows have one. Labels take the spelling of `known` ones."""
+        position = table.find(self.column.name)
+        if position is None:
+            raise ValueError(f"The file has no column {self.column.name!r} to take the true values from.")
+        cells = table.column(position)
+        if not self.classifies:
+            values = self.column.values(cells, table.style, quiet=known is None)
+            return values[~np.isnan(values)], ~np.isnan(values)
+        text = as_text(cells)
+        labels = _labels(text, typed=table.style.typed) if known is None else _as_known(text, known)
+        return labels[text.codes[text.codes >= 0]], text.codes >= 0
+
+
+def _labels(text: Text, typed: bool) -> NDArray[Any]:
+    whole = [loosely(value) for value in text.values]
+    padded = any(len(value) > 1 and value[0] == "0" and value.isdecimal() for value in text.values)
+    if not padded and all(value.removeprefix("-").isdecimal() and len(value) < 19 for value in whole):
+        return np.array(whole, np.int64)
+    usual = usual_spellings(dict(zip(text.values, text.counts().tolist(), strict=True)))
+    return np.array([value if typed else usual[value] for value in text.values], object)
+
+
+def _as_known(text: Text, known: NDArray[Any]) -> NDArray[Any]:
+    labels = looked_up(text.values, {label(value): value for value in known.tolist()})
+    if None in labels:
+        raise ValueError(
+            f"The label {text.values[labels.index(None)]!r} is not among those trained on: {known.tolist()[:20]}."
+        )
+    return np.array(labels, known.dtype)

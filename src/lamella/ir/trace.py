@@ -1,0 +1,118 @@
+"""The tracer: run array code on symbols, and get back the program that it spells."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lamella.ir.graph import Node, Shape, in_order, rewrite
+from lamella.ir.shapes import result_shape
+from lamella.ops.dispatch import Array
+from lamella.ops.operand import Operand
+
+
+class Symbol(Operand):
+    """A value with a shape and no numbers. Operations on it are recorded."""
+
+    priority = 1
+
+    def __init__(self, node: Node) -> None:
+        self.node, self.shape = node, node.shape
+
+    @classmethod
+    def interpret(cls, op: str, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Symbol":
+        nodes = tuple(map(as_node, args))
+        if "shape" in attrs:
+            attrs = attrs | {"shape": _as_shape(attrs["shape"])}
+        shape = result_shape(op, [node.shape for node in nodes], attrs)
+        if op in ("reshape", "broadcast") and shape == nodes[0].shape:
+            return Symbol(nodes[0])
+        if "shape" in attrs:
+            attrs["shape"] = shape
+        return Symbol(Node(op, nodes, shape, **attrs))
+
+    def _has_no_numbers(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError(
+            "A value being compiled has no numbers yet, so Python cannot branch on it or convert it. "
+            "Use ops.where for a choice, and x.shape[0] for the number of rows."
+        )
+
+    __bool__ = __float__ = __len__ = __iter__ = __array__ = _has_no_numbers
+
+    def __repr__(self) -> str:
+        return f"Symbol({self.node})"
+
+
+class _RowCount(Symbol):
+    """The batch's row count: a size in shapes, and a number in arithmetic."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+    def __repr__(self) -> str:
+        return "rows"
+
+
+ROWS = _RowCount(Node("rows", (), ()))
+
+
+def _as_shape(sizes: Sequence[Any]) -> Shape:
+    return tuple(size if size is ROWS else operator.index(size) for size in sizes)
+
+
+def as_node(value: Array) -> Node:
+    if isinstance(value, Symbol):
+        return value.node
+    if np.ndim(value) == 0:
+        return Node("constant", (), (), value=float(value))
+    array = np.array(value, dtype=np.float64)
+    return Node("array", (), array.shape, value=array)
+
+
+def batch(name: str, row_shape: Sequence[int], dtype: DTypeLike = np.float32) -> Symbol:
+    """A step's rows of the array `name`, which is stored as `dtype`."""
+    return Symbol(Node("batch", (), (ROWS, *_as_shape(row_shape)), name=name, dtype=np.dtype(dtype)))
+
+
+def state(name: str, shape: Sequence[int]) -> Symbol:
+    """An array that lasts from step to step, such as a weight."""
+    return Symbol(Node("state", (), _as_shape(shape), name=name))
+
+
+def scalar(name: str) -> Symbol:
+    """A number given anew for each step, such as the rate."""
+    return Symbol(Node("scalar", (), (), name=name))
+
+
+@dataclass(frozen=True)
+class Program:
+    """One step. It reads a batch and the state, gives `outputs`, then replaces state by `updates`."""
+
+    outputs: dict[str, Node]
+    updates: dict[str, Node]
+
+    @classmethod
+    def of(cls, outputs: Mapping[str, Array], updates: Mapping[str, Array] | None = None) -> "Program":
+        traced = cls(*({k: as_node(v) for k, v in values.items()} for values in (outputs, updates or {})))
+        return traced.with_roots(rewrite(traced.roots))
+
+    @property
+    def roots(self) -> list[Node]:
+        return [*self.outputs.values(), *self.updates.values()]
+
+    def with_roots(self, roots: list[Node]) -> "Program":
+        count = len(self.outputs)
+        return Program(
+            dict(zip(self.outputs, roots[:count], strict=True)), dict(zip(self.updates, roots[count:], strict=True))
+        )
+
+    def nodes(self) -> list[Node]:
+        return in_order(self.roots)

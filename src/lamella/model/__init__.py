@@ -1,0 +1,1 @@
+"""A fitted model: its heads, its program and its file."""

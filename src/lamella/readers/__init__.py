@@ -1,0 +1,1 @@
+"""From a file to a table, with one module for each format."""

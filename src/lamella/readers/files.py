@@ -1,0 +1,223 @@
+"""Tables from files: delimited text, workbooks and Parquet."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamella.checks import check_choice
+from lamella.readers import grid
+from lamella.readers.database import fetch, move_to_disk, open_database, quoted
+from lamella.readers.delimited import Delimited, from_text
+from lamella.readers.parquet import Converter, parquet_source, typed_columns
+from lamella.readers.text_rows import TextRows
+from lamella.readers.workbooks import from_workbook
+from lamella.resources import free_memory, require_memory
+from lamella.table.cells import Cells, Text, as_text, folded
+from lamella.table.numbers import read_numbers
+from lamella.table.spellings import GAP_WORDS
+from lamella.table.table import Style, Table
+
+MOST_FILE_COLUMNS = 20_000
+_MEMORY_PER_CELL, _MEMORY_PER_CHARACTER = 40, 8  # bytes, to read a table and train on it
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Not 007, and not an identifier too long for a float.
+_PLAIN_NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)"
+
+
+class LeftOutWarning(UserWarning):
+    """Some of a file's lines were not taken for rows."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What settles a doubtful file. Each has the command line's option of the same name."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    na_values: Sequence[str] = ()
+    header: bool | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    expected: Collection[str] = field(default=(), repr=False)  # names that a header would hold
+    known: grid.Known | None = field(default=None, repr=False)  # It is given for rows to predict.
+
+    def __post_init__(self) -> None:
+        check_choice("--decimal", self.decimal, dict.fromkeys((None, ".", ",")))
+        check_choice("--date-order", self.date_order, dict.fromkeys((None, "dmy", "mdy", "ymd")))
+
+
+def read_table(path: str | Path, **options: Any) -> Table:
+    """A table that the estimators take. The options are the fields of `Reading`."""
+    with opened(Path(path), Reading(**options), stream=False) as file:
+        file.warn()
+        return file.read()
+
+
+@contextmanager
+def opened(path: Path, reading: Reading, stream: bool | None) -> Iterator["TableFile"]:
+    """With `stream`, the cells stay on disk. If it is None, they do when memory would not hold them."""
+    with open_database(path.name) as (database, folder):
+        yield TableFile(path, reading, stream, database, folder)
+
+
+class TableFile:
+    """A file's cells, in the database's table `cells`. The kind of file follows from its first bytes."""
+
+    def __init__(self, path: Path, reading: Reading, stream: bool | None, database: Any, folder: Path) -> None:
+        self._name, self._reading, self._database, self.folder = path.name, reading, database, folder
+        self._stream, self.on_disk = stream, False
+        self.left_out: list[str] = []  # what was not taken for rows
+        self.second_header: list[int] = []  # fingerprints of its cells
+        self._converters: dict[str, Converter] = {}
+        magic = b"PAR1" if path.is_dir() else b""
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                magic = file.read(4)
+        if reading.sheet is not None and magic not in _WORKBOOKS:
+            raise ValueError(f"--sheet is for workbooks, and {path.name} is not one.")
+        if magic == b"PAR1":
+            self._open_parquet(path)
+        elif magic in _WORKBOOKS:
+            self._open_delimited(from_workbook(path, reading.sheet, folder / "text"))
+        else:
+            self._open_delimited(from_text(path, reading.encoding, folder / "text", database))
+
+    def read(self, where: str = "true", rows: int | None = None) -> Table:
+        """The rows that meet an SQL condition, of which there are about `rows`."""
+        cells = fetch(self._database, f"cells WHERE {where}", list(self.columns.values()), rows or self.rows)
+        cells = [
+            self._converters.get(name, lambda same: same)(part) for name, part in zip(self.columns, cells, strict=True)
+        ]
+        return _with_gaps(Table(list(self.columns), cells, style=self.style), self._reading)
+
+    def as_written(self, position: int, where: str = "true") -> list[str]:
+        """One column's cells, with no number or gap word tidied."""
+        name, expression = list(self.columns.items())[position]
+        (cells,) = fetch(self._database, f"cells WHERE {where}", re.findall(r"c\d+", expression), 1)
+        return as_text(self._converters.get(name, lambda same: same)(cells)).cells()
+
+    def warn(self) -> None:
+        """Where no notes are printed, rows must still not go unreported."""
+        if doubtful := [part for part in self.left_out if not part.endswith(("title row", "title rows"))]:
+            warnings.warn(f"In {self._name}, these are left out: {', '.join(doubtful)}.", LeftOutWarning, stacklevel=3)
+
+    def close(self) -> None:
+        """Give back the database's memory. The scratch folder stays."""
+        self._database.close()
+
+    def ask(self, query: str) -> tuple[Any, ...]:
+        return self._database.execute(query).fetchone()
+
+    def _make_room(self, width: int, memory: float) -> None:
+        if width > MOST_FILE_COLUMNS:
+            raise ValueError(f"{self._name} has {width:,} columns; the limit is {MOST_FILE_COLUMNS:,}.")
+        self.on_disk = memory > 2**26 and memory > free_memory() if self._stream is None else self._stream
+        if self.on_disk:
+            move_to_disk(self._database, self.folder)
+        else:
+            require_memory(f"Reading {self._name}", memory)
+
+    def _open_parquet(self, path: Path) -> None:
+        source, files = parquet_source(path)
+        typed, self._converters = typed_columns(self._database, source, files)
+        (self.rows,) = self.ask(f"SELECT count(*) FROM {source}")
+        self._make_room(len(typed), _MEMORY_PER_CELL * self.rows * len(typed))
+        selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))
+        self._database.execute(f"CREATE {'TABLE' if self.on_disk else 'VIEW'} cells AS SELECT {selected} FROM {source}")
+        self.columns = {name: f"c{i}" for i, name in enumerate(typed)}
+        self.style, self.description = Style(), f"{len(files)} Parquet files" if len(files) > 1 else "Parquet"
+
+    def _load_rows(self, file: Delimited, cells: list[str]) -> tuple[list[str], list[list[str]]]:
+        """Make the table `cells` of the lines that are rows. Returns the header, and the first of those rows."""
+        reading, known, top = self._reading, self._reading.known, file.first_rows
+        if known:
+            titles, has_header = grid.locate_known(top, known, reading.header)
+        else:
+            titles, has_header = grid.locate(top, reading.expected, reading.header)
+        header, body = top[titles] if has_header else [], top[titles + has_header :]
+        if titles:
+            self.left_out.append(f"{titles} title row{'s' * (titles > 1)}")
+        if header and body:
+            second, *rest = body
+            if grid.is_known_second_header(second, rest, known) if known else grid.is_second_header(second, rest):
+                self.left_out.append("a row of units, or a second header row")
+                self.second_header, body = grid.fingerprints(second), rest
+        rows = TextRows(self._database, file, cells)
+        rows.remove_top(len(top) - len(body))
+        self.left_out += rows.remove_repeated(header)
+        self.left_out += rows.remove_footer(for_training=not known)
+        self.left_out += rows.remove_padding() if known else rows.remove_empty()
+        return ["", *header] if header and grid.lacks_first_name(header, body) else header, body
+
+    def _open_delimited(self, file: Delimited) -> None:
+        if not file.first_rows:
+            raise ValueError(f"{self._name} is empty.")
+        reading, width = self._reading, max(map(len, file.first_rows))
+        self._make_room(width, _MEMORY_PER_CHARACTER * file.path.stat().st_size)
+        cells = [f"c{i}" for i in range(width + 1)]  # one more, to catch a row that is too long
+        header, body = self._load_rows(file, cells)
+        self.description = file.description + ("" if header else ", with no header")
+
+        gaps = ", ".join(map(quoted, sorted(GAP_WORDS)))
+        facts = (
+            f"count({c}), bool_and(regexp_full_match({c}, '{_PLAIN_NUMBER}') OR lower({c}) IN ({gaps}))" for c in cells
+        )
+        self.rows, *found = self.ask(f"SELECT count(*), {', '.join(facts)} FROM cells")
+        filled, numeric, names = found[::2], found[1::2], grid.column_names(header, len(header) or width)
+        if beyond := [c for c, count in zip(cells[len(names) :], filled[len(names) :], strict=True) if count]:
+            (row,) = self.ask(f"SELECT concat_ws(' | ', *COLUMNS(*)) FROM cells WHERE {beyond[0]} IS NOT NULL")
+            raise ValueError(
+                f"A row of {self._name} has more cells than the {len(names)} columns: {row[:200]!r}. "
+                f"A cell that holds {file.separator!r} needs quotes round it."
+            )
+        decimal = reading.decimal or _decimal_mark(body, file.separator)
+        usual = decimal if decimal in (".", ",") or not reading.known else reading.known.decimal
+        stays_text = usual == "," and (file.separator != "," or file.workbook or bool(reading.decimal))
+        stays_text &= decimal == "," or file.separator == ";"
+        self.style = Style(
+            typed=False,
+            decimal=decimal,
+            decimal_given=bool(reading.decimal),
+            has_header=bool(header),
+            workbook=file.workbook,
+        )
+        self.columns = {
+            name: f"c{i}" if stays_text or numeric[i] is False else f"TRY_CAST(c{i} AS DOUBLE)"
+            for i, name in enumerate(names)
+            if filled[i] or not header or header[i] or name in (reading.known.names if reading.known else ())
+        }
+
+
+def _with_gaps(table: Table, reading: Reading) -> Table:
+    """Make gaps of the words that stand for one."""
+    words = {folded(word) for word in reading.na_values} | (set() if table.style.typed else GAP_WORDS)
+    numbers = read_numbers(reading.na_values).values(".")
+    numbers = numbers[~np.isnan(numbers)]
+
+    def cleaned(cells: Cells) -> Cells:
+        if isinstance(cells, np.ndarray):
+            return np.where(np.isin(cells, numbers), np.nan, cells) if len(numbers) else cells
+        if not isinstance(cells, Text):
+            return cells
+        gaps = np.array([folded(value) in words for value in cells.values], bool)
+        others = [value for value, gap in zip(cells.values[:300], gaps, strict=False) if not gap]
+        if len(others) > 1 and all(len(value) == 2 and value.isalpha() and value.isupper() for value in others):
+            gaps &= [value != "NA" or value in reading.na_values for value in cells.values]  # beside EU and AS, a code
+        if len(numbers):
+            gaps |= np.isin(read_numbers(cells.values).values(table.style.decimal or "."), numbers)
+        return replace(cells, codes=np.where(cells.spread(gaps, True), -1, cells.codes))[:] if gaps.any() else cells
+
+    columns = [cleaned(cells) for cells in table.columns]
+    return replace(table, columns=columns, style=replace(table.style, date_order=reading.date_order))
+
+
+def _decimal_mark(rows: list[list[str]], separator: str) -> str | None:
+    """What the file's other cells say about a cell like "1,234"."""
+    cells = [cell for row in rows for cell in row[:100] if "," in cell or "." in cell]
+    return read_numbers(cells).evidence()[0] or ("?" if separator == ";" else None)

@@ -1,0 +1,3 @@
+"""Limits that several readers share."""
+
+LARGEST_UNPACKED = 2**34  # bytes in a workbook, or in one array of a file

@@ -1,0 +1,153 @@
+"""Parquet files. Parquet itself has no durations, periods or zones, so writers note them in an Arrow schema."""
+
+import base64
+import functools
+import glob
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from lamella.readers.database import quoted
+from lamella.table import zones
+from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Floats, Text, Times, as_text, spelled
+
+_SECONDS = {"SECOND": 1.0, "MILLI": 1e-3, "MICRO": 1e-6, "NANO": 1e-9}
+_PERIOD_UNITS = {"M": "M", "D": "D", "h": "m", "min": "m", "s": "s", "ms": "ms", "us": "us", "Y": "Y"}
+_OLD_PERIOD_NAMES = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us"}
+_WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
+
+Converter = Callable[[Any], Cells]
+
+
+@dataclass(frozen=True)
+class _Note:
+    """What the Arrow schema says of a column."""
+
+    kind: str  # "duration", "zone", "period" or "category"
+    detail: str = ""
+
+
+def parquet_source(path: Path) -> tuple[str, list[str]]:
+    """A file, or all those in a folder; and their quoted names. A subfolder like year=2024 stands for a column."""
+    by_keys = defaultdict(list)
+    for file in sorted(path.rglob("*.parquet")) if path.is_dir() else [path]:
+        parts = file.relative_to(path).parts
+        if not any(part.startswith(("_", ".")) for part in parts):  # a writer's scratch
+            keys = tuple(tuple(map(unquote, part.split("=", 1))) for part in parts[:-1] if "=" in part)
+            by_keys[keys].append(quoted(glob.escape(str(file.absolute()))))
+    if not by_keys:
+        raise ValueError(f"{path.name} holds no .parquet files.")
+    selects = []
+    for keys, files in by_keys.items():
+        named = [(quoted(name, '"'), quoted(value)) for name, value in keys]
+        constants = "".join(f", nullif({value}, '__HIVE_DEFAULT_PARTITION__') AS {name}" for name, value in named)
+        others = f"COLUMNS(lambda c: c NOT IN ({', '.join(quoted(name) for name, _ in keys)}))" if keys else "*"
+        reader = f"read_parquet([{', '.join(files)}], hive_partitioning=false, union_by_name=true)"
+        selects.append(f"SELECT {others}{constants} FROM {reader}")
+    return f"({' UNION ALL BY NAME '.join(selects)})", [file for files in by_keys.values() for file in files]
+
+
+def _note(field: Any) -> _Note | None:
+    kind = field.type.name
+    if kind == "DURATION":
+        return _Note("duration", field.unit.name)
+    if kind == "TIMESTAMP" and field.timezone:
+        return _Note("zone", field.timezone)
+    if kind == "EXTENSION" and field.extension.name == "pandas.period":
+        return _Note("period", json.loads(field.extension.metadata)["freq"])
+    return _Note("category") if kind == "DICTIONARY" else None
+
+
+def _notes(database: Any, files: list[str]) -> dict[str, _Note]:
+    import nanoarrow
+    from nanoarrow.ipc import InputStream
+
+    query = f"SELECT DISTINCT value FROM parquet_kv_metadata([{', '.join(files)}]) WHERE key = 'ARROW:schema'"
+    notes: dict[str, _Note] = {}
+    for (schema,) in database.execute(query).fetchall():
+        try:
+            with InputStream.from_readable(base64.b64decode(schema)) as stream:
+                fields = list(nanoarrow.ArrayStream(stream).schema.fields)
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(f"Cannot read the Arrow schema in this Parquet file: {error}") from error
+        for field in fields:
+            note = _note(field)
+            if note and notes.setdefault(field.name, note) != note and note.kind in ("duration", "period"):
+                raise ValueError(
+                    f"The files store the {note.kind} {field.name!r} in different units. Save them all in one."
+                )
+    return notes
+
+
+def _period(frequency: str, number: float) -> str:
+    """As pandas spells the period, which it counts from the one that holds the start of 1970."""
+    name, _, anchor = frequency.lstrip("0123456789").partition("-")
+    name, ordinal = _OLD_PERIOD_NAMES.get(name, name), int(number)
+    if name == "Q":
+        return f"{1970 + ordinal // 4}Q{ordinal % 4 + 1}"
+    if name == "W":
+        last = np.datetime64("1969-12-28") + 7 * ordinal + _WEEKDAYS.index(anchor or "SUN")
+        return f"{last - 6}/{last}"
+    if name not in _PERIOD_UNITS:
+        raise ValueError(f"Periods of the frequency {frequency!r} cannot be read. Save them as timestamps.")
+    return str(np.datetime64(ordinal * (60 if name == "h" else 1), _PERIOD_UNITS[name])).replace("T", " ")  # type: ignore[call-overload]
+
+
+def _periods(frequency: str, ordinals: Floats) -> Text:
+    return replace(spelled(ordinals, functools.partial(_period, frequency)), ordinals=ordinals)
+
+
+def _zoned(zone: str, times: Times) -> Times:
+    return zones.in_zone(times.clock, zone)
+
+
+def _durations(tick: float, counts: Floats) -> Durations:
+    return Durations(counts * tick, tick)
+
+
+def _category(cells: Cells) -> Text:
+    return replace(as_text(cells), categorical=True)
+
+
+def typed_columns(database: Any, source: str, files: list[str]) -> tuple[dict[str, str], dict[str, Converter]]:
+    """For each column, an expression that gives numbers, times or text; and for some, what makes cells of those."""
+    notes, expressions, converters = _notes(database, files), {}, dict[str, Converter]()
+    for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall():
+        if name.startswith("__index_level_"):  # It is pandas' own.
+            continue
+        column, note = quoted(name, '"'), notes.get(name, _Note(""))
+        if note.kind == "duration" and kind == "BIGINT":
+            expressions[name], converters[name] = (
+                f"{column}::DOUBLE",
+                functools.partial(_durations, _SECONDS[note.detail]),
+            )
+        elif note.kind == "period":
+            expressions[name], converters[name] = f"{column}::DOUBLE", functools.partial(_periods, note.detail)
+        elif kind == "INTERVAL":
+            expressions[name], converters[name] = f"epoch({column})", Durations
+        else:
+            expressions[name] = _expression(database, source, column, kind)
+            if kind == "TIMESTAMP WITH TIME ZONE":
+                converters[name] = functools.partial(_zoned, note.detail or "UTC")
+            elif note.kind == "category":
+                converters[name] = _category
+    return expressions, converters
+
+
+def _expression(database: Any, source: str, column: str, kind: str) -> str:
+    if re.fullmatch(r"U?(BIG|HUGE)INT|DECIMAL\(\d+,0\)", kind):  # A float would merge long identifiers.
+        too_long = f"SELECT max({column}) > {LARGEST_EXACT} OR min({column})::HUGEINT < -{LARGEST_EXACT} FROM {source}"
+        if database.execute(too_long).fetchone()[0]:
+            return f"{column}::VARCHAR"
+    if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN", kind):
+        return f"{column}::DOUBLE"
+    if re.fullmatch(r"DATE|TIMESTAMP[\w ]*", kind):
+        return f"make_timestamp(epoch_us({column}))"
+    return f"{column}::VARCHAR"

@@ -1,0 +1,109 @@
+"""The SQL that brings a text file's rows into the database, and takes out the lines that are no rows."""
+
+import glob
+import re
+from typing import Any
+
+from lamella.readers.database import quoted
+from lamella.readers.delimited import LONGEST_CELL, Delimited
+from lamella.table.cells import folded
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
+_REMARK = re.compile(r"```|(source|notes?): .*")
+_LONGEST_FOOTER = 5  # rows
+_FEWEST_COLUMNS = 6  # In a narrower table, a row with few cells is no sign of a footer.
+
+
+def _counted(count: int, what: str) -> list[str]:
+    return [f"{count:,} {what}{'s' * (count > 1)}"] if count else []
+
+
+class TextRows:
+    """The table `cells`. Each method that removes lines says what it left out."""
+
+    def __init__(self, database: Any, file: Delimited, cells: list[str]) -> None:
+        self._database, self._cells = database, cells
+        self._filled = f"coalesce({', '.join(cells)}) IS NOT NULL"
+        trimmed = ", ".join(f"nullif(trim({c}, ' \t\n\u00a0'), '') AS {c}" for c in cells)
+        dialect = f"delim={quoted(file.separator)}, quote={quoted(file.quote)}, escape={quoted(file.escape)}"
+        # No cell is NULL but those that pad a short line. So a line of spaces differs from a row of empty cells.
+        database.execute(
+            f"""CREATE TABLE cells AS SELECT {trimmed} FROM read_csv(
+                {quoted(glob.escape(str(file.path)))}, {dialect}, columns={dict.fromkeys(cells, "VARCHAR")},
+                header=false, comment='', auto_detect=false, null_padding=true, parallel=false, nullstr=chr(1),
+                max_line_size={16 * LONGEST_CELL}
+            ) AS line WHERE line.c1 IS NOT NULL OR line.c0 = '' OR trim(line.c0, ' \t') <> ''"""
+        )
+        file.path.unlink()
+
+    def _ask(self, query: str) -> Any:
+        return self._database.execute(query).fetchone()
+
+    def _remove(self, condition: str) -> int:
+        return self._ask(f"DELETE FROM cells WHERE {condition}")[0]
+
+    def remove_top(self, count: int) -> None:
+        """Remove everything up to the last of the first `count` rows that are not empty."""
+        if count:
+            last = f"SELECT rowid FROM cells WHERE {self._filled} ORDER BY rowid LIMIT 1 OFFSET {count - 1}"
+            self._remove(f"rowid <= ({last})")
+
+    def remove_repeated(self, header: list[str]) -> list[str]:
+        if sum(map(bool, header)) < 2:
+            return []
+        same = [f"coalesce({c}, '') = {quoted(name)}" for c, name in zip(self._cells, header[:50], strict=False)]
+        return _counted(self._remove(" AND ".join(same)), "repeated header")
+
+    def remove_empty(self) -> list[str]:
+        self._remove(f"rowid > (SELECT max(rowid) FROM cells WHERE {self._filled})")
+        self._remove(f"rowid < (SELECT min(rowid) FROM cells WHERE {self._filled})")
+        return _counted(self._remove(f"NOT ({self._filled})"), "empty row")
+
+    def remove_padding(self) -> list[str]:
+        """A spreadsheet pads its export with empty rows. A single one at the end is a row of gaps."""
+        trailing = f"rowid > (SELECT max(rowid) FROM cells WHERE {self._filled})"
+        (count,) = self._ask(f"SELECT count(*) FROM cells WHERE {trailing}")
+        return _counted(self._remove(trailing), "trailing empty row") if count > 1 else []
+
+    def remove_footer(self, for_training: bool) -> list[str]:
+        query = f"SELECT rowid, * FROM cells WHERE {self._filled} ORDER BY rowid DESC LIMIT {_LONGEST_FOOTER + 20}"
+        last = self._database.execute(query).fetchall()
+        if len(last) < 3:
+            return []
+        usual = [i for i in range(1, len(last[0])) if sum(row[i] is not None for row in last) > len(last) / 2]
+        summary = self._summary_rows(last, usual)
+        first = last[0][1]
+        is_remark = _REMARK.fullmatch(folded(first or "")) and not any(last[0][2:])
+        is_total = _TOTAL.fullmatch(folded(first or "")) and self._is_total(last[0], usual, for_training)
+        if not (summary or is_remark or is_total):
+            return []
+        self._remove(f"rowid > {last[max(summary, 1)][0]}")
+        return _counted(summary, "summary row") or [f"the last row, {first!r}"]
+
+    def _summary_rows(self, last: list[Any], usual: list[int]) -> int:
+        """How many half-empty rows, with no first cell, stand below the table and apart from it."""
+        if len(usual) < _FEWEST_COLUMNS or 1 not in usual:
+            return 0
+        for count, row in enumerate(last[: min(_LONGEST_FOOTER, len(last) - 1)], 1):
+            if row[1] is not None or sum(row[i] is not None for i in usual) > len(usual) / 2:
+                break
+            if row[0] - last[count][0] > 1:
+                return count
+        return 0
+
+    def _is_total(self, row: Any, usual: list[int], for_training: bool) -> bool:
+        """A firm may be called Total. A row of totals is mostly empty, or holds the sum of a column."""
+        if self._ask(f"SELECT count(*) FROM cells WHERE c0 = {quoted(row[1])}")[0] > 1:
+            return False
+        others = [i for i in usual if i > 1]
+        if sum(row[i] is None for i in others) > len(others) / 2:
+            return True
+        for cell in (self._cells[i - 1] for i in others[:50] if row[i] is not None):
+            number = f"TRY_CAST(regexp_replace({cell}, '[^0-9.-]', '', 'g') AS DOUBLE)"
+            above = f"FILTER (rowid < {row[0]})"
+            figures = f"max({number}) FILTER (rowid = {row[0]}), sum({number}) {above}, max({number}) {above}"
+            value, total, most = self._ask(f"SELECT {figures} FROM cells")
+            is_sum = value and total and abs(value - total) <= 0.001 * abs(total) and total != most
+            if is_sum or (for_training and value and most and value > 2 * most > 0):
+                return True
+        return False

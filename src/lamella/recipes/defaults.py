@@ -1,0 +1,131 @@
+"""The recipes: every default in one place. docs/accuracy.md says what each part is worth."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lamella.ensemble.folds import FEWEST_ROWS
+from lamella.recipes.options import Options
+
+
+@dataclass(eq=False, kw_only=True)
+class Settings(Options):
+    """Options with nothing left open, and the parts of a recipe that have no option."""
+
+    input_dropout: float = 0.0
+    embedding_dim: int = 3
+    bins: int = 32
+    shift: float = 0.0  # the share of images that move
+    average_epochs: float = 0.0  # the span of the running average of weights
+    ns_steps: int = 5
+    calibrates: bool = False  # whether outputs are scaled to suit the held-out rows
+    holds_out: bool = False  # whether rows are held out to be scored, even with no early stopping
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """All that a recipe may know about the data."""
+
+    rows: int
+    row_shape: tuple[int, ...]
+    classifies: bool
+
+
+def _power_of_two(size: float, low: int, high: int) -> int:
+    return int(np.clip(2 ** round(math.log2(size)), low, high))
+
+
+def plain(job: DataSummary) -> dict[str, Any]:
+    """scikit-learn's defaults."""
+    return {
+        "hidden_layer_sizes": (100,),
+        "activation": "relu",
+        "normalization": "none",
+        "init": "xavier",
+        "dropout": 0.0,
+        "solver": "adam",
+        "learning_rate": "constant",
+        "learning_rate_init": 1e-3,
+        "beta_2": 0.999,
+        "alpha": 1e-4,
+        "weight_decay": 0.0,
+        "batch_size": 200,
+        "max_iter": 200,
+        "tol": 1e-4,
+        "n_iter_no_change": 10,
+        "early_stopping": False,
+        "validation_fraction": 0.1,
+        "n_members": 1,
+    }
+
+
+_TUNED = {"learning_rate": "cosine", "alpha": 0.0, "tol": 0.0, "n_iter_no_change": math.inf}
+
+
+def table(job: DataSummary) -> dict[str, Any]:
+    shared = {
+        "hidden_layer_sizes": (128, 96, 96) if job.rows < 8000 else (128, 128, 128),
+        "embedding_dim": 6 if job.row_shape[0] <= 32 else 3,
+        "init": "lecun",
+        "solver": "muon",
+        "ns_steps": 3,
+        "beta_2": 0.95,
+        "batch_size": max(_power_of_two(job.rows / 24, 64, 256), _power_of_two(job.rows / 160, 64, 1024)),
+        "max_iter": max(round(80 * min(1, 16_000 / job.rows) ** 0.55), 2),
+        "average_epochs": 2.0,
+        "early_stopping": True,
+        "n_iter_no_change": 15,
+        "validation_fraction": None,  # one fold for each member
+        "n_members": 2 if job.rows < FEWEST_ROWS else 8 if job.rows < 10_000 else 6 if job.rows < 100_000 else 4,
+    }
+    for_classes = {
+        "activation": "silu",
+        "input_dropout": min(0.01 + job.row_shape[0] / 400, 0.12),  # many columns tend to repeat each other
+        "dropout": 0.05,
+        "learning_rate_init": 0.01,
+        "weight_decay": 0.7,
+        "calibrates": True,
+    }
+    for_quantities = {
+        "activation": "gelu",
+        "input_dropout": min(job.row_shape[0] / 500, 0.03),
+        "bins": 64,
+        "learning_rate_init": 0.016,
+        "weight_decay": 0.5,
+    }
+    return plain(job) | _TUNED | shared | (for_classes if job.classifies else for_quantities)
+
+
+def image(job: DataSummary) -> dict[str, Any]:
+    widths = (512, 256)
+    products = job.rows * sum(a * b for a, b in itertools.pairwise((math.prod(job.row_shape), *widths)))
+    return plain(job) | _TUNED | {
+        "hidden_layer_sizes": widths,
+        "activation": "gelu",
+        "normalization": "batch",
+        "init": "lecun",
+        "shift": 0.5 if len(job.row_shape) > 1 and min(job.row_shape[:2]) >= 16 else 0.0,
+        "input_dropout": 0.05,
+        "dropout": 0.15,
+        "solver": "adamw",
+        "learning_rate_init": 0.003,
+        "weight_decay": 0.1,
+        "batch_size": _power_of_two(job.rows / 24, 64, 256),
+        "max_iter": int(np.clip(3e12 / products, 5, 100)),
+        "holds_out": True,
+        "validation_fraction": min(0.1, 2000 / job.rows),
+    }  # fmt: skip
+
+
+RECIPES = {"table": table, "image": image, "plain": plain}
+
+
+def textbook_run(options: Options, rows: int, classifies: bool) -> dict[str, Any]:
+    """The command line's changes to `plain`: exactly so many epochs, no penalty, and a tenth held out to be scored."""
+    changes = {"alpha": 0.0, "holds_out": True, "max_iter": int(np.clip(1.2e6 / rows, 10, 200))}
+    if options.solver == "sgd":
+        changes["learning_rate_init"] = 0.1 if classifies else 0.01
+    return changes if options.early_stopping else changes | {"n_iter_no_change": math.inf}

@@ -1,0 +1,54 @@
+"""Lengths of time as people and programs write them: "6h 30m", "1 day, 2:03:04", "PT90M", "36:15:00"."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from lamella.table.cells import Floats
+
+_NAMES = {
+    604_800.0: "w wk wks week weeks",
+    86_400.0: "d day days",
+    3600.0: "h hr hrs hour hours",
+    60.0: "m min mins minute minutes",
+    1.0: "s sec secs second seconds",
+    0.001: "ms millisecond milliseconds",
+}
+SECONDS_IN = {name: seconds for seconds, names in _NAMES.items() for name in names.split()}
+
+_AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)"
+_PART = re.compile(rf"{_AMOUNT} ?([A-Za-z]+)\.?,? ?(?:and )?")
+_CLOCK = re.compile(r"(\+?)([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?")
+_ISO = re.compile(rf"P(?=.*\d)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
+_LONGEST = 64
+
+
+def _read(text: str) -> float:
+    text = " ".join(text.split())
+    sign, text = (-1, text[1:]) if text.startswith("-") else (1, text)
+    if not text or len(text) > _LONGEST:
+        return math.nan
+    if iso := _ISO.fullmatch(text):
+        return sign * sum(float(amount or 0) * unit for amount, unit in zip(iso.groups(), _NAMES, strict=False))
+    total, position, last_unit = 0.0, 0, math.inf
+    while part := _PART.match(text, position):
+        # A single capital is no unit: "3D" is a code, and "19M" is millions.
+        unit = SECONDS_IN.get(part[2].lower() if len(part[2]) > 1 else part[2], math.inf)
+        if unit >= last_unit:
+            return math.nan
+        total, position, last_unit = total + float(part[1]) * unit, part.end(), unit
+    if position == len(text):
+        return sign * total
+    clock = _CLOCK.fullmatch(text, position)
+    if clock is None or last_unit < 86_400:
+        return math.nan
+    seconds = 3600 * int(clock[2]) + 60 * int(clock[3]) + float(clock[4] or 0)
+    # Python and pandas write an hour before zero as minus one day plus 23 hours.
+    return sign * total + seconds if position else sign * seconds
+
+
+def read_durations(texts: Sequence[str]) -> Floats:
+    """Seconds, with NaN where a text is no duration."""
+    return np.array([_read(text) for text in texts], np.float64)

@@ -1,0 +1,57 @@
+"""When two cells say the same thing."""
+
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from lamella.table.cells import folded, label
+
+T = TypeVar("T")
+
+GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n", "nat"])
+NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
+_ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
+_ANY_ANSWERS = _ANSWERS | {"1": "yes", "t": "yes", "0": "no", "f": "no"}  # these may as well be codes
+
+
+def _plain(value: str) -> str:
+    return re.sub(r"(?<=[^\W\d_])\.$", "", folded(value))  # a stray full stop after a word
+
+
+def loosely(value: str) -> str:
+    """One spelling for "Yes" and "yes"; for "3", "3.0" and "03"; for "25%" and "0.25"; and for an ISO date."""
+    if value.isdecimal():
+        return value.lstrip("0") or "0"
+    if re.fullmatch(r"-?\d{1,15}([.,]\d+)? ?%", value):
+        return label(float(value[:-1].strip().replace(",", ".") + "e-2"))
+    if date := re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.0+)?", value):
+        return f"{date[1]} {date[2]}{date[3] or ':00'}".removesuffix(" 00:00:00")
+    return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else _plain(value)
+
+
+def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
+    """What is known under each value, or under another spelling of it. Among answers, "Y" is "yes", "true" and 1."""
+    loose = {loosely(spelling): meaning for spelling, meaning in known.items()}
+    answers = {_ANY_ANSWERS.get(key, key): meaning for key, meaning in loose.items() if key not in NO_NUMBER}
+    if answers.keys() == {"yes", "no"}:
+        loose = {key: answers[answer] for key, answer in _ANY_ANSWERS.items()} | loose
+    return [known[value] if value in known else loose.get(loosely(value)) for value in values]
+
+
+def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
+    """For each value, its commonest spelling. "a" and "A" stay apart if both are common: they may be codes."""
+    keys = {value: _plain(value) for value in counts}
+    are_answers = all(key in _ANSWERS or key in NO_NUMBER for key in keys.values())
+    if are_answers:
+        keys = {value: _ANSWERS.get(key, key) for value, key in keys.items()}
+    first: dict[str, str] = {}
+    for value in sorted(counts, key=lambda value: (-counts[value], value)):
+        first.setdefault(keys[value], value)
+    usual, may_be_codes = {value: first[keys[value]] for value in counts}, len(first) > 3 and not are_answers
+    return {v: v if may_be_codes and len(v) == 1 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
+
+
+def fingerprint(value: str, bits: int = 16) -> int:
+    """Enough to know a value again, and far too little to spell it."""
+    return zlib.crc32(value.encode(errors="replace")) >> (32 - bits)

@@ -1,0 +1,77 @@
+"""One form for arrays, sparse matrices, frames and files: named columns of numbers, dates or text."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from lamella.table.cells import LARGEST_EXACT, Cells, spelled
+from lamella.table.names import match_names
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a source writes its cells, as far as is known."""
+
+    typed: bool = True  # False for a file in which every cell is text
+    decimal: str | None = None  # "." or ","; "?" where "1,234" could be either
+    decimal_given: bool = False  # by the user, and not guessed from other columns
+    date_order: str | None = None  # "dmy", "mdy" or "ymd"
+    has_header: bool = True
+    workbook: bool = False  # There, a cell that shows 25% stands for 0.25.
+
+
+@dataclass(frozen=True)
+class Table:
+    """Its cells are in `columns`, or if they are all numbers, perhaps in a dense or CSR `matrix`."""
+
+    names: list[str] | None
+    columns: Sequence[Cells] = ()
+    matrix: Any = None
+    style: Style = field(default_factory=Style)
+    numbered: bool = False  # It is a frame whose labels are 0, 1, 2 and so on, which serve as positions or as names.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        if self.matrix is not None:
+            return self.matrix.shape
+        return len(self.columns[0]) if self.columns else 0, len(self.columns)
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.matrix, "toarray")
+
+    @functools.cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    def column(self, position: int) -> Cells:
+        if self.is_sparse:
+            matrix, cells = self._by_column, np.zeros(self.shape[0])
+            span = slice(*matrix.indptr[position : position + 2])
+            np.add.at(cells, matrix.indices[span], matrix.data[span])
+            return cells
+        if self.matrix is None:
+            return self.columns[position]
+        values = self.matrix[:, position]
+        too_long = (
+            values.dtype.kind in "iu" and len(values) and max(int(values.max()), -int(values.min())) > LARGEST_EXACT
+        )
+        return spelled(values, str) if too_long else values.astype(np.float64)
+
+    def take(self, rows: Any) -> "Table":
+        if self.matrix is not None:
+            return replace(self, matrix=self.matrix[rows])
+        return replace(self, columns=[column[rows] for column in self.columns])
+
+    def without(self, positions: Iterable[int]) -> "Table":
+        kept = sorted(set(range(self.shape[1])) - set(positions))
+        return replace(
+            self, names=self.names and [self.names[i] for i in kept], columns=[self.columns[i] for i in kept]
+        )
+
+    def find(self, name: str) -> int | None:
+        """The position of the column with this name or, failing that, of the only one with it typed another way."""
+        return match_names([name], self.names or []).get(name)
