@@ -27,7 +27,7 @@ def sizes():
     def fit(name, X, y):
         began = time.perf_counter()
         model = lamella.MLPClassifier(random_state=0).fit(X, y)
-        scores = (f"{side['accuracy']:.3f}" for side in (model.validation_, model.model_.baseline))
+        scores = (f"{side['accuracy']:.3f}" for side in (model.validation_, model.model_.validation.baseline))
         row(name, f"{time.perf_counter() - began:.0f}", megabytes(), *scores)
 
     y = rng.integers(2, size=500)

@@ -14,9 +14,10 @@ from benchmarks.speed.workloads import FASHION, WORKLOADS, sweep
 from lamella.engines.native import compile as compiler
 
 
-def name_kernels_for_perf(plan, code):
+def name_kernels_for_perf(compiled):
+    code = compiled.code
     names = {code.address("run"): "(waiting, and the list of calls)"}
-    for kernel, number in plan.numbers.items():
+    for kernel, number in compiled.module.numbers.items():
         operations = " ".join(dict.fromkeys(node.op for node in kernel.group.nodes))
         names[code.address(f"kernel{number}")] = f"{number} {kernel.shape} {operations}"[:70]
     spans = itertools.pairwise([*sorted(names), max(names) + 4096])
@@ -37,7 +38,7 @@ def main():
     end = time.perf_counter() + 4
     while time.perf_counter() < end:
         train(10)
-    name_kernels_for_perf(*compiled[0])
+    name_kernels_for_perf(compiled[0])
 
 
 if __name__ == "__main__":

@@ -3,19 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lamella.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from lamella import autograd as autograd
     from lamella import losses as losses
     from lamella import nn as nn
     from lamella import ops as ops
     from lamella import optim as optim
-    from lamella.estimators.scikit import MLPClassifier as MLPClassifier
-    from lamella.estimators.scikit import MLPRegressor as MLPRegressor
+    from lamella.api import export as export
+    from lamella.api import load as load
+    from lamella.api import save as save
+    from lamella.estimators.classifier import MLPClassifier as MLPClassifier
+    from lamella.estimators.regressor import MLPRegressor as MLPRegressor
     from lamella.formats.pytorch import from_torch as from_torch
     from lamella.formats.pytorch import to_torch as to_torch
-    from lamella.model.storage import export as export
-    from lamella.model.storage import load as load
-    from lamella.model.storage import save as save
     from lamella.readers.files import read_table as read_table
     from lamella.report import plots as plots
     from lamella.report.live import LivePlot as LivePlot
@@ -27,14 +29,13 @@ if TYPE_CHECKING:
     from lamella.training import check_gradients as check_gradients
     from lamella.training import fit as fit
 
-__version__ = "0.1.0"
-
 # Each name is imported when it is first used, so that `import lamella` costs next to nothing.
 _PACKAGES = {name: name for name in ("autograd", "losses", "nn", "ops", "optim")} | {"plots": "report.plots"}
 _HOMES = {
     "readers.files": ("read_table",),
-    "estimators.scikit": ("MLPClassifier", "MLPRegressor"),
-    "model.storage": ("export", "load", "save"),
+    "estimators.classifier": ("MLPClassifier",),
+    "estimators.regressor": ("MLPRegressor",),
+    "api": ("export", "load", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),
     "report.live": ("LivePlot",),
     "report.tracing": ("trace",),

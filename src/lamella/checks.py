@@ -68,7 +68,8 @@ def require_finite(what: str, array: NDArray[Any]) -> None:
         chunk = flat[start : start + _CHUNK]
         if not (chunk.min() >= -_FLOAT32_MAX and chunk.max() <= _FLOAT32_MAX):
             position = start + int(np.argmin(np.abs(chunk) <= _FLOAT32_MAX))
-            value, where = flat[position], ", ".join(map(str, np.unravel_index(position, array.shape)))
+            value = flat[position]
+            where = ", ".join(map(str, np.unravel_index(position, array.shape)))
             problem = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}, past float32"
             raise ValueError(f"{what}[{where}] is {problem}. Every value must be a finite number.")
 

@@ -75,7 +75,8 @@ def free_memory() -> int:
     import psutil
 
     process = psutil.Process()
-    used, room = process.memory_info(), [psutil.virtual_memory().available]
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
     if sys.platform == "linux":
         caps = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: used.data}
         room += [cap - taken for kind, taken in caps.items() if (cap := process.rlimit(kind)[0]) > 0]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import lamella
 from tests.readers.containers import CONTAINERS
 
 RNG = np.random.default_rng(0)
@@ -75,3 +76,26 @@ def test_counts_that_are_mostly_zero_prompt_the_question(cli):
     assert "--task regress" in cli(f"train a.csv --target y {QUICK}", code=2).err
     for option, task in (("--loss poisson", "regression"), ("--task classify", "multiclass")):
         assert cli(f"train a.csv --target y {option} --json {QUICK}").json["task"] == task
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_streamed_file_gives_what_one_in_memory_does(cli, monkeypatch, name):
+    days = pd.date_range("2024-01-01", periods=60)
+    FIRMS.assign(day=days.strftime("%m/%d/%Y")).to_csv("train.csv", index=False)
+    cli(f"train train.csv --target y --out m {QUICK}")
+    rows = FIRMS.assign(day=days.strftime("%d/%m/%Y"))  # The first piece alone does not show that the day comes first.
+    rows = pd.concat([rows[:12], *[rows] * 9])
+    (rows.to_csv if name == "a.csv" else rows.to_parquet)(name, index=False)
+    monkeypatch.setattr("lamella.readers.files.PIECE_CELLS", 60)
+    for command in (f"predict m {name} --keep firm --interval 0.5", f"evaluate m {name} --json"):
+        assert cli(f"{command} --stream").out == cli(command).out
+
+
+def test_a_message_names_the_option_of_the_interface_in_use(cli):
+    Path("a.csv").write_text("day,y\n01/02/2024,1\n02/03/2024,2\n")
+    assert (
+        "--date-order 'dmy' or 'mdy'. If these are no dates, name the column in --categorical"
+        in cli("train a.csv --target y", code=2).err
+    )
+    with pytest.raises(ValueError, match=r"read_table\(date_order='dmy' or 'mdy'\).*categorical_features"):
+        lamella.MLPRegressor().fit("a.csv", "y")

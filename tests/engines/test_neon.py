@@ -10,9 +10,10 @@ from llvmlite import binding as llvm
 from lamella import losses, nn, optim
 from lamella.engines import Placement
 from lamella.engines.native.codegen import runtime
-from lamella.engines.native.compile import Plan
+from lamella.engines.native.codegen.module import Module
 from lamella.engines.native.jit import optimised
 from lamella.engines.native.plan.layout import Geometry
+from lamella.engines.native.plan.plan import Plan
 from lamella.engines.native.target import TARGETS
 from lamella.engines.scalars import StepScalars
 from lamella.training.steps import TrainingStep
@@ -40,6 +41,7 @@ def test_a_training_step_on_neon(tmp_path):
     numbers = step.settings() | {"factor": 1, "seed": 1, "position": np.arange(3)}
     lifted = StepScalars(program)
     plan = Plan(lifted.program, Geometry(TARGETS["neon"], BATCH), 2)
+    module = Module(plan)
     scalars = lifted.table(np.array([50, 50, 40]), numbers, np.dtype("f"))
 
     arena = np.zeros(plan.memory.scratch_start(plan.threads), "f")
@@ -56,7 +58,7 @@ def test_a_training_step_on_neon(tmp_path):
         image.extend(array.tobytes())
         return BASE + len(image) - array.nbytes
 
-    job = {"arena": place(arena), "calls": place(plan.calls), "order": place(order), "scalars": place(scalars)}
+    job = {"arena": place(arena), "calls": place(module.calls), "order": place(order), "scalars": place(scalars)}
     job |= {"counters": place(np.zeros(4096)), "yield": 0, "columns": scalars.shape[1], "rows": 140}
     job |= {"batch": BATCH, "first_step": 0, "steps": 3}
     arrays = [place(data[name]) for name in plan.inputs] + [place(np.zeros(3)) for _ in plan.outputs]
@@ -71,7 +73,7 @@ def test_a_training_step_on_neon(tmp_path):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(opt=2, codemodel="small")
-    assembly = machine.emit_assembly(optimised(plan.text, machine, None))
+    assembly = machine.emit_assembly(optimised(module.text, machine, None))
     assert "fmla" in assembly
     if not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-ld")):
         pytest.skip("compiled; running needs qemu-user and binutils-aarch64-linux-gnu")

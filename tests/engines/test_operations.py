@@ -88,6 +88,11 @@ CASES = {
         ops.scatter_add(v.x, v.index, v.w.shape[0]),
         ops.scatter_add(v.b, np.arange(v.b.shape[0]) % 2, 3),
     ],
+    "interpolate": lambda v: [
+        ops.interpolate(
+            v.x, np.tile([-1, -0.2, 0.1, 0.1, 0.7], (v.x.shape[1], 1)), v.b[:, None] + np.array([0, 3, 1, 1, 2])
+        )
+    ],
     "uniform": lambda v: [ops.uniform(KEY, stream, a.shape) + 0 * a for stream, a in enumerate((v.x, v.t, v.c))],
 }
 

@@ -14,8 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lamella
+from lamella.ensemble.bag import Hooks
 from lamella.ensemble.examples import Examples
-from lamella.ensemble.fitting import fit_model
+from lamella.ensemble.fitting import fit
 from tests.estimators.common import CLASS, VALUE, X, classifier, plain, regressor, weights
 
 BY_REPEATING = {f"check_sample_weight_equivalence_on_{form}_data": "batches differ" for form in ("dense", "sparse")}
@@ -72,7 +73,7 @@ def test_options_mean_what_they_do_in_scikit_learn(name, y, options):
         for layer, (weight, bias) in zip(model.members[0].net[::2], start, strict=True):
             layer.weight, layer.bias = weight.T, bias
 
-    ours.model_ = fit_model(ours, ours.classifies, Examples.of(Z, y), on_start=same_start)
+    ours.model_ = fit(ours, ours.classifies, Examples.of(Z, y), hooks=Hooks(same_start))
     for got, expected in zip(ours.coefs_ + ours.intercepts_, theirs.coefs_ + theirs.intercepts_, strict=True):
         np.testing.assert_allclose(got, expected, atol=2e-4)
 

@@ -1,10 +1,13 @@
+import json
+
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
 
 import lamella
-from tests.estimators.common import FRAME, LABEL, classifier, ignore_drift
+from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, ignore_drift, plain
 from tests.estimators.test_storage import MODELS
 from tests.nn.registry import LAYERS, example
 
@@ -52,3 +55,48 @@ def test_every_layer_exports(cls, tmp_path):
     lamella.export(layer, tmp_path / "n.onnx", x.shape[1:])
     (got,) = onnxruntime.InferenceSession(tmp_path / "n.onnx").run(None, {"X": x.astype("f")})
     np.testing.assert_allclose(got, layer(x), atol=1e-5)
+
+
+@ignore_drift
+def test_onnx_takes_the_spellings_that_python_takes(tmp_path):
+    known = {
+        "town": ["Paris", "São Paulo", "Straße", "St. John's", "NA"],
+        "paid": ["Yes", "No"],
+        "zip": ["007", "12", "2.5"],
+    }
+    new = {
+        "town": [
+            "paris",
+            " PARIS.",
+            "são  paulo",
+            "Sa\u0303o Paulo",
+            "STRASSE",
+            "st. john’s",
+            None,
+            "Pariss",
+            "Ｐaris",
+        ],
+        "paid": ["y", "TRUE", "0", "n", "yes ", "maybe", None, "F", "1"],
+        "zip": ["7", "0012", "12.0", "2,50", "25", "7.5", None, "120", " 12"],
+    }
+    rows = pd.DataFrame({name: np.resize(values, 300) for name, values in known.items()})
+    model = classifier(max_iter=2, categorical_features=["zip"]).fit(rows, LABEL)
+    model.export(tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    (got,) = session.run(["probabilities"], feed(pd.DataFrame(new)))
+    np.testing.assert_allclose(got, model.predict_proba(new), atol=1e-5)
+    listed = json.loads(session.get_modelmeta().custom_metadata_map["categories"])
+    assert {name: set(values) for name, values in listed.items()} == {
+        name: set(values) for name, values in known.items()
+    }
+
+
+def test_standard_operators_are_used(tmp_path):
+    plain(max_iter=1).fit(X, CLASS).export(tmp_path / "m.onnx")
+    operators = [node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node]
+    assert [name for name in operators if name in ("Gemm", "Relu", "Softmax", "MatMul", "Exp")] == [
+        "Gemm",
+        "Relu",
+        "Gemm",
+        "Softmax",
+    ]

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 
 from lamella.ensemble import rows
-from lamella.features.columns import MOST_LEVELS
+from lamella.features.identifiers import MOST_LEVELS
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, ignore_drift, plain
 
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV
 
 import lamella
 from lamella.ensemble.folds import held_out
+from lamella.table.frames import as_input
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, regressor, weights
 
 
@@ -30,7 +31,7 @@ def test_defaults_on_a_raw_frame():
 def test_the_validation_score_is_out_of_fold():
     noise = np.random.default_rng(1).integers(2, size=300)
     model = classifier(n_members=5).fit(X, noise)
-    assert model.model_.validation_rows == 300
+    assert model.model_.validation.rows == 300
     assert model.validation_["loss"] > 0.66
 
 
@@ -38,7 +39,7 @@ def test_a_validation_set_of_ones_own():
     model = classifier().fit(X[:200], CLASS[:200], X_val=X[200:], y_val=CLASS[200:])
     assert model.validation_["loss"] == pytest.approx(log_loss(CLASS[200:], model.predict_proba(X[200:])))
     assert model.t_ == 200 * 16
-    np.testing.assert_array_equal(model.model_.encoder.moments.centre, np.median(X[:200], axis=0))
+    np.testing.assert_array_equal(model.model_.encoder.scale.centre, np.median(X[:200], axis=0))
 
 
 @pytest.mark.parametrize("fraction", [0.2, 0.3])
@@ -190,4 +191,4 @@ def test_verbose_draws_a_bar(capsys):
 def test_auc():
     model = plain(max_iter=1).fit(X.round(), LABEL)
     expected = roc_auc_score(LABEL, model.predict_proba(X.round())[:, 1])
-    assert model.model_.evaluate(X.round(), LABEL)[0]["auc"] == pytest.approx(expected)
+    assert model.model_.evaluate(as_input(X.round()), LABEL)[0]["auc"] == pytest.approx(expected)

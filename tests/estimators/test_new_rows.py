@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lamella.features.drift import UnfamiliarRowsWarning
+from lamella.features.drift import DriftWarning
 from tests.estimators.common import FRAME, LABEL, classifier
 
 ROWS = FRAME.assign(paid=np.where(FRAME.flag, "Yes", "No"), rate=np.linspace(5, 40, 300), account_no=range(1000, 1300))
@@ -32,21 +32,19 @@ def test_another_spelling_or_another_id_changes_nothing(model, change):
     ("change", "message"),
     [
         ({"rate": ROWS.rate * 100}, "'rate' lies far outside"),
-        ({"rate": ROWS.rate / 100}, "'rate' was about 22.*never passes 1"),
+        ({"rate": ROWS.rate / 100}, "'rate' was about 2[23].*never passes 1"),
         ({"size": np.nan}, "'size' had no gaps"),
         ({"day": ROWS.day + np.timedelta64(9000, "D")}, "'day' lies far outside"),
         ({"colour": ROWS.colour.replace("red", "rouge")}, "'colour' has the unseen value 'rouge'"),
     ],
 )
 def test_a_column_unlike_in_training_is_named(model, change, message):
-    with pytest.warns(UnfamiliarRowsWarning, match=message):
+    with pytest.warns(DriftWarning, match=message):
         model.predict(ROWS.assign(**change))
 
 
 @pytest.mark.parametrize("rows", [1, 300])
 def test_one_unseen_value_is_named_with_the_nearest_known_one(model, rows):
     table = ROWS[:rows].assign(colour=["gren", *ROWS.colour[1:rows]])
-    with pytest.warns(
-        UnfamiliarRowsWarning, match=f"'colour'.*'gren'.*nearest known value is 'green'.* 1 of {rows} rows"
-    ):
+    with pytest.warns(DriftWarning, match=f"'colour'.*'gren'.*nearest known value is 'green'.* 1 of {rows} rows"):
         model.predict(table)

@@ -1,5 +1,8 @@
+import io
 import json
 import os
+import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lamella
-from lamella import nn
+from lamella import losses, nn, optim
 from lamella.formats import atomic, container
+from lamella.table.frames import as_input
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, ignore_drift, plain, regressor
 from tests.nn.registry import LAYERS, example
 
@@ -38,7 +42,7 @@ def test_a_model_loads_as_it_was_saved(name, tmp_path):
     loaded = lamella.load(tmp_path / "m")
     assert type(loaded) is type(model)
     np.testing.assert_array_equal(loaded.predict(x), model.predict(x), strict=True)
-    np.testing.assert_array_equal(loaded.model_.outputs(x), model.model_.outputs(x))
+    np.testing.assert_array_equal(loaded.model_.predicted(as_input(x)), model.model_.predicted(as_input(x)))
     assert (loaded.history_, loaded.validation_, loaded.columns_) == (model.history_, model.validation_, model.columns_)
     assert loaded.partial_fit(x, model.predict(x)).n_iter_ == model.n_iter_ + 1
 
@@ -170,3 +174,50 @@ def test_a_layer_that_would_load_as_another_is_not_saved(tmp_path):
 
     with pytest.raises(TypeError, match="unchanged"):
         lamella.save(Inverted(4), tmp_path / "n")
+
+
+@ignore_drift
+def test_version_1_with_dates_between_numbers_and_with_close_knots():
+    expected = json.loads((STORED / "more-of-version-1.json").read_text())
+    mixed, images = (lamella.load(STORED / f"{name}-1.lamella") for name in ("mixed", "images"))
+    np.testing.assert_allclose(mixed.predict(expected["rows"]), expected["mixed"], atol=1e-5)
+    np.testing.assert_allclose(images.predict_proba(np.array(expected["pixels"])), expected["images"], atol=1e-5)
+    assert mixed.partial_fit(expected["rows"], expected["mixed"]).n_iter_ == 4
+
+
+def test_a_checkpoint_of_version_1_ends_as_its_own_release_ended(tmp_path):
+    (tmp_path / "run").write_bytes((STORED / "checkpoint-1.lamella").read_bytes())
+    x, epochs = np.linspace(-1, 1, 40, dtype="f").reshape(20, 2), []
+    net = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 1))
+    rules = {"schedule": optim.schedules.ReduceOnPlateau(), "early_stopping": lamella.EarlyStopping(patience=9)}
+    options = {"epochs": 6, "batch_size": 8, "checkpoint": tmp_path / "run", "callbacks": [epochs.append]}
+    lamella.fit(net, x, x[:, :1] ** 2, loss=losses.MSE(), optimizer=optim.Adam(0.01), **rules, **options)
+    assert len(epochs) == 3
+    np.testing.assert_allclose(net(x[:2]), [[0.22209497], [0.20261511]], atol=1e-6)
+
+
+@ignore_drift
+@pytest.mark.parametrize("name", ["classifier-2.lamella", "classifier-2.pickle"])
+def test_files_of_version_2_open(name):
+    """Both hold the classifier of version 1, so they must give its answers."""
+    expected = json.loads((STORED / "version-1.json").read_text())
+    model = pickle.loads((STORED / name).read_bytes()) if name.endswith("pickle") else lamella.load(STORED / name)
+    np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected["classifier"], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_pickle_names_no_private_class(name):
+    class Watchful(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("lamella."), f"{module}.{name}"
+            return super().find_class(module, name)
+
+    model, x = MODELS[name]()
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(Watchful(io.BytesIO(pickle.dumps(model))).load().predict(x), model.predict(x))
+
+
+def test_a_pickled_estimator_goes_on_training_as_the_original_does():
+    model = plain().partial_fit(X, CLASS, classes=range(4))
+    copied = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(*(each.partial_fit(X, CLASS).predict_proba(X) for each in (model, copied)))

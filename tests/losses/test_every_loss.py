@@ -7,8 +7,8 @@ from torch.nn import functional
 
 import lamella
 from lamella import losses, nn, ops, optim
-from lamella.ensemble.members import Scaled
 from lamella.losses.base import ElementwiseLoss
+from lamella.recipes.optimizers import Scaled
 from tests.nn.registry import subclasses
 
 RNG = np.random.default_rng(0)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lamella.features.columns import understand
+from lamella.features.column import Source
+from lamella.features.kinds import infer_column
 from lamella.table.cells import Text
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
@@ -66,6 +67,10 @@ def test_numbers(text, value):
     assert read_numbers([text]).values(".")[0] == value
 
 
+def understand(*source):
+    return infer_column(Source(*source))
+
+
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [
@@ -91,8 +96,8 @@ def test_kinds(cells, kind):
 )
 def test_one_odd_cell_does_not_change_how_the_others_are_read(trained, later):
     column = understand("a", Text.of(trained), Style())
-    with pytest.raises(ValueError, match=r"--decimal|--date-order"):
-        column.values(Text.of(later), Style())
+    with pytest.raises(ValueError, match=r"decimal=|date_order="):
+        column.parse(Text.of(later), Style())
 
 
 def test_units_that_differ_only_in_case():
@@ -101,8 +106,8 @@ def test_units_that_differ_only_in_case():
 
 def test_a_code_matches_without_its_leading_zero():
     column = understand("zip", cells := Text.of(["01234", "98765"] * 2), Style(typed=False))
-    column.add_levels(cells, Style(typed=False))
-    assert column.codes(np.array([98765.0, 1234.0])).tolist() == [1, 0]
+    column.learn(Source("zip", cells, Style(typed=False)), slice(None))
+    assert column.parse(np.array([98765.0, 1234.0]), Style()).tolist() == [1, 0]
 
 
 def test_the_spellings_of_yes_and_no_are_one_only_among_answers():

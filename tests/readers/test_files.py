@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 
 import lamella
-from lamella.features.encoder import TableEncoder
+from lamella.features.robust import RobustEncoder
 from lamella.readers import delimited, files
 from lamella.table.cells import as_text
 from lamella.table.frames import as_input
+from tests.readers.encoding import encoded
 from tests.readers.sample import HEADER, ROWS, as_csv, changed
 
 CLEAN = as_csv()
@@ -76,10 +77,9 @@ SAVED = {
 
 
 def assert_reads_as_the_frame(table):
-    expected = as_input(FRAME)
-    encoder, reference = (TableEncoder.fit(t, robust=True) for t in (table, expected))
+    encoder = RobustEncoder.fit(table)
     assert [column.kind for column in encoder.columns] == KINDS
-    np.testing.assert_allclose(encoder.transform(table), reference.transform(expected), atol=1e-6)
+    np.testing.assert_allclose(encoded(table), encoded(as_input(FRAME)), atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::lamella.readers.files.LeftOutWarning")
@@ -109,7 +109,7 @@ def test_workbook(tmp_path):
     assert_reads_as_the_frame(lamella.read_table(path))
     book.copy_worksheet(sheet)
     book.save(path)
-    with pytest.raises(ValueError, match=r"--sheet.*'Houses'"):
+    with pytest.raises(ValueError, match=r"sheet=.*'Houses'"):
         lamella.read_table(path)
     assert_reads_as_the_frame(lamella.read_table(path, sheet="houses"))
 
@@ -118,8 +118,8 @@ def understood(tmp_path, content, **options):
     (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     table = lamella.read_table(tmp_path / "a.csv", **options)
     return [
-        c.values(table.column(i), table.style)
-        for i, c in enumerate(TableEncoder.fit(table, True).columns)
+        c.parse(table.column(i), table.style)
+        for i, c in enumerate(RobustEncoder.fit(table).columns)
         if c.kind != "category"
     ]
 
@@ -127,12 +127,12 @@ def understood(tmp_path, content, **options):
 @pytest.mark.parametrize(
     ("content", "message", "option", "first"),
     [
-        ("a,b\n01/02/1970,1\n02/03/1970,2\n", "--date-order", {"date_order": "mdy"}, 86_400),
+        ("a,b\n01/02/1970,1\n02/03/1970,2\n", "date_order=", {"date_order": "mdy"}, 86_400),
         ("a,b\n70-01-02,1\n70-01-03,2\n70-02-03,2\n", "year first", {"date_order": "ymd"}, 86_400),
         ("a,b\n23-12-31,1\n23-12-14,2\n24-01-05,2\n", "year first", {"date_order": "ymd"}, 1_703_980_800),
         ("a,b\n23.12.31,1\n23.12.14,2\n24.01.05,2\n", "year first", {"date_order": "dmy"}, 1_955_750_400),
-        ("a;b\n1,250;1\n2,500;2\n", "--decimal", {"decimal": ","}, 1.25),
-        ("a,b\n1,\u0101\u3042\n".encode("utf-32"), "--encoding", {"encoding": "utf-32"}, 1),
+        ("a;b\n1,250;1\n2,500;2\n", "decimal=", {"decimal": ","}, 1.25),
+        ("a,b\n1,\u0101\u3042\n".encode("utf-32"), "encoding=", {"encoding": "utf-32"}, 1),
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, content, message, option, first):

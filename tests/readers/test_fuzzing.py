@@ -6,7 +6,10 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lamella.features.encoder import TableEncoder
+from lamella.features.drift import Drift
+from lamella.features.robust import RobustEncoder
+from lamella.features.standard import StandardEncoder
+from lamella.nn.inputs import flattened
 from lamella.readers.files import Reading, opened
 from lamella.readers.grid import Known
 from lamella.table.cells import Text
@@ -53,11 +56,11 @@ def test_any_column_encodes_any_other_or_says_why_not(trained, new, robust):
     first, second = (Table(["a"], [Text.of(cells * 3)], style=Style(typed=False)) for cells in (trained, new))
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            encoded = TableEncoder.fit(first, robust).transform(second)
+            encoded = (RobustEncoder if robust else StandardEncoder).fit(first).transform(second, Drift())
     except ValueError as error:
         assert "'a'" in str(error)  # noqa: PT017
     else:
-        assert np.isfinite(encoded).all()
+        assert all(np.isfinite(part).all() for part in flattened(encoded).values())
 
 
 @quickly(120)

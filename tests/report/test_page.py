@@ -52,6 +52,7 @@ def test_in_a_browser(page, width):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@ignore_drift
 def test_every_kind_of_model_has_a_report(name, tmp_path):
     model, x = MODELS[name]()
     model.report(tmp_path / "with.html", x, np.roll(model.predict(x), 1, axis=0))

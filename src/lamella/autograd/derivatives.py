@@ -9,6 +9,7 @@ import numpy as np
 from lamella import ops
 from lamella.ops.dispatch import Array, apply
 from lamella.ops.functions import shape_of
+from lamella.ops.names import Op
 
 
 def _share(a: Array, b: Array) -> Array:
@@ -17,27 +18,27 @@ def _share(a: Array, b: Array) -> Array:
 
 
 # One rule for each argument, as a function of (g, y, *arguments).
-_ELEMENTWISE: dict[str, Sequence[Callable[..., Array] | None]] = {
-    "add": (lambda g, y, a, b: g, lambda g, y, a, b: g),
-    "subtract": (lambda g, y, a, b: g, lambda g, y, a, b: -g),
-    "multiply": (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
-    "divide": (lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b),
-    "power": (
+_ELEMENTWISE: dict[Op, Sequence[Callable[..., Array] | None]] = {
+    Op.ADD: (lambda g, y, a, b: g, lambda g, y, a, b: g),
+    Op.SUBTRACT: (lambda g, y, a, b: g, lambda g, y, a, b: -g),
+    Op.MULTIPLY: (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
+    Op.DIVIDE: (lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b),
+    Op.POWER: (
         lambda g, y, a, b: g * b * a ** (b - 1 + (b == 0)),
         lambda g, y, a, b: g * y * ops.log(a + ops.equal(a, 0)),
     ),
-    "maximum": (lambda g, y, a, b: g * _share(a, b), lambda g, y, a, b: g * _share(b, a)),
-    "minimum": (lambda g, y, a, b: g * _share(b, a), lambda g, y, a, b: g * _share(a, b)),
-    "negative": (lambda g, y, x: -g,),
-    "absolute": (lambda g, y, x: g * ops.sign(x),),
-    "sqrt": (lambda g, y, x: 0.5 * g / y,),
-    "exp": (lambda g, y, x: g * y,),
-    "log": (lambda g, y, x: g / x,),
-    "tanh": (lambda g, y, x: g * (1 - y * y),),
-    "erf": (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * ops.exp(-x * x),),
-    "where": (None, lambda g, y, c, a, b: ops.where(c, g, 0), lambda g, y, c, a, b: ops.where(c, 0, g)),
+    Op.MAXIMUM: (lambda g, y, a, b: g * _share(a, b), lambda g, y, a, b: g * _share(b, a)),
+    Op.MINIMUM: (lambda g, y, a, b: g * _share(b, a), lambda g, y, a, b: g * _share(a, b)),
+    Op.NEGATIVE: (lambda g, y, x: -g,),
+    Op.ABSOLUTE: (lambda g, y, x: g * ops.sign(x),),
+    Op.SQRT: (lambda g, y, x: 0.5 * g / y,),
+    Op.EXP: (lambda g, y, x: g * y,),
+    Op.LOG: (lambda g, y, x: g / x,),
+    Op.TANH: (lambda g, y, x: g * (1 - y * y),),
+    Op.ERF: (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * ops.exp(-x * x),),
+    Op.WHERE: (None, lambda g, y, c, a, b: ops.where(c, g, 0), lambda g, y, c, a, b: ops.where(c, 0, g)),
 }
-_PIECEWISE_CONSTANT = ("floor", "greater", "greater_equal", "equal", "uniform")
+_PIECEWISE_CONSTANT = (Op.FLOOR, Op.GREATER, Op.GREATER_EQUAL, Op.EQUAL, Op.UNIFORM)
 
 
 def _unbroadcast(g: Array, shape: tuple[Any, ...]) -> Array:
@@ -75,30 +76,30 @@ def _slice(g: Array, y: Array, i: int, x: Array, *, axis: int, start: int, stop:
 
 def _concatenate(g: Array, y: Array, i: int, *parts: Array, axis: int) -> Array:
     start = sum(shape_of(part)[axis] for part in parts[:i])
-    return apply("slice", g, axis=axis, start=start, stop=start + shape_of(parts[i])[axis])
+    return apply(Op.SLICE, g, axis=axis, start=start, stop=start + shape_of(parts[i])[axis])
 
 
 # Functions of (g, y, the argument's position, *arguments, **attributes).
-_OTHERS: dict[str, Callable[..., Array]] = {
-    "matmul": lambda g, y, i, a, b: ops.transpose(a) @ g if i else g @ ops.transpose(b),
-    "einsum": _einsum,
-    "sum": lambda g, y, i, x, axis, keepdims: ops.broadcast_to(_kept(g, x, axis), shape_of(x)),
-    "max": _max,
-    "transpose": lambda g, y, i, x, axes: ops.transpose(g, np.argsort(axes).tolist()),
-    "reshape": lambda g, y, i, x, shape: ops.reshape(g, shape_of(x)),
-    "broadcast": lambda g, y, i, x, shape: _unbroadcast(g, shape_of(x)),
-    "slice": _slice,
-    "concatenate": _concatenate,
-    "take": lambda g, y, i, table, indices: ops.scatter_add(g, indices, shape_of(table)[0]),
-    "scatter_add": lambda g, y, i, values, indices, count: ops.take(g, indices),
+_OTHERS: dict[Op, Callable[..., Array]] = {
+    Op.MATMUL: lambda g, y, i, a, b: ops.transpose(a) @ g if i else g @ ops.transpose(b),
+    Op.EINSUM: _einsum,
+    Op.SUM: lambda g, y, i, x, axis, keepdims: ops.broadcast_to(_kept(g, x, axis), shape_of(x)),
+    Op.MAX: _max,
+    Op.TRANSPOSE: lambda g, y, i, x, axes: ops.transpose(g, np.argsort(axes).tolist()),
+    Op.RESHAPE: lambda g, y, i, x, shape: ops.reshape(g, shape_of(x)),
+    Op.BROADCAST: lambda g, y, i, x, shape: _unbroadcast(g, shape_of(x)),
+    Op.SLICE: _slice,
+    Op.CONCATENATE: _concatenate,
+    Op.TAKE: lambda g, y, i, table, indices: ops.scatter_add(g, indices, shape_of(table)[0]),
+    Op.SCATTER_ADD: lambda g, y, i, values, indices, count: ops.take(g, indices),
 }
 
 
 def derivative(
-    op: str, position: int, args: Sequence[Array], y: Array, attrs: dict[str, Any]
+    op: Op, position: int, args: Sequence[Array], y: Array, attrs: dict[str, Any]
 ) -> Callable[[Array], Array] | None:
     """The rule for one argument, or None where no gradient flows."""
-    if op in _PIECEWISE_CONSTANT or (op in ("take", "scatter_add") and position == 1):
+    if op in _PIECEWISE_CONSTANT or (op in (Op.TAKE, Op.SCATTER_ADD) and position == 1):
         return None
     if op in _OTHERS:
         return lambda g: _OTHERS[op](g, y, position, *args, **attrs)

@@ -12,6 +12,7 @@ from lamella import ops
 from lamella.autograd.derivatives import derivative
 from lamella.ops.dispatch import Array, Interpreted, apply
 from lamella.ops.functions import shape_of
+from lamella.ops.names import Op
 from lamella.ops.operand import Operand
 
 Pullback = Callable[[Array], Array]
@@ -43,15 +44,20 @@ class Tensor(Operand):
     """
 
     priority = 2  # above a traced symbol, which a tensor may hold
+    differentiates = True
 
     def __init__(self, value: Array, requires_grad: bool = False, name: str = "") -> None:
         value = unwrapped(value)
         if not isinstance(value, Interpreted):
             value = np.asarray(value)
             value = value if value.dtype.kind == "f" else value.astype(np.float64)
-        self.value, self.shape, self.requires_grad, self.name = value, shape_of(value), requires_grad, name
+        self.value = value
+        self.shape = shape_of(value)
+        self.requires_grad = requires_grad
+        self.name = name
         self.grad: Array = None
-        self.op, self.args = "", tuple[Array, ...]()
+        self.op = ""
+        self.args: tuple[Array, ...] = ()
         self._sources: Sequence[tuple[Tensor, Pullback]] = ()
         self._serial = next(_serials)
 
@@ -63,7 +69,7 @@ class Tensor(Operand):
         return result
 
     @classmethod
-    def interpret(cls, op: str, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Tensor":
+    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Tensor":
         values = [unwrapped(arg) for arg in args]
         value = apply(op, *values, **attrs)
         sources = [
@@ -73,7 +79,8 @@ class Tensor(Operand):
             if (pullback := derivative(op, position, values, value, attrs))
         ]
         result = cls.derived(value, sources)
-        result.op, result.args = op, args
+        result.op = op
+        result.args = args
         return result
 
     def backward(self, gradient: Array = None) -> None:
@@ -96,11 +103,13 @@ class Tensor(Operand):
             total = flowing.pop(tensor._serial)
             tensor.grad = _owned(total) if tensor.grad is None else tensor.grad + total
             for source, pullback in tensor._sources:
-                share, key = pullback(total), source._serial
+                share = pullback(total)
+                key = source._serial
                 flowing[key] = flowing[key] + share if key in flowing else share
 
     def _newest_first(self) -> list["Tensor"]:
-        found, waiting = {self._serial: self}, [self]
+        found = {self._serial: self}
+        waiting = [self]
         for tensor in waiting:
             for source, _ in tensor._sources:
                 if source._serial not in found:

@@ -6,9 +6,9 @@ import warnings
 
 import typer
 
-from lamella import __version__
 from lamella.cli.evaluate import evaluate
 from lamella.cli.export import export
+from lamella.cli.flags import as_flags, with_flags
 from lamella.cli.lab import lab
 from lamella.cli.predict import predict
 from lamella.cli.printing import note
@@ -16,6 +16,7 @@ from lamella.cli.train import train
 from lamella.engines import EngineUnavailableError
 from lamella.leftovers import tidy_on_termination
 from lamella.training import DivergenceError
+from lamella.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (train, predict, evaluate, export, lab):
@@ -38,8 +39,8 @@ def main() -> None:
         try:
             app(prog_name="lamella")
         except DivergenceError as error:
-            note(f"Error: Training diverged in epoch {error.epoch}. {error.history.diagnose('command')[0].advice}")
+            note(f"Error: Training diverged in epoch {error.epoch}. {error.history.diagnose(as_flags)[0].advice}")
             sys.exit(2)
         except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError, EngineUnavailableError) as error:
-            note(f"Error: {str(error) or 'There is not enough memory.'}")
+            note(f"Error: {with_flags(str(error)) or 'There is not enough memory.'}")
             sys.exit(2)

@@ -10,20 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from lamella.cli.printing import note
-from lamella.ensemble.from_file import Training
-from lamella.recipes.options import Options
+from lamella.ensemble.from_file import TrainingRows
+from lamella.recipes.options import Options, option_values
 from lamella.table.table import Table
 
 
-def _run_name(options: Options, rows: Training) -> str:
+def _run_name(options: Options, rows: TrainingRows) -> str:
     """A digest of the data, then one of the options that affect the weights."""
-    X, digest = rows.examples.X, hashlib.sha256()
+    X = rows.examples.X
+    digest = hashlib.sha256()
     parts = [X] if not isinstance(X, Table) else list(X.columns) if X.matrix is None else [X.matrix]
     for part in (*parts, rows.examples.y, np.asarray(rows.examples.groups)):
         for piece in vars(part).values() if is_dataclass(part) else [part]:
             is_plain = isinstance(piece, np.ndarray) and piece.dtype.kind != "O"
             digest.update(piece.tobytes() if is_plain else repr(np.asarray(piece, object).tolist()).encode())
-    settings = options._values() | {"n_jobs": None, "verbose": None, "task": rows.classifies}
+    settings = option_values(options) | {"n_jobs": None, "verbose": None, "task": rows.classifies}
     return f"{digest.hexdigest()[:12]}-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}"
 
 
@@ -50,7 +51,7 @@ def _require_same_job(root: Path, name: str) -> None:
 
 
 @contextlib.contextmanager
-def checkpoint_folder(out: Path | None, resume: bool, options: Options, rows: Training) -> Iterator[Path | None]:
+def checkpoint_folder(out: Path | None, resume: bool, options: Options, rows: TrainingRows) -> Iterator[Path | None]:
     """Each attempt at a job has a folder of its own. Only --resume touches an earlier attempt's."""
     if out is None and resume:
         raise ValueError("--resume needs the --out of the run to go on with: its checkpoints lie beside it.")

@@ -1,17 +1,49 @@
 """`lamella evaluate`."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from typer import Option
 
+from lamella import datasets
 from lamella.cli import inputs
 from lamella.cli import options as shared
-from lamella.cli.printing import print_json, print_scores
-from lamella.features.columns import Column
+from lamella.cli.printing import note, print_json, print_scores
+from lamella.ensemble.from_file import report_missing_targets, split_off_target
+from lamella.features.drift import Drift
+from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn
+from lamella.model.model import Model
 from lamella.model.storage import read_model
 from lamella.readers.files import Reading
+from lamella.table.cells import Floats
+
+
+def _target_column(model: Model, name: str | None) -> TargetColumn:
+    if name is not None and model.source is not None:
+        return replace(model.source, name=name)
+    if name is not None:
+        return TargetColumn(name, model.encoder.column_count, None if model.head.classifies else Numeric(name))
+    if model.source is None:
+        raise ValueError("This model does not know its target's column. Name it with --target.")
+    return model.source
+
+
+def _targets_and_predictions(rows: inputs.NewRows, target: TargetColumn) -> tuple[NDArray[Any], Floats]:
+    model = rows.model
+    drift = Drift()
+    known = model.head.labels if model.head.classifies else np.zeros(0)
+    targets = []
+    predicted = list[Floats]()
+    for piece in rows.file.pieces():
+        examples = split_off_target(rows.table(piece), target, known)
+        targets.append(examples.y)
+        predicted += model.predicted_blocks(examples.X, drift)
+    report_missing_targets(target, sum(map(len, targets)), rows.file.rows, note)
+    drift.warn()
+    return np.concatenate(targets), np.concatenate(predicted)
 
 
 def evaluate(
@@ -25,17 +57,21 @@ def evaluate(
     header: shared.Header = None,
     decimal: shared.Decimal = None,
     date_order: shared.DateOrder = None,
+    stream: shared.Stream = None,
 ) -> None:
     """Score a model on rows whose targets are known, beside a baseline that ignores every column."""
     model = read_model(model_file)
-    column, names, labels = model.source, list(model.column_kinds), inputs.labels_of(model)
-    if target is not None:
-        column = column or TargetColumn(Column(target, "numeric"), len(names), classifies=labels is not None)
-        column = replace(column, column=replace(column.column, name=target))
-    reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-    examples = inputs.for_scoring(source, reading, column, model.columns if names else [], labels)
-    scores, baseline = model.evaluate(examples.X, examples.y)
-    if as_json:
-        print_json({"task": model.target.task, "rows": len(examples.y), **scores, "baseline": baseline})
+    if datasets.holds_arrays(source):
+        examples = inputs.test_part(source)
+        y = examples.y
+        predicted = model.predicted(examples.X)
     else:
-        print_scores(f"{len(examples.y):,} row{'s' * (len(examples.y) != 1)}", scores, baseline)
+        reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
+        column = _target_column(model, target)
+        with inputs.new_rows(source, reading, model, column, stream) as rows:
+            y, predicted = _targets_and_predictions(rows, column)
+    scores, baseline = model.scores(y, predicted)
+    if as_json:
+        print_json({"task": model.head.task, "rows": len(y), **scores, "baseline": baseline})
+    else:
+        print_scores(model, f"{len(y):,} row{'s' * (len(y) != 1)}", scores, baseline)

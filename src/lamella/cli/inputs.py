@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella import datasets
 from lamella.cli.options import listed
 from lamella.cli.printing import note
 from lamella.ensemble.examples import Examples
-from lamella.ensemble.from_file import Training, training_rows, with_targets
-from lamella.features.columns import Column
+from lamella.ensemble.from_file import TrainingRows, training_rows, with_targets
+from lamella.features.ignored import Ignored
 from lamella.features.new_files import as_in_training, with_known_names
-from lamella.features.target_column import TargetColumn, look_like_classes, position_of, require_clear_task
+from lamella.features.tables import TableEncoder
+from lamella.features.target_column import TargetColumn, look_like_classes, position_of
 from lamella.model.model import Model
-from lamella.model.targets import Classes
 from lamella.readers.files import Reading, TableFile, opened
 from lamella.table.table import Table
 
@@ -59,7 +60,7 @@ def for_training(
     stream: bool | None,
     seed: int,
     test_share: float,
-) -> Iterator[Training]:
+) -> Iterator[TrainingRows]:
     if datasets.holds_arrays(source):
         if target is not None or stream or replace(reading, na_values=tuple(reading.na_values)) != Reading():
             raise ValueError(f"{source} brings its own targets. --target and the reading options are for tables.")
@@ -70,6 +71,8 @@ def for_training(
             raise ValueError(f"Say which column to predict with --target: {', '.join(list(file.columns)[:40])}.")
         rows = training_rows(file, target, classifies, seed, note, test_share)
         assert rows.source is not None
+        if classifies is None and rows.classifies:
+            _require_clear_task(rows.source.name, rows.examples.y)
         rows.source.na_values = list(reading.na_values)
         if file.on_disk:
             note(f"Streaming {file.rows:,} rows from disk. What follows is about a sample of them.")
@@ -78,28 +81,68 @@ def for_training(
     yield rows  # with the database closed, and its memory free
 
 
-def _arrays(rows: datasets.Dataset, classifies: bool | None) -> Training:
+def _require_clear_task(name: str, values: NDArray[Any]) -> None:
+    """A classifier of counts that are mostly zero predicts zero for every row. So the user must say what is meant."""
+    if values.dtype.kind not in "iuf":
+        return
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    falling = len(distinct) > 2 and counts[1] >= counts[2:].max()
+    if falling and distinct[0] == 0 and counts[0] > counts.sum() / 2:
+        raise ValueError(
+            f"The target {name!r} holds whole numbers from 0 to {distinct[-1]:g}, mostly 0. If they are counts, give "
+            "--task regress, or --loss poisson. If they are classes, give --task classify."
+        )
+
+
+def _arrays(rows: datasets.Dataset, classifies: bool | None) -> TrainingRows:
     test = None if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
     if classifies is None:
         classifies = look_like_classes(rows.y.ravel()) or (rows.X.ndim > 2 and rows.y.dtype.kind != "f")
         if classifies and rows.X.ndim == 2 and rows.y.ndim == 1:
-            require_clear_task("y", rows.y)
-    return Training(Examples.of(rows.X, rows.y), test, classifies)
+            _require_clear_task("y", rows.y)
+    return TrainingRows(Examples.of(rows.X, rows.y), test, classifies)
 
 
-def for_scoring(
-    source: str, reading: Reading, column: TargetColumn | None, columns: list[Column], labels: Any
-) -> Examples:
-    """Rows with their targets. Of a set of images, its test part."""
+@dataclass(frozen=True)
+class NewRows:
+    """A table file of rows to predict, which may be too large for memory."""
+
+    file: TableFile
+    model: Model  # It reads each piece as it would read the whole file.
+    name: str
+    target: TargetColumn | None
+
+    def table(self, piece: str) -> Table:
+        return with_known_names(
+            self.file.read(piece, self.file.piece_rows), self.name, self.model.file_columns, self.target
+        )
+
+
+@contextmanager
+def new_rows(
+    source: str, reading: Reading, model: Model, target: TargetColumn | None, stream: bool | None
+) -> Iterator[NewRows]:
+    with open_table(source, as_in_training(reading, model.file_columns, target), stream) as file:
+        if file.on_disk and isinstance(model.encoder, TableEncoder):
+            sample = model.features_of(with_known_names(file.sample(), source, model.file_columns, target))
+            model = replace(model, encoder=model.encoder.adapted_to(sample))
+        yield NewRows(file, model, source, target)
+
+
+def test_part(source: str) -> Examples:
+    """Of a data set that brings its own targets. If it has no test part, this is all of it."""
+    rows = datasets.load(source)
+    return Examples.of(rows.X, rows.y) if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
+
+
+def test_rows(source: str, reading: Reading, training: TrainingRows) -> Examples:
     if datasets.holds_arrays(source):
-        rows = datasets.load(source)
-        return Examples.of(rows.X, rows.y) if rows.X_test is None else Examples.of(rows.X_test, rows.y_test)
-    if column is None or not columns:
-        raise ValueError("This model does not know its target's column. Name it with --target.")
-    with open_table(source, as_in_training(reading, columns, column), stream=False) as file:
-        table = with_known_names(file.read(), source, columns, column)
-    return with_targets(table, column, np.zeros(0) if labels is None else labels, note)
-
-
-def labels_of(model: Model) -> Any:
-    return model.target.labels if isinstance(model.target, Classes) else None
+        return test_part(source)
+    table = training.examples.X
+    target = training.source
+    if target is None or not isinstance(table, Table):
+        raise ValueError("The training rows are not from a table file, so the test rows cannot be either.")
+    columns = [Ignored(name) for name in table.labels]  # No model has said yet what they hold.
+    with open_table(source, as_in_training(reading, columns, target), stream=False) as file:
+        table = with_known_names(file.read(), source, columns, target)
+    return with_targets(table, target, np.unique(training.examples.y) if training.classifies else np.zeros(0), note)

@@ -20,6 +20,7 @@ NaValues = Annotated[str, Option(help="More values that stand for a gap, such as
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
 DateOrder = Annotated[str | None, Option(help="dmy, mdy or ymd, for dates like 01/02/2024 or 24-02-01.")]
+Stream = Annotated[bool | None, Option(help="Keep the rows on disk. By default, if memory would not hold them.")]
 
 
 def listed(text: str | None) -> list[str]:

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import itertools
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, TextIO
 
 import numpy as np
 from typer import Option
@@ -15,14 +17,16 @@ from lamella import datasets
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
-from lamella.features.new_files import as_in_training, with_known_names
+from lamella.features.drift import Drift
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
 from lamella.model.model import Model
 from lamella.model.storage import read_model
-from lamella.model.targets import Classes
 from lamella.readers.files import Reading
-from lamella.table.cells import label
+from lamella.table.cells import Floats, label
+from lamella.table.frames import Input, as_input
+
+Line = list[str]
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
@@ -33,29 +37,59 @@ def _inert(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _columns(model: Model, X: Any, coverage: float | None) -> list[tuple[str, Iterable[Any]]]:
-    target, outputs = model.target, model.outputs(X)
-    if isinstance(target, Classes):
-        if coverage is not None:
-            raise ValueError("--interval is for regression. A classifier gives probabilities.")
-        names = np.array([label(value) for value in target.labels], object)
-        chosen = [" ".join(names[row > 0.5]) for row in outputs] if target.multilabel else names[outputs.argmax(axis=1)]
-        shares = [(f"probability_{name}", map("{:.7g}".format, p)) for name, p in zip(names, outputs.T, strict=True)]
-        return [("prediction", map(_inert, chosen)), *shares]
-    parts = {"prediction": outputs}
-    if coverage is not None:
-        bounds = model.interval(X, coverage).reshape(*outputs.shape, 2)
-        parts |= {"lower": bounds[..., 0], "upper": bounds[..., 1]}
-    endings = [f"_{i + 1}" for i in range(target.outputs)] if target.outputs > 1 else [""]
-    return [
-        (name + end, map("{:.10g}".format, part[:, i])) for name, part in parts.items() for i, end in enumerate(endings)
-    ]
+class _Writer:
+    """Turns rows into lines of CSV, a block at a time."""
+
+    def __init__(self, model: Model, coverage: float | None) -> None:
+        self._head = head = model.head
+        self._interval_of = None if coverage is None else model.interval_of(coverage)
+        self.drift = Drift()
+        self.count = 0
+        if head.classifies:
+            self._labels = np.array([label(value) for value in head.labels], object)
+            self.header = ["prediction", *(f"probability_{name}" for name in self._labels)]
+        else:
+            parts = ["prediction"] if coverage is None else ["prediction", "lower", "upper"]
+            endings = [f"_{i + 1}" for i in range(head.width)] if head.width > 1 else [""]
+            self.header = [part + ending for part in parts for ending in endings]
+
+    def _cells(self, predicted: Floats) -> Iterator[Line]:
+        if self._head.classifies:
+            chosen = self._head.choose(predicted)
+            names = (
+                self._labels[chosen.astype(int)]
+                if chosen.ndim == 1
+                else [" ".join(self._labels[row]) for row in chosen]
+            )
+            return (
+                [_inert(name), *map("{:.7g}".format, row)] for name, row in zip(names, predicted.tolist(), strict=True)
+            )
+        if self._interval_of is not None:
+            bounds = self._interval_of(predicted)
+            predicted = np.hstack([predicted, bounds[..., 0], bounds[..., 1]])
+        return (list(map("{:.10g}".format, row)) for row in predicted.tolist())
+
+    def lines(self, model: Model, X: Input) -> Iterator[Line]:
+        self.count += X.shape[0]
+        for predicted in model.predicted_blocks(X, self.drift):
+            yield from self._cells(predicted)
 
 
-def _write(stream: TextIO, columns: list[tuple[str, Iterable[Any]]]) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(_inert(name) for name, _ in columns)
-    writer.writerows(zip(*(cells for _, cells in columns), strict=True))
+def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> Iterator[Line]:
+    """The header comes first, and then a line for each row."""
+    for number, piece in enumerate(rows.file.pieces()):
+        table = rows.table(piece)
+        positions = inputs.columns_named(table, keep, "--keep")
+        if number == 0:
+            yield [_inert(table.labels[at]) for at in positions] + writer.header
+        kept = [rows.file.as_written(at, piece) for at in positions]
+        for line, *cells in zip(writer.lines(rows.model, rows.model.features_of(table)), *kept, strict=True):
+            yield [*map(_inert, cells), *line]
+
+
+def _write(stream: TextIO, lines: Iterator[Line]) -> None:
+    start = list(itertools.islice(lines, 2))  # A table that the model cannot take then raises before any output.
+    csv.writer(stream, lineterminator="\n").writerows(itertools.chain(start, lines))
     stream.flush()
 
 
@@ -71,6 +105,7 @@ def predict(
     header: shared.Header = None,
     decimal: shared.Decimal = None,
     date_order: shared.DateOrder = None,
+    stream: shared.Stream = None,
 ) -> None:
     """Write a CSV with a row for each row of DATA: the prediction, then each class's probability."""
     if out is not None:
@@ -78,26 +113,25 @@ def predict(
             raise ValueError(f"Predictions are written as CSV, which Excel opens. Name the file {out.stem}.csv.")
         require_writable(out, PREDICTIONS, inputs.files_of(model_file, source))
     model = read_model(model_file)
-    kept: list[tuple[str, Iterable[Any]]] = []
-    X: Any
-    if datasets.holds_arrays(source):
-        if keep:
-            raise ValueError("--keep is for table files.")
-        rows = datasets.load(source, need_targets=False)
-        X = rows.X if rows.X_test is None else rows.X_test
-    else:
-        reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-        with inputs.open_table(
-            source, as_in_training(reading, model.columns, model.source), stream=False
-        ) as table_file:
-            X = with_known_names(table_file.read(), source, model.columns, model.source)
-            for position in inputs.columns_named(X, keep, "--keep"):
-                kept.append((X.names[position], map(_inert, table_file.as_written(position))))
-        X = model.features_of(X)
-    columns = kept + _columns(model, X, interval)
-    if out is None:
-        return _write(sys.stdout, columns)
-    with writing(out, PREDICTIONS) as file:
-        _write(text := io.TextIOWrapper(file, encoding="utf-8", newline=""), columns)
-        text.detach()
-    return note(f"Wrote {X.shape[0]:,} rows to {out}")
+    writer = _Writer(model, interval)
+    with ExitStack() as stack:
+        lines: Iterator[Line]
+        if datasets.holds_arrays(source):
+            if keep:
+                raise ValueError("--keep is for table files.")
+            arrays = datasets.load(source, need_targets=False)
+            X = as_input(arrays.X if arrays.X_test is None else arrays.X_test)
+            lines = itertools.chain([writer.header], writer.lines(model, X))
+        else:
+            reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
+            rows = stack.enter_context(inputs.new_rows(source, reading, model, model.source, stream))
+            lines = _lines_of_file(writer, rows, keep)
+        if out is None:
+            _write(sys.stdout, lines)
+        else:
+            text = io.TextIOWrapper(stack.enter_context(writing(out, PREDICTIONS)), encoding="utf-8", newline="")
+            stack.callback(text.detach)
+            _write(text, lines)
+    writer.drift.warn()
+    if out is not None:
+        note(f"Wrote {writer.count:,} rows to {out}")

@@ -8,10 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from lamella.ensemble.examples import Examples
-from lamella.features.columns import Column, unread_cells
-from lamella.features.encoder import TableEncoder
+from lamella.features.column import Column
+from lamella.features.measured import unread_cells
 from lamella.model.model import Model
-from lamella.model.targets import SCORE_NAMES, Classes
 from lamella.table.cells import Text
 from lamella.table.table import Table
 
@@ -30,15 +29,13 @@ def print_json(value: Mapping[str, Any]) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def print_scores(part: str, scores: Mapping[str, float], baseline: Mapping[str, float]) -> None:
-    keys = [key for key in ("accuracy", "auc", "loss") if key in scores] if "accuracy" in scores else ["rmse", "r2"]
-    shown = {
-        key: [f"{side[key]:.5g}" if key == "rmse" else f"{side[key]:.4f}" for side in (scores, baseline)]
-        for key in keys
-    }
-    print(
-        f"{part}: " + ", ".join(f"{SCORE_NAMES[key]} {ours} (baseline {naive})" for key, (ours, naive) in shown.items())
-    )
+def print_scores(model: Model, part: str, scores: Mapping[str, float], baseline: Mapping[str, float]) -> None:
+    phrases = []
+    for key, name in model.head.shown_scores.items():
+        if key in scores:
+            form = ".5g" if key == "rmse" else ".4f"
+            phrases.append(f"{name} {scores[key]:{form}} (baseline {baseline[key]:{form}})")
+    print(f"{part}: {', '.join(phrases)}")
 
 
 def epoch_line(record: Mapping[str, Any], part: str) -> str:
@@ -54,41 +51,52 @@ def _remark(column: Column, table: Table, position: int) -> str:
     cells = table.column(position)
     if not (column.note.endswith("missing") and isinstance(cells, Text)):
         return column.note
-    strays = Counter(unread_cells(cells, column.values(cells, table.style, quiet=True)))
+    strays = Counter(unread_cells(cells, column.parse(cells, table.style, quiet=True)))
     return f"{column.note} ({', '.join(repr(value[:30]) for value, _ in strays.most_common(3))})"
+
+
+def _describe_target(model: Model, rows: int) -> None:
+    head = model.head
+    source = model.source
+    task = head.task
+    if head.classifies:
+        shown = [str(label)[:20] for label in head.labels[:8]]
+        task += f" ({', '.join(shown)}{', …' if len(head.labels) > 8 else ''})"
+    if source and source.numbers and source.numbers.note:
+        task += f", {source.numbers.note}"
+    note(f"{rows:,} rows. {f'Target {source.name!r}' if source else 'Task'}: {task}.")
+    rarest = model.constant_prediction.min()
+    if head.task == "binary" and rarest < 0.1 and not model.options.class_weight:
+        note(
+            f"Only {rarest:.1%} of the rows are of the rarer class, so accuracy says little. Rank rows by "
+            "their probability, or give --balanced to have that class predicted more often."
+        )
+    if source and head.task == "multiclass" and head.labels.dtype.kind == "i":
+        note("If these numbers are amounts and not classes, give --task regress.")
+
+
+def _describe_columns(columns: list[Column], table: Table) -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    listed = list(enumerate(columns))
+    if len(columns) > _MOST_LISTED:
+        listed = [(position, column) for position, column in listed if column.note or column.missing][:_MOST_LISTED]
+    names = [printable(column.name)[:40] for _, column in listed]
+    width = max(map(cell_len, ["column", *names]))
+    note(f"  {'column':<{width}}  kind       missing")
+    for name, (position, column) in zip(names, listed, strict=True):
+        remark = _remark(column, table, position)
+        note(f"  {set_cell_size(name, width)}  {column.kind:<9}{column.missing:>9,}  {remark}".rstrip())
+    if len(listed) < len(columns):
+        counts = Counter(column.kind for column in columns)
+        note(f"  In all: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}.")
 
 
 def describe(model: Model, examples: Examples) -> None:
     """What was understood, before training starts."""
-    target, s = model.target, model.settings
-    task = target.task
-    if isinstance(target, Classes):
-        task += f" ({', '.join(str(label)[:20] for label in target.labels[:8])}{', …' * (len(target.labels) > 8)})"
-    name = f"Target {model.source.column.name!r}" if model.source else "Task"
-    remark = model.source.column.note if model.source else ""
-    note(f"{len(examples.y):,} rows. {name}: {task}{f', {remark}' * bool(remark)}.")
-    if target.task == "binary" and model.naive.min() < 0.1 and not s.class_weight:
-        note(
-            f"Only {model.naive.min():.1%} of the rows are of the rarer class, so accuracy says little. Rank rows by "
-            "their probability, or give --balanced to have that class predicted more often."
-        )
-    if model.source and isinstance(target, Classes) and len(target.labels) > 2 and target.labels.dtype.kind == "i":
-        note("If these numbers are amounts and not classes, give --task regress.")
-    if isinstance(model.encoder, TableEncoder) and isinstance(examples.X, Table):
-        from rich.cells import cell_len, set_cell_size
-
-        columns = model.encoder.columns
-        listed = columns if len(columns) <= _MOST_LISTED else [c for c in columns if c.note or c.missing][:_MOST_LISTED]
-        names = [printable(column.name)[:40] for column in listed]
-        width = max(map(cell_len, ["column", *names]))
-        note(f"  {'column':<{width}}  kind       missing")
-        for name, column in zip(names, listed, strict=True):
-            remark = _remark(column, examples.X, columns.index(column))
-            note(f"  {set_cell_size(name, width)}  {column.kind:<9}{column.missing:>9,}  {remark}".rstrip())
-        if len(listed) < len(columns):
-            note(
-                "  In all: " + ", ".join(f"{n:,} {kind}" for kind, n in Counter(c.kind for c in columns).items()) + "."
-            )
-    net = model.members[0].net
-    size = sum(math.prod(slot.shape) for slot in net.slots().values() if slot.trainable)
-    note(f"The {s.recipe} recipe: {s.n_members} network{'s' * (s.n_members > 1)} of {size:,} parameters.")
+    _describe_target(model, len(examples.y))
+    if model.encoder.columns and isinstance(examples.X, Table):
+        _describe_columns(model.encoder.columns, examples.X)
+    count = len(model.members)
+    size = sum(math.prod(slot.shape) for slot in model.members[0].net.slots().values() if slot.trainable)
+    note(f"The {model.recipe.name} recipe: {count} network{'s' * (count > 1)} of {size:,} parameters.")

@@ -14,12 +14,12 @@ from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.checkpoints import checkpoint_folder
+from lamella.cli.flags import as_flags
 from lamella.cli.printing import describe, epoch_line, note, print_json, print_scores
-from lamella.ensemble.fitting import fit_model, held_out_masks
-from lamella.ensemble.folds import held_out
-from lamella.ensemble.from_file import Training
-from lamella.features.columns import Column
-from lamella.features.encoder import TableEncoder
+from lamella.ensemble.bag import Hooks
+from lamella.ensemble.fitting import fit
+from lamella.ensemble.folds import folds_for, held_out
+from lamella.ensemble.from_file import TrainingRows
 from lamella.features.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
@@ -28,7 +28,7 @@ from lamella.model.model import Model
 from lamella.readers.files import Reading
 from lamella.recipes.defaults import textbook_run
 from lamella.recipes.options import Options
-from lamella.recipes.resolve import recipe_for
+from lamella.recipes.resolve import recipe_name
 from lamella.table.cells import as_text
 from lamella.table.table import Table
 
@@ -78,7 +78,7 @@ def train(
     device: Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
     threads: Annotated[int | None, _text("By default, every core.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from where a run with this --out was stopped.")] = False,
-    stream: Annotated[bool | None, _text("Keep the rows on disk. By default, if memory would not hold them.")] = None,
+    stream: shared.Stream = None,
     quiet: Annotated[bool, Option("--quiet", help="Draw no progress bar.")] = False,
 ) -> None:
     """Train a model, and say how well it does."""
@@ -123,8 +123,8 @@ def train(
             note(f"Saved the {what} as {path}")
 
 
-def _fit(options: Options, rows: Training, checkpoints: Path | None, own_test: bool, as_json: bool) -> Model:
-    textbook = recipe_for(options, images=False) == "plain"
+def _fit(options: Options, rows: TrainingRows, checkpoints: Path | None, own_test: bool, as_json: bool) -> Model:
+    textbook = recipe_name(options) == "plain"
     # A textbook run chooses nothing by its held-out rows, so the images' own test part can be watched.
     watches_test = textbook and own_test and rows.test and not rows.source and not options.early_stopping
     members = []
@@ -140,30 +140,29 @@ def _fit(options: Options, rows: Training, checkpoints: Path | None, own_test: b
             line = epoch_line(record, "test" if watches_test else "validation")
             print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
 
-    model = fit_model(
+    model = fit(
         options,
         rows.classifies,
         rows.examples,
         rows.test if watches_test else rows.validation,
-        defaults=textbook_run(options, len(rows.examples.y), rows.classifies) if textbook else {},
-        on_start=on_start,
-        on_epoch=on_epoch,
-        checkpoints=checkpoints,
+        Hooks(on_start, on_epoch, checkpoints, progress=bool(options.verbose)),
+        textbook_run(options, len(rows.examples.y), rows.classifies) if textbook else None,
     )
     if watches_test:
-        model.validation = model.baseline = model.errors = None
+        model.validation = None
     return model
 
 
 def _with_columns(
-    rows: Training, options: Options, ignore: str | None, categorical: str | None, groups: str | None
-) -> Training:
+    rows: TrainingRows, options: Options, ignore: str | None, categorical: str | None, groups: str | None
+) -> TrainingRows:
     if not (ignore or categorical or groups):
         return rows
     table = rows.examples.X
     if not (isinstance(table, Table) and table.names and rows.source):
         raise ValueError("--ignore, --categorical and --groups are for table files.")
-    at, target = rows.source.position, rows.source.column.name
+    at = rows.source.position
+    target = rows.source.name
     full = replace(
         table,
         names=[*table.names[:at], target, *table.names[at:]],
@@ -188,13 +187,10 @@ def _with_columns(
     return replace(rows, examples=replace(rows.examples, groups=alone))
 
 
-def _with_test(rows: Training, file: str | None, fraction: float, reading: Reading, seed: int) -> Training:
+def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: Reading, seed: int) -> TrainingRows:
     examples = rows.examples
     if file is not None:
-        names = examples.X.names or [] if isinstance(examples.X, Table) else []
-        columns = [Column(name, "ignored") for name in names]
-        labels = np.unique(examples.y) if rows.classifies else None
-        return replace(rows, test=inputs.for_scoring(file, reading, rows.source, columns, labels))
+        return replace(rows, test=inputs.test_rows(file, reading, rows))
     if not fraction or examples.stream:
         return rows
     classes = np.unique(examples.y, return_inverse=True)[1] if rows.classifies and examples.y.ndim == 1 else None
@@ -205,9 +201,9 @@ def _with_test(rows: Training, file: str | None, fraction: float, reading: Readi
     return replace(rows, examples=examples.take(~mask), test=examples.take(mask))
 
 
-def _point_out_leaks(model: Model, rows: Training) -> None:
+def _point_out_leaks(model: Model, rows: TrainingRows) -> None:
     table = rows.examples.X
-    if isinstance(table, Table) and isinstance(model.encoder, TableEncoder) and rows.source:
+    if isinstance(table, Table) and rows.source:
         for name in leaking_columns(model.encoder.columns, table, rows.examples.y, rows.classifies):
             note(
                 f"Warning: {name!r} alone all but gives the target away. If it will not be known at the "
@@ -215,32 +211,35 @@ def _point_out_leaks(model: Model, rows: Training) -> None:
             )
 
 
-def _write_report(model: Model, path: Path, rows: Training) -> None:
+def _write_report(model: Model, path: Path, rows: TrainingRows) -> None:
     from lamella.report.model_report import write_report
 
-    examples, count = rows.test or rows.validation or rows.examples, len(model.members)
+    examples = rows.test or rows.validation or rows.examples
+    count = len(model.members)
     if rows.test or rows.validation:
         masks = None if rows.test else [np.ones(len(examples.y), bool)] * count
     else:
-        masks = held_out_masks(model.settings, model.target, examples, count, model.seed)
-    write_report(model, path, examples, masks, shlex.join(["lamella", *(w for w in sys.argv[1:] if w != "--resume")]))
+        masks = folds_for(model.recipe, model.head, examples, model.seed)
+    command = shlex.join(["lamella", *(word for word in sys.argv[1:] if word != "--resume")])
+    write_report(model, path, model.history.diagnose(as_flags), examples, masks, command)
 
 
 def _print_results(model: Model, test: Any, as_json: bool, facts: dict[str, Any]) -> None:
-    findings = model.history.diagnose("command")
+    findings = model.history.diagnose(as_flags)
+    validation = model.validation
     if as_json:
-        return print_json(
-            {"task": model.target.task, **facts, "engine": model.history.engine, "recipe": model.settings.recipe}
-            | {"columns": model.column_kinds, "validation": model.validation, "test": test and test[0]}
-            | {"baseline": test[1] if test else model.baseline}
+        print_json(
+            {"task": model.head.task, **facts, "engine": model.history.engine, "recipe": model.recipe.name}
+            | {"columns": model.column_kinds, "validation": validation and validation.scores, "test": test and test[0]}
+            | {"baseline": test[1] if test else validation and validation.baseline}
             | {"findings": [{"kind": f.kind, "evidence": f.evidence, "advice": f.advice} for f in findings]}
         )
-    if model.validation and model.baseline:
-        print_scores("Validation", model.validation, model.baseline)
+        return
+    if validation:
+        print_scores(model, "Validation", validation.scores, validation.baseline)
     if test:
-        print_scores("Test", *test)
-    if not (test or model.validation):
+        print_scores(model, "Test", *test)
+    if not (test or validation):
         print("No rows were held out, so there is no score.")
     for finding in findings:
         print(finding)
-    return None

@@ -12,7 +12,8 @@ __all__ = ["Dataset", "holds_arrays", "load", "read_idx"]
 
 def _name(source: str | Path) -> str | None:
     """A file, or a folder of IDX files, wins over a name."""
-    path, name = Path(source), str(source).lower().replace("_", "-")
+    path = Path(source)
+    name = str(source).lower().replace("_", "-")
     return name if name in named.NAMES and not (path.is_file() or any(path.glob("*ubyte*"))) else None
 
 

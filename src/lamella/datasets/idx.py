@@ -38,7 +38,8 @@ def _parse(stream: BufferedIOBase, name: str) -> NDArray[Any]:
     sizes = stream.read(4 * magic[3])
     if len(sizes) < 4 * magic[3]:
         raise ValueError(f"{name} is cut short, within its header.")
-    shape, dtype = tuple(np.frombuffer(sizes, ">u4").tolist()), np.dtype(_TYPES[magic[2]])
+    shape = tuple(np.frombuffer(sizes, ">u4").tolist())
+    dtype = np.dtype(_TYPES[magic[2]])
     promised = math.prod(shape) * dtype.itemsize
     if not 0 < promised <= LARGEST_UNPACKED:
         raise ValueError(f"{name} claims the shape {shape}. An array must hold from 1 to {LARGEST_UNPACKED:,} bytes.")

@@ -11,7 +11,8 @@ import numpy as np
 from lamella.datasets.dataset import Dataset
 from lamella.readers.limits import LARGEST_UNPACKED
 
-_INPUTS, _TARGETS = "x|images?|data|features|inputs?|arr0", "y|labels?|targets?|arr1"
+_INPUTS = "x|images?|data|features|inputs?|arr0"
+_TARGETS = "y|labels?|targets?|arr1"
 _ROLES = {
     "X": f"(train)?({_INPUTS})(train)?",
     "y": f"(train)?({_TARGETS})(train)?",

@@ -1,9 +1,9 @@
 """A finding, and its advice in the words of the interface in use."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-_FLAGS = {"hidden_layer_sizes": "hidden", "learning_rate_init": "lr", "max_iter": "epochs", "solver": "optimizer"}
 _BUILDING_BLOCKS = {
     "hidden_layer_sizes": "hidden widths of {}",
     "learning_rate_init": "lr={}",
@@ -31,12 +31,13 @@ class Finding:
         return f"{self.kind.replace('_', ' ').capitalize()}. {self.evidence} {self.advice}"
 
 
-def spelled(options: dict[str, Any], interface: str) -> str:
-    """`interface` is "estimator", "command" or "fit"."""
-    if interface == "command":
-        values = {
-            k: ",".join(map(str, v)) if isinstance(v, tuple) else "" if v is True else v for k, v in options.items()
-        }
-        return " ".join(f"--{_FLAGS.get(k, k).replace('_', '-')} {v}".strip() for k, v in values.items())
-    forms = _BUILDING_BLOCKS if interface == "fit" else {}
-    return ", ".join(forms.get(name, name + "={!r}").format(value) for name, value in options.items())
+def _as_estimator_options(options: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+def _as_building_blocks(options: dict[str, Any]) -> str:
+    return ", ".join(_BUILDING_BLOCKS.get(name, name + "={!r}").format(value) for name, value in options.items())
+
+
+Spelling = Callable[[dict[str, Any]], str]
+SPELLINGS: dict[str, Spelling] = {"estimator": _as_estimator_options, "fit": _as_building_blocks}

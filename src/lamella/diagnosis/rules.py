@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lamella.diagnosis.finding import Finding, spelled
+from lamella.diagnosis.finding import Finding, Spelling
 
 Layers = dict[str, dict[str, float]]
 Verdict = tuple[str, str, dict[str, Any]] | None  # evidence, advice, options
@@ -76,7 +76,8 @@ def exploding_gradients(run: Facts) -> Verdict:
 
 
 def vanishing_gradients(run: Facts) -> Verdict:
-    first, last = _flow(run.start), _flow(run.records[-1].get("layers", {}))
+    first = _flow(run.start)
+    last = _flow(run.records[-1].get("layers", {}))
     if not (first < 1e-3 and (last < 1e-3 or run.unlearned > 0.3)) or symmetric_units(run):
         return None
     evidence = (
@@ -129,7 +130,8 @@ def overfitting(run: Facts) -> Verdict:
         return None
     lowest = min(run.records, key=lambda record: record.get("validation_loss", math.inf))
     scale = run.setup.get("validation_baseline") or run.records[0]["validation_loss"]
-    rise, gap = kept["validation_loss"] - lowest["validation_loss"], kept["validation_loss"] - kept["loss"]
+    rise = kept["validation_loss"] - lowest["validation_loss"]
+    gap = kept["validation_loss"] - kept["loss"]
     turned = rise > 0.1 * lowest["validation_loss"] + 0.01 * scale and kept["loss"] < lowest["loss"]
     if not ((turned and gap > 0.03 * scale) or gap > 0.35 * scale) or kept["loss"] > 0.7 * kept["validation_loss"]:
         return None
@@ -153,11 +155,13 @@ def _still_falling(run: Facts) -> float:
 
 
 def underfitting(run: Facts) -> Verdict:
-    setup, last = run.setup, run.records[-1]
+    setup = run.setup
+    last = run.records[-1]
     floor = 0.15 if "accuracy" in last else 0.05  # a classifier that is always right still has some loss
     if not run.unlearned > floor or last.get("validation_loss", 0) > 1.5 * last["loss"]:
         return None
-    pattern, widths = setup.get("pattern") or 0.0, setup["widths"]
+    pattern = setup.get("pattern") or 0.0
+    widths = setup["widths"]
     moved = sum(max((v["update"] for v in r.get("layers", {}).values()), default=math.inf) for r in run.records)
     signs = {
         f"Neighbouring rows share their errors (correlation {pattern:.2f}), so there is more to learn.": pattern > 0.25,
@@ -205,7 +209,7 @@ _CAUSES = (exploding_gradients, vanishing_gradients, symmetric_units, dead_units
 _RULES: tuple[Callable[[Facts], Verdict], ...] = (*_CAUSES, overfitting, underfitting, no_better_than_baseline)
 
 
-def diagnose(run: Facts, interface: str) -> list[Finding]:
+def diagnose(run: Facts, spelling: Spelling) -> list[Finding]:
     """Causes first, then their effects."""
     # Where the outputs are scaled afterwards, the loss that counts is the one after scaling.
     scaled = "validation_calibrated_loss"
@@ -214,7 +218,7 @@ def diagnose(run: Facts, interface: str) -> list[Finding]:
     for rule in _RULES if run.records and not run.diverged_in else (exploding_gradients,):
         if run.setup and (verdict := rule(run)):
             evidence, advice, options = verdict
-            advice += f": {spelled(options, interface)}." if options else "."
+            advice += f": {spelling(options)}." if options else "."
             if not findings and (size := next(iter(run.start.values()), {}).get("input", 0)) > _LARGE_INPUT:
                 advice = f"First scale the inputs to about 1: they are about {size:.0f}. If that fails: {advice}"
             findings.append(Finding(rule.__name__, evidence, advice, options))

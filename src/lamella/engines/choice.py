@@ -17,21 +17,26 @@ from lamella.engines.session import EngineUnavailableError, Session
 from lamella.engines.torch.ranks import Ranks
 from lamella.ir.shapes import fixed_size, row_axis
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 from lamella.resources import thread_limit
 
 ENGINES = ("auto", "numpy", "native", "torch")
 
 # Seconds, roughly, on a desktop core.
-_NUMPY_PER_CALL, _NUMPY_PER_VALUE, _NUMPY_PER_PRODUCT = 2.5e-6, 6e-10, 4e-11
-_COMPILING, _COMPILING_PER_NODE = 0.1, 1e-3
+_NUMPY_PER_CALL = 2.5e-6
+_NUMPY_PER_VALUE = 6e-10
+_NUMPY_PER_PRODUCT = 4e-11
+_COMPILING = 0.1
+_COMPILING_PER_NODE = 1e-3
 
 
 def _repays_compiling(program: Program, rows: int, steps: int) -> bool:
-    nodes, seconds = program.nodes(), 0.0
+    nodes = program.nodes()
+    seconds = 0.0
     for node in nodes:
         values = fixed_size(node.shape) * (steps if row_axis(node.shape) is None else rows)
         seconds += steps * _NUMPY_PER_CALL + values * _NUMPY_PER_VALUE
-        if node.op == "matmul":
+        if node.op == Op.MATMUL:
             inner = node.args[0].shape[1]
             seconds += values * (inner if isinstance(inner, int) else rows / steps) * _NUMPY_PER_PRODUCT
     return seconds > _COMPILING + _COMPILING_PER_NODE * len(nodes)

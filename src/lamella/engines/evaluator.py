@@ -5,6 +5,7 @@ from typing import Any
 
 from lamella.ir.graph import Node
 from lamella.ir.trace import ROWS, Program
+from lamella.ops.names import Op
 
 Compute = Callable[[Node, list[Any], dict[str, Any]], Any]  # from a node, its arguments' values and its attributes
 
@@ -13,8 +14,9 @@ class Evaluator:
     """`convert` turns a constant or a fixed array into the library's own kind of value."""
 
     def __init__(self, program: Program, convert: Callable[[Any], Any]) -> None:
-        nodes, kept = program.nodes(), set(program.roots)
-        self._fixed = {node: convert(node.attrs["value"]) for node in nodes if node.op in ("constant", "array")}
+        nodes = program.nodes()
+        kept = set(program.roots)
+        self._fixed = {node: convert(node.attrs["value"]) for node in nodes if node.op in (Op.CONSTANT, Op.ARRAY)}
         # Each value is dropped after its last use, so that a step holds few at once.
         last_use = {arg: node for node in nodes for arg in node.args if arg not in kept}
         self._plan = [

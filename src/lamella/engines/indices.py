@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from lamella import ops
 from lamella.ir.graph import Node
 from lamella.ir.trace import Program, Symbol
+from lamella.ops.names import Op
 from lamella.ops.reference import row_numbers
 
 
@@ -16,12 +17,13 @@ class IndexChecks:
     def __init__(self, program: Program) -> None:
         self.table_sizes: dict[str, int] = {}
         counts: dict[str, Node] = {}
-        uses = [node for node in program.nodes() if node.op in ("take", "scatter_add")]
-        for node, size in dict.fromkeys((n.args[1], (n.args[0] if n.op == "take" else n).shape[0]) for n in uses):
-            if node.op == "array":  # known now
+        uses = [node for node in program.nodes() if node.op in (Op.TAKE, Op.SCATTER_ADD)]
+        for node, size in dict.fromkeys((n.args[1], (n.args[0] if n.op == Op.TAKE else n).shape[0]) for n in uses):
+            if node.op == Op.ARRAY:  # known now
                 row_numbers(node.attrs["value"], size)
                 continue
-            name, index = f"(bad indices {len(counts)})", Symbol(node)
+            name = f"(bad indices {len(counts)})"
+            index = Symbol(node)
             counts[name] = ops.sum(1 - ops.equal(ops.clip(ops.floor(index), 0, size - 1), index)).node
             self.table_sizes[name] = size
         self.program = Program(program.outputs | counts, program.updates)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.errand import Errands
 from lamella.engines.evaluator import Evaluator
 from lamella.engines.session import Arrays, Session
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 from lamella.ops.reference import PRIMITIVES
 
 
@@ -36,7 +36,6 @@ class NumpySession(Session):
         batch_size: int,
         scalars: NDArray[Any],
         outputs: Arrays,
-        errands: Errands,
     ) -> None:
         with np.errstate(all="ignore"):  # as on any engine, overflow shows in the results
             for step, columns in enumerate(scalars):
@@ -48,9 +47,9 @@ class NumpySession(Session):
 
     def _step(self, data: Mapping[str, NDArray[Any]], rows: NDArray[Any], columns: Any) -> Mapping[Node, Any]:
         def leaf(node: Node) -> Any:
-            if node.op == "state":
+            if node.op == Op.STATE:
                 return self._state[node.attrs["name"]]
-            value = data[node.attrs["name"]][rows] if node.op == "batch" else columns[node.attrs["index"]]
+            value = data[node.attrs["name"]][rows] if node.op == Op.BATCH else columns[node.attrs["index"]]
             return np.asarray(value, self.dtype)
 
         def compute(node: Node, args: list[Any], attrs: dict[str, Any]) -> Any:

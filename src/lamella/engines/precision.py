@@ -2,6 +2,7 @@
 
 from lamella.ir.graph import Node, rewrite
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 
 PRECISIONS = ("float32", "bfloat16", "auto")
 
@@ -10,7 +11,7 @@ def with_bfloat16(program: Program) -> Program:
     """The program with every matrix product in bfloat16."""
 
     def rule(node: Node) -> Node:
-        return Node("matmul", node.args, node.shape, precision="bfloat16") if node.op == "matmul" else node
+        return Node(Op.MATMUL, node.args, node.shape, precision="bfloat16") if node.op == Op.MATMUL else node
 
     return program.with_roots(rewrite(program.roots, rule))
 

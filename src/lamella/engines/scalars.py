@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.ir.graph import Node, in_order, rewrite
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
 
@@ -28,14 +29,14 @@ class StepScalars:
         self._formulas = in_order(self._columns)
 
     def _lift(self, node: Node) -> Node:
-        from_numbers = all(arg in self._lifted or arg.op == "constant" for arg in node.args)
-        if node.op in ("scalar", "rows") or (node.op in ELEMENTWISE and from_numbers):
+        from_numbers = all(arg in self._lifted or arg.op == Op.CONSTANT for arg in node.args)
+        if node.op in (Op.SCALAR, Op.ROWS) or (node.op in ELEMENTWISE and from_numbers):
             self._lifted.add(node)
-        elif node.op == "divide" and node.args[1] in self._lifted:  # multiplying is far quicker
-            one = Node("constant", (), (), value=1.0)
-            inverse = self._inverses.setdefault(node.args[1], Node("divide", (one, node.args[1]), ()))
+        elif node.op == Op.DIVIDE and node.args[1] in self._lifted:  # multiplying is far quicker
+            one = Node(Op.CONSTANT, (), (), value=1.0)
+            inverse = self._inverses.setdefault(node.args[1], Node(Op.DIVIDE, (one, node.args[1]), ()))
             self._lifted.add(inverse)
-            return Node("multiply", (node.args[0], self._column(inverse)), node.shape)
+            return Node(Op.MULTIPLY, (node.args[0], self._column(inverse)), node.shape)
         elif not self._lifted.isdisjoint(node.args):
             return node.with_args(tuple(map(self._column, node.args)))
         return node
@@ -43,18 +44,18 @@ class StepScalars:
     def _column(self, node: Node) -> Node:
         if node not in self._lifted:
             return node
-        return self._columns.setdefault(node, Node("column", (), (), index=len(self._columns)))
+        return self._columns.setdefault(node, Node(Op.COLUMN, (), (), index=len(self._columns)))
 
     def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike], dtype: np.dtype[Any]) -> NDArray[Any]:
         """The (steps, columns) table, given each step's row count."""
         values: dict[Node, Any] = {}
         with np.errstate(all="ignore"):
             for node in self._formulas:
-                if node.op == "rows":
+                if node.op == Op.ROWS:
                     values[node] = rows.astype(np.float64)
-                elif node.op == "scalar":
+                elif node.op == Op.SCALAR:
                     values[node] = np.asarray(scalars[node.attrs["name"]], np.float64)
-                elif node.op == "constant":
+                elif node.op == Op.CONSTANT:
                     values[node] = node.attrs["value"]
                 else:
                     values[node] = ELEMENTWISE[node.op](*(values[arg] for arg in node.args))

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.engines.errand import Errands
 from lamella.engines.indices import IndexChecks
 from lamella.engines.precision import is_bfloat16
 from lamella.engines.scalars import StepScalars
 from lamella.ir.graph import Shape
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -33,16 +33,17 @@ class Session(ABC):
     unchanging: object = None  # data that will not change between runs, so a copy of it may be kept
 
     def __init__(self, program: Program, batch_size: int, dtype: np.dtype[Any]) -> None:
-        self.batch_size, self.dtype = batch_size, dtype
+        self.batch_size = batch_size
+        self.dtype = dtype
         self._indices = IndexChecks(program)
         self._scalars = StepScalars(self._indices.program)
         self.program = self._scalars.program
         self._nodes = self.program.nodes()
         self.precision = "bfloat16" if any(map(is_bfloat16, self._nodes)) else "float32"
-        self._batches = [node for node in self._nodes if node.op == "batch"]
+        self._batches = [node for node in self._nodes if node.op == Op.BATCH]
         self.state_shapes = {name: node.shape for name, node in program.updates.items()}
         for node in self._nodes:
-            if node.op == "state" and self.state_shapes.setdefault(node.attrs["name"], node.shape) != node.shape:
+            if node.op == Op.STATE and self.state_shapes.setdefault(node.attrs["name"], node.shape) != node.shape:
                 raise ValueError(f"The step changes the shape of {node.attrs['name']}, which is {node.shape}.")
         if any(row_axis(shape) is not None for shape in self.state_shapes.values()):
             raise ValueError("State cannot have a batch axis.")
@@ -64,9 +65,10 @@ class Session(ABC):
     def close(self) -> None:  # noqa: B027
         """Give back what must not wait for the garbage collector. Snapshots stay readable."""
 
-    def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
-        """A quick way to run one row of the array `name`. The next call may overwrite its results."""
-        return lambda row: self.run({name: row.astype(self.dtype)}, np.zeros(1, np.int64))
+    def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
+        """A quick way to run one row. The next call may overwrite its results."""
+        types = {node.attrs["name"]: node.attrs["dtype"] for node in self._batches}
+        return lambda row: self.run({name: row[name].astype(types[name]) for name in types}, np.zeros(1, np.int64))
 
     def run(
         self,
@@ -74,20 +76,18 @@ class Session(ABC):
         order: NDArray[np.int64],
         scalars: Mapping[str, ArrayLike] | None = None,
         batch_size: int | None = None,
-        errands: Errands = (),
     ) -> Arrays:
         """Take the rows `order` of `data` a batch at a time, with one step for each batch.
 
         A scalar is one number, or one for each step. An output with a batch axis comes back with
         a row for each entry of `order`; any other comes back with a row for each step.
-        The `errands` may be done meanwhile.
         """
         batch_size = self.batch_size if batch_size is None else batch_size
         order = np.ascontiguousarray(order, np.int64)
         self._check(data, order, batch_size)
         rows = np.minimum(batch_size, len(order) - np.arange(0, len(order), batch_size))
         outputs = self._empty_outputs(len(order), len(rows))
-        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}, self.dtype), outputs, errands)
+        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}, self.dtype), outputs)
         return self._indices.verify(outputs)
 
     def _empty_outputs(self, rows: int, steps: int) -> Arrays:
@@ -102,7 +102,8 @@ class Session(ABC):
             raise ValueError("A run needs a list of at least one row.")
         last = int(order.view(np.uint64).max())  # a negative number reads as a huge one
         for node in self._batches:
-            name, dtype = node.attrs["name"], node.attrs["dtype"]
+            name = node.attrs["name"]
+            dtype = node.attrs["dtype"]
             array = data[name]
             if array.ndim == 0 or array.shape[1:] != node.shape[1:] or array.dtype != dtype:
                 raise ValueError(f"{name} must be {dtype} {node.shape}; got {array.dtype} {array.shape}.")
@@ -120,6 +121,5 @@ class Session(ABC):
         batch_size: int,
         scalars: NDArray[Any],
         outputs: Arrays,
-        errands: Errands,
     ) -> None:
         """Fill `outputs`. `scalars` is (steps, columns)."""

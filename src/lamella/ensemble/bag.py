@@ -1,38 +1,78 @@
 """Train a model's members side by side."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from lamella.ensemble.members import Lesson, Member
-from lamella.resources import serial_blas
+from lamella.engines import Placement
+from lamella.ensemble.members import MemberTask, Record, train_member
+from lamella.ensemble.prepare import Prepared
+from lamella.model.member import Member
+from lamella.model.model import Model
+from lamella.resources import serial_blas, thread_limit
 from lamella.training import History
+from lamella.training.progress import progress_bar
 
 
-class EpochListeners:
+@dataclass(frozen=True)
+class Hooks:
+    """How a caller follows a fit, and keeps it safe."""
+
+    on_start: Callable[[Model], None] = lambda model: None  # It gets the model before any training.
+    on_epoch: Callable[[Record], None] | None = None
+    checkpoints: Path | None = None  # a folder
+    progress: bool = False  # whether to draw a bar
+
+
+class _Listeners:
     """Passes on each epoch's record, and ends the other members when one fails or Ctrl-C comes."""
 
-    def __init__(self, listeners: list[Callable[[dict[str, Any]], None]]) -> None:
-        self.listeners, self.abandoned = listeners, False
+    def __init__(self, listeners: list[Callable[[Record], None]]) -> None:
+        self.listeners = listeners
+        self.abandoned = False
 
-    def __call__(self, record: dict[str, Any]) -> None:
+    def __call__(self, record: Record) -> None:
         if self.abandoned:
             raise InterruptedError("The fit was abandoned.")
         for listener in self.listeners:
             listener(record)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EpochListeners, ([],)  # another process cannot draw here
+        return _Listeners, ([],)  # Another process cannot draw here.
 
 
-def learn_all(lessons: list[Lesson], cores: int, monitor: EpochListeners) -> list[tuple[Member, History]]:
+def train_all(model: Model, data: Prepared, hooks: Hooks) -> list[tuple[Member, History]]:
     """On threads, unless the caller has chosen another of joblib's back ends."""
-    if len(lessons) == 1:
-        return [lessons[0].learn()]
-    import joblib
+    options = model.options
+    count = len(model.members)
+    placement = Placement.of(options.engine, options.n_jobs, options.device)
+    cores = thread_limit(options.n_jobs) if placement.device == "cpu" else 1  # On a GPU, members take turns.
+    placement = replace(placement, threads=max(1, cores // count))  # A thread each needs no barrier.
+    with progress_bar(count * model.recipe.solver.epochs, hooks.progress) as advance:
+        listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
+        tasks = [
+            MemberTask(
+                member,
+                model.head,
+                data.training[number],
+                data.held_out[number],
+                data.weighted,
+                model.mean_weight,
+                placement,
+                statistics=number == 0,
+                on_epoch=listeners,
+                checkpoint=hooks.checkpoints and hooks.checkpoints / f"member-{number + 1}",
+            )
+            for number, member in enumerate(model.members)
+        ]
+        if count == 1:
+            return [train_member(tasks[0])]
+        import joblib
 
-    try:
-        jobs = min(len(lessons), max(cores, joblib.effective_n_jobs(None)))
-        with serial_blas():
-            return joblib.Parallel(jobs, prefer="threads")(joblib.delayed(Lesson.learn)(lesson) for lesson in lessons)
-    finally:
-        monitor.abandoned = True
+        try:
+            with serial_blas():
+                jobs = min(count, max(cores, joblib.effective_n_jobs(None)))
+                return joblib.Parallel(jobs, prefer="threads")(map(joblib.delayed(train_member), tasks))
+        finally:
+            listeners.abandoned = True

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.checks import check_float, warn_if_misaligned
-from lamella.ensemble.rows import Input, take
 from lamella.losses.base import sample_weights
-from lamella.model.targets import Classes, Target, as_targets
-from lamella.table.frames import as_input, unmasked
+from lamella.model.heads import Head
+from lamella.model.targets import as_targets
+from lamella.table.frames import Input, as_input, take_rows, unmasked
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,13 @@ class Examples:
             raise ValueError(f"groups must have one entry for each of the {rows:,} rows; got shape {groups.shape}.")
         return cls(X, as_targets(y, rows), weight, groups)
 
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weight is None else float(self.weight.mean())
+
     def take(self, rows: Any) -> "Examples":
-        others = (None if part is None else part[rows] for part in (self.weight, self.groups))
-        weight, groups = others
-        return Examples(take(self.X, rows), self.y[rows], weight, groups, self.stream)
+        weight, groups = (None if part is None else part[rows] for part in (self.weight, self.groups))
+        return Examples(take_rows(self.X, rows), self.y[rows], weight, groups, self.stream)
 
 
 @dataclass
@@ -54,26 +57,32 @@ class Stream:
     folder: Path  # for scratch files
 
 
-def class_weights(wanted: Any, target: Target, examples: Examples, incremental: bool) -> NDArray[np.float64] | None:
-    if wanted is None or not isinstance(target, Classes):
+def class_weights(wanted: Any, head: Head, examples: Examples) -> NDArray[np.float64] | None:
+    """A weight for each of the head's labels, from the option `class_weight`."""
+    if wanted is None or not head.classifies:
         return None
-    if target.multilabel:
+    if head.classes_of(examples.y) is None:
         raise ValueError("class_weight needs one label a row. For multilabel targets, use sample_weight.")
-    labels = target.labels.tolist()
+    labels = head.labels.tolist()
     # A fold may lack a class. So, as in scikit-learn, other keys are allowed once every class has one.
     if isinstance(wanted, dict) and (set(wanted) <= set(labels) or set(wanted) >= set(labels)):
         return np.array([check_float("A class weight", wanted.get(label, 1.0)) for label in labels])
-    if wanted == "balanced" and not incremental:
-        shares = target.naive(examples.y, examples.weight)
+    if wanted == "balanced":
+        shares = head.constant_prediction(examples.y, examples.weight)
         return np.divide(1 / len(labels), shares, out=np.zeros_like(shares), where=shares > 0)
-    allowed = "a dictionary" if incremental else "'balanced', or a dictionary"
-    raise ValueError(f"class_weight must be {allowed} whose keys are among {labels[:20]}; got {wanted!r}.")
+    raise ValueError(
+        f"class_weight must be 'balanced', or a dictionary whose keys are among {labels[:20]}; got {wanted!r}."
+    )
 
 
-def weighted(examples: Examples, target: Target, by_class: NDArray[np.float64] | None) -> Examples:
+def weighted(examples: Examples, head: Head, by_class: NDArray[np.float64] | None) -> Examples:
     """Class weights go into the rows' weights, and rows that weigh nothing go."""
     weight = examples.weight
-    if by_class is not None and isinstance(target, Classes):
-        weight = by_class[target.codes(examples.y)] * (1 if weight is None else weight)
-    examples = replace(examples, weight=weight)
+    stream = examples.stream
+    if by_class is not None:
+        weight = by_class[head.classes_of(examples.y)] * (1 if weight is None else weight)
+    if stream is not None:
+        chunks = stream.chunks
+        stream = replace(stream, chunks=lambda: (weighted(chunk, head, by_class) for chunk in chunks()))
+    examples = replace(examples, weight=weight, stream=stream)
     return examples if weight is None or weight.all() else examples.take(weight > 0)

@@ -5,7 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FEWEST_ROWS = 20  # below this, every row is needed for training
+from lamella.ensemble.examples import Examples
+from lamella.model.heads import Head
+from lamella.recipes.defaults import FEWEST_ROWS
+from lamella.recipes.recipe import Recipe
+
+Masks = list[NDArray[np.bool_]]
+
+
+def folds_for(recipe: Recipe, head: Head, examples: Examples, seed: int) -> Masks:
+    """The rows that each member holds out, or an empty list if the recipe or the rows allow none."""
+    if not recipe.stopping.held_out or len(examples.y) < FEWEST_ROWS or examples.stream:
+        return []
+    classes = head.classes_of(examples.y)
+    return held_out(len(examples.y), recipe.members, recipe.stopping.held_out, seed, classes, examples.groups)
 
 
 def held_out(

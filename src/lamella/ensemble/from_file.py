@@ -8,18 +8,18 @@ import numpy as np
 
 from lamella.ensemble.examples import Examples, Stream
 from lamella.features.target_column import TargetColumn, position_of
-from lamella.model.targets import MOST_CLASSES
+from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.readers.files import TableFile
 from lamella.table.table import Table
 
 Note = Callable[[str], None]
 
-SAMPLE_CELLS, CHUNK_CELLS = 2**21, 2**20
-_LOTS = 2**30
+SAMPLE_CELLS = 2**21
+_HASH_RANGE = 2**30
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingRows:
     examples: Examples
     test: Examples | None
     classifies: bool
@@ -27,23 +27,23 @@ class Training:
     validation: Examples | None = None
 
 
-def _split(table: Table, source: TargetColumn, known: Any) -> Examples:
+def split_off_target(table: Table, source: TargetColumn, known: Any) -> Examples:
     y, present = source.read(table, known)
-    features = table.without([table.find(source.column.name) or 0])
+    features = table.without([table.find(source.name) or 0])
     return Examples(features if present.all() else features.take(present), y)
 
 
-def _report(source: TargetColumn, kept: int, rows: int, note: Note) -> None:
+def report_missing_targets(source: TargetColumn, kept: int, rows: int, note: Note) -> None:
     if not kept:
-        raise ValueError(f"No row has a value of {source.column.name!r}.")
+        raise ValueError(f"No row has a value of {source.name!r}.")
     if kept < rows:
-        lacking = f"{rows - kept:,} of {rows:,} rows have no {source.column.name!r}"
+        lacking = f"{rows - kept:,} of {rows:,} rows have no {source.name!r}"
         note(f"{lacking} (it is empty, or a word like NA), and are left out.")
 
 
 def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> Examples:
-    examples = _split(table, source, known)
-    _report(source, len(examples.y), table.shape[0], note)
+    examples = split_off_target(table, source, known)
+    report_missing_targets(source, len(examples.y), table.shape[0], note)
     return Examples.of(examples.X, examples.y)
 
 
@@ -55,7 +55,7 @@ def training_rows(
     note: Note,
     test_share: float = 0.0,
     validation_share: float | None = None,
-) -> Training:
+) -> TrainingRows:
     """The shares apply to a stream alone, which cannot be split later."""
     if len(file.columns) < 2:
         raise ValueError("The file has only one column. Its cells must be split by , ; | tabs or spaces.")
@@ -65,22 +65,25 @@ def training_rows(
         )
     source = TargetColumn.of(table := file.read(), target, classifies)
     source.second_header = file.second_header
-    return Training(with_targets(table, source, None, note), None, source.classifies, source)
+    return TrainingRows(with_targets(table, source, None, note), None, source.classifies, source)
 
 
 def _streamed(
     file: TableFile, target: str, classifies: bool | None, seed: int, note: Note, shares: tuple[float, float]
-) -> Training:
-    """Each row draws a lot, by its number. The lot decides for good whether it is held out."""
+) -> TrainingRows:
+    """Each row is assigned to training, validation or the test by a hash of its number."""
     size = max(SAMPLE_CELLS // len(file.columns), 1000)
     share = min(size / max(file.rows, 1), 1.0)
     test, validation = (min(wanted, share) for wanted in shares)
 
     def between(low: float, high: float) -> str:
-        return f"hash(rowid, {seed % _LOTS}) % {_LOTS} BETWEEN {int(low * _LOTS)} AND {int(high * _LOTS) - 1}"
+        first = int(low * _HASH_RANGE)
+        stop = int(high * _HASH_RANGE)
+        return f"hash(rowid, {seed % _HASH_RANGE}) % {_HASH_RANGE} BETWEEN {first} AND {stop - 1}"
 
-    trains, sampled = between(test + validation, 1), between(test + validation, test + validation + share)
-    column = list(file.columns.values())[position_of(file.read("false"), target, "--target")]
+    trains = between(test + validation, 1)
+    sampled = between(test + validation, test + validation + share)
+    column = list(file.columns.values())[position_of(file.read("false"), target, "The target")]
     if file.ask(f"SELECT approx_count_distinct({column}) FROM cells")[0] < (MOST_CLASSES if classifies else 1000):
         rarest = f"SELECT min(rowid) FROM cells GROUP BY {column}"  # so that no class is missing
         sampled = f"({sampled} OR rowid IN ({file.ask(f'SELECT string_agg(r) FROM ({rarest}) t(r)')[0] or -1}))"
@@ -88,21 +91,21 @@ def _streamed(
     source.second_header = file.second_header
     sample = with_targets(table, source, None, lambda text: None)
     known = np.unique(sample.y) if source.classifies else np.zeros(0)
-    held = [_split(file.read(between(*span), size), source, known) for span in ((0, test), (test, test + validation))]
+    held = [
+        split_off_target(file.read(between(*span), size), source, known)
+        for span in ((0, test), (test, test + validation))
+    ]
 
     def chunks() -> Iterator[Examples]:
-        (end,), step, kept = file.ask("SELECT max(rowid) + 1 FROM cells"), CHUNK_CELLS // len(file.columns), 0
-        for start in range(0, end, step):
-            yield (
-                chunk := _split(
-                    file.read(f"rowid BETWEEN {start} AND {start + step - 1} AND {trains}", step), source, known
-                )
-            )
+        kept = 0
+        for piece in file.pieces():
+            chunk = split_off_target(file.read(f"{piece} AND {trains}", file.piece_rows), source, known)
             kept += len(chunk.y)
+            yield chunk
         file.close()
         stream.rows = kept
-        _report(source, kept + sum(len(part.y) for part in held), file.rows, note)
+        report_missing_targets(source, kept + sum(len(part.y) for part in held), file.rows, note)
 
     stream = Stream(int(file.rows * (1 - test - validation)), chunks, file.folder)
     test_rows, validation_rows = (part if len(part.y) else None for part in held)
-    return Training(replace(sample, stream=stream), test_rows, source.classifies, source, validation_rows)
+    return TrainingRows(replace(sample, stream=stream), test_rows, source.classifies, source, validation_rows)

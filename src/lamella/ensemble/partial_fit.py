@@ -1,46 +1,48 @@
-"""A model begun by partial_fit: its scaling follows the rows, and it grows an input for each new category."""
+"""One epoch on some rows, for a model that learns a batch at a time."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lamella import nn
-from lamella.ensemble.members import Member
-from lamella.ensemble.rows import Input
-from lamella.features.encoder import TableEncoder
+from lamella.ensemble.examples import Examples
+from lamella.ensemble.fitting import continued, summary_of, trained, with_class_weights
+from lamella.ensemble.start import fit_encoder, new_model, seed_from
+from lamella.model.heads import Request, head_for
 from lamella.model.model import Model
-from lamella.model.targets import Quantities
-from lamella.table.table import Table
+from lamella.recipes.options import Options, option_values, same
+from lamella.recipes.resolve import FOR_PARTIAL_FIT, for_one_epoch, recipe_name, resolve
+
+# partial_fit may be called without end, so a model keeps only so much of its past.
+_KEPT_RECORDS = 20
+_KEPT_LOSSES = 1000
+_WEIGHT_MEMORY = 10_000  # rows
 
 
-def follow_new_rows(model: Model, X: Input, y: NDArray[Any]) -> None:
-    if isinstance(model.target, Quantities):
-        model.target = replace(
-            model.target, moments=model.target.moments.merged(model.target.moments_of(model.target.matrix(y)))
+def partial_fit(previous: Model | None, options: Options, classifies: bool, examples: Examples, classes: Any) -> Model:
+    options = Options(**option_values(options))
+    if same(options.class_weight, "balanced"):
+        raise ValueError("For partial_fit, class_weight must be a dictionary: one batch does not show the balance.")
+    head = previous.head if previous else head_for(Request(examples.y, classifies, options.loss, classes))
+    examples, _ = with_class_weights(options, head, examples, None)
+    name = previous.recipe.name if previous else "plain" if options.recipe == "auto" else recipe_name(options)
+    changes = FOR_PARTIAL_FIT if previous is None or previous.adapts else None
+    recipe = for_one_epoch(resolve(options, summary_of(examples, head), name, changes))
+    if recipe.solver.name == "lbfgs" or (recipe.stopping.early and previous is None):
+        raise ValueError("partial_fit cannot begin with solver='lbfgs' or early_stopping=True: it sees one batch.")
+    if previous is None:
+        encoder = fit_encoder(options, recipe, examples.X, partial=True)
+        model = replace(
+            new_model(options, recipe, encoder, head, examples, seed_from(options.random_state)), adapts=True
         )
-    before = model.encoder
-    if not (isinstance(before, TableEncoder) and isinstance(X, Table)):
-        return
-    model.encoder = after = copy.deepcopy(before)
-    after.update(X)
-    ends = before.numeric_width + np.cumsum([column.level_count for column in before.columns])
-    added = [new.level_count - old.level_count for old, new in zip(before.columns, after.columns, strict=True)]
-    if any(added):
-        for member in model.members:
-            _insert_inputs(member, np.repeat(ends, added))
+    else:
+        model = continued(previous, options, recipe, examples)
+    model = trained(replace(model, mean_weight=_mean_weight(model, examples), split=None), examples, None, [], None)
+    history = replace(model.history, records=model.history.records[-_KEPT_RECORDS:])
+    return replace(model, history=history, loss_curve=model.loss_curve[-_KEPT_LOSSES:])
 
 
-def _insert_inputs(member: Member, positions: NDArray[np.intp]) -> None:
-    """They start at random, like the others: from zero, a unit that only they feed would never learn."""
-    number, layer = next((i, layer) for i, layer in enumerate(member.net) if isinstance(layer, nn.Linear))
-    rng = np.random.default_rng([member.seed, layer.in_features])
-    new = rng.normal(0, min(layer.weight.std(), 0.1) or 0.1, (layer.out_features, len(positions)))
-    layer.weight = nn.Parameter(np.insert(layer.weight, positions, new, axis=1), matrix=True)
-    layer.in_features += len(positions)
-    state = member.optimizer.progress(member.net).state if member.optimizer else {}
-    for name in state:
-        if name.split("/")[0] == f"{number}.weight":
-            state[name] = np.insert(state[name], positions, 0, axis=1)
+def _mean_weight(model: Model, examples: Examples) -> float:
+    """It is over all the rows so far. A small batch's own mean would undo the weight of a rare class."""
+    if not model.mean_weight:
+        return examples.mean_weight
+    share = len(examples.y) / (min(model.rows_seen, _WEIGHT_MEMORY) + len(examples.y))
+    return model.mean_weight + share * (examples.mean_weight - model.mean_weight)

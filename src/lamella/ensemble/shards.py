@@ -40,8 +40,11 @@ class _ShardSource(Source):
     """The shards in a random order, each shuffled. Rows left over join the next, so batches stay whole."""
 
     def __init__(self, paths: list[Path], record: np.dtype[Any], rows: int, batch_size: int) -> None:
-        self.paths, self.record, self.batch_size = paths, record, batch_size
-        self.rows, self.steps = rows, -(-rows // batch_size)
+        self.paths = paths
+        self.record = record
+        self.batch_size = batch_size
+        self.rows = rows
+        self.steps = -(-rows // batch_size)
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         left = np.empty(0, self.record)

@@ -33,7 +33,9 @@ class Extent:
         values = values[np.isfinite(values)]
         if not len(values):
             return None
-        low, high, sizes = float(values.min()), float(values.max()), np.abs(values[values != 0])
+        low = float(values.min())
+        high = float(values.max())
+        sizes = np.abs(values[values != 0])
         step = _step(high - low or abs(high))
         typical = float(np.median(sizes)) if len(sizes) else 0.0
         rounded = typical and _between_round_numbers(typical, typical)
@@ -56,7 +58,8 @@ def concealed(statistic: float, distinct: Floats, counts: NDArray[np.intp], size
 
 def shared_points(distinct: Floats, counts: NDArray[np.intp]) -> Floats:
     """Sorted points that cover the values: those that several rows hold, and means of neighbours among the rest."""
-    lone, extent = distinct[counts == 1], Extent.of(distinct)
+    lone = distinct[counts == 1]
+    extent = Extent.of(distinct)
     assert extent is not None
     means = lone[: len(lone) // _GROUP * _GROUP].reshape(-1, _GROUP).mean(axis=1)
     ends = [end for end, count in ((extent.low, counts[0]), (extent.high, counts[-1])) if count == 1]

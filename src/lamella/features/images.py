@@ -1,15 +1,22 @@
 """Pixels pass to the network as they are. So new images must have the range and the background of the training ones."""
 
+import math
 import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella import nn, schema
 from lamella.checks import numeric_rows, require_finite
-from lamella.features.drift import UnfamiliarRowsWarning
-from lamella.table.cells import Cells, as_text
+from lamella.engines import Arrays
+from lamella.features.drift import Drift, DriftWarning
+from lamella.features.encoder import Encoder, InputStage
+from lamella.ops import Array
+from lamella.table.cells import Cells, Floats, as_text
+from lamella.table.frames import Input
 from lamella.table.table import Table
 
 _FEWEST_IMAGES = 30  # It takes this many to say what the background is.
@@ -20,18 +27,31 @@ def _pixels(cells: Cells) -> NDArray[Any]:
 
 
 @dataclass
-class ImageEncoder:
+class ImageEncoder(Encoder):
     """The network's first layer multiplies the pixels by `factor`."""
+
+    kind = "image"
+    STORED: ClassVar = {
+        "row_shape": schema.sequence(schema.WHOLE, tuple),
+        "factor": schema.NUMBER,
+        "span": schema.optional(schema.sequence(schema.NUMBER, tuple)),
+        "background": schema.TEXT,
+    }
 
     row_shape: tuple[int, ...]
     factor: float
     span: tuple[float, float] | None = None  # The least and the greatest pixel in training.
     background: str = ""  # "dark" or "light", if nearly every training image has that in its corners.
 
+    def __post_init__(self) -> None:
+        self.columns = []
+        self.named = False
+
     @classmethod
     def fit(cls, images: Any) -> "ImageEncoder":
-        images = cls(images.shape[1:], 1.0).transform(images, quiet=True)
-        low, high = float(images.min()), float(images.max())
+        images = cls(images.shape[1:], 1.0).transform(images)
+        low = float(images.min())
+        high = float(images.max())
         peak = 255.0 if images.dtype == np.uint8 else max(high, -low)
         encoder = cls(images.shape[1:], 1 / (255 if 32 < peak < 255 else peak if peak > 1 else 1), (low, high))
         if len(images) >= _FEWEST_IMAGES and high > low:
@@ -41,22 +61,52 @@ class ImageEncoder:
             )
         return encoder
 
-    def transform(self, images: Any, quiet: bool = False) -> NDArray[Any]:
-        if isinstance(images, Table):
-            images = np.column_stack([_pixels(c) for c in images.columns]) if images.matrix is None else images.matrix
+    def transform(self, X: Input, drift: Drift | None = None) -> NDArray[Any]:
+        """Bytes stay bytes, and nothing is copied."""
+        images: Any = X
+        if isinstance(X, Table):
+            images = np.column_stack([_pixels(cells) for cells in X.columns]) if X.matrix is None else X.matrix
         pixels = numeric_rows("X", images)
-        if pixels.shape[1:] not in (self.row_shape, (np.prod(self.row_shape),)):
+        if pixels.shape[1:] not in (self.row_shape, (self.column_count,)):
             raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.")
         require_finite("X", pixels)
         pixels = pixels.reshape(len(pixels), *self.row_shape)
-        if len(pixels) and not quiet:
+        if len(pixels) and drift is not None:
             self._require_same_range(pixels)
             self._require_same_background(pixels)
         return pixels
 
+    def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
+        pixels = self.transform(X, drift)
+        for start in range(0, len(pixels) or 1, rows):
+            yield {"pixels": pixels[start : start + rows].astype(np.float32, copy=False)}
+
+    def empty(self) -> Arrays:
+        return {"pixels": np.empty((0, *self.row_shape), np.float32)}
+
+    def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Array:
+        return scaled["pixels"]
+
+    def first_layers(self, stage: InputStage) -> tuple[list[nn.Layer], int]:
+        layers: list[nn.Layer] = [nn.Rescale(self.factor)]
+        if stage.shift:
+            layers.append(nn.RandomShift(stage.shift))
+        layers.append(nn.Flatten())
+        if stage.dropout:
+            layers.append(nn.Dropout(stage.dropout))
+        return layers, self.column_count
+
+    def unscale(self, weight: Floats, bias: Floats) -> None:
+        weight *= self.factor
+
+    @property
+    def column_count(self) -> int:
+        return math.prod(self.row_shape)
+
     def _require_same_range(self, pixels: NDArray[Any]) -> None:
         low, high = self.span or (0.0, 1 / self.factor)
-        least, most = float(pixels.min()), float(pixels.max())
+        least = float(pixels.min())
+        most = float(pixels.max())
         too_dim = high > 8 and 0 < most <= 1 and (self.span is not None or pixels.dtype.kind == "f")
         too_bright = most > 8 * max(high, -low) > 0
         shifted = self.span is not None and least < low and (pixels[:1000] < low - (high - low) / 2).mean() > 0.25
@@ -85,4 +135,4 @@ class ImageEncoder:
         if inverted.mean() > 0.5:
             raise ValueError(message)
         if inverted.mean() > 0.01:
-            warnings.warn(message, UnfamiliarRowsWarning, stacklevel=2)
+            warnings.warn(message, DriftWarning, stacklevel=2)

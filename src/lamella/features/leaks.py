@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.features.columns import Column
+from lamella.features.column import Column
 from lamella.table.table import Table
 
-_SAMPLE, _FEWEST = 5000, 50
+_SAMPLE = 5000
+_FEWEST = 50
 _EXPLAINED = 0.97
 
 
@@ -22,11 +23,11 @@ def leaking_columns(columns: list[Column], table: Table, y: NDArray[Any], classi
         steps = np.diff(ordered)
         return float(np.mean(steps != 0 if classifies else steps**2))
 
-    chance, found = disagreement(y) if len(y) >= _FEWEST else 0, []
+    chance = disagreement(y) if len(y) >= _FEWEST else 0
+    found = []
     for position, column in enumerate(columns):
-        if column.kind != "ignored" and chance:
-            cells, style = table.column(position), table.style
-            key = column.codes(cells) if column.kind == "category" else column.values(cells, style, quiet=True)
+        if column.width and chance:
+            key = column.parse(table.column(position), table.style, quiet=True)
             if disagreement(y[np.argsort(key, kind="stable")]) <= max((1 - _EXPLAINED) * chance, classifies / len(y)):
                 found.append(column.name)
     return found

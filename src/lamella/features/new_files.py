@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lamella.features.columns import Column
+from lamella.features.column import Column
+from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn
 from lamella.readers.files import Reading
 from lamella.readers.grid import Known
@@ -13,9 +14,9 @@ from lamella.table.table import Table
 
 
 def as_in_training(reading: Reading, columns: Sequence[Column], target: TargetColumn | None) -> Reading:
-    names = [column.name for column in columns] + ([target.column.name] if target else [])
-    levels = {folded(level) for column in columns for level in column.levels if level}
-    decimal = "," if any(column.convention == "," for column in columns) else None
+    names = [column.name for column in columns] + ([target.name] if target else [])
+    levels = {folded(level) for column in columns for level in column.spellings() or () if level}
+    decimal = "," if any(isinstance(column, Numeric) and column.decimal == "," for column in columns) else None
     known = Known(names, levels, target.second_header if target else (), decimal)
     return replace(reading, na_values=[*reading.na_values, *(target.na_values if target else ())], known=known)
 
@@ -33,5 +34,5 @@ def with_known_names(table: Table, source: str, columns: Sequence[Column], targe
             f"The model takes {len(names)} columns, or {len(names) + 1} with the target."
         )
     if table.shape[1] > len(names):
-        names.insert(target.position if target else len(names), target.column.name if target else "target")
+        names.insert(target.position if target else len(names), target.name if target else "target")
     return replace(table, names=names)

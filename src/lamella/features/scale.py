@@ -1,9 +1,11 @@
 """Centres and spreads of columns of numbers."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from lamella import schema
 from lamella.features.blurring import concealed
 from lamella.table.cells import Floats
 
@@ -12,13 +14,13 @@ _FENCE = 10  # A value is wild if it lies this many times the width of the bulk 
 
 
 @dataclass(frozen=True)
-class Moments:
+class Scale:
     count: Floats
     centre: Floats
     spread: Floats
 
     @classmethod
-    def of(cls, x: Floats) -> "Moments":
+    def of(cls, x: Floats) -> "Scale":
         """The mean and standard deviation of each column, apart from its NaNs."""
         present = ~np.isnan(x)
         count = present.sum(axis=0).astype(np.float64)
@@ -29,7 +31,7 @@ class Moments:
         return cls(count, first + mean, np.sqrt((share * (offsets - mean) ** 2).sum(axis=0)))
 
     @classmethod
-    def robust(cls, values: Floats) -> "Moments":
+    def robust(cls, values: Floats) -> "Scale":
         """One column's median and interquartile range, or half its range where the quartiles meet."""
         if not len(values):
             return cls(*np.zeros((3, 1)))
@@ -40,29 +42,33 @@ class Moments:
         return cls(*np.array([[len(values)], [centre], [spread]], np.float64))
 
     @classmethod
-    def without_outliers(cls, x: Floats) -> "Moments":
+    def without_outliers(cls, x: Floats) -> "Scale":
         """As `of`, but a few values that lie very far from all the rest have no say."""
         x = x.copy()
         for values in x.T:
             distinct = np.unique(values)
-            low, high = np.quantile(distinct, 0.05, method="higher"), np.quantile(distinct, 0.95, method="lower")
+            low = np.quantile(distinct, 0.05, method="higher")
+            high = np.quantile(distinct, 0.95, method="lower")
             wild = (values < low - _FENCE * (high - low)) | (values > high + _FENCE * (high - low))
             if high > low and wild.mean() <= 0.1:
                 values[wild] = np.nan
         return cls.of(x)
 
     @classmethod
-    def joined(cls, parts: list["Moments"]) -> "Moments":
+    def joined(cls, parts: list["Scale"]) -> "Scale":
         return cls(*(np.concatenate([[], *(getattr(p, name) for p in parts)]) for name in cls.__match_args__))
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: "Scale") -> "Scale":
         """The means and standard deviations of both sets of rows together."""
         share = other.count / np.maximum(self.count + other.count, 1)
         shift = other.centre - self.centre
         variance = self.spread**2 + share * (other.spread**2 - self.spread**2) + share * (1 - share) * shift**2
-        return Moments(self.count + other.count, self.centre + share * shift, np.sqrt(variance))
+        return Scale(self.count + other.count, self.centre + share * shift, np.sqrt(variance))
 
-    @property
+    @functools.cached_property
     def factor(self) -> Floats:
         """1 / spread. A column that never varied gets 0: nothing was learned about it."""
         return np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.spread > 1 / LARGEST)
+
+
+SCALE = schema.record(Scale, {"count": schema.ARRAY, "centre": schema.ARRAY, "spread": schema.ARRAY})

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.features.columns import Column, parsed_column
+from lamella import schema
+from lamella.features.column import Source
+from lamella.features.date import Date
+from lamella.features.numeric import Numeric
 from lamella.table.cells import Text, as_text, label
 from lamella.table.spellings import looked_up, loosely, usual_spellings
 from lamella.table.table import Table
@@ -17,7 +20,8 @@ _MOST_NUMBERED_CLASSES = 10
 
 def position_of(table: Table, column: str, option: str) -> int:
     """From a name in any letter case, or a position counted from 1."""
-    names, position = table.names or [], table.find(column)
+    names = table.names or []
+    position = table.find(column)
     if position is None and column.isdecimal() and 1 <= int(column) <= table.shape[1]:
         return int(column) - 1
     if position is None:
@@ -35,56 +39,61 @@ def look_like_classes(values: NDArray[Any]) -> bool:
     return few and bool((distinct == np.floor(distinct)).all())
 
 
-def require_clear_task(name: str, values: NDArray[Any]) -> None:
-    """A classifier of counts that are mostly zero predicts zero for every row. So the user must say what is meant."""
-    if values.dtype.kind not in "iuf":
-        return
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    falling = len(distinct) > 2 and counts[1] >= counts[2:].max()
-    if falling and distinct[0] == 0 and counts[0] > counts.sum() / 2:
-        raise ValueError(
-            f"The target {name!r} holds whole numbers from 0 to {distinct[-1]:g}, mostly 0. If they are counts, give "
-            "--task regress, or --loss poisson. If they are classes, give --task classify."
-        )
-
-
 @dataclass
 class TargetColumn:
     """Stored with a model, so that later files are read as the training file was."""
 
-    column: Column
+    name: str
     position: int
-    classifies: bool
+    numbers: Numeric | None  # It parses a target of amounts. Labels need none.
     na_values: list[str] = field(default_factory=list)
     second_header: list[int] = field(default_factory=list)  # fingerprints of its cells
 
+    @property
+    def classifies(self) -> bool:
+        return self.numbers is None
+
     @classmethod
     def of(cls, table: Table, name: str, classifies: bool | None) -> "TargetColumn":
-        position = position_of(table, name, "--target")
-        name = (table.names or [])[position]
-        parsed = None if classifies else parsed_column(name, table.column(position), table.style)
-        if parsed is not None and parsed[0].kind == "date":
-            raise ValueError(f"The target {name!r} holds dates. Turn them into numbers, or give --task classify.")
-        if parsed is not None and (classifies is False or not look_like_classes(parsed[1])):
-            return cls(parsed[0], position, classifies=False)
-        if parsed is not None and classifies is None:
-            require_clear_task(name, parsed[1])
+        position = position_of(table, name, "The target")
+        source = Source(table.labels[position], table.column(position), table.style)
+        if classifies:
+            return cls(source.name, position, None)
+        found = Numeric.with_values(source)
+        if found is not None and (classifies is False or not look_like_classes(found[1])):
+            return cls(source.name, position, found[0])
+        if found is None and Date.infer(source):
+            raise ValueError(
+                f"The target {source.name!r} holds dates. Turn them into numbers, or ask for a classifier."
+            )
         if classifies is False:
-            raise ValueError(f"--task regress needs numbers, and {name!r} holds text.")
-        return cls(Column(name, "category"), position, classifies=True)
+            raise ValueError(f"Regression needs numbers, and {source.name!r} holds text.")
+        return cls(source.name, position, None)
 
     def read(self, table: Table, known: NDArray[Any] | None = None) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """The targets that there are, and which rows have one. Labels take the spelling of `known` ones."""
-        position = table.find(self.column.name)
+        position = table.find(self.name)
         if position is None:
-            raise ValueError(f"The file has no column {self.column.name!r} to take the true values from.")
+            raise ValueError(f"The file has no column {self.name!r} to take the true values from.")
         cells = table.column(position)
-        if not self.classifies:
-            values = self.column.values(cells, table.style, quiet=known is None)
+        if self.numbers is not None:
+            values = self.numbers.parse(cells, table.style, quiet=known is None)
             return values[~np.isnan(values)], ~np.isnan(values)
         text = as_text(cells)
         labels = _labels(text, typed=table.style.typed) if known is None else _as_known(text, known)
         return labels[text.codes[text.codes >= 0]], text.codes >= 0
+
+
+TARGET_COLUMN = schema.record(
+    TargetColumn,
+    {
+        "name": schema.TEXT,
+        "position": schema.WHOLE,
+        "numbers": schema.optional(schema.one_of([Numeric])),
+        "na_values": schema.sequence(schema.TEXT),
+        "second_header": schema.sequence(schema.WHOLE),
+    },
+)
 
 
 def _labels(text: Text, typed: bool) -> NDArray[Any]:

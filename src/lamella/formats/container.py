@@ -1,6 +1,5 @@
 """Lamella's files: a tree of plain data as JSON, with its arrays beside it, in safetensors."""
 
-import dataclasses
 import datetime
 import functools
 import hashlib
@@ -8,15 +7,20 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import CHECKPOINT, MODEL
+from lamella.nn import init
 
 FORMAT_VERSION = 2
+CLASS = "(class)"  # Version 1 tagged a dictionary with the name of a class. That name is read into this key.
+_INITIALIZERS = {
+    kind.__name__: kind for kind in (init.Normal, init.Uniform, init.Constant, init.LeCun, init.Xavier, init.He)
+}
 _ARRAYS = {"objects": "O", "strings": "U", "dates": "M", "bytes": "S"}
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
@@ -27,6 +31,12 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     **{tag: functools.partial(np.array, dtype=kind) for tag, kind in _ARRAYS.items()},
 }
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, AssertionError)
+
+
+class Content(NamedTuple):
+    kind: str  # "model", "network" or "checkpoint"
+    version: int
+    tree: Any
 
 
 class DamagedFileError(ValueError):
@@ -52,9 +62,8 @@ def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
             return {"objects" if value.dtype.kind == "O" else "strings": _to_json(value.tolist(), arrays)}
         arrays[name := str(len(arrays))] = np.array(value, value.dtype.newbyteorder("<"), order="C")
         return {"array": name}
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: _to_json(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
-        return {type(value).__name__: fields}
+    if type(value) in _INITIALIZERS.values():
+        return {type(value).__name__: {name: _to_json(setting, arrays) for name, setting in vars(value).items()}}
     if isinstance(value, dict):
         return {"dict": [[_to_json(key, arrays), _to_json(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple | range):
@@ -69,17 +78,18 @@ def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
     raise TypeError(f"A model file holds numbers and text, so it cannot hold {value!r}.")
 
 
-def _from_json(value: Any, arrays: dict[str, NDArray[Any]], classes: Mapping[str, type]) -> Any:
+def _from_json(value: Any, arrays: dict[str, NDArray[Any]], version: int) -> Any:
     if isinstance(value, list):
-        return [_from_json(item, arrays, classes) for item in value]
+        return [_from_json(item, arrays, version) for item in value]
     if not isinstance(value, dict):
         return value
     ((tag, content),) = value.items()
     if tag == "array":
         return arrays.pop(content)  # each is used once, so a small file cannot describe a large model
-    if tag in classes:
-        return classes[tag](**{name: _from_json(item, arrays, classes) for name, item in content.items()})
-    return _BUILDERS[tag](_from_json(content, arrays, classes))
+    if tag in _INITIALIZERS or (version == 1 and tag not in _BUILDERS):
+        fields = {name: _from_json(item, arrays, version) for name, item in content.items()}
+        return _INITIALIZERS[tag](**fields) if tag in _INITIALIZERS else fields | {CLASS: tag}
+    return _BUILDERS[tag](_from_json(content, arrays, version))
 
 
 def write(path: str | Path, kind: str, tree: Any) -> None:
@@ -102,8 +112,7 @@ def blaming(path: str | Path) -> Iterator[None]:
         raise DamagedFileError(f"{path} is damaged, or is not a Lamella file: {error}") from error
 
 
-def read(path: str | Path, classes: tuple[type, ...] = ()) -> tuple[str, Any]:
-    """The kind of content, and the tree. Only the given dataclasses are ever built."""
+def read(path: str | Path) -> Content:
     import safetensors
 
     with open(path, "rb"):  # for the system's own message
@@ -114,12 +123,10 @@ def read(path: str | Path, classes: tuple[type, ...] = ()) -> tuple[str, Any]:
             version = int(metadata["version"]) if metadata.get("format") == "lamella" else 0
             arrays = {name: file.get_tensor(name) for name in file.keys() if 1 <= version <= FORMAT_VERSION}  # noqa: SIM118
     except safetensors.SafetensorError as error:
-        raise DamagedFileError(
-            f"{path} is not a Lamella file, or is cut short or damaged. `lamella train --out` writes one."
-        ) from error
+        raise DamagedFileError(f"{path} is not a Lamella file, or is cut short or damaged.") from error
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, from a newer Lamella. Upgrade Lamella to open it.")
     with blaming(path):
         if version < 1 or metadata["sha256"] != _checksum(metadata["kind"] + metadata["content"], arrays):
             raise ValueError("its checksum is missing or wrong")
-        return metadata["kind"], _from_json(json.loads(metadata["content"]), arrays, {c.__name__: c for c in classes})
+        return Content(metadata["kind"], version, _from_json(json.loads(metadata["content"]), arrays, version))

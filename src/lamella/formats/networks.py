@@ -34,7 +34,8 @@ def network_tree(net: nn.Layer) -> dict[str, Any]:
         wanted = inspect.signature(type(layer)).parameters.keys() - {"args", "kwargs"}
         if (lacking := wanted - layer.settings().keys()) and described[layers[layer]]["own"]:
             raise TypeError(f"To be saved, {type(layer).__name__} must keep its argument as self.{min(lacking)}.")
-        settings, name = layer.settings(), type(layer).__name__
+        settings = layer.settings()
+        name = type(layer).__name__
         if described[layers[layer]]["own"] and repr(type(layer)(**settings).settings()) != repr(settings):
             raise TypeError(f"To be saved, {name} must keep its arguments unchanged, under their names.")
     names = {slot: name for name, slot in net.slots().items()}
@@ -67,7 +68,8 @@ def build_from_tree(tree: dict[str, Any], own_layers: Iterable[type[nn.Layer]] =
             raise ValueError("its sizes exceed its contents")
         layers.append(kinds[entry["own"]][entry["class"]](*(layers[i] for i in entry["layers"]), **entry["settings"]))
     net = layers[-1].astype(np.dtype(tree["dtype"]))
-    parts, slots = dict(net.named_layers()), net.slots()
+    parts = dict(net.named_layers())
+    slots = net.slots()
     for name, original in tree["tied"].items():
         place, _, key = name.rpartition(".")
         setattr(parts[place], key, slots[original])

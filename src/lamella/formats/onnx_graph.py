@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import ONNX
+from lamella.formats.onnx_patterns import Standard, standard_operator
 from lamella.ir.graph import Node, Shape, in_order, rewrite
-from lamella.ir.trace import as_node
+from lamella.ir.trace import Symbol, as_node
 from lamella.ops import Array
+from lamella.ops.functions import sum_of_ramps
+from lamella.ops.names import Op
 
 try:
     import onnx
@@ -22,12 +25,11 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("Export needs the onnx package: pip install onnx") from error
 
 _SAME_MEANING = {
-    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "maximum": "Max",
-    "minimum": "Min", "negative": "Neg", "absolute": "Abs", "floor": "Floor", "sqrt": "Sqrt", "exp": "Exp",
-    "log": "Log", "tanh": "Tanh", "erf": "Erf", "matmul": "MatMul",
+    Op.ADD: "Add", Op.SUBTRACT: "Sub", Op.MULTIPLY: "Mul", Op.DIVIDE: "Div", Op.POWER: "Pow", Op.MAXIMUM: "Max",
+    Op.MINIMUM: "Min", Op.NEGATIVE: "Neg", Op.ABSOLUTE: "Abs", Op.FLOOR: "Floor", Op.SQRT: "Sqrt", Op.EXP: "Exp",
+    Op.LOG: "Log", Op.TANH: "Tanh", Op.ERF: "Erf", Op.MATMUL: "MatMul",
 }  # fmt: skip
-_COMPARISONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
-_OPSETS = {"": 18, "ai.onnx.ml": 2}
+_COMPARISONS = {Op.GREATER: "Greater", Op.GREATER_EQUAL: "GreaterOrEqual", Op.EQUAL: "Equal"}
 
 
 def _element(dtype: DTypeLike) -> int:
@@ -42,80 +44,113 @@ class Graph:
         self._constants: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
+        self._types: dict[str, np.dtype[Any]] = {}
         prefix = "_" + secrets.token_hex(4) if any(name.startswith("_") for name in reserved) else "_"
         self._names = (f"{prefix}{number}" for number in itertools.count())
 
     def input(self, name: str, dtype: DTypeLike, row_shape: Sequence[int]) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, _element(dtype), ["rows", *row_shape]))
+        self._types[name] = np.dtype(dtype)
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, row_shape: Sequence[int]) -> None:
-        self._nodes.append(helper.make_node("Identity", [value], [name], next(self._names)))
+        self._nodes.append(helper.make_node("Identity", [self.cast(value, dtype)], [name], next(self._names)))
         self._outputs.append(helper.make_tensor_value_info(name, _element(dtype), ["rows", *row_shape]))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:
-        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), next(self._names)))
-        return self._constants[-1].name
+        name = next(self._names)
+        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        self._types[name] = np.dtype(dtype)
+        return name
 
-    def node(self, op: str, *inputs: str, **attributes: Any) -> str:
+    def node(self, operator: str, dtype: DTypeLike, *inputs: str, **attributes: Any) -> str:
+        """`dtype` is the type of its result."""
         name = next(self._names)  # ONNX Runtime 1.20 needs the node to have a name, as well as its result.
-        self._nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
+        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        self._types[name] = np.dtype(dtype)
         return name
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
-        return self.node("Cast", value, to=_element(dtype))
+        return value if self._types[value] == dtype else self.node("Cast", dtype, value, to=_element(dtype))
 
-    def traced(self, result: Array, leaves: Mapping[str, str], dtype: DTypeLike) -> str:
-        """Add what computes a traced value. `leaves` gives the value for each batch and state."""
-        (root,) = rewrite([as_node(result)])
+    def traced(self, results: Mapping[str, Array], leaves: Mapping[str, str], dtype: DTypeLike) -> dict[str, str]:
+        """Add what computes some traced values in `dtype`. `leaves` gives the value for each batch and state."""
+        roots = rewrite([as_node(result) for result in results.values()])
+        standards: dict[Node, Standard] = {}
+        needed = set(roots)
+        for node in reversed(in_order(roots)):  # A standard operator makes the nodes within it needless.
+            if node in needed:
+                if standard := standard_operator(node):
+                    standards[node] = standard
+                needed.update(standard.args if standard else node.args)
         names: dict[Node, str] = {}
-        for node in in_order([root]):
-            leaf = node.op in ("batch", "state")
-            names[node] = (
-                leaves[node.attrs["name"]] if leaf else self._operation(node, [names[a] for a in node.args], dtype)
-            )
-        return names[root]
+        for node in (node for node in in_order(roots) if node in needed):
+            if node.op in (Op.BATCH, Op.STATE):
+                names[node] = leaves[node.attrs["name"]]
+            elif node.op == Op.INTERPOLATE:
+                names[node] = self._interpolation(node, [names[arg] for arg in node.args])
+            elif standard := standards.get(node):
+                args = [self.cast(names[arg], dtype) for arg in standard.args]
+                names[node] = self.node(standard.operator, dtype, *args, **standard.attributes)
+            else:
+                names[node] = self._operation(node, [self.cast(names[arg], dtype) for arg in node.args], dtype)
+        return {name: names[root] for name, root in zip(results, roots, strict=True)}
+
+    def _interpolation(self, node: Node, args: list[str]) -> str:
+        """It is in the type of the values that it is given, so float64 knots stay apart."""
+        symbols = [Symbol(Node(Op.STATE, (), arg.shape, name=name)) for arg, name in zip(node.args, args, strict=True)]
+        return self.traced({"y": sum_of_ramps(*symbols)}, {name: name for name in args}, self._types[args[0]])["y"]
 
     def _shape(self, shape: Shape) -> str:
-        rows = self.node("Shape", self._inputs[0].name, end=1)
-        return self.node("Concat", *(self.constant([s]) if isinstance(s, int) else rows for s in shape), axis=0)
+        rows = self.node("Shape", np.int64, self._inputs[0].name, end=1)
+        return self.node(
+            "Concat", np.int64, *(self.constant([s]) if isinstance(s, int) else rows for s in shape), axis=0
+        )
 
     def _operation(self, node: Node, args: list[str], dtype: DTypeLike) -> str:
         attrs = node.attrs
         match node.op:
-            case "erf" if np.dtype(dtype) == np.float64:
+            case Op.ERF if np.dtype(dtype) == np.float64:
                 raise ValueError("ONNX Runtime has no erf in float64. Export net.astype(np.float32) instead.")
             case op if op in _SAME_MEANING:
-                return self.node(_SAME_MEANING[op], *args)
+                return self.node(_SAME_MEANING[op], dtype, *args)
             case op if op in _COMPARISONS:
-                return self.cast(self.node(_COMPARISONS[op], *args), dtype)
-            case "constant" | "array":
+                return self.node(_COMPARISONS[op], bool, *args)
+            case Op.CONSTANT | Op.ARRAY:
                 return self.constant(attrs["value"], dtype)
-            case "where":
-                return self.node("Where", self.cast(args[0], bool), *args[1:])
-            case "einsum":
-                return self.node("Einsum", *args, equation=attrs["spec"])
-            case "sum" | "max":
+            case Op.WHERE:
+                return self.node("Where", dtype, self.cast(args[0], bool), *args[1:])
+            case Op.EINSUM:
+                return self.node("Einsum", dtype, *args, equation=attrs["spec"])
+            case Op.SUM | Op.MAX:
                 axes = self.constant([attrs["axis"]])
-                return self.node(f"Reduce{node.op.title()}", args[0], axes, keepdims=int(attrs["keepdims"]))
-            case "transpose":
-                return self.node("Transpose", *args, perm=list(attrs["axes"]))
-            case "reshape":
-                return self.node("Reshape", *args, self.constant([s if isinstance(s, int) else -1 for s in node.shape]))
-            case "broadcast":
-                return self.node("Expand", *args, self._shape(node.shape))
-            case "slice":
-                return self.node("Slice", *args, *(self.constant([attrs[key]]) for key in ("start", "stop", "axis")))
-            case "concatenate":
-                return self.node("Concat", *args, axis=attrs["axis"])
-            case "take":
-                return self.node("Gather", args[0], self.cast(args[1], np.int64))
-        raise ValueError(f"A network that uses {node.op!r} in evaluation cannot be exported.")
+                return self.node(f"Reduce{node.op.title()}", dtype, args[0], axes, keepdims=int(attrs["keepdims"]))
+            case Op.TRANSPOSE:
+                return self.node("Transpose", dtype, *args, perm=list(attrs["axes"]))
+            case Op.RESHAPE:
+                sizes = [size if isinstance(size, int) else -1 for size in node.shape]
+                return self.node("Reshape", dtype, *args, self.constant(sizes))
+            case Op.BROADCAST:
+                return self.node("Expand", dtype, *args, self._shape(node.shape))
+            case Op.SLICE:
+                return self.node(
+                    "Slice", dtype, *args, *(self.constant([attrs[key]]) for key in ("start", "stop", "axis"))
+                )
+            case Op.CONCATENATE:
+                return self.node("Concat", dtype, *args, axis=attrs["axis"])
+            case Op.TAKE:
+                return self.node("Gather", dtype, args[0], self.cast(args[1], np.int64))
+        raise ValueError(f"A network that uses {node.op.value!r} in evaluation cannot be exported.")
 
     def save(self, path: str | Path, metadata: Mapping[str, str]) -> None:
-        graph = helper.make_graph(self._nodes, "lamella", self._inputs, self._outputs, self._constants)
-        opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
-        model = helper.make_model(graph, ir_version=8, opset_imports=opsets, producer_name="lamella")
+        used = {name for node in self._nodes for name in node.input}
+        constants = [constant for constant in self._constants if constant.name in used]
+        graph = helper.make_graph(self._nodes, "lamella", self._inputs, self._outputs, constants)
+        matches_text = any(node.op_type == "RegexFullMatch" for node in self._nodes)  # It came with opset 20.
+        opsets = [helper.make_opsetid("", 20 if matches_text else 18), helper.make_opsetid("ai.onnx.ml", 2)]
+        model = helper.make_model(
+            graph, ir_version=9 if matches_text else 8, opset_imports=opsets, producer_name="lamella"
+        )
         helper.set_model_props(model, dict(metadata))
         onnx.checker.check_model(model)
         with writing(path, ONNX) as file:

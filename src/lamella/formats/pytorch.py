@@ -40,7 +40,8 @@ def _modules() -> Any:
 def to_torch(net: nn.Layer) -> Any:
     """A `torch.nn.Module` in evaluation mode that computes what `net` does."""
     modules = _modules()
-    torch, made = modules.torch, {}
+    torch = modules.torch
+    made = {}
 
     @functools.cache  # tied weights stay tied
     def tensor_for(slot: nn.Parameter) -> Any:
@@ -90,7 +91,8 @@ def from_torch(module: Any) -> Any:
             raise TypeError(f"Lamella has no layer for PyTorch's {name}. It converts {', '.join(_SETTINGS)}.")
         if any(tensor.dtype == torch.float64 for tensor in part.parameters()):
             layer.astype(np.float64)
-        tensors, own = part.state_dict(keep_vars=True), {}
+        tensors = part.state_dict(keep_vars=True)
+        own = {}
         for key, slot in layer.slots().items():
             if key not in tensors:
                 raise TypeError(f"Lamella's {name} always has a {key}.")

@@ -12,6 +12,7 @@ from lamella.engines.torch.operations import OPERATIONS
 from lamella.ir import trace
 from lamella.ir.graph import Node
 from lamella.nn.predictor import traced_state
+from lamella.ops.names import Op
 from lamella.ops.random import KEY_BITS
 
 
@@ -40,7 +41,8 @@ class Traced(torch.nn.Module):  # type: ignore[misc]
         return repr(self.definition)
 
     def forward(self, x: Any) -> Any:
-        tensors, layer = self.state_dict(keep_vars=True), self.definition
+        tensors = self.state_dict(keep_vars=True)
+        layer = self.definition
         for name, slot in layer.slots().items():
             slot.trainable = tensors[name].requires_grad
         x = x.to(next((tensor.dtype for tensor in tensors.values()), torch.result_type(x, 1.0)))
@@ -60,7 +62,8 @@ class Traced(torch.nn.Module):  # type: ignore[misc]
 class _Pass(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, outputs: dict[str, Any], gradients: dict[str, Any], names: list[str], *inputs: Any) -> Any:
-        ctx.gradients, ctx.names = gradients, names
+        ctx.gradients = gradients
+        ctx.names = names
         ctx.save_for_backward(*inputs)
         return tuple(value.clone() for value in _run(outputs, dict(zip(names, inputs, strict=True))).values())
 
@@ -71,10 +74,11 @@ class _Pass(torch.autograd.Function):  # type: ignore[misc]
 
 
 def _run(outputs: dict[str, Any], leaves: dict[str, Any]) -> dict[str, Any]:
-    x, program = leaves["(x)"], trace.Program.of(outputs)
+    x = leaves["(x)"]
+    program = trace.Program.of(outputs)
 
     def leaf(node: Node) -> Any:
-        return x.new_tensor(len(x)) if node.op == "rows" else leaves[node.attrs["name"]]
+        return x.new_tensor(len(x)) if node.op == Op.ROWS else leaves[node.attrs["name"]]
 
     evaluate = Evaluator(program, x.new_tensor)
     with torch.autocast(x.device.type, enabled=False):

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from lamella.ops.names import Op
+
 Shape = tuple[Any, ...]
 """Whole numbers, and at most one `ROWS`."""
 
@@ -11,17 +13,15 @@ _serials = itertools.count()
 
 
 class Node:
-    """One operation on earlier nodes, or a leaf.
-
-    The leaves are `batch` (rows of a named array), `state` (a named array that lasts from step to
-    step), `scalar` (a named number for each step), `rows` (the batch's row count), `constant`
-    (a number) and `array` (a fixed array).
-    """
+    """One operation on earlier nodes, or a leaf. `ops/names.py` lists both."""
 
     __slots__ = ("args", "attrs", "op", "serial", "shape")
 
-    def __init__(self, op: str, args: tuple["Node", ...], shape: Shape, /, **attrs: Any) -> None:
-        self.op, self.args, self.shape, self.attrs = op, args, shape, attrs
+    def __init__(self, op: Op, args: tuple["Node", ...], shape: Shape, /, **attrs: Any) -> None:
+        self.op = op
+        self.args = args
+        self.shape = shape
+        self.attrs = attrs
         self.serial = next(_serials)
 
     def with_args(self, args: tuple["Node", ...]) -> "Node":
@@ -33,7 +33,8 @@ class Node:
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
     """Every node that the roots need, in the order in which they were made."""
-    seen, waiting = set(), list(roots)
+    seen = set()
+    waiting = list(roots)
     while waiting:
         node = waiting.pop()
         if node not in seen:
@@ -52,10 +53,10 @@ def count_uses(roots: list[Node]) -> dict[Node, int]:
 
 def identity(node: Node) -> tuple[Any, ...]:
     """What a node computes, apart from its arguments, in a form that can be hashed."""
-    if node.op == "array":
+    if node.op == Op.ARRAY:
         value = node.attrs["value"]
         return node.op, node.shape, node.attrs.get("lane"), value.tobytes()
-    if node.op == "constant":
+    if node.op == Op.CONSTANT:
         return node.op, repr(node.attrs["value"])  # tells 0.0 from -0.0, and NaN matches NaN
     return node.op, node.shape, *node.attrs.items()
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lamella.ir.graph import Shape
+from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
 
@@ -86,28 +87,35 @@ def _scatter_add(values: Shape, indices: Shape, *, count: int) -> Shape:
     return (count, *values[len(indices) :])
 
 
+def _interpolate(x: Shape, knots: Shape, values: Shape) -> Shape:
+    fits = len(x) == len(knots) == 2 and knots == values and knots[0] == x[1] and knots[1] > 1
+    _require(fits, "interpolate needs two or more points for each column", x, knots, values)
+    return x
+
+
 def _require_one_row_axis(shape: Shape) -> None:
     rows = sum(not isinstance(size, int) for size in shape)
     _require(rows <= 1, "A compiled step cannot pair each row of its batch with every other", shape)
 
 
-_RULES: dict[str, Callable[..., Shape]] = dict.fromkeys(ELEMENTWISE, _elementwise) | {
-    "matmul": _matmul,
-    "einsum": _einsum,
-    "sum": _reduction,
-    "max": _reduction,
-    "transpose": lambda x, *, axes: tuple(x[axis] for axis in axes),
-    "reshape": _reshape,
-    "broadcast": _broadcast,
-    "slice": lambda x, *, axis, start, stop: (*x[:axis], stop - start, *x[axis + 1 :]),
-    "concatenate": _concatenate,
-    "take": _take,
-    "scatter_add": _scatter_add,
-    "uniform": lambda seed, step, *, stream, shape: shape,
+_RULES: dict[Op, Callable[..., Shape]] = dict.fromkeys(ELEMENTWISE, _elementwise) | {
+    Op.MATMUL: _matmul,
+    Op.EINSUM: _einsum,
+    Op.SUM: _reduction,
+    Op.MAX: _reduction,
+    Op.TRANSPOSE: lambda x, *, axes: tuple(x[axis] for axis in axes),
+    Op.RESHAPE: _reshape,
+    Op.BROADCAST: _broadcast,
+    Op.SLICE: lambda x, *, axis, start, stop: (*x[:axis], stop - start, *x[axis + 1 :]),
+    Op.CONCATENATE: _concatenate,
+    Op.TAKE: _take,
+    Op.SCATTER_ADD: _scatter_add,
+    Op.INTERPOLATE: _interpolate,
+    Op.UNIFORM: lambda seed, step, *, stream, shape: shape,
 }
 
 
-def result_shape(op: str, shapes: list[Shape], attrs: dict[str, Any]) -> Shape:
+def result_shape(op: Op, shapes: list[Shape], attrs: dict[str, Any]) -> Shape:
     shape = _RULES[op](*shapes, **attrs)
     if op not in ELEMENTWISE or shape not in shapes:
         _require_one_row_axis(shape)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from lamella.ir.graph import Node, Shape, in_order, rewrite
 from lamella.ir.shapes import result_shape
 from lamella.ops.dispatch import Array
+from lamella.ops.names import Op
 from lamella.ops.operand import Operand
 
 
@@ -20,15 +21,16 @@ class Symbol(Operand):
     priority = 1
 
     def __init__(self, node: Node) -> None:
-        self.node, self.shape = node, node.shape
+        self.node = node
+        self.shape = node.shape
 
     @classmethod
-    def interpret(cls, op: str, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Symbol":
+    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Symbol":
         nodes = tuple(map(as_node, args))
         if "shape" in attrs:
             attrs = attrs | {"shape": _as_shape(attrs["shape"])}
         shape = result_shape(op, [node.shape for node in nodes], attrs)
-        if op in ("reshape", "broadcast") and shape == nodes[0].shape:
+        if op in (Op.RESHAPE, Op.BROADCAST) and shape == nodes[0].shape:
             return Symbol(nodes[0])
         if "shape" in attrs:
             attrs["shape"] = shape
@@ -61,7 +63,7 @@ class _RowCount(Symbol):
         return "rows"
 
 
-ROWS = _RowCount(Node("rows", (), ()))
+ROWS = _RowCount(Node(Op.ROWS, (), ()))
 
 
 def _as_shape(sizes: Sequence[Any]) -> Shape:
@@ -72,24 +74,24 @@ def as_node(value: Array) -> Node:
     if isinstance(value, Symbol):
         return value.node
     if np.ndim(value) == 0:
-        return Node("constant", (), (), value=float(value))
+        return Node(Op.CONSTANT, (), (), value=float(value))
     array = np.array(value, dtype=np.float64)
-    return Node("array", (), array.shape, value=array)
+    return Node(Op.ARRAY, (), array.shape, value=array)
 
 
 def batch(name: str, row_shape: Sequence[int], dtype: DTypeLike = np.float32) -> Symbol:
     """A step's rows of the array `name`, which is stored as `dtype`."""
-    return Symbol(Node("batch", (), (ROWS, *_as_shape(row_shape)), name=name, dtype=np.dtype(dtype)))
+    return Symbol(Node(Op.BATCH, (), (ROWS, *_as_shape(row_shape)), name=name, dtype=np.dtype(dtype)))
 
 
 def state(name: str, shape: Sequence[int]) -> Symbol:
     """An array that lasts from step to step, such as a weight."""
-    return Symbol(Node("state", (), _as_shape(shape), name=name))
+    return Symbol(Node(Op.STATE, (), _as_shape(shape), name=name))
 
 
 def scalar(name: str) -> Symbol:
     """A number given anew for each step, such as the rate."""
-    return Symbol(Node("scalar", (), (), name=name))
+    return Symbol(Node(Op.SCALAR, (), (), name=name))
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,16 @@ from lamella import losses, nn, optim
 
 
 def run(figure: Any) -> dict[str, Any]:
-    first, second, last = (nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False), nn.Linear(2, 1, bias=False))
+    first = nn.Linear(2, 2, bias=False)
+    second = nn.Linear(2, 2, bias=False)
+    last = nn.Linear(2, 1, bias=False)
     net = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last).astype(np.float64)
-    first.weight, second.weight, last.weight = [[1, 0.5], [0.5, 0.7]], [[-1, 2], [-0.5, 2]], [[-1, 1]]
-    x, y, loss = [[0.5, 1.0]], [0.8], losses.MSE()
+    first.weight = [[1, 0.5], [0.5, 0.7]]
+    second.weight = [[-1, 2], [-0.5, 2]]
+    last.weight = [[-1, 1]]
+    x = [[0.5, 1.0]]
+    y = [0.8]
+    loss = losses.MSE()
     before = lamella.trace(net, x, y, loss=loss)
     before.draw(figure.subplots())
 

@@ -18,7 +18,9 @@ def run(figure: Any) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     x = np.r_[np.linspace(-3, 3, 20), rng.uniform(-3, 3, 400)][:, None]
     y = np.sin(1.5 * x[:, 0]) + rng.normal(0, 0.3, len(x))
-    train, validation, test = slice(0, 20), slice(20, 220), slice(220, None)
+    train = slice(0, 20)
+    validation = slice(20, 220)
+    test = slice(220, None)
     options: dict[str, Any] = {"activation": "tanh", "solver": "lbfgs", "alpha": 0, "init": "he", "tol": 0}
     models = {
         width: MLPRegressor(hidden_layer_sizes=width, max_iter=1500, random_state=0, **options).fit(x[train], y[train])

@@ -21,7 +21,8 @@ def train(images: Dataset, first: float, second: float, seed: int) -> lamella.Hi
         *(nn.Linear(256, 256), nn.ReLU(), nn.Dropout(second)),
         nn.Linear(256, 10),
     ).initialize("normal:0.01", seed)
-    test, loss = (images.X_test, images.y_test), losses.CrossEntropy()
+    test = (images.X_test, images.y_test)
+    loss = losses.CrossEntropy()
     return lamella.fit(net, images.X, images.y, loss=loss, optimizer=optim.SGD(lr=0.5), validation=test, seed=seed)
 
 

@@ -15,7 +15,9 @@ from lamella import losses, nn, optim, plots
 def run(figure: Any) -> dict[str, Any]:
     X = np.random.default_rng(0).random((700, 2))
     y = X[:, 1] > X[:, 0]
-    net, loss = nn.Linear(2, 1), losses.BinaryCrossEntropy()  # the loss applies the sigmoid
+    # the loss applies the sigmoid
+    net = nn.Linear(2, 1)
+    loss = losses.BinaryCrossEntropy()
     history = lamella.fit(
         net,
         X[:500],
@@ -30,7 +32,9 @@ def run(figure: Any) -> dict[str, Any]:
     )
     curves, plane = figure.subplots(1, 2)
     plots.learning_curves(curves, history)
-    (w1, w2), b, ends = net.weight[0], net.bias[0], np.array([0, 1])
+    (w1, w2) = net.weight[0]
+    b = net.bias[0]
+    ends = np.array([0, 1])
     plane.scatter(*X[600:].T, c=y[600:], cmap="coolwarm", s=18)
     plane.plot(ends, -(w1 * ends + b) / w2, color="black")
     plane.set(title="Test points, and where p = 0.5", xlabel="x₁", ylabel="x₂", aspect="equal")

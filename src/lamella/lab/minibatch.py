@@ -11,7 +11,8 @@ import numpy as np
 import lamella
 from lamella import losses, nn, optim
 
-X, Y = np.array([[1.0], [-1.0]]), np.array([2.0, 2.0])
+X = np.array([[1.0], [-1.0]])
+Y = np.array([2.0, 2.0])
 
 
 def model(w: float) -> nn.Sequential:
@@ -19,7 +20,8 @@ def model(w: float) -> nn.Sequential:
 
 
 def descend(batch_size: int) -> list[float]:
-    net, path = model(0), [0.0]
+    net = model(0)
+    path = [0.0]
     lamella.fit(
         net,
         X,
@@ -35,7 +37,9 @@ def descend(batch_size: int) -> list[float]:
 
 def run(figure: Any) -> dict[str, Any]:
     landscape, curves = figure.subplots(1, 2)
-    weights, loss, results = np.linspace(-3, 3, 121), losses.MSE(), {}
+    weights = np.linspace(-3, 3, 121)
+    loss = losses.MSE()
+    results = {}
     landscape.plot(weights, [loss(model(w)(X), Y) for w in weights], color="grey")
     for name, batch_size, size in (("full_batch", 2, 14), ("mini_batch", 1, 4)):
         path = descend(batch_size)

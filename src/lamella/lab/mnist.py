@@ -17,9 +17,11 @@ DATA = "mnist"
 
 def run(figure: Any, images: Dataset) -> dict[str, Any]:
     net, history = train(images)
-    X, y = np.asarray(images.X_test), np.asarray(images.y_test)
+    X = np.asarray(images.X_test)
+    y = np.asarray(images.y_test)
     log_p = ops.log_softmax(net(X))
-    predicted, worst = log_p.argmax(axis=1), np.argsort(log_p[np.arange(len(y)), y])[:12]
+    predicted = log_p.argmax(axis=1)
+    worst = np.argsort(log_p[np.arange(len(y)), y])[:12]
     matrix, mistakes = figure.subplots(1, 2)
     plots.confusion_matrix(matrix, y, predicted)
     plots.images(mistakes, X[worst], [f"{y[i]} → {predicted[i]}" for i in worst], across=4)

@@ -21,7 +21,8 @@ def run(figure: Any) -> dict[str, Any]:
     for (name, y), ax in zip(GATES.items(), figure.subplots(1, 3), strict=True):
         net = nn.Perceptron(2)
         net[0].bias = [-0.25]  # so that no corner ends exactly on the line
-        rule, optimizer = losses.PerceptronRule(), optim.SGD(lr=0.5)
+        rule = losses.PerceptronRule()
+        optimizer = optim.SGD(lr=0.5)
         history = lamella.fit(net, CORNERS, y, loss=rule, optimizer=optimizer, epochs=50, batch_size=1)
         right = int((net(CORNERS)[:, 0] == y).sum())
         settled = next((record["epoch"] for record in history if record["loss"] == 0), None)

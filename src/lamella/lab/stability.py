@@ -13,7 +13,8 @@ import numpy as np
 import lamella
 from lamella import losses, nn, optim, plots
 
-DEPTH, WIDTH = 12, 32
+DEPTH = 12
+WIDTH = 32
 CASES: dict[str, dict[str, dict[str, Any]]] = {
     "Vanishing": {
         "sigmoid": {"activation": "sigmoid", "init": "xavier"},

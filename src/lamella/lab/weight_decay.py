@@ -18,7 +18,8 @@ def run(figure: Any) -> dict[str, Any]:
     y = 0.05 + 0.01 * X.sum(axis=1) + rng.normal(0, 0.01, 120)
     results = {}
     for decay, ax in zip((0, 3), figure.subplots(1, 2), strict=True):
-        net, optimizer = nn.Linear(200, 1, init="normal:1"), optim.SGD(lr=0.003, weight_decay=decay)
+        net = nn.Linear(200, 1, init="normal:1")
+        optimizer = optim.SGD(lr=0.003, weight_decay=decay)
         history = lamella.fit(
             net,
             X[:20],

@@ -11,14 +11,16 @@ import numpy as np
 import lamella
 from lamella import losses, nn, optim
 
-X, Y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
+X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+Y = np.array([0, 1, 1, 0])
 
 
 def run(figure: Any) -> dict[str, Any]:
     one = nn.Sequential(nn.Linear(2, 1))
     three = nn.Sequential(nn.Linear(2, 2, init="normal:1"), nn.Sigmoid(), nn.Linear(2, 1))
     *axes, hidden_plane = figure.subplots(1, 3)
-    grid, results = np.stack(np.meshgrid(*[np.linspace(-0.5, 1.5, 100)] * 2), axis=-1), {}
+    grid = np.stack(np.meshgrid(*[np.linspace(-0.5, 1.5, 100)] * 2), axis=-1)
+    results = {}
     for name, net, ax in (("one_neuron", one, axes[0]), ("three_neurons", three, axes[1])):
         # So small a network can get stuck: not every seed solves it.
         lamella.fit(net, X, Y, loss=losses.BinaryCrossEntropy(), optimizer=optim.Adam(0.1), epochs=400, seed=1)
@@ -30,7 +32,10 @@ def run(figure: Any) -> dict[str, Any]:
         ax.scatter(*X.T, c=Y, cmap="coolwarm", s=120, edgecolors="black")
         ax.set(title=name.replace("_", " ").capitalize(), xlabel="x₁", ylabel="x₂")
 
-    hidden, (w1, w2), b, ends = three[:2](X), three[2].weight[0], three[2].bias[0], np.array([-0.2, 1.2])
+    hidden = three[:2](X)
+    (w1, w2) = three[2].weight[0]
+    b = three[2].bias[0]
+    ends = np.array([-0.2, 1.2])
     hidden_plane.scatter(*hidden.T, c=Y, cmap="coolwarm", s=120, edgecolors="black")
     hidden_plane.plot(ends, -(w1 * ends + b) / w2, color="black")
     hidden_plane.set(title="The hidden plane", xlabel="h₁", ylabel="h₂", xlim=ends, ylim=ends, aspect="equal")

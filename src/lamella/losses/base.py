@@ -66,11 +66,13 @@ class Loss:
 
     def totals(self, output: Array, target: Array, weight: Array = None) -> tuple[Array, Array]:
         """The mean loss's numerator and denominator."""
-        losses, counts = self.forward(output, target), self.row_counts(target)
+        losses = self.forward(output, target)
+        counts = self.row_counts(target)
         if tuple(losses.shape) != tuple(output.shape[:1]):
             raise ValueError(f"{type(self).__name__}.forward must give one loss a row; got {losses.shape}.")
         if weight is not None:
-            losses, counts = weight * losses, weight if counts is None else weight * counts
+            losses = weight * losses
+            counts = weight if counts is None else weight * counts
         return ops.sum(losses), output.shape[0] if counts is None else ops.sum(counts)
 
     def mean_gradient(self, output: Array, target: Array, weight: Array = None) -> Array:

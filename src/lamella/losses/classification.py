@@ -35,7 +35,8 @@ class CrossEntropy(Loss):
         return ops.softmax(output) * ops.sum(wanted, axis=1, keepdims=True) - wanted
 
     def _wanted(self, output: Array, target: Array) -> Array:
-        classes, smoothing = output.shape[1], self.label_smoothing
+        classes = output.shape[1]
+        smoothing = self.label_smoothing
         t = ops.one_hot(target, classes) if target.ndim == 1 else target
         t = (1 - smoothing) * t + smoothing / classes if smoothing else t
         return t if self.weight is None else t * self.weight.astype(getattr(t, "dtype", np.float64))

@@ -1,4 +1,4 @@
-"""A model as one ONNX graph: raw columns in, predictions out."""
+"""A model as one ONNX graph: raw columns in, predictions out. It holds the same program as the compiled predictor."""
 
 import json
 from pathlib import Path
@@ -7,120 +7,117 @@ from typing import Any
 import numpy as np
 
 from lamella import nn, ops
-from lamella.features.columns import Column
-from lamella.features.encoder import TableEncoder, date_features
+from lamella.features.column import Column
+from lamella.features.encoder import Encoder
+from lamella.features.tables import TableEncoder
 from lamella.formats.onnx_graph import Graph
+from lamella.formats.onnx_text import looked_up
 from lamella.ir import trace
 from lamella.model.model import Model
-from lamella.model.targets import Classes
+from lamella.nn.inputs import symbols_for
 from lamella.nn.predictor import traced_state
 from lamella.ops import Array
+from lamella.ops.functions import take_columns
 from lamella.table.cells import label
+from lamella.table.spellings import by_loose_spelling
 
 _OUTPUTS = ("label", "probabilities", "prediction")
+_LABEL_TYPES: dict[str, Any] = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
 def export_model(model: Model, path: str | Path) -> None:
-    encoder, target, graph = model.encoder, model.target, Graph(list(model.column_kinds))
-    if isinstance(encoder, TableEncoder):
-        encoded = _encoded_table(graph, encoder)
+    encoder = model.encoder
+    head = model.head
+    traced = model.program()
+    graph = Graph(list(model.column_kinds))
+    parsed = _parsed(graph, encoder)
+    scaled = graph.traced(encoder.scaled(symbols_for(encoder.empty())), parsed, np.float64)
+    state = {name: graph.constant(array, array.dtype) for name, array in traced.state.items()}
+    (answer,) = traced.program.outputs.values()
+    blended = graph.traced({"blended": trace.Symbol(answer)}, scaled | state, np.float32)
+    predicted = head.finish(trace.batch("blended", answer.shape[1:]))
+    chosen = head.choose(predicted)
+    results = graph.traced({"predicted": predicted, "chosen": chosen}, blended, np.float64)
+    known = {_input_name(column): _known_values(column) for column in encoder.columns if column.spellings()}
+    metadata = {"categories": json.dumps(known)}
+    if head.classifies:
+        _add_label(graph, results["chosen"], chosen.shape[1:], head.labels.tolist())
+        graph.output("probabilities", results["predicted"], np.float32, predicted.shape[1:])
+        metadata["classes"] = json.dumps(head.labels.tolist(), default=str)
     else:
-        encoded = graph.input("X", np.float64, encoder.row_shape)
-    x = graph.cast(encoded, np.float32)
-    outputs = {
-        str(number): graph.cast(_network(graph, member.net, x, encoder.row_shape), np.float64)
-        for number, member in enumerate(model.members)
-    }
-    mean: Array = sum(target.decode(trace.batch(name, (target.outputs,))) for name in outputs) / len(outputs)
-    if not isinstance(target, Classes):
-        prediction = target.decide(mean)
-        graph.output("prediction", graph.traced(prediction, outputs, np.float64), np.float64, prediction.shape[1:])
-        return graph.save(path, {})
-    probabilities, labels = graph.traced(mean, outputs, np.float64), target.labels.tolist()
-    if target.multilabel:
-        chosen = graph.node("Greater", probabilities, graph.constant(0.5, np.float64))
-        graph.output("label", graph.cast(chosen, np.int64), np.int64, (len(labels),))
-    else:
-        kind = np.array(labels).dtype.kind
-        dtype: Any = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}.get(kind, object)
-        table = graph.constant([label(value) for value in labels] if dtype is object else labels, dtype)
-        graph.output(
-            "label", graph.node("Gather", table, graph.node("ArgMax", probabilities, axis=1, keepdims=0)), dtype, ()
-        )
-    graph.output("probabilities", graph.cast(probabilities, np.float32), np.float32, (len(labels),))
-    return graph.save(path, {"classes": json.dumps(labels, default=str)})
+        graph.output("prediction", results["chosen"], np.float64, chosen.shape[1:])
+    graph.save(path, metadata)
 
 
 def export_network(net: nn.Layer, path: str | Path, input_shape: tuple[int, ...]) -> None:
     graph = Graph()
-    output = _network(graph, net, graph.input("X", net.dtype, input_shape), input_shape)
-    graph.output("output", output, net.dtype, net(np.zeros((1, *input_shape))).shape[1:])
+    leaves = {name: graph.constant(value, net.dtype) for name, value in net.state_dict().items()}
+    leaves["(input)"] = graph.input("X", net.dtype, input_shape)
+    output = nn.Tape(net, traced_state(net)).forward(trace.batch("(input)", input_shape))
+    graph.output("output", graph.traced({"output": output}, leaves, net.dtype)["output"], net.dtype, output.shape[1:])
     graph.save(path, {})
 
 
-def _network(graph: Graph, net: nn.Layer, x: str, row_shape: tuple[int, ...]) -> str:
-    leaves = {name: graph.constant(value, net.dtype) for name, value in net.state_dict().items()}
-    output = nn.Tape(net, traced_state(net)).forward(trace.batch("(input)", row_shape))
-    return graph.traced(output, leaves | {"(input)": x}, net.dtype)
+def _add_label(graph: Graph, chosen: str, row_shape: tuple[int, ...], labels: list[Any]) -> None:
+    """One class a row is given by its label, and several by a row of zeros and ones."""
+    if row_shape:
+        graph.output("label", chosen, np.int64, row_shape)
+        return
+    dtype = _LABEL_TYPES.get(np.array(labels).dtype.kind, object)
+    table = graph.constant([label(value) for value in labels] if dtype is object else labels, dtype)
+    graph.output("label", graph.node("Gather", dtype, table, graph.cast(chosen, np.int64)), dtype, ())
 
 
-def _number(text: str) -> float | None:
+def _input_name(column: Column) -> str:
+    return f"{column.name}_input" if column.name in (*_OUTPUTS, "") else column.name
+
+
+def _known_values(column: Column) -> list[str]:
+    return [spelling for spelling in column.spellings() or () if spelling]
+
+
+def _as_numbers(spellings: dict[str, int]) -> dict[float, int] | None:
     try:
-        return float(text or "nan")
+        return {float(spelling): code for spelling, code in spellings.items() if spelling}
     except ValueError:
         return None
 
 
-def _encoded_table(graph: Graph, encoder: TableEncoder) -> str:
-    """`TableEncoder.transform`, in float64."""
-    spellings = [spelling for column in encoder.categories for spelling in column.levels]
-    one_matrix = not encoder.named and all(_number(spelling) is not None for spelling in spellings)
-    leaves = {"X": graph.input("X", np.float64, (len(encoder.columns),))} if one_matrix else {}
-    features: list[Array] = []
-    codes: list[Array] = []
-    for position, column in enumerate(encoder.columns):
-        is_category = column.kind == "category"
-        if column.kind == "ignored" or (is_category and not column.levels):
-            continue
-        if one_matrix:
-            cells = trace.batch("X", (len(encoder.columns),))[:, position : position + 1]
-        else:
-            name = column.name + "_input" * (column.name in (*_OUTPUTS, ""))
-            leaves[name], cells = (
-                graph.input(name, object if is_category else np.float64, (1,)),
-                trace.batch(name, (1,)),
+def _parsed(graph: Graph, encoder: Encoder) -> dict[str, str]:
+    """Add the graph's inputs, and what `parsed_blocks` would make of them."""
+    if not isinstance(encoder, TableEncoder):
+        return {name: graph.input("X", np.float64, array.shape[1:]) for name, array in encoder.empty().items()}
+    if not encoder.named and all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns):
+        return _parsed_matrix(graph, encoder)
+    values = {}
+    for column in (column for column in encoder.columns if column.width):
+        spellings = column.spellings()
+        cells = graph.input(_input_name(column), np.float64 if spellings is None else object, (1,))
+        values[column.name] = (
+            cells if spellings is None else looked_up(graph, cells, spellings, by_loose_spelling(spellings))
+        )
+    return {
+        group.kind.kind: graph.node("Concat", np.float64, *(values[column.name] for column in group.columns), axis=1)
+        for group in encoder.groups
+    }
+
+
+def _parsed_matrix(graph: Graph, encoder: TableEncoder) -> dict[str, str]:
+    """A model that was fitted on an array of numbers takes one."""
+    X = trace.batch("X", (encoder.column_count,))
+    parsed = {}
+    for group in encoder.groups:
+        cells = X if len(group.positions) == encoder.column_count else take_columns(X, np.array(group.positions))
+        if any(column.spellings() for column in group.columns):
+            cells = ops.concatenate(
+                [_codes(cells[:, i : i + 1], column) for i, column in enumerate(group.columns)], axis=1
             )
-            if is_category:
-                leaves[name] = _looked_up(graph, leaves[name], column)
-        if not is_category:
-            features += date_features(cells) if column.kind == "date" else [cells]
-            continue
-        code = _matched(cells, column) if one_matrix else cells
-        codes.append(code if encoder.robust else ops.equal(code, np.arange(column.level_count)))
-    parts = _scaled(encoder, ops.concatenate(features, axis=1)) if features else []
-    return graph.traced(ops.concatenate(parts + codes, axis=1), leaves, np.float64)
+        parsed[group.kind.kind] = cells
+    return graph.traced(parsed, {"X": graph.input("X", np.float64, (encoder.column_count,))}, np.float64)
 
 
-def _scaled(encoder: TableEncoder, x: Array) -> list[Array]:
-    present = ops.equal(x, x)  # NaN differs from itself
-    x = ops.where(present, x, encoder.moments.centre)
-    parts = [encoder.scaled(x), *(1 - present[:, i : i + 1] for i in encoder.flagged)]
-    for i, (values, ranks) in zip(encoder.ranked, encoder.knots, strict=True):  # interpolation, as a sum of ramps
-        ramps = ops.clip((x[:, i : i + 1] - values[:-1]) / np.diff(values), 0, 1)
-        parts.append(ops.sum(ramps * np.diff(ranks), axis=1, keepdims=True))
-    return parts
-
-
-def _looked_up(graph: Graph, strings: str, column: Column) -> str:
-    table = {"keys_strings": list(column.levels), "values_int64s": list(column.levels.values())}
-    return graph.cast(graph.node("LabelEncoder", strings, domain="ai.onnx.ml", default_int64=-1, **table), np.float64)
-
-
-def _matched(cells: Array, column: Column) -> Array:
-    """The codes of a category that a numeric array holds."""
-    values, codes = (
-        np.array([_number(spelling) for spelling in column.levels]),
-        np.array(list(column.levels.values())),
-    )
-    found = ops.sum(ops.equal(cells, values) * (codes + 1), axis=1, keepdims=True) - 1
-    return ops.where(ops.equal(cells, cells), found, column.levels.get("", -1))
+def _codes(cells: Array, column: Column) -> Array:
+    known = _as_numbers(column.spellings() or {}) or {np.nan: -1}
+    matches = ops.equal(cells, np.array(list(known)))  # (rows, known values)
+    codes = ops.sum(matches * (np.array(list(known.values())) + 1), axis=1, keepdims=True) - 1
+    return ops.where(ops.equal(cells, cells), codes, cells)  # A gap stays NaN.

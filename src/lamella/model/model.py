@@ -1,6 +1,6 @@
-"""A fitted model: an encoder, some networks and a target. It needs no scikit-learn."""
+"""A fitted model: an encoder, some members and a head. It needs no scikit-learn."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,149 +9,182 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.checks import check_float
-from lamella.ensemble.examples import Examples
-from lamella.ensemble.members import Member
-from lamella.ensemble.rows import Subset, encoded_blocks
-from lamella.features.columns import Column
-from lamella.features.encoder import Encoder, TableEncoder
+from lamella.features.column import Column
+from lamella.features.drift import Drift
+from lamella.features.encoder import Encoder
+from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn
-from lamella.model.targets import Classes, Quantities, Target, as_targets
-from lamella.recipes.defaults import Settings
+from lamella.model.heads.head import Head, Scores, Targets, Weights
+from lamella.model.member import Member
+from lamella.model.predictor import ModelPredictor
+from lamella.model.program import Answer, ModelProgram, blended, hidden_features, log_probabilities, trace_model
+from lamella.model.targets import as_targets
 from lamella.recipes.options import Options
-from lamella.table.frames import as_input
+from lamella.recipes.recipe import Recipe
+from lamella.table.cells import Floats
+from lamella.table.frames import Input, one_row
 from lamella.table.table import Table
 from lamella.training import History
 
-Floats = NDArray[np.float64]
-
 ERROR_LEVELS = np.concatenate([np.linspace(0, 0.95, 96), np.linspace(0.952, 1, 25)])
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How the model did on rows that were held out."""
+
+    rows: int
+    scores: Scores
+    baseline: Scores  # those of the constant prediction
+    errors: Floats | None  # (ERROR_LEVELS, outputs): quantiles of the errors' sizes
 
 
 @dataclass
 class Model:
     options: Options  # as they were given
-    settings: Settings
     encoder: Encoder
-    target: Target
+    head: Head
     members: list[Member]
     seed: int
-    naive: Floats  # the prediction that looks at no column
-    adapts: bool = False  # begun by partial_fit, so its scaling follows the rows seen
+    constant_prediction: Floats
+    adapts: bool = False  # It was begun by partial_fit, so its scaling follows the rows seen.
     history: History = field(default_factory=History)  # the mean over the members
     loss_curve: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
     source: TargetColumn | None = None  # if it was trained from a file
     rows_seen: int = 0
-    validation: dict[str, float] | None = None  # scores on held-out rows
-    baseline: dict[str, float] | None = None  # the naive prediction's, on the same rows
-    validation_rows: int = 0
-    split: int | None = None  # a checksum of the targets and of which rows were held out
-    mean_weight: float = 0.0  # Of the training rows, or 0 if it is not known.
-    errors: Floats | None = None  # (ERROR_LEVELS, outputs): quantiles of the held-out errors' sizes
+    mean_weight: float = 0.0  # of the training rows, or 0 if that is not known
+    validation: Validation | None = None
+    split: int | None = None  # a checksum of the targets, and of which rows were held out
+
+    def __post_init__(self) -> None:
+        self._predictors: dict[Answer, ModelPredictor] = {}
+        self._networks_lent = False
+
+    # Its parts
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.members[0].recipe
 
     @property
     def column_kinds(self) -> dict[str, str]:
-        return {c.name: c.kind for c in self.encoder.columns} if isinstance(self.encoder, TableEncoder) else {}
+        return {column.name: column.kind for column in self.encoder.columns}
 
     @property
-    def columns(self) -> list[Column]:
-        """For images, a column for each pixel."""
-        if isinstance(self.encoder, TableEncoder):
-            return self.encoder.columns
-        return [Column(f"x{i}", "numeric") for i in range(int(np.prod(self.encoder.row_shape)))]
+    def file_columns(self) -> list[Column]:
+        """The columns of a file of rows to predict. Images have one for each pixel."""
+        return self.encoder.columns or [Numeric(f"x{i}") for i in range(self.encoder.column_count)]
 
     def features_of(self, table: Table) -> Table:
         """A model with no names takes its columns by position, so a file's target must go first."""
-        names = {column.name for column in self.columns}
-        if getattr(self.encoder, "named", False) or not table.names or "x0" not in table.names:
+        if self.encoder.named or "x0" not in table.labels:
             return table
-        return table.without(i for i, name in enumerate(table.names) if name not in names)
+        names = {column.name for column in self.file_columns}
+        return table.without(i for i, name in enumerate(table.labels) if name not in names)
 
-    def mean_over(self, nets: Iterable[nn.Layer], x: NDArray[Any]) -> Floats:
-        """Probabilities or quantities, for encoded rows."""
-        return np.mean([self.target.decode(net(x).astype(np.float64)) for net in nets], axis=0)
-
-    def _by_block(self, X: Any, function: Callable[[NDArray[Any]], NDArray[Any]], quiet: bool = False) -> NDArray[Any]:
-        return np.concatenate([function(x) for x in encoded_blocks(self.encoder, as_input(X), quiet)])
-
-    def outputs(self, X: Any, quiet: bool = False) -> Floats:
-        """(rows, labels) probabilities, or (rows, outputs) quantities."""
-        return self._by_block(X, lambda x: self.mean_over((member.net for member in self.members), x), quiet)
-
-    def log_probabilities(self, X: Any) -> Floats:
-        """Finite even where a probability rounds to zero."""
-        target = self.target
-        assert isinstance(target, Classes)
-
-        def of_block(x: NDArray[Any]) -> Floats:
-            each = [target.log_decode(member.net(x).astype(np.float64)) for member in self.members]
-            return np.logaddexp.reduce(each, axis=0) - np.log(len(each))
-
-        return self._by_block(X, of_block)
-
-    def hidden_features(self, X: Any) -> NDArray[np.float32]:
-        return self._by_block(X, lambda x: np.hstack([member.net[:-1](x) for member in self.members]))
-
-    def interval(self, X: Any, coverage: float) -> Floats:
-        coverage, rows = check_float("coverage", coverage, "(0, 1)"), self.validation_rows
-        if self.errors is None:
-            raise ValueError(
-                "Intervals come from held-out errors. Fit afresh with early_stopping=True, or give X_val and y_val."
-            )
-        level = np.ceil((rows + 1) * coverage) / rows  # the conformal correction for a finite sample
-        if level > 1:
-            raise ValueError(f"{rows} held-out rows support a coverage of at most {rows / (rows + 1):.3f}.")
-        width, centre = (np.array([np.interp(level, ERROR_LEVELS, sizes) for sizes in self.errors.T]), self.outputs(X))
-        lowest = 0 if isinstance(self.target, Quantities) and self.target.counts else -np.inf
-        return self.target.decide(np.stack([np.maximum(centre - width, lowest), centre + width], axis=-1))
-
-    def evaluate(self, X: Any, y: Any) -> tuple[dict[str, float], dict[str, float]]:
-        """The model's scores, and the naive prediction's."""
-        predicted = self.outputs(X)
-        return self.scores(as_targets(y, len(predicted)), predicted)
-
-    def scores(
-        self, y: NDArray[Any], predicted: Floats, weight: NDArray[Any] | None = None
-    ) -> tuple[dict[str, float], dict[str, float]]:
-        if not len(y):
-            raise ValueError("There are no rows to score.")
-        naive = np.broadcast_to(self.naive, predicted.shape)
-        return self.target.scores(y, predicted, weight), self.target.scores(y, naive, weight)
-
-    def score_held_out(self, examples: Examples, held_out: Sequence[Subset | None]) -> None:
-        """Each row is predicted by the members that did not train on it."""
-        votes = np.zeros(len(examples.y))
-        total = np.zeros((len(votes) if any(held_out) else 0, len(self.naive)))
-        for member, subset in zip(self.members, held_out, strict=True):
-            if subset is not None:
-                total[subset.numbers] += np.concatenate([self.mean_over([member.net], x) for x in subset.inputs()])
-                votes[subset.numbers] += 1
-        scored = np.flatnonzero(votes)
-        self.validation, self.baseline, self.errors, self.validation_rows = None, None, None, len(scored)
-        if len(scored):
-            y, predicted = examples.y[scored], total[scored] / votes[scored, None]
-            weight = None if examples.weight is None else examples.weight[scored]
-            self.validation, self.baseline = self.scores(y, predicted, weight)
-            if isinstance(self.target, Quantities):
-                self.errors = np.quantile(np.abs(self.target.matrix(y) - predicted), ERROR_LEVELS, axis=0)
+    def lend_networks(self) -> list[nn.Sequential]:
+        """The caller may write to them at any time. So from now on, each prediction looks for a change."""
+        self._networks_lent = True
+        self._predictors = {}
+        return [member.net for member in self.members]
 
     def coefficients(self) -> tuple[list[Floats], list[Floats]]:
         """A plain network's weights (inputs by outputs) and biases, with the scaling folded in."""
-        s = self.settings
-        if s.recipe != "plain" or len(self.members) > 1 or s.normalization != "none" or s.residual:
+        shape = self.recipe.architecture
+        if self.recipe.name != "plain" or len(self.members) > 1 or shape.normalization != "none" or shape.residual:
             raise AttributeError(
                 "coefs_ and intercepts_ need one plain network: fit with recipe='plain', or see networks_."
             )
         layers = [layer for layer in self.members[0].net if isinstance(layer, nn.Linear)]
         weights = [layer.weight.T.astype(np.float64) for layer in layers]
         biases = [layer.bias.astype(np.float64) for layer in layers]
-        if isinstance(self.encoder, TableEncoder):
-            moments, count = self.encoder.moments, len(self.encoder.moments.centre)
-            weights[0][:count] *= moments.factor[:, None]
-            biases[0] -= moments.centre @ weights[0][:count]
-        else:
-            weights[0] *= self.encoder.factor
-        if isinstance(self.target, Quantities) and self.target.counts:
-            biases[-1] += np.log(np.maximum(self.target.moments.centre, 1e-300))
-        elif isinstance(self.target, Quantities):
-            weights[-1], biases[-1] = weights[-1] * self.target.moments.spread, self.target.decode(biases[-1])
+        self.encoder.unscale(weights[0], biases[0])
+        self.head.unscale(weights[-1], biases[-1])
         return weights, biases
+
+    # Predicting
+
+    def program(self, answer: Answer = blended) -> ModelProgram:
+        return trace_model(self.encoder, self.head, self.members, answer)
+
+    def _predictor(self, answer: Answer) -> ModelPredictor:
+        predictor = self._predictors.get(answer)
+        if predictor is None or (self._networks_lent and not predictor.is_current()):
+            predictor = ModelPredictor(self.program(answer), self.options.engine, self.options.n_jobs)
+            self._predictors[answer] = predictor
+        return predictor
+
+    def _answers(self, answer: Answer, X: Input, drift: Drift | None) -> Iterator[NDArray[np.float32]]:
+        predictor = self._predictor(answer)
+        predictor.expect(X.shape[0])
+        for parsed in self.encoder.parsed_blocks(X, self.encoder.block_rows(predictor.width), drift):
+            yield predictor(self.encoder.scaled(parsed))
+
+    def _finished(self, block: NDArray[np.float32]) -> Floats:
+        return self.head.finish(block.astype(np.float64))
+
+    def predicted_blocks(self, X: Input, drift: Drift | None) -> Iterator[Floats]:
+        """Probabilities or amounts, a few rows at a time. The caller gives the warning that `drift` may come to."""
+        return map(self._finished, self._answers(blended, X, drift))
+
+    def _gathered(
+        self, answer: Answer, X: Input, convert: Callable[[NDArray[np.float32]], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Each block goes straight into the result, so little else is ever in memory."""
+        drift = Drift()
+        result = None
+        done = 0
+        for block in map(convert, self._answers(answer, X, drift)):
+            if result is None:
+                result = np.empty((X.shape[0], *block.shape[1:]), block.dtype)
+            result[done : done + len(block)] = block
+            done += len(block)
+        drift.warn()
+        assert result is not None  # Even no rows are one block.
+        return result
+
+    def predicted(self, X: Input, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
+        """(rows, labels) probabilities, or (rows, outputs) amounts; or what `convert` makes of those."""
+        return self._gathered(blended, X, lambda block: convert(self._finished(block)))
+
+    def predicted_for_plain_row(self, X: Any) -> Floats | None:
+        """The same for one labelled row with nothing odd about it, with no table made. Any other X gives None."""
+        row = one_row(X)
+        parsed = None if row is None else self.encoder.parse_plain_row(row)
+        if parsed is None:
+            return None
+        return self._finished(self._predictor(blended)(self.encoder.scaled(parsed)))
+
+    def log_probabilities(self, X: Input) -> Floats:
+        return self._gathered(log_probabilities, X, lambda block: np.minimum(block, 0, dtype=np.float64))
+
+    def hidden_features(self, X: Input) -> NDArray[np.float32]:
+        return self._gathered(hidden_features, X, np.asarray)
+
+    def interval_of(self, coverage: float) -> Callable[[Floats], Floats]:
+        """A function from predictions to their bounds, shaped (rows, outputs, 2)."""
+        coverage = check_float("coverage", coverage, "(0, 1)")
+        if self.head.classifies:
+            raise ValueError("Intervals are for regression. A classifier gives probabilities.")
+        if self.validation is None or self.validation.errors is None:
+            raise ValueError(
+                "Intervals come from held-out errors. Fit afresh with early_stopping=True, or give X_val and y_val."
+            )
+        rows = self.validation.rows
+        level = np.ceil((rows + 1) * coverage) / rows  # This is the conformal correction for a finite sample.
+        if level > 1:
+            raise ValueError(f"{rows} held-out rows support a coverage of at most {rows / (rows + 1):.3f}.")
+        half_width = np.array([np.interp(level, ERROR_LEVELS, sizes) for sizes in self.validation.errors.T])
+        return lambda predicted: self.head.interval(predicted, half_width)
+
+    # Scoring
+
+    def evaluate(self, X: Input, y: Any) -> tuple[Scores, Scores]:
+        """The model's scores, and the constant prediction's."""
+        return self.scores(as_targets(y, X.shape[0]), self.predicted(X))
+
+    def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> tuple[Scores, Scores]:
+        if not len(y):
+            raise ValueError("There are no rows to score.")
+        constant = np.broadcast_to(self.constant_prediction, predicted.shape)
+        return self.head.scores(y, predicted, weight), self.head.scores(y, constant, weight)

@@ -7,6 +7,7 @@ from lamella.nn.activations import Step
 from lamella.nn.layer import Layer
 from lamella.nn.linear import Linear
 from lamella.nn.tape import Context
+from lamella.nn.tree import LayerTree
 from lamella.ops import Array
 
 
@@ -29,7 +30,7 @@ class Sequential(Layer):
             dy = ctx.backward(layer, dy)
         return dy
 
-    def named_children(self) -> Iterator[tuple[str, Layer]]:
+    def named_children(self) -> Iterator[tuple[str, LayerTree]]:
         return ((name.removeprefix("layers."), layer) for name, layer in super().named_children())
 
     @overload
@@ -74,4 +75,5 @@ class Perceptron(Sequential):
 
     def __init__(self, in_features: int, out_features: int = 1) -> None:
         super().__init__(Linear(in_features, out_features, init="constant:0"), Step())
-        self.in_features, self.out_features = in_features, out_features
+        self.in_features = in_features
+        self.out_features = out_features

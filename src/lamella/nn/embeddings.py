@@ -36,7 +36,8 @@ class NumericEmbedding(Layer):
     """
 
     def __init__(self, num_features: int, embedding_dim: int = 3, bins: int = 32) -> None:
-        self.num_features, self.bins = check_int("num_features", num_features), check_int("bins", bins)
+        self.num_features = check_int("num_features", num_features)
+        self.bins = check_int("bins", bins)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         shape = (self.num_features, self.embedding_dim)
         self.slope: Array = Parameter(shape=shape, init=Normal(2.0), decay=False)

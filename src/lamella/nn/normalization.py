@@ -35,7 +35,8 @@ class BatchNorm1d(Layer):
 
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         self.num_features = size = check_int("num_features", num_features)
-        self.eps, self.momentum = check_float("eps", eps, "(0, inf)"), check_float("momentum", momentum, "[0, 1]")
+        self.eps = check_float("eps", eps, "(0, inf)")
+        self.momentum = check_float("momentum", momentum, "[0, 1]")
         self.weight: Array = Parameter(shape=(size,), init=Constant(1.0))
         self.bias: Array = Parameter(shape=(size,), init=Constant(0.0))
         self.running_mean: Array = Buffer(shape=(size,), init=Constant(0.0))

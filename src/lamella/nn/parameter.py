@@ -39,8 +39,10 @@ class Parameter:
             raise TypeError("A Parameter takes either its values, or a shape and an init.")
         # With an init, nothing is allocated yet.
         self._array = None if value is None else np.array(value, np.float32, order="C")
-        self.shape, self.dtype = shape if self._array is None else self._array.shape, np.dtype(np.float32)
-        self.init, self.matrix = init, matrix
+        self.shape = shape if self._array is None else self._array.shape
+        self.dtype = np.dtype(np.float32)
+        self.init = init
+        self.matrix = matrix
         self.decay = len(self.shape) > 1 if decay is None else decay
         self.trainable = True
         self._given = None if value is None else _finer_than_float32(value)

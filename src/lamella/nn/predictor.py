@@ -1,23 +1,32 @@
 """A network's outputs in evaluation mode."""
 
-import math
+import functools
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.checks import numeric_rows, require_finite
-from lamella.engines import Placement, Session
+from lamella.checks import require_finite
+from lamella.engines import Arrays, Placement, Session
 from lamella.ir import trace
+from lamella.nn.inputs import (
+    checked_inputs,
+    each_input,
+    flattened,
+    inputs_in,
+    require_finite_inputs,
+    row_count,
+    row_size,
+    rows_of,
+    symbols_for,
+)
 from lamella.nn.tape import Tape
+from lamella.nn.tree import LayerTree
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
-
-if TYPE_CHECKING:
-    from lamella.nn.layer import Layer
 
 BATCH = 1024
 _WORTH_COMPILING = 2**30  # rows times parameters; compiled code is kept for later calls
@@ -30,43 +39,49 @@ def dense_batch(row_size: int) -> int:
 
 
 def _in_dense_blocks(function: Callable[[Any], NDArray[Any]], X: Any) -> NDArray[Any]:
-    matrix, step = X.tocsr(), dense_batch(X.shape[1])
+    matrix = X.tocsr()
+    step = dense_batch(X.shape[1])
     return np.concatenate([function(matrix[at : at + step].toarray()) for at in range(0, X.shape[0] or 1, step)])
 
 
-def traced_state(net: "Layer") -> dict[str, Array]:
+def traced_state(net: LayerTree) -> dict[str, Array]:
     return {name: trace.state(name, slot.shape) for name, slot in net.slots().items()}
 
 
-def _evaluated(net: "Layer", x: NDArray[Any]) -> Array:
+def _evaluated(net: LayerTree, x: NDArray[Any]) -> Array:
     tape = Tape(net)
     y = tape.forward(x)
     tape.contexts.clear()  # They refer back to the tape, so their arrays would wait for the garbage collector.
     return y
 
 
-def predict(net: "Layer", x: Array) -> Array:
+def predict(net: LayerTree, x: Array) -> Array:
     """The engine follows from sizes alone, so the same call always gives the same numbers."""
-    if isinstance(x, Interpreted):
+    if any(isinstance(part, Interpreted) for part in flattened(x).values()):
         return Tape(net).forward(x)
     if hasattr(x, "tocsr") and x.ndim == 2:
-        return _in_dense_blocks(net, x)
-    rows, dtype = numeric_rows("X", x), net.dtype
+        return _in_dense_blocks(functools.partial(predict, net), x)
+    rows = checked_inputs("X", x)
+    dtype = net.dtype
+    count = row_count(rows)
     size = sum(slot.array.size for slot in net.slots().values())
-    if len(rows) >= BATCH and len(rows) * size >= _WORTH_COMPILING:
+    if count >= BATCH and count * size >= _WORTH_COMPILING:
         return Predictor(net, "auto", None)(rows)
-    require_finite("X", rows)
+    require_finite_inputs("X", rows)
+    batches = (rows_of(rows, slice(at, at + BATCH)) for at in range(0, count or 1, BATCH))
     with np.errstate(all="ignore"):
-        parts = [_evaluated(net, rows[at : at + BATCH].astype(dtype)) for at in range(0, len(rows) or 1, BATCH)]
+        parts = [_evaluated(net, each_input(lambda part: part.astype(dtype), batch)) for batch in batches]
     return np.concatenate(parts).astype(dtype, copy=False)
 
 
 class Predictor:
     """`predictor(X)` is `net(X)` for the weights that `net` had, compiled. Threads may share it."""
 
-    def __init__(self, net: "Layer", engine: str, threads: int | None) -> None:
-        self._net, self._placement = net, Placement.of(engine, threads, "cpu")
-        self._state, self._dtype = net.state_dict(), net.dtype
+    def __init__(self, net: LayerTree, engine: str, threads: int | None) -> None:
+        self._net = net
+        self._placement = Placement.of(engine, threads, "cpu")
+        self._state = net.state_dict()
+        self._dtype = net.dtype
         # Sessions not in use, by the shape and type of input they take.
         self._idle: dict[tuple[Any, ...], list[Session]] = defaultdict(list)
         self._idle_for_one: dict[tuple[int, ...], list[Callable[[Any], dict[str, Any]]]] = defaultdict(list)
@@ -75,36 +90,39 @@ class Predictor:
         plain = type(X) is np.ndarray and X.dtype.char == "f" and X.ndim == 2 and X.size
         if not plain and hasattr(X, "tocsr") and np.ndim(X) == 2:
             return _in_dense_blocks(self, X)
-        rows: Any = X if plain else numeric_rows("X", X)
-        if len(rows) == 1:
+        rows: Any = X if plain else checked_inputs("X", X)
+        if not isinstance(rows, dict) and len(rows) == 1:
             return self._one(rows)
-        idle = self._idle[rows.shape[1:], rows.dtype]
-        session = _taken(idle) or self._open(rows.shape[1:], rows.dtype, dense_batch(math.prod(rows.shape[1:])))
-        if not len(rows):
+        data = flattened(rows)
+        idle = self._idle[tuple((name, part.shape[1:], part.dtype) for name, part in data.items())]
+        session = take_idle(idle) or self._open(data, dense_batch(row_size(rows)))
+        if not row_count(rows):
             return np.empty((0, *session.program.outputs["y"].shape[1:]), self._dtype)
-        results = session.run({"x": rows}, np.arange(len(rows)))
+        results = session.run(data, np.arange(row_count(rows)))
         idle.append(session)
         if np.isnan(results["probe"].sum()):
-            require_finite("X", rows)
+            require_finite_inputs("X", rows)
         return results["y"]
 
     def _one(self, row: NDArray[Any]) -> NDArray[Any]:
         if row.dtype.char == "d":
             require_finite("X", row)
         idle = self._idle_for_one[row.shape]
-        step = _taken(idle) or self._open(row.shape[1:], self._dtype, 1).single_step("x")
-        results = step(row)
-        y, probe = results["y"].copy(), results["probe"].item()
+        step = take_idle(idle) or self._open({"x": row.astype(self._dtype)}, 1).single_step()
+        results = step({"x": row})
+        y = results["y"].copy()
+        probe = results["probe"].item()
         idle.append(step)
         if probe:
             require_finite("X", row)
         return y
 
-    def _open(self, row_shape: tuple[int, ...], dtype: np.dtype[Any], batch_size: int) -> Session:
-        x = trace.batch("x", row_shape, dtype)
-        y = Tape(self._net, traced_state(self._net)).forward(x)
-        # 0 for a finite row, else NaN: the check costs no second pass over the input.
-        probe = ops.sum(x - x, tuple(range(1, x.ndim))) if dtype.kind == "f" else 0.0
+    def _open(self, data: Arrays, batch_size: int) -> Session:
+        symbols = symbols_for(data)
+        y = Tape(self._net, traced_state(self._net)).forward(inputs_in(symbols))
+        # It is 0 for a finite row, and otherwise NaN. So the check costs no second pass over the input.
+        floats = [x for name, x in symbols.items() if data[name].dtype.kind == "f"]
+        probe = sum(ops.sum(x - x, tuple(range(1, x.ndim))) for x in floats)
         program = trace.Program.of({"y": y, "probe": probe})
         placement = self._placement.settled(self._dtype, program, rows=2**40, steps=2**30)
         session = placement.open(program, batch_size, self._dtype)
@@ -115,7 +133,8 @@ class Predictor:
         return self.__dict__ | {"_idle": defaultdict(list), "_idle_for_one": defaultdict(list)}
 
 
-def _taken(idle: list[Any]) -> Any:
+def take_idle(idle: list[Any]) -> Any:
+    """A session that no thread is using, or None."""
     try:
         return idle.pop()
     except IndexError:

@@ -2,34 +2,32 @@
 
 import contextlib
 import math
-from typing import TYPE_CHECKING
 
 from lamella.ir import trace
+from lamella.nn.inputs import flattened, inputs_in
 from lamella.nn.parameter import Buffer
 from lamella.nn.predictor import traced_state
 from lamella.nn.tape import Tape
-
-if TYPE_CHECKING:
-    from lamella.nn.layer import Layer
+from lamella.nn.tree import LayerTree
 
 
-def _output_shapes(net: "Layer", input_shape: tuple[int, ...] | None) -> dict["Layer", list[str]]:
+def _output_shapes(net: LayerTree, input_shape: tuple[int, ...] | None) -> dict[LayerTree, list[str]]:
     """For each layer, the shape that each of its uses gives."""
     tape = Tape(net, traced_state(net))
     if input_shape is not None:
-        tape.forward(trace.batch("x", input_shape))
+        tape.forward(inputs_in({name: trace.batch(name, shape) for name, shape in flattened(input_shape).items()}))
     else:
         first = next((layer for _, layer in net.named_layers() if layer.own_parameters), net)
         if guess := first.input_shape():
             with contextlib.suppress(ValueError, TypeError, IndexError):  # an earlier layer may change the shape
                 tape.forward(trace.batch("x", guess))
-    shapes: dict[Layer, list[str]] = {}
+    shapes: dict[LayerTree, list[str]] = {}
     for ctx in tape.contexts:
         shapes.setdefault(ctx.layer, []).append(str(ctx.y.shape))
     return shapes
 
 
-def summary(net: "Layer", input_shape: tuple[int, ...] | None) -> str:
+def summary(net: LayerTree, input_shape: tuple[int, ...] | None) -> str:
     shapes = _output_shapes(net, input_shape)
     rows = [("", "Layer", "Output", "Parameters", "")]
     for name, layer in net.named_layers():

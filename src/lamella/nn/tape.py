@@ -3,10 +3,10 @@
 The values may be arrays, or symbols when a step is being traced. Layers cannot tell which.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -15,15 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
-from lamella.checks import numeric_rows, require_finite
+from lamella.nn.inputs import checked_inputs, each_input, require_finite_inputs
 from lamella.nn.parameter import Buffer, Parameter
+from lamella.nn.tree import RUNNING, LayerTree
 from lamella.ops import Array
 from lamella.ops.functions import shape_of
-
-if TYPE_CHECKING:
-    from lamella.nn.layer import Layer
-
-RUNNING: ContextVar["Context | None"] = ContextVar("running", default=None)
 
 
 class _BeyondBackwardError(Exception):
@@ -33,11 +29,13 @@ class _BeyondBackwardError(Exception):
 class Context:
     """What one use of a layer knows: `x`, `y`, `training`, and whatever `forward` stores on it."""
 
-    def __init__(self, tape: "Tape", layer: "Layer", x: Array) -> None:
-        self.x, self.training = x, tape.training
+    def __init__(self, tape: "Tape", layer: LayerTree, x: Array) -> None:
+        self.x = x
+        self.training = tape.training
         self.y: Array = None
         self.dy: Array = None
-        self._tape, self.layer = tape, layer
+        self._tape = tape
+        self.layer = layer
         self._children: list[Context] = []
         self._missing: set[str] = set()
         self._bound = object.__new__(type(layer))  # the layer, with this pass's values as its parameters
@@ -87,16 +85,25 @@ class Context:
             raise _BeyondBackwardError
         return value
 
-    def forward(self, layer: "Layer", x: Array) -> Array:
+    def forward(self, layer: LayerTree, x: Array) -> Array:
         """Run a layer within this one. Calling the layer does the same."""
         if not self._by_autograd:
             self._children.append(Context(self._tape, layer, x))
             return self._children[-1].run_forward()
-        child = Context(self._tape, layer, unwrapped(x))  # its own backward serves as its derivative
-        source = x if isinstance(x, Tensor) else Tensor(x)
-        return Tensor.derived(child.run_forward(), [(source, child.run_backward)])
+        child = Context(self._tape, layer, each_input(unwrapped, x))  # Its own backward serves as its derivative.
+        sources = each_input(lambda part: part if isinstance(part, Tensor) else Tensor(part), x)
+        y = child.run_forward()
+        if not isinstance(sources, dict):
+            return Tensor.derived(y, [(sources, child.run_backward)])
 
-    def backward(self, layer: "Layer", dy: Array) -> Array:
+        def share_of(name: str, dy: Array) -> Array:
+            if child.dy is None:  # One backward pass gives the gradients of all its inputs.
+                child.dx = child.run_backward(dy)
+            return child.dx[name]
+
+        return Tensor.derived(y, [(source, functools.partial(share_of, name)) for name, source in sources.items()])
+
+    def backward(self, layer: LayerTree, dy: Array) -> Array:
         """Run backward the latest use of a layer within this one."""
         return next(c for c in reversed(self._children) if c.layer is layer and c.dy is None).run_backward(dy)
 
@@ -128,7 +135,7 @@ class Context:
     def _forward(self) -> Array:
         x = self.x
         if self._by_autograd:
-            x = self._input = Tensor(x, requires_grad=True)
+            x = self._input = each_input(lambda part: Tensor(part, requires_grad=True), x)
             for name, parameter in self.layer.own_parameters.items():
                 self._bound.__dict__[name] = self.read(parameter)
         with self._running():
@@ -142,8 +149,8 @@ class Context:
         with self._running():
             dx = self._bound.backward(dy, self)
         name = type(self.layer).__name__
-        if dx is None or shape_of(dx) != shape_of(self.x):
-            raise ValueError(f"{name}.backward must return ∂L/∂x, of shape {shape_of(self.x)}.")
+        if dx is None or each_input(shape_of, dx) != each_input(shape_of, self.x):
+            raise ValueError(f"{name}.backward must return ∂L/∂x, of shape {each_input(shape_of, self.x)}.")
         if self._missing:
             raise ValueError(f"{name}.backward must call ctx.add_gradients({min(self._missing)}=...).")
         return dx
@@ -154,7 +161,7 @@ class Context:
         for parameter, tensor in self._tensors.items():
             if tensor.grad is not None:
                 self._tape.add_gradient(parameter, tensor.grad)
-        return 0 * self.x if self._input.grad is None else self._input.grad
+        return each_input(lambda part: 0 * part.value if part.grad is None else part.grad, self._input)
 
 
 class Tape:
@@ -162,13 +169,15 @@ class Tape:
 
     def __init__(
         self,
-        net: "Layer",
+        net: LayerTree,
         values: Mapping[str, Array] | None = None,
         training: bool = False,
         key: tuple[Array, Array] = (0, 0),
         differentiable: bool = False,
     ) -> None:
-        self.net, self.training, self.key = net, training, key
+        self.net = net
+        self.training = training
+        self.key = key
         self.differentiable = differentiable
         self.names = {parameter: name for name, parameter in net.slots().items()}
         self._values = values
@@ -207,15 +216,15 @@ class Tape:
         return self.gradients
 
 
-_PASSES: "WeakKeyDictionary[Layer, itertools.count[int]]" = WeakKeyDictionary()
+_PASSES: "WeakKeyDictionary[LayerTree, itertools.count[int]]" = WeakKeyDictionary()
 
 
-def record(net: "Layer", x: ArrayLike, training: bool) -> tuple[NDArray[Any], Tape]:
-    rows = numeric_rows("x", x)
-    require_finite("x", rows)
+def record(net: LayerTree, x: ArrayLike, training: bool) -> tuple[NDArray[Any], Tape]:
+    rows = checked_inputs("x", x)
+    require_finite_inputs("x", rows)
     key = ops.random_key(0, next(_PASSES.setdefault(net, itertools.count())))
     tape = Tape(net, training=training, key=key, differentiable=True)
-    output = tape.forward(rows.astype(net.dtype, copy=False))
+    output = tape.forward(each_input(lambda part: part.astype(net.dtype, copy=False), rows))
     slots = net.slots()
     for name, value in tape.updates.items():
         slots[name].array[...] = value

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, TypeAlias
 
+from lamella.ops.names import Op
 from lamella.ops.reference import PRIMITIVES
 
 Array: TypeAlias = Any
@@ -12,13 +13,14 @@ class Interpreted:
     """A value that gives the primitives its own meaning."""
 
     priority: ClassVar[int]  # the highest among the arguments interprets
+    differentiates: ClassVar[bool] = False  # whether it needs a derivative of each operation
 
     @classmethod
-    def interpret(cls, op: str, args: tuple[Array, ...], attrs: dict[str, Any]) -> Array:
+    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> Array:
         raise NotImplementedError
 
 
-def apply(op: str, *args: Array, **attrs: Any) -> Array:
+def apply(op: Op, *args: Array, **attrs: Any) -> Array:
     """Run the primitive `op`: on NumPy, unless an argument or a traced shape says otherwise."""
     owner: Interpreted | None = None
     for value in (*args, *attrs.get("shape", ())):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.names import Op
 
 Axes = int | tuple[int, ...] | None
 
@@ -17,48 +18,48 @@ def shape_of(x: Array) -> tuple[Any, ...]:
 
 
 def exp(x: Array) -> Array:
-    return apply("exp", x)
+    return apply(Op.EXP, x)
 
 
 def log(x: Array) -> Array:
-    return apply("log", x)
+    return apply(Op.LOG, x)
 
 
 def tanh(x: Array) -> Array:
-    return apply("tanh", x)
+    return apply(Op.TANH, x)
 
 
 def erf(x: Array) -> Array:
-    return apply("erf", x)
+    return apply(Op.ERF, x)
 
 
 def sqrt(x: Array) -> Array:
-    return apply("sqrt", x)
+    return apply(Op.SQRT, x)
 
 
 def abs(x: Array) -> Array:
-    return apply("absolute", x)
+    return apply(Op.ABSOLUTE, x)
 
 
 def floor(x: Array) -> Array:
-    return apply("floor", x)
+    return apply(Op.FLOOR, x)
 
 
 def maximum(a: Array, b: Array) -> Array:
-    return apply("maximum", a, b)
+    return apply(Op.MAXIMUM, a, b)
 
 
 def minimum(a: Array, b: Array) -> Array:
-    return apply("minimum", a, b)
+    return apply(Op.MINIMUM, a, b)
 
 
 def equal(a: Array, b: Array) -> Array:
     """1.0 where a = b, else 0.0."""
-    return apply("equal", a, b)
+    return apply(Op.EQUAL, a, b)
 
 
 def where(condition: Array, a: Array, b: Array) -> Array:
-    return apply("where", condition, a, b)
+    return apply(Op.WHERE, condition, a, b)
 
 
 def clip(x: Array, low: Array, high: Array) -> Array:
@@ -66,7 +67,7 @@ def clip(x: Array, low: Array, high: Array) -> Array:
 
 
 def sign(x: Array) -> Array:
-    return apply("greater", x, 0.0) - apply("greater", 0.0, x)
+    return apply(Op.GREATER, x, 0.0) - apply(Op.GREATER, 0.0, x)
 
 
 def sigmoid(x: Array) -> Array:
@@ -85,7 +86,7 @@ def matmul(a: Array, b: Array) -> Array:
             f"A matrix product takes one or two axes a side; got {shape_of(a)} @ {shape_of(b)}. "
             "Flatten the input, or use ops.einsum."
         )
-    return apply("matmul", a, b)
+    return apply(Op.MATMUL, a, b)
 
 
 def einsum(spec: str, a: Array, b: Array) -> Array:
@@ -106,7 +107,7 @@ def einsum(spec: str, a: Array, b: Array) -> Array:
             f"einsum {spec!r} does not fit shapes {shape_of(a)} and {shape_of(b)}: give each axis one "
             "letter, and use each letter in at least two of the three terms."
         )
-    return apply("einsum", a, b, spec=spec)
+    return apply(Op.EINSUM, a, b, spec=spec)
 
 
 def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
@@ -114,7 +115,7 @@ def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
     return tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
 
 
-def _reduce(op: str, x: Array, axis: Axes, keepdims: bool) -> Array:
+def _reduce(op: Op, x: Array, axis: Axes, keepdims: bool) -> Array:
     # One axis at a time, and a traced batch axis last: all else then stays within a row.
     sizes = shape_of(x)
     axes = sorted(_axes(x, axis), key=lambda a: (isinstance(sizes[a], Interpreted), a))
@@ -126,11 +127,11 @@ def _reduce(op: str, x: Array, axis: Axes, keepdims: bool) -> Array:
 
 
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    return _reduce("sum", x, axis, keepdims)
+    return _reduce(Op.SUM, x, axis, keepdims)
 
 
 def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    return _reduce("max", x, axis, keepdims)
+    return _reduce(Op.MAX, x, axis, keepdims)
 
 
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -165,31 +166,56 @@ def one_hot(labels: Array, classes: int) -> Array:
 def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
     rank = len(shape_of(x))
     order = tuple(reversed(range(rank))) if axes is None else normalize_axis_tuple(tuple(axes), rank)
-    return apply("transpose", x, axes=order)
+    return apply(Op.TRANSPOSE, x, axes=order)
 
 
 def reshape(x: Array, shape: Sequence[Any]) -> Array:
-    return apply("reshape", x, shape=tuple(shape))
+    return apply(Op.RESHAPE, x, shape=tuple(shape))
 
 
 def broadcast_to(x: Array, shape: Sequence[Any]) -> Array:
-    return apply("broadcast", x, shape=tuple(shape))
+    return apply(Op.BROADCAST, x, shape=tuple(shape))
 
 
 def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
-    return apply("concatenate", *parts, axis=normalize_axis_index(axis, len(shape_of(parts[0]))))
+    return apply(Op.CONCATENATE, *parts, axis=normalize_axis_index(axis, len(shape_of(parts[0]))))
 
 
 def take(table: Array, indices: Array) -> Array:
     """Rows of `table`, shaped indices.shape + table.shape[1:]."""
-    return apply("take", table, indices)
+    return apply(Op.TAKE, table, indices)
+
+
+def take_columns(x: Array, columns: Array) -> Array:
+    return transpose(take(transpose(x), columns))
 
 
 def scatter_add(values: Array, indices: Array, count: int) -> Array:
     """The reverse of `take`: a table of `count` rows, each the sum of the values that name it."""
-    return apply("scatter_add", values, indices, count=count)
+    return apply(Op.SCATTER_ADD, values, indices, count=count)
+
+
+def interpolate(x: Array, knots: Array, values: Array) -> Array:
+    """For each column c of x, the broken line through the points (knots[c], values[c]), which is level past its ends.
+
+    `x` is (rows, columns), and the others are (columns, points). Each row of `knots` must not fall.
+    """
+    if any(isinstance(arg, Interpreted) and arg.differentiates for arg in (x, knots, values)):
+        return sum_of_ramps(x, knots, values)
+    return apply(Op.INTERPOLATE, x, knots, values)
+
+
+def sum_of_ramps(x: Array, knots: Array, values: Array, x_rest: Array = None, knots_rest: Array = None) -> Array:
+    """`interpolate` in other operations. `x_rest` and `knots_rest` are finer parts to add to `x` and to `knots`."""
+    distance = x[:, :, None] - knots[:, :-1]  # (rows, columns, segments)
+    length = knots[:, 1:] - knots[:, :-1]
+    if x_rest is not None:
+        distance = distance + (x_rest[:, :, None] - knots_rest[:, :-1])
+        length = length + (knots_rest[:, 1:] - knots_rest[:, :-1])
+    ramps = clip(distance * (1 / maximum(length, 1e-30)), 0, 1)
+    return values[:, 0] + sum(ramps * (values[:, 1:] - values[:, :-1]), axis=2)
 
 
 def uniform(key: tuple[Array, Array], stream: int, shape: Sequence[Any]) -> Array:
     """Random numbers in [0, 1), fixed by a `random_key`, a stream number and their position."""
-    return apply("uniform", *key, stream=stream, shape=tuple(shape))
+    return apply(Op.UNIFORM, *key, stream=stream, shape=tuple(shape))

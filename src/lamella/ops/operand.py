@@ -7,14 +7,15 @@ import numpy as np
 
 from lamella.ops import functions
 from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
 # NumPy's ufuncs by name; `array * operand` arrives this way too.
 _UFUNCS: dict[str, Callable[..., Array]] = {
     "matmul": functions.matmul,
-    "less": lambda a, b: apply("greater", b, a),
-    "less_equal": lambda a, b: apply("greater_equal", b, a),
-    "not_equal": lambda a, b: 1 - apply("equal", a, b),
+    "less": lambda a, b: apply(Op.GREATER, b, a),
+    "less_equal": lambda a, b: apply(Op.GREATER_EQUAL, b, a),
+    "not_equal": lambda a, b: 1 - apply(Op.EQUAL, a, b),
     "square": lambda x: x * x,
     "sign": functions.sign,
 }
@@ -22,7 +23,7 @@ _FUNCTIONS = ("where", "clip", "sum", "max", "mean", "transpose", "reshape", "br
 
 
 def _call(name: str, *args: Array) -> Array:
-    return apply(name, *args) if name in ELEMENTWISE else _UFUNCS[name](*args)
+    return apply(Op(name), *args) if name in ELEMENTWISE else _UFUNCS[name](*args)
 
 
 def _operator(name: str) -> Callable[..., Array]:
@@ -42,20 +43,33 @@ class Operand(Interpreted):
 
     shape: tuple[Any, ...]
 
-    __add__, __radd__ = _operator("add"), _reflected("add")
-    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
-    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
-    __pow__, __rpow__ = _operator("power"), _reflected("power")
-    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
-    __and__, __or__ = _operator("minimum"), _operator("maximum")
-    __neg__, __abs__ = _operator("negative"), _operator("absolute")
+    __add__ = _operator("add")
+    __radd__ = _reflected("add")
+    __sub__ = _operator("subtract")
+    __rsub__ = _reflected("subtract")
+    __mul__ = _operator("multiply")
+    __rmul__ = _reflected("multiply")
+    __truediv__ = _operator("divide")
+    __rtruediv__ = _reflected("divide")
+    __pow__ = _operator("power")
+    __rpow__ = _reflected("power")
+    __matmul__ = _operator("matmul")
+    __rmatmul__ = _reflected("matmul")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __eq__ = _operator("equal")
+    __ne__ = _operator("not_equal")
+    __and__ = _operator("minimum")
+    __or__ = _operator("maximum")
+    __neg__ = _operator("negative")
+    __abs__ = _operator("absolute")
     __hash__ = object.__hash__
 
-    sum, max, mean = functions.sum, functions.max, functions.mean
+    sum = functions.sum
+    max = functions.max
+    mean = functions.mean
     T = property(functions.transpose)
 
     @property
@@ -75,14 +89,16 @@ class Operand(Interpreted):
             keys.append(...)
         gap = next(i for i, k in enumerate(keys) if k is Ellipsis)
         keys[gap : gap + 1] = [slice(None)] * (self.ndim + 1 - sum(k is not None for k in keys))
-        value, axis, shape = self, 0, []
+        value = self
+        axis = 0
+        shape = []
         for k in keys:
             if k is None:
                 shape.append(1)
                 continue
             if not (isinstance(k, slice) and k == slice(None)):
                 start, stop = _bounds(k, self.shape[axis])
-                value = apply("slice", value, axis=axis, start=start, stop=stop)
+                value = apply(Op.SLICE, value, axis=axis, start=start, stop=stop)
             if isinstance(k, slice):
                 shape.append(value.shape[axis])
             axis += 1

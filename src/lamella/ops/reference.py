@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lamella.ops.names import Op
 from lamella.ops.random import uniform_array
 
 
@@ -58,39 +59,45 @@ def _scatter_add(values: Any, indices: Any, *, count: int) -> Any:
     return table
 
 
-ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": np.divide,
-    "power": np.power,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "negative": np.negative,
-    "absolute": np.absolute,
-    "floor": np.floor,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "tanh": np.tanh,
-    "erf": _erf,
-    "greater": _comparison(np.greater),
-    "greater_equal": _comparison(np.greater_equal),
-    "equal": _comparison(np.equal),
-    "where": _where,
+def _interpolate(x: Any, knots: Any, values: Any) -> Any:
+    columns = [np.interp(*parts) for parts in zip(x.T, knots, values, strict=True)]
+    return np.stack(columns, axis=1).astype(_float_type(x), copy=False)
+
+
+ELEMENTWISE: dict[Op, Callable[..., Any]] = {
+    Op.ADD: np.add,
+    Op.SUBTRACT: np.subtract,
+    Op.MULTIPLY: np.multiply,
+    Op.DIVIDE: np.divide,
+    Op.POWER: np.power,
+    Op.MAXIMUM: np.maximum,
+    Op.MINIMUM: np.minimum,
+    Op.NEGATIVE: np.negative,
+    Op.ABSOLUTE: np.absolute,
+    Op.FLOOR: np.floor,
+    Op.SQRT: np.sqrt,
+    Op.EXP: np.exp,
+    Op.LOG: np.log,
+    Op.TANH: np.tanh,
+    Op.ERF: _erf,
+    Op.GREATER: _comparison(np.greater),
+    Op.GREATER_EQUAL: _comparison(np.greater_equal),
+    Op.EQUAL: _comparison(np.equal),
+    Op.WHERE: _where,
 }
 
-PRIMITIVES: dict[str, Callable[..., Any]] = ELEMENTWISE | {
-    "matmul": _matmul,
-    "einsum": lambda a, b, *, spec: np.einsum(spec, a, b, optimize=True),
-    "sum": np.sum,
-    "max": np.max,
-    "transpose": np.transpose,
-    "reshape": lambda x, *, shape: np.reshape(x, shape),
-    "broadcast": np.broadcast_to,
-    "slice": lambda x, *, axis, start, stop: x[(slice(None),) * axis + (slice(start, stop),)],
-    "concatenate": lambda *parts, axis: np.concatenate(parts, axis),
-    "take": lambda table, indices: table[row_numbers(indices, len(table))],
-    "scatter_add": _scatter_add,
-    "uniform": uniform_array,
+PRIMITIVES: dict[Op, Callable[..., Any]] = ELEMENTWISE | {
+    Op.MATMUL: _matmul,
+    Op.EINSUM: lambda a, b, *, spec: np.einsum(spec, a, b, optimize=True),
+    Op.SUM: np.sum,
+    Op.MAX: np.max,
+    Op.TRANSPOSE: np.transpose,
+    Op.RESHAPE: lambda x, *, shape: np.reshape(x, shape),
+    Op.BROADCAST: np.broadcast_to,
+    Op.SLICE: lambda x, *, axis, start, stop: x[(slice(None),) * axis + (slice(start, stop),)],
+    Op.CONCATENATE: lambda *parts, axis: np.concatenate(parts, axis),
+    Op.TAKE: lambda table, indices: table[row_numbers(indices, len(table))],
+    Op.SCATTER_ADD: _scatter_add,
+    Op.INTERPOLATE: _interpolate,
+    Op.UNIFORM: uniform_array,
 }

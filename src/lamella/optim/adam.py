@@ -23,7 +23,8 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
         **shared: Any,
     ) -> None:
-        self.betas, self.eps = betas, eps
+        self.betas = betas
+        self.eps = eps
         super().__init__(lr, weight_decay, **shared)
 
     def update(self, w: Array, g: Array, state: State, t: Array) -> Array:
@@ -40,7 +41,8 @@ class Adam(Optimizer):
     def check(self) -> None:
         super().check()
         first, second = (check_float("Each of betas", beta, "[0, 1)") for beta in self.betas)
-        self.betas, self.eps = (first, second), check_float("eps", self.eps, "(0, inf)")
+        self.betas = (first, second)
+        self.eps = check_float("eps", self.eps, "(0, inf)")
 
 
 class AdamW(Adam):

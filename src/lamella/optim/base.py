@@ -23,7 +23,8 @@ class Group:
     """
 
     def __init__(self, *members: Any, **settings: Any) -> None:
-        self.members, self.settings = members, settings
+        self.members = members
+        self.settings = settings
 
     def __repr__(self) -> str:
         return f"Group({', '.join([*map(repr, self.members), *(f'{k}={v!r}' for k, v in self.settings.items())])})"
@@ -96,7 +97,9 @@ class Optimizer:
         self.lr: Array = lr
         self.weight_decay: Array = weight_decay
         self.l2: Array = l2
-        self.groups, self.clip_norm, self.clip_value = list(groups), clip_norm, clip_value
+        self.groups = list(groups)
+        self.clip_norm = clip_norm
+        self.clip_value = clip_value
         self._progress: Progress | None = None
         self.check()
 
@@ -106,7 +109,8 @@ class Optimizer:
 
     def check(self) -> None:
         """Raise if a setting is out of range."""
-        self.lr, self.weight_decay = check_float("lr", self.lr), check_float("weight_decay", self.weight_decay)
+        self.lr = check_float("lr", self.lr)
+        self.weight_decay = check_float("weight_decay", self.weight_decay)
         self.l2 = check_float("l2", self.l2)
         for name in ("clip_norm", "clip_value"):
             if getattr(self, name) is not None:
@@ -169,8 +173,10 @@ class Optimizer:
 
     def step(self, net: Layer, gradients: Mapping[str, NDArray[Any]]) -> None:
         """Update `net` in place, from the gradients that a tape gave."""
-        progress, rules = self.progress(net), self.rules(net)
-        values, dtype = dict(net.named_parameters()), net.dtype
+        progress = self.progress(net)
+        rules = self.rules(net)
+        values = dict(net.named_parameters())
+        dtype = net.dtype
         for name, gradient in gradients.items():
             if name not in rules or np.shape(gradient) != values[name].shape:
                 raise ValueError(f"The network has no trainable {name!r} of shape {np.shape(gradient)}.")

@@ -13,13 +13,15 @@ class BestMetric:
     """
 
     def __init__(self, metric: str | None, min_delta: float, mode: str | None) -> None:
-        self.metric, self.min_delta = metric, check_float("min_delta", min_delta)
+        self.metric = metric
+        self.min_delta = check_float("min_delta", min_delta)
         known = {"loss": "min", "accuracy": "max"}.get((metric or "loss").rpartition("_")[2])
         self._sign = check_choice(f"For {metric!r}, mode", mode or known, {"min": 1, "max": -1})
         self.reset()
 
     def reset(self) -> None:
-        self._best, self.waited = math.inf, 0
+        self._best = math.inf
+        self.waited = 0
 
     def observe(self, record: Mapping[str, float]) -> bool:
         """Whether this epoch is the best so far. Only a gain of more than `min_delta` ends the wait."""
@@ -28,5 +30,6 @@ class BestMetric:
         if math.isnan(value):
             raise ValueError(f"{name} is NaN, so it cannot tell a better epoch from a worse one.")
         self.waited = 0 if value < self._best - self.min_delta else self.waited + 1
-        improved, self._best = value < self._best, min(value, self._best)
+        improved = value < self._best
+        self._best = min(value, self._best)
         return improved

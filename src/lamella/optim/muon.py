@@ -14,7 +14,9 @@ from lamella.optim.base import State
 
 def orthogonalized(x: Array, steps: int) -> Array:
     """Push a matrix's singular values towards 1: X ← a X + (b A + c A²) X, where A = X Xᵀ."""
-    a, b, c = 3.4445, -4.7750, 2.0315
+    a = 3.4445
+    b = -4.7750
+    c = 2.0315
     tall = x.shape[0] > x.shape[1]  # then Xᵀ X is the smaller square
     x = x * (1 / ops.maximum(ops.sqrt(ops.sum(x * x)), 1e-7))
     for _ in range(steps):
@@ -43,7 +45,10 @@ class Muon(AdamW):
         weight_decay: float = 0.1,
         **shared: Any,
     ) -> None:
-        self.momentum, self.nesterov, self.ns_steps, self.orthogonalize = momentum, nesterov, ns_steps, True
+        self.momentum = momentum
+        self.nesterov = nesterov
+        self.ns_steps = ns_steps
+        self.orthogonalize = True
         super().__init__(lr, betas, eps, weight_decay, **shared)
 
     def direction(self, g: Array, state: State, t: Array) -> Array:

@@ -36,7 +36,8 @@ class Step(Schedule):
     """η γ^⌊epoch / step_size⌋"""
 
     def __init__(self, step_size: int, gamma: float = 0.1) -> None:
-        self.step_size, self.gamma = check_int("step_size", step_size), check_float("gamma", gamma, "(0, inf)")
+        self.step_size = check_int("step_size", step_size)
+        self.gamma = check_float("gamma", gamma, "(0, inf)")
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
         return self.gamma ** (epoch // self.step_size)
@@ -56,12 +57,14 @@ class WarmupCosine(Schedule):
     """
 
     def __init__(self, warmup: float = 0.05, final: float = 0.0, epochs: int | None = None, start: int = 0) -> None:
-        self.warmup, self.final = check_float("warmup", warmup, "[0, 1)"), check_float("final", final, "[0, 1]")
+        self.warmup = check_float("warmup", warmup, "[0, 1)")
+        self.final = check_float("final", final, "[0, 1]")
         self.start = check_int("start", start, 0)
         self.epochs = epochs if epochs is None else check_int("epochs", epochs, start + 1)
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
-        epoch, total = np.maximum(epoch - self.start, 0), max((self.epochs or epochs) - self.start, 1)
+        epoch = np.maximum(epoch - self.start, 0)
+        total = max((self.epochs or epochs) - self.start, 1)
         rise = self.warmup * total
         fall = 0.5 + 0.5 * np.cos(math.pi * np.clip((epoch - rise) / (total - rise), 0, 1))
         rising = np.minimum((epoch + step_length) / rise, 1) if rise else 1.0
@@ -79,8 +82,10 @@ class ReduceOnPlateau(Schedule):
         min_delta: float = 0.0,
         mode: str | None = None,
     ) -> None:
-        self.gamma, self.patience = check_float("gamma", gamma, "(0, 1)"), check_int("patience", patience, 0)
-        self._best_metric, self._factor = BestMetric(metric, min_delta, mode), 1.0
+        self.gamma = check_float("gamma", gamma, "(0, 1)")
+        self.patience = check_int("patience", patience, 0)
+        self._best_metric = BestMetric(metric, min_delta, mode)
+        self._factor = 1.0
 
     def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
         if epoch[0] == 0:

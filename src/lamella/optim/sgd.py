@@ -16,7 +16,8 @@ class SGD(Optimizer):
     def __init__(
         self, lr: float = 1e-3, momentum: float = 0.0, nesterov: bool = False, weight_decay: float = 0.0, **shared: Any
     ) -> None:
-        self.momentum, self.nesterov = momentum, nesterov
+        self.momentum = momentum
+        self.nesterov = nesterov
         super().__init__(lr, weight_decay, **shared)
 
     def update(self, w: Array, g: Array, state: State, t: Array) -> Array:

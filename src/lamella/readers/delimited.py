@@ -33,7 +33,8 @@ _ENCODINGS = [
 _ENCODINGS += ["gb18030", "big5hkscs", "cp932", "cp949"]
 _FAINT = 0.005  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
 _SEPARATORS = "\t;|,"  # where two fit equally, the comma is likelier to be inside the cells
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 300, 2**22
+_SAMPLE_ROWS = 300
+_SAMPLE_CHARACTERS = 2**22
 _CHUNK = 2**23  # bytes; the encoding is told from the first
 LARGEST_TEXT = 2**38  # bytes, and at most a third of the free disk
 
@@ -52,7 +53,8 @@ class Delimited:
 def _chunks(path: Path, room: float) -> Iterator[bytes]:
     """The file's bytes, unpacked if it is gzipped."""
     with path.open("rb") as file:
-        stream, size = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file, 0
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        size = 0
         try:
             while chunk := stream.read(_CHUNK):
                 if (size := size + len(chunk)) > min(room, LARGEST_TEXT):
@@ -91,7 +93,9 @@ def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
             file.writelines(map(decoder.decode, chunks))
             file.write(decoder.decode(b"", final=True))
     except (LookupError, UnicodeError) as error:
-        raise ValueError(f"Cannot read {path.name} as {encoding} ({error}). Give its --encoding.") from error
+        raise ValueError(
+            f"Cannot read {path.name} as {encoding} ({error}). Give its encoding with read_table(encoding=)."
+        ) from error
     return encoding
 
 
@@ -158,7 +162,8 @@ def _require_closed_quotes(path: Path, separator: str, quote: str, escape: str) 
     if not _holds(path, quote):
         return
     with path.open(encoding="utf-8") as file:
-        lines, escaping = itertools.chain(file, ["\n", "end"]), None if escape == quote else escape
+        lines = itertools.chain(file, ["\n", "end"])
+        escaping = None if escape == quote else escape
         rows = csv.reader(lines, delimiter=separator, quotechar=quote, escapechar=escaping, skipinitialspace=True)
         line = width = 0
         for row in rows:
@@ -167,7 +172,8 @@ def _require_closed_quotes(path: Path, separator: str, quote: str, escape: str) 
                 like_rows = inner and width > 2 and all(part.count(separator) == width - 1 for part in inner)
                 if like_rows or row[-1].endswith("\nend"):
                     raise ValueError(f"An unclosed quote in line {line + 1} takes in the lines after it. Close it.")
-            line, width = rows.line_num, len(row) or width
+            line = rows.line_num
+            width = len(row) or width
 
 
 def write_rows(rows: Iterable[list[str]], path: Path, description: str) -> Delimited:
@@ -220,10 +226,13 @@ def from_text(path: Path, encoding: str | None, scratch: Path, database: Any) ->
     with scratch.open(encoding="utf-8") as file:
         sample = file.read(_SAMPLE_CHARACTERS)
     if "\0" in sample:
-        raise ValueError(f"{path.name} is not a text table, a workbook or Parquet. If it is text, give --encoding.")
+        raise ValueError(
+            f"{path.name} is no text table, workbook or Parquet. If it is text, try read_table(encoding=)."
+        )
     if not sample.strip(_SEPARATORS + ' "\n'):
         raise ValueError(f"{path.name} is empty.")
-    separator, description = _separator(sample), f"text in {encoding.replace('_', '-')}"
+    separator = _separator(sample)
+    description = f"text in {encoding.replace('_', '-')}"
     try:
         quote, escape = ('"', '"') if separator == " " else _quoting(scratch, sample, separator, database)
         if escape == '"' and _holds(scratch, '\\"'):

@@ -24,7 +24,10 @@ from lamella.table.spellings import GAP_WORDS
 from lamella.table.table import Style, Table
 
 MOST_FILE_COLUMNS = 20_000
-_MEMORY_PER_CELL, _MEMORY_PER_CHARACTER = 40, 8  # bytes, to read a table and train on it
+PIECE_CELLS = 2**20  # A file on disk is read this many cells at a time.
+# bytes, to read a table and train on it
+_MEMORY_PER_CELL = 40
+_MEMORY_PER_CHARACTER = 8
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Not 007, and not an identifier too long for a float.
 _PLAIN_NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)"
@@ -36,7 +39,7 @@ class LeftOutWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Reading:
-    """What settles a doubtful file. Each has the command line's option of the same name."""
+    """What settles a doubtful file. `read_table` describes the options."""
 
     encoding: str | None = None
     sheet: str | None = None
@@ -48,13 +51,34 @@ class Reading:
     known: grid.Known | None = field(default=None, repr=False)  # It is given for rows to predict.
 
     def __post_init__(self) -> None:
-        check_choice("--decimal", self.decimal, dict.fromkeys((None, ".", ",")))
-        check_choice("--date-order", self.date_order, dict.fromkeys((None, "dmy", "mdy", "ymd")))
+        check_choice("decimal", self.decimal, dict.fromkeys((None, ".", ",")))
+        check_choice("date_order", self.date_order, dict.fromkeys((None, "dmy", "mdy", "ymd")))
 
 
-def read_table(path: str | Path, **options: Any) -> Table:
-    """A table that the estimators take. The options are the fields of `Reading`."""
-    with opened(Path(path), Reading(**options), stream=False) as file:
+def read_table(
+    path: str | Path,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    na_values: Sequence[str] = (),
+    header: bool | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+) -> Table:
+    """Read delimited text, a workbook or Parquet into a table that the estimators take.
+
+    Each option is found by itself where the file makes it plain. Otherwise an error names the one to give.
+
+    Args:
+        path: A file, or a folder of Parquet files.
+        encoding: The text's encoding, such as "shift_jis".
+        sheet: A workbook's sheet, by its name or by its number from "1".
+        na_values: More values that stand for a gap, such as ["-200", "unknown"].
+        header: Whether the first row names the columns.
+        decimal: The decimal mark, "." or ",".
+        date_order: "dmy", "mdy" or "ymd", for dates like 01/02/2024.
+    """
+    with opened(Path(path), Reading(encoding, sheet, na_values, header, decimal, date_order), stream=False) as file:
         file.warn()
         return file.read()
 
@@ -70,8 +94,12 @@ class TableFile:
     """A file's cells, in the database's table `cells`. The kind of file follows from its first bytes."""
 
     def __init__(self, path: Path, reading: Reading, stream: bool | None, database: Any, folder: Path) -> None:
-        self._name, self._reading, self._database, self.folder = path.name, reading, database, folder
-        self._stream, self.on_disk = stream, False
+        self._name = path.name
+        self._reading = reading
+        self._database = database
+        self.folder = folder
+        self._stream = stream
+        self.on_disk = False
         self.left_out: list[str] = []  # what was not taken for rows
         self.second_header: list[int] = []  # fingerprints of its cells
         self._converters: dict[str, Converter] = {}
@@ -80,7 +108,7 @@ class TableFile:
             with path.open("rb") as file:
                 magic = file.read(4)
         if reading.sheet is not None and magic not in _WORKBOOKS:
-            raise ValueError(f"--sheet is for workbooks, and {path.name} is not one.")
+            raise ValueError(f"read_table(sheet=) is for workbooks, and {path.name} is not one.")
         if magic == b"PAR1":
             self._open_parquet(path)
         elif magic in _WORKBOOKS:
@@ -95,6 +123,24 @@ class TableFile:
             self._converters.get(name, lambda same: same)(part) for name, part in zip(self.columns, cells, strict=True)
         ]
         return _with_gaps(Table(list(self.columns), cells, style=self.style), self._reading)
+
+    def pieces(self) -> Iterator[str]:
+        """SQL conditions that cover the rows in order. A file in memory is one piece."""
+        if not self.on_disk:
+            yield "true"
+            return
+        (end,) = self.ask("SELECT coalesce(max(rowid), 0) + 1 FROM cells")
+        for start in range(0, end, self.piece_rows):
+            yield f"rowid BETWEEN {start} AND {start + self.piece_rows - 1}"
+
+    @property
+    def piece_rows(self) -> int:
+        return max(PIECE_CELLS // len(self.columns), 1) if self.on_disk else self.rows
+
+    def sample(self) -> Table:
+        """Some rows from all over a file that is on disk."""
+        size = max(self.piece_rows, 1000)
+        return self.read(f"hash(rowid) % {max(self.rows // size, 1)} = 0", size)
 
     def as_written(self, position: int, where: str = "true") -> list[str]:
         """One column's cells, with no number or gap word tidied."""
@@ -131,23 +177,28 @@ class TableFile:
         selected = ", ".join(f"{expression} AS c{i}" for i, expression in enumerate(typed.values()))
         self._database.execute(f"CREATE {'TABLE' if self.on_disk else 'VIEW'} cells AS SELECT {selected} FROM {source}")
         self.columns = {name: f"c{i}" for i, name in enumerate(typed)}
-        self.style, self.description = Style(), f"{len(files)} Parquet files" if len(files) > 1 else "Parquet"
+        self.style = Style()
+        self.description = f"{len(files)} Parquet files" if len(files) > 1 else "Parquet"
 
     def _load_rows(self, file: Delimited, cells: list[str]) -> tuple[list[str], list[list[str]]]:
         """Make the table `cells` of the lines that are rows. Returns the header, and the first of those rows."""
-        reading, known, top = self._reading, self._reading.known, file.first_rows
+        reading = self._reading
+        known = self._reading.known
+        top = file.first_rows
         if known:
             titles, has_header = grid.locate_known(top, known, reading.header)
         else:
             titles, has_header = grid.locate(top, reading.expected, reading.header)
-        header, body = top[titles] if has_header else [], top[titles + has_header :]
+        header = top[titles] if has_header else []
+        body = top[titles + has_header :]
         if titles:
             self.left_out.append(f"{titles} title row{'s' * (titles > 1)}")
         if header and body:
             second, *rest = body
             if grid.is_known_second_header(second, rest, known) if known else grid.is_second_header(second, rest):
                 self.left_out.append("a row of units, or a second header row")
-                self.second_header, body = grid.fingerprints(second), rest
+                self.second_header = grid.fingerprints(second)
+                body = rest
         rows = TextRows(self._database, file, cells)
         rows.remove_top(len(top) - len(body))
         self.left_out += rows.remove_repeated(header)
@@ -158,7 +209,8 @@ class TableFile:
     def _open_delimited(self, file: Delimited) -> None:
         if not file.first_rows:
             raise ValueError(f"{self._name} is empty.")
-        reading, width = self._reading, max(map(len, file.first_rows))
+        reading = self._reading
+        width = max(map(len, file.first_rows))
         self._make_room(width, _MEMORY_PER_CHARACTER * file.path.stat().st_size)
         cells = [f"c{i}" for i in range(width + 1)]  # one more, to catch a row that is too long
         header, body = self._load_rows(file, cells)
@@ -169,7 +221,9 @@ class TableFile:
             f"count({c}), bool_and(regexp_full_match({c}, '{_PLAIN_NUMBER}') OR lower({c}) IN ({gaps}))" for c in cells
         )
         self.rows, *found = self.ask(f"SELECT count(*), {', '.join(facts)} FROM cells")
-        filled, numeric, names = found[::2], found[1::2], grid.column_names(header, len(header) or width)
+        filled = found[::2]
+        numeric = found[1::2]
+        names = grid.column_names(header, len(header) or width)
         if beyond := [c for c, count in zip(cells[len(names) :], filled[len(names) :], strict=True) if count]:
             (row,) = self.ask(f"SELECT concat_ws(' | ', *COLUMNS(*)) FROM cells WHERE {beyond[0]} IS NOT NULL")
             raise ValueError(

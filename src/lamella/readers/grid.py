@@ -113,7 +113,8 @@ def lacks_first_name(header: Row, body: Sequence[Row]) -> bool:
 
 def is_second_header(row: Row, body: Sequence[Row]) -> bool:
     """Whether the row below a header has words, such as "kg" or "City (L/100 km)", above the columns of values."""
-    above, novel = [], 0
+    above = []
+    novel = 0
     for cell, *below in itertools.islice(itertools.zip_longest(row, *body[:100], fillvalue=""), 300):
         if len(below) > 2 and _are_values(below[:30]).mean() > 0.7:
             above.append(cell)

@@ -89,7 +89,8 @@ def _notes(database: Any, files: list[str]) -> dict[str, _Note]:
 def _period(frequency: str, number: float) -> str:
     """As pandas spells the period, which it counts from the one that holds the start of 1970."""
     name, _, anchor = frequency.lstrip("0123456789").partition("-")
-    name, ordinal = _OLD_PERIOD_NAMES.get(name, name), int(number)
+    name = _OLD_PERIOD_NAMES.get(name, name)
+    ordinal = int(number)
     if name == "Q":
         return f"{1970 + ordinal // 4}Q{ordinal % 4 + 1}"
     if name == "W":
@@ -118,20 +119,23 @@ def _category(cells: Cells) -> Text:
 
 def typed_columns(database: Any, source: str, files: list[str]) -> tuple[dict[str, str], dict[str, Converter]]:
     """For each column, an expression that gives numbers, times or text; and for some, what makes cells of those."""
-    notes, expressions, converters = _notes(database, files), {}, dict[str, Converter]()
+    notes = _notes(database, files)
+    expressions = {}
+    converters = dict[str, Converter]()
     for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall():
         if name.startswith("__index_level_"):  # It is pandas' own.
             continue
-        column, note = quoted(name, '"'), notes.get(name, _Note(""))
+        column = quoted(name, '"')
+        note = notes.get(name, _Note(""))
         if note.kind == "duration" and kind == "BIGINT":
-            expressions[name], converters[name] = (
-                f"{column}::DOUBLE",
-                functools.partial(_durations, _SECONDS[note.detail]),
-            )
+            expressions[name] = f"{column}::DOUBLE"
+            converters[name] = functools.partial(_durations, _SECONDS[note.detail])
         elif note.kind == "period":
-            expressions[name], converters[name] = f"{column}::DOUBLE", functools.partial(_periods, note.detail)
+            expressions[name] = f"{column}::DOUBLE"
+            converters[name] = functools.partial(_periods, note.detail)
         elif kind == "INTERVAL":
-            expressions[name], converters[name] = f"epoch({column})", Durations
+            expressions[name] = f"epoch({column})"
+            converters[name] = Durations
         else:
             expressions[name] = _expression(database, source, column, kind)
             if kind == "TIMESTAMP WITH TIME ZONE":

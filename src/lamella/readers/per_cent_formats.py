@@ -44,7 +44,8 @@ def _in_ods(content: bytes, sheet: str) -> Places:
     tables = ElementTree.fromstring(content).iter(f"{_TABLE}table")
     row = 0
     for line in next(table for table in tables if table.get(f"{_TABLE}name") == sheet).iter(f"{_TABLE}table-row"):
-        rows, column = range(row, row + int(line.get(f"{_TABLE}number-rows-repeated", 1))), 0
+        rows = range(row, row + int(line.get(f"{_TABLE}number-rows-repeated", 1)))
+        column = 0
         for cell in line:
             columns = range(column, column + int(cell.get(f"{_TABLE}number-columns-repeated", 1)))
             if cell.get(_VALUE_TYPE) == "percentage":

@@ -22,7 +22,8 @@ class TextRows:
     """The table `cells`. Each method that removes lines says what it left out."""
 
     def __init__(self, database: Any, file: Delimited, cells: list[str]) -> None:
-        self._database, self._cells = database, cells
+        self._database = database
+        self._cells = cells
         self._filled = f"coalesce({', '.join(cells)}) IS NOT NULL"
         trimmed = ", ".join(f"nullif(trim({c}, ' \t\n\u00a0'), '') AS {c}" for c in cells)
         dialect = f"delim={quoted(file.separator)}, quote={quoted(file.quote)}, escape={quoted(file.escape)}"

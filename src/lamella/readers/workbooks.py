@@ -63,7 +63,9 @@ def from_workbook(path: Path, sheet: str | None, scratch: Path) -> Delimited:
             found = [name for name in names if folded(name) == folded(sheet)]
             found = found or [name for number, name in enumerate(names, 1) if str(number) == sheet]
         if len(found) != 1:
-            raise ValueError(f"Choose one of the sheets of {path.name} with --sheet: {', '.join(map(repr, names))}.")
+            raise ValueError(
+                f"Choose one of the sheets of {path.name} with read_table(sheet=): {', '.join(map(repr, names))}."
+            )
         rows = _rows(book.get_sheet_by_name(found[0], load_merged_cells=path.suffix.lower() != ".ods"), path)
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"Cannot read {path.name} as a workbook: {error}") from error

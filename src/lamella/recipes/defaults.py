@@ -7,22 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lamella.ensemble.folds import FEWEST_ROWS
 from lamella.recipes.options import Options
 
-
-@dataclass(eq=False, kw_only=True)
-class Settings(Options):
-    """Options with nothing left open, and the parts of a recipe that have no option."""
-
-    input_dropout: float = 0.0
-    embedding_dim: int = 3
-    bins: int = 32
-    shift: float = 0.0  # the share of images that move
-    average_epochs: float = 0.0  # the span of the running average of weights
-    ns_steps: int = 5
-    calibrates: bool = False  # whether outputs are scaled to suit the held-out rows
-    holds_out: bool = False  # whether rows are held out to be scored, even with no early stopping
+FEWEST_ROWS = 20  # Below this, every row is needed for training.
 
 
 @dataclass(frozen=True)
@@ -38,7 +25,7 @@ def _power_of_two(size: float, low: int, high: int) -> int:
     return int(np.clip(2 ** round(math.log2(size)), low, high))
 
 
-def plain(job: DataSummary) -> dict[str, Any]:
+def plain(data: DataSummary) -> dict[str, Any]:
     """scikit-learn's defaults."""
     return {
         "hidden_layer_sizes": (100,),
@@ -59,64 +46,73 @@ def plain(job: DataSummary) -> dict[str, Any]:
         "early_stopping": False,
         "validation_fraction": 0.1,
         "n_members": 1,
+        # These parts of a recipe have no option.
+        "input_dropout": 0.0,
+        "embedding_dim": 3,
+        "bins": 32,
+        "shift": 0.0,
+        "average_epochs": 0.0,
+        "ns_steps": 5,
+        "metric": "accuracy" if data.classifies else "loss",
+        "holds_out": False,  # whether rows are held out to be scored, even with no early stopping
     }
 
 
-_TUNED = {"learning_rate": "cosine", "alpha": 0.0, "tol": 0.0, "n_iter_no_change": math.inf}
+_TUNED = {"learning_rate": "cosine", "alpha": 0.0, "metric": "loss", "tol": 0.0, "n_iter_no_change": math.inf}
 
 
-def table(job: DataSummary) -> dict[str, Any]:
+def table(data: DataSummary) -> dict[str, Any]:
     shared = {
-        "hidden_layer_sizes": (128, 96, 96) if job.rows < 8000 else (128, 128, 128),
-        "embedding_dim": 6 if job.row_shape[0] <= 32 else 3,
+        "hidden_layer_sizes": (128, 96, 96) if data.rows < 8000 else (128, 128, 128),
+        "embedding_dim": 6 if data.row_shape[0] <= 32 else 3,
         "init": "lecun",
         "solver": "muon",
         "ns_steps": 3,
         "beta_2": 0.95,
-        "batch_size": max(_power_of_two(job.rows / 24, 64, 256), _power_of_two(job.rows / 160, 64, 1024)),
-        "max_iter": max(round(80 * min(1, 16_000 / job.rows) ** 0.55), 2),
+        "batch_size": max(_power_of_two(data.rows / 24, 64, 256), _power_of_two(data.rows / 160, 64, 1024)),
+        "max_iter": max(round(80 * min(1, 16_000 / data.rows) ** 0.55), 2),
         "average_epochs": 2.0,
         "early_stopping": True,
         "n_iter_no_change": 15,
         "validation_fraction": None,  # one fold for each member
-        "n_members": 2 if job.rows < FEWEST_ROWS else 8 if job.rows < 10_000 else 6 if job.rows < 100_000 else 4,
+        "n_members": 2 if data.rows < FEWEST_ROWS else 8 if data.rows < 10_000 else 6 if data.rows < 100_000 else 4,
     }
     for_classes = {
         "activation": "silu",
-        "input_dropout": min(0.01 + job.row_shape[0] / 400, 0.12),  # many columns tend to repeat each other
+        "input_dropout": min(0.01 + data.row_shape[0] / 400, 0.12),  # many columns tend to repeat each other
         "dropout": 0.05,
         "learning_rate_init": 0.01,
         "weight_decay": 0.7,
-        "calibrates": True,
+        "metric": "calibrated_loss",
     }
     for_quantities = {
         "activation": "gelu",
-        "input_dropout": min(job.row_shape[0] / 500, 0.03),
+        "input_dropout": min(data.row_shape[0] / 500, 0.03),
         "bins": 64,
         "learning_rate_init": 0.016,
         "weight_decay": 0.5,
     }
-    return plain(job) | _TUNED | shared | (for_classes if job.classifies else for_quantities)
+    return plain(data) | _TUNED | shared | (for_classes if data.classifies else for_quantities)
 
 
-def image(job: DataSummary) -> dict[str, Any]:
+def image(data: DataSummary) -> dict[str, Any]:
     widths = (512, 256)
-    products = job.rows * sum(a * b for a, b in itertools.pairwise((math.prod(job.row_shape), *widths)))
-    return plain(job) | _TUNED | {
+    products = data.rows * sum(a * b for a, b in itertools.pairwise((math.prod(data.row_shape), *widths)))
+    return plain(data) | _TUNED | {
         "hidden_layer_sizes": widths,
         "activation": "gelu",
         "normalization": "batch",
         "init": "lecun",
-        "shift": 0.5 if len(job.row_shape) > 1 and min(job.row_shape[:2]) >= 16 else 0.0,
+        "shift": 0.5 if len(data.row_shape) > 1 and min(data.row_shape[:2]) >= 16 else 0.0,
         "input_dropout": 0.05,
         "dropout": 0.15,
         "solver": "adamw",
         "learning_rate_init": 0.003,
         "weight_decay": 0.1,
-        "batch_size": _power_of_two(job.rows / 24, 64, 256),
+        "batch_size": _power_of_two(data.rows / 24, 64, 256),
         "max_iter": int(np.clip(3e12 / products, 5, 100)),
         "holds_out": True,
-        "validation_fraction": min(0.1, 2000 / job.rows),
+        "validation_fraction": min(0.1, 2000 / data.rows),
     }  # fmt: skip
 
 

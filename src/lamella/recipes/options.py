@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(eq=False, repr=False)
 class Options:
-    """docs/estimators.md describes each one."""
+    """`MLPClassifier` describes each one."""
 
     hidden_layer_sizes: Any = None
     activation: Any = None
@@ -53,8 +53,10 @@ class Options:
     device: str = "cpu"
     n_jobs: int | None = None
 
-    def _values(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(Options)}
+
+def option_values(options: Options) -> dict[str, Any]:
+    """By name. An estimator is its own options, so this also reads one."""
+    return {field.name: getattr(options, field.name) for field in fields(Options)}
 
 
 def same(a: Any, b: Any) -> bool:

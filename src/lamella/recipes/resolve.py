@@ -1,9 +1,9 @@
-"""From the options that a user gave to complete, checked settings."""
+"""From the options that a user gave to a complete, checked recipe."""
 
-import itertools
 import math
 import numbers
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,131 +11,149 @@ import numpy as np
 from lamella import nn
 from lamella.checks import check_choice, check_float, check_int
 from lamella.engines import Placement
-from lamella.recipes.defaults import RECIPES, DataSummary, Settings, plain
-from lamella.recipes.options import Options, same
+from lamella.features.encoder import InputStage
+from lamella.recipes.defaults import RECIPES, DataSummary
+from lamella.recipes.idle_options import refuse_idle_options
+from lamella.recipes.options import Options, option_values, same
+from lamella.recipes.recipe import Architecture, Recipe, Solver, Stopping
+
+Values = dict[str, Any]  # by the name of an option, or of a part of a recipe that has none
 
 SOLVERS = ("muon", "adamw", "adam", "sgd", "lbfgs")
-MOST_LAYERS, MOST_MEMBERS = 200, 100
-_INTERVALS = {
-    "alpha": "[0, inf)",
-    "weight_decay": "[0, inf)",
-    "learning_rate_init": "(0, inf)",
-    "power_t": "[0, inf)",
-    "tol": "[0, inf)",
-    "momentum": "[0, 1]",
-    "beta_1": "[0, 1)",
-    "beta_2": "[0, 1)",
-    "epsilon": "(0, inf)",
-    "validation_fraction": "[0, 1)",
-    "quantile": "(0, 1)",
-}
-_CHOICES = {
-    "solver": SOLVERS,
-    "learning_rate": ("cosine", "constant", "invscaling", "adaptive"),
-    "normalization": ("none", "batch", "layer"),
-}
-_SWITCHES = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping", "residual")
+MOST_LAYERS = 200
+MOST_MEMBERS = 100
+FOR_PARTIAL_FIT = {"n_members": 1, "learning_rate": "constant", "early_stopping": False, "holds_out": False}
+_RATE_AFTER_COSINE = 0.1
 
 
-def recipe_for(options: Options, images: bool, incremental: bool = False) -> str:
+def recipe_name(options: Options, data: DataSummary | None = None) -> str:
     if check_choice("recipe", options.recipe, {name: name for name in ("auto", *RECIPES)}) != "auto":
         return options.recipe
-    return "plain" if incremental or options.solver in ("sgd", "lbfgs") else "image" if images else "table"
+    if options.solver in ("sgd", "lbfgs"):
+        return "plain"
+    return "image" if data and len(data.row_shape) > 1 else "table"
 
 
-def settle(
-    options: Options, recipe: str, job: DataSummary, incremental: bool, changes: dict[str, Any] | None
-) -> Settings:
-    """`changes` replace some of the recipe's defaults."""
-    given = {name: value for name, value in options._values().items() if value is not None}
-    if isinstance(options.batch_size, str) and options.batch_size == "auto":
+def resolve(options: Options, data: DataSummary, name: str | None = None, changes: Values | None = None) -> Recipe:
+    """The recipe of this `name`, or else the one that suits. `changes` replace some of its defaults."""
+    name = name or recipe_name(options, data)
+    given = _given(options)
+    values = (
+        dict.fromkeys(option_values(options)) | _defaults(RECIPES[name](data) | (changes or {}), given, name) | given
+    )
+    _flag(values, "warm_start")
+    Placement.of(options.engine, options.n_jobs, options.device)  # It raises now, before any work is done.
+    members = check_int("n_members", values["n_members"], most=MOST_MEMBERS)
+    if values["validation_fraction"] is None:  # Each member holds out one fold.
+        values["validation_fraction"] = min(1 / max(members, 5), 20_000 / data.rows)
+    quantile = check_float("quantile", values["quantile"], "(0, 1)")
+    recipe = Recipe(name, members, values["loss"], quantile, _architecture(values), _solver(values), _stopping(values))
+    refuse_idle_options(options, recipe, data)
+    return recipe
+
+
+def for_one_epoch(recipe: Recipe) -> Recipe:
+    """For partial_fit, which holds no rows out. A cosine has run its course, so a small, steady rate follows it."""
+    solver = replace(recipe.solver, epochs=1)
+    if solver.schedule == "cosine":
+        solver = replace(solver, schedule="constant", rate=_RATE_AFTER_COSINE * solver.rate)
+    return replace(recipe, solver=solver, stopping=replace(recipe.stopping, held_out=0.0))
+
+
+def _given(options: Options) -> Values:
+    given = {name: value for name, value in option_values(options).items() if value is not None}
+    if same(options.batch_size, "auto"):
         del given["batch_size"]
-    # As in scikit-learn. Inverse scaling would all but stop any other solver after one epoch.
+    # This is as in scikit-learn. Inverse scaling would all but stop any other solver after one epoch.
     if same(options.learning_rate, "invscaling") and options.solver not in ("sgd", "lbfgs"):
         message = f"learning_rate={given.pop('learning_rate')!r} has no effect here: it needs solver='sgd'."
-        warnings.warn(message, UserWarning, stacklevel=4)
-    defaults = RECIPES[recipe](job) | (changes or {})
-    if incremental:
-        defaults |= {"n_members": 1, "learning_rate": "constant", "early_stopping": False, "holds_out": False}
-    if given.get("solver") == "adam" and "weight_decay" not in given:  # as scikit-learn means it
+        warnings.warn(message, UserWarning, stacklevel=6)
+    return given
+
+
+def _defaults(defaults: Values, given: Values, name: str) -> Values:
+    """Some of a recipe's defaults suit only its other defaults, and so follow the options that were given."""
+    if given.get("solver") == "adam":  # scikit-learn's Adam has no weight decay.
         defaults["weight_decay"] = 0.0
-    if given.get("solver", "muon") != "muon" and defaults["solver"] == "muon":  # others need smaller steps
+    if given.get("solver", "muon") != "muon" and defaults["solver"] == "muon":  # Others need smaller steps.
         defaults["learning_rate_init"] = 0.003
-    if given.get("early_stopping") is False and recipe != "plain":  # nothing then says when to stop
+    if given.get("early_stopping") is False and name != "plain":  # Nothing then says when to stop.
         defaults["n_iter_no_change"] = math.inf
     if given.get("learning_rate") == "adaptive" or "tol" in given:
         defaults["n_iter_no_change"] = 10
-    given["recipe"] = recipe
-    settings = Settings(**defaults | given)
-    if settings.validation_fraction is None:
-        settings.validation_fraction = min(1 / max(check_int("n_members", settings.n_members), 5), 20_000 / job.rows)
-    _check(settings)
-    _refuse_idle_options(options, settings, job)
-    return settings
+    return defaults
 
 
-def _check(s: Settings) -> None:
-    for name, interval in _INTERVALS.items():
-        setattr(s, name, check_float(name, getattr(s, name), interval))
-    for name, choices in _CHOICES.items():
-        check_choice(name, getattr(s, name), dict.fromkeys(choices))
-    for name in _SWITCHES:
-        if not isinstance(getattr(s, name), bool | np.bool_):
-            raise ValueError(f"{name} must be True or False; got {getattr(s, name)!r}.")
-    for name in ("batch_size", "max_iter", "max_fun"):
-        setattr(s, name, check_int(name, getattr(s, name)))
-    s.n_members = check_int("n_members", s.n_members, most=MOST_MEMBERS)
-    if s.n_iter_no_change != math.inf:
-        s.n_iter_no_change = check_int("n_iter_no_change", s.n_iter_no_change)
-    s.device = Placement.of(s.engine, s.n_jobs, s.device).device
-    nn.activation(s.activation), nn.init.initializer(s.init)
-    s.hidden_layer_sizes = [check_int("Each of hidden_layer_sizes", size) for size in _listed(s.hidden_layer_sizes)]
-    layers = check_int("The number of hidden layers", len(s.hidden_layer_sizes), 0, MOST_LAYERS)
-    rates = [check_float("dropout", rate, "[0, 1)") for rate in _listed(s.dropout)]
-    if len(rates) not in (1, layers):
-        raise ValueError(f"dropout takes one rate, or one for each of the {layers} hidden layers; got {s.dropout!r}.")
-    s.dropout = rates * layers if len(rates) == 1 else rates
-    if s.early_stopping and not s.validation_fraction:
-        raise ValueError("early_stopping needs a validation_fraction above 0.")
+def _flag(values: Values, name: str) -> bool:
+    if not isinstance(values[name], bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {values[name]!r}.")
+    return bool(values[name])
+
+
+def _one_of(values: Values, name: str, *choices: str) -> str:
+    return check_choice(name, values[name], {choice: choice for choice in choices})
 
 
 def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, numbers.Number | str) else list(value)
 
 
-def _refuse_idle_options(options: Options, s: Settings, job: DataSummary) -> None:
-    """An option must do something, unless it merely spells out a default."""
-    stepwise, widths = s.solver != "lbfgs", s.hidden_layer_sizes
-    if not stepwise and s.recipe != "plain":
-        raise ValueError(f"solver='lbfgs' trains the plain recipe, not {s.recipe!r}.")
-    needs = {  # option: whether it takes effect, and if not, what it needs
-        "quantile": (s.loss == "quantile", "loss='quantile'"),
-        "class_weight": (job.classifies, "a classifier"),
-        "residual": (any(a == b for a, b in itertools.pairwise(widths)), "two hidden layers of one width"),
-        "dropout": (stepwise and bool(widths), "a hidden layer, and a solver other than 'lbfgs'"),
-        "normalization": (bool(widths) and (stepwise or s.normalization != "batch"), "a hidden layer and batches"),
-        "weight_decay": (stepwise, "a solver other than 'lbfgs', which takes alpha"),
-        "clip_norm": (stepwise, "a solver other than 'lbfgs'"),
-    }
-    inherited = {
-        "max_fun": (not stepwise, "solver='lbfgs'"),
-        "power_t": (stepwise and options.learning_rate == "invscaling", "learning_rate='invscaling'"),
-        "validation_fraction": (s.early_stopping or s.holds_out, "early_stopping=True"),
-        **dict.fromkeys(("momentum", "nesterovs_momentum"), (s.solver in ("sgd", "muon"), "solver='sgd' or 'muon'")),
-        **dict.fromkeys(("beta_1", "beta_2", "epsilon"), (stepwise and s.solver != "sgd", "a solver like 'adam'")),
-        **dict.fromkeys(
-            ("batch_size", "learning_rate", "learning_rate_init", "shuffle", "early_stopping", "n_iter_no_change"),
-            (stepwise, "a solver other than 'lbfgs'"),
-        ),
-    }
-    usual = Options()._values() | plain(job)
-    for name, (effective, need) in (needs | inherited).items():
-        value = getattr(options, name)
-        if effective or value is None or same(value, usual[name]) or same(value, "auto"):
-            continue
-        message = f"{name}={value!r} has no effect here: it needs {need}."
-        if name in needs or options.solver not in ("adam", "sgd", "lbfgs"):
-            raise ValueError(message)
-        # scikit-learn ignores it for this solver, and searches over several solvers rely on that.
-        warnings.warn(message, UserWarning, stacklevel=5)
-    s.early_stopping &= stepwise
+def _architecture(values: Values) -> Architecture:
+    nn.activation(values["activation"])
+    nn.init.initializer(values["init"])
+    hidden = tuple(check_int("Each of hidden_layer_sizes", size) for size in _listed(values["hidden_layer_sizes"]))
+    layers = check_int("The number of hidden layers", len(hidden), 0, MOST_LAYERS)
+    rates = tuple(check_float("dropout", rate, "[0, 1)") for rate in _listed(values["dropout"]))
+    if len(rates) not in (1, layers):
+        raise ValueError(
+            f"dropout takes one rate, or one for each of the {layers} hidden layers; got {values['dropout']!r}."
+        )
+    return Architecture(
+        inputs=InputStage(values["input_dropout"], values["embedding_dim"], values["bins"], values["shift"]),
+        hidden=hidden,
+        dropout=rates * layers if len(rates) == 1 else rates,
+        activation=str(values["activation"]),
+        normalization=_one_of(values, "normalization", "none", "batch", "layer"),
+        residual=_flag(values, "residual"),
+        init=values["init"],
+    )
+
+
+def _solver(values: Values) -> Solver:
+    def number(name: str, interval: str = "[0, inf)") -> float:
+        return check_float(name, values[name], interval)
+
+    return Solver(
+        name=_one_of(values, "solver", *SOLVERS),
+        epochs=check_int("max_iter", values["max_iter"]),
+        batch_size=check_int("batch_size", values["batch_size"]),
+        shuffle=_flag(values, "shuffle"),
+        rate=number("learning_rate_init", "(0, inf)"),
+        schedule=_one_of(values, "learning_rate", "cosine", "constant", "invscaling", "adaptive"),
+        power_t=number("power_t"),
+        momentum=number("momentum", "[0, 1]"),
+        nesterov=_flag(values, "nesterovs_momentum"),
+        betas=(number("beta_1", "[0, 1)"), number("beta_2", "[0, 1)")),
+        epsilon=number("epsilon", "(0, inf)"),
+        ns_steps=values["ns_steps"],
+        alpha=number("alpha"),
+        weight_decay=number("weight_decay"),
+        clip_norm=None if values["clip_norm"] is None else number("clip_norm", "(0, inf)"),
+        average_epochs=values["average_epochs"],
+        max_fun=check_int("max_fun", values["max_fun"]),
+    )
+
+
+def _stopping(values: Values) -> Stopping:
+    share = check_float("validation_fraction", values["validation_fraction"], "[0, 1)")
+    if _flag(values, "early_stopping") and not share:
+        raise ValueError("early_stopping needs a validation_fraction above 0.")
+    early = bool(values["early_stopping"]) and values["solver"] != "lbfgs"
+    patience = values["n_iter_no_change"]
+    return Stopping(
+        held_out=share if early or values["holds_out"] else 0.0,
+        early=early,
+        metric=values["metric"],
+        patience=math.inf if same(patience, math.inf) else check_int("n_iter_no_change", patience),
+        tolerance=check_float("tol", values["tol"]),
+    )

@@ -14,18 +14,21 @@ class LivePlot:
     """A callback for `lamella.fit`. It draws below the cell in a notebook, and otherwise in a window."""
 
     def __init__(self, metric: str = "loss") -> None:
-        self.metric, self._next = metric, 0.0
+        self.metric = metric
+        self._next = 0.0
         self._canvas: Any = None
 
     def __call__(self, run: Any) -> None:
         if len(run.history) == 1:
-            self._canvas, self._next = None, 0.0
+            self._canvas = None
+            self._next = 0.0
         if time.monotonic() >= self._next:
             self.finish(run)
 
     def finish(self, run: Any) -> None:
         """Draw now. The run calls this once more as it ends."""
-        began, ipython = time.monotonic(), sys.modules.get("IPython")
+        began = time.monotonic()
+        ipython = sys.modules.get("IPython")
         if ipython and hasattr(ipython.get_ipython(), "kernel"):
             from IPython import display
 

@@ -28,7 +28,8 @@ _MOST_CLASSES = 26
 
 @plot
 def learning_curves(ax: Axes, history: Records, metric: str = "loss") -> None:
-    records, values = list(history), []
+    records = list(history)
+    values = []
     curves = {"": ("training", BLUE), "validation_": ("validation", ORANGE)}
     for prefix, (name, colour) in (curves | {"validation_calibrated_": ("validation, calibrated", GREEN)}).items():
         key = prefix + metric
@@ -88,7 +89,8 @@ def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
 @plot
 def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike) -> None:
     """Rows in groups of like probability, against how often the thing then happened."""
-    p, outcome = np.ravel(probability), np.ravel(happened)
+    p = np.ravel(probability)
+    outcome = np.ravel(happened)
     groups = np.array_split(np.argsort(p, kind="stable"), int(np.clip(len(p) // 25, 1, 10)))
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="perfect")
     ax.plot([p[g].mean() for g in groups], [outcome[g].mean() for g in groups], marker="o", color=BLUE, label="model")
@@ -98,7 +100,8 @@ def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike) -> None:
 
 @plot
 def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
-    x, errors = np.ravel(predicted), np.ravel(actual) - np.ravel(predicted)
+    x = np.ravel(predicted)
+    errors = np.ravel(actual) - np.ravel(predicted)
     step = max(1, len(x) // 1500)
     ax.scatter(x[::step], errors[::step], s=9, alpha=0.45, color=BLUE, linewidths=0)
     ax.axhline(0, color=GREY, linestyle=":")
@@ -127,7 +130,8 @@ def images(ax: Axes, pictures: ArrayLike, captions: Sequence[object], across: in
         stack = stack if stack.shape[3:] == (3,) else stack.reshape(*stack.shape[:3], -1).mean(axis=3)
     stack = (stack - stack.min()) / (np.ptp(stack) or 1)
     for number, (picture, caption) in enumerate(zip(stack, captions, strict=True)):
-        top, left = 1.3 * (number // across), 1.1 * (number % across)
+        top = 1.3 * (number // across)
+        left = 1.1 * (number % across)
         ax.imshow(picture, cmap="gray_r", vmin=0, vmax=1, extent=(left, left + 1, top + 1, top), interpolation="none")
         ax.text(left + 0.5, top + 1.04, shortened(caption, 14), ha="center", va="top", fontsize=9)
     ax.set(xlim=(0, 1.1 * across), ylim=(1.3 * -(-len(stack) // across), 0))

@@ -15,7 +15,10 @@ from matplotlib.rcsetup import cycler
 Axes = Any
 P = ParamSpec("P")
 
-BLUE, ORANGE, GREEN, GREY = "#1d4ed8", "#c2410c", "#0f766e", "#6b7280"
+BLUE = "#1d4ed8"
+ORANGE = "#c2410c"
+GREEN = "#0f766e"
+GREY = "#6b7280"
 _WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei", "SimHei")
 
 

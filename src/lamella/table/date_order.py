@@ -25,16 +25,17 @@ def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: 
         gained = int(other.valid.sum()) - int(dates.valid.sum())
         differs = (other.day_first != dates.day_first)[other.valid].any()
         if gained > 1 or (gained >= 0 and differs and other.span <= dates.span):
-            _ask(name, short, "the year first", "ymd, dmy or mdy")
-    evidence, doubtful = dates.evidence(), int(dates.ambiguous.sum())
+            _ask(name, short, "the year first", "'ymd' or 'dmy' or 'mdy'")
+    evidence = dates.evidence()
+    doubtful = int(dates.ambiguous.sum())
     order = next(iter(evidence), trained)
     if len(evidence) > 1 or (doubtful and not (order and (order == trained or outweighs(evidence[order], doubtful)))):
-        _ask(name, texts[int(dates.ambiguous.argmax())], "the day or the month first", "dmy or mdy")
+        _ask(name, texts[int(dates.ambiguous.argmax())], "the day or the month first", "'dmy' or 'mdy'")
     return dates.times(order), order or ("dmy" if short and "." in short else "")
 
 
 def _ask(name: str, example: str, doubt: str, choices: str) -> NoReturn:
     raise ValueError(
-        f"In column {name!r}, {example!r} could have {doubt}. Say which with --date-order {choices}; "
-        "in Python, convert the column to dates. If these are no dates, make the column categorical."
+        f"In column {name!r}, {example!r} could have {doubt}. Say which with read_table(date_order={choices}). "
+        "If these are no dates, name the column in categorical_features."
     )

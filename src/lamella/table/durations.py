@@ -32,13 +32,17 @@ def _read(text: str) -> float:
         return math.nan
     if iso := _ISO.fullmatch(text):
         return sign * sum(float(amount or 0) * unit for amount, unit in zip(iso.groups(), _NAMES, strict=False))
-    total, position, last_unit = 0.0, 0, math.inf
+    total = 0.0
+    position = 0
+    last_unit = math.inf
     while part := _PART.match(text, position):
         # A single capital is no unit: "3D" is a code, and "19M" is millions.
         unit = SECONDS_IN.get(part[2].lower() if len(part[2]) > 1 else part[2], math.inf)
         if unit >= last_unit:
             return math.nan
-        total, position, last_unit = total + float(part[1]) * unit, part.end(), unit
+        total = total + float(part[1]) * unit
+        position = part.end()
+        last_unit = unit
     if position == len(text):
         return sign * total
     clock = _CLOCK.fullmatch(text, position)

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, is_gap, label
 from lamella.table.table import Table
+
+Input = Table | NDArray[Any]  # An array here is a stack of images.
 
 MOST_COLUMNS = 100_000
 _SECOND = np.timedelta64(1, "s")
@@ -84,9 +87,7 @@ def _from_frame(X: Any) -> Table:
     frame = nw.from_native(X)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     columns = [_from_series(series) for series in frame.iter_columns()]
-    if list(frame.columns) == list(range(len(columns))):
-        return Table(None, columns, numbered=True)
-    return Table([str(name) for name in frame.columns], columns)
+    return _labelled(list(frame.columns), columns)
 
 
 def _from_array(array: NDArray[Any]) -> Table:
@@ -105,6 +106,65 @@ def _from_array(array: NDArray[Any]) -> Table:
         return Table(None, [Durations(column / _SECOND) for column in array.T])
     columns = [from_objects(position, column.tolist()) for position, column in enumerate(array.T)]
     return Table(None, columns, None if array.size else array)
+
+
+def _is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+
+
+def _from_sequence(name: Any, values: Any) -> Cells:
+    import narwhals as nw
+
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return _from_series(series)
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return _from_array(unmasked(values)[:, None]).column(0)
+    return from_objects(name, list(values))
+
+
+def _labelled(labels: list[Any], columns: list[Cells]) -> Table:
+    if labels == list(range(len(columns))):
+        return Table(None, columns, numbered=True)
+    return Table([str(name) for name in labels], columns)
+
+
+def _from_dictionary(X: Mapping[Any, Any]) -> Table:
+    """It holds one row's values, or a sequence for each column."""
+    lengths = {name: len(values) if _is_sequence(values) else None for name, values in X.items()}
+    if len(set(lengths.values())) > 1:
+        first, *others = lengths
+        odd = next(name for name in others if lengths[name] != lengths[first])
+        raise ValueError(
+            f"A dictionary must hold one value for each column, or lists of one length. {first!r} and {odd!r} differ."
+        )
+    columns = [_from_sequence(name, values if _is_sequence(values) else [values]) for name, values in X.items()]
+    return _labelled(list(X), columns)
+
+
+def _from_records(records: Any) -> Table:
+    """A key that only some of the dictionaries have is a gap in the others."""
+    if not all(isinstance(row, Mapping) for row in records):
+        raise ValueError("X mixes dictionaries with other rows. Give every row as a dictionary.")
+    names = list(dict.fromkeys(name for row in records for name in row))
+    return _labelled(names, [from_objects(name, [row.get(name) for row in records]) for name in names])
+
+
+def one_row(X: Any) -> Mapping[Any, Any] | None:
+    """The cells by label, if X may be a single labelled row. That spares the cost of making columns."""
+    if isinstance(X, dict) and not hasattr(X, "tocsr"):
+        return X
+    if isinstance(X, list) and len(X) == 1 and isinstance(X[0], Mapping):
+        return X[0]
+    if hasattr(X, "iloc") and X.ndim == 2 and len(X) == 1 and X.columns.is_unique:
+        return dict(zip(X.columns.tolist(), X.to_numpy(object)[0].tolist(), strict=True))
+    if hasattr(type(X), "to_dicts") and len(X) == 1:  # It is a Polars frame.
+        return X.row(0, named=True)
+    return None
+
+
+def take_rows(X: Input, rows: Any) -> Input:
+    return X.take(rows) if isinstance(X, Table) else X[rows]
 
 
 def unmasked(values: Any) -> NDArray[Any]:
@@ -130,10 +190,14 @@ def _as_array(X: Any) -> NDArray[Any]:
     return array
 
 
-def as_input(X: Any) -> Table | NDArray[Any]:
+def as_input(X: Any) -> Input:
     """A table, or a stack of images. The caller's data is never changed."""
     if isinstance(X, Table):
         table = X
+    elif isinstance(X, Mapping) and not hasattr(X, "tocsr"):
+        table = _from_dictionary(X)
+    elif isinstance(X, list | tuple) and any(isinstance(row, Mapping) for row in X[:1]):
+        table = _from_records(X)
     elif hasattr(X, "tocsr"):
         table = Table(None, matrix=X.tocsr()) if X.ndim == 2 else _from_array(X.toarray())
     elif hasattr(type(X), "columns") or hasattr(X, "column_names"):

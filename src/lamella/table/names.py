@@ -21,7 +21,9 @@ def match_names(wanted: Sequence[str], available: Sequence[str]) -> dict[str, in
     for key in (folded, name_key):
         if len(found) == len(wanted):
             break
-        seekers, candidates, taken = defaultdict(list), defaultdict(list), set(found.values())
+        seekers = defaultdict(list)
+        candidates = defaultdict(list)
+        taken = set(found.values())
         for name in wanted:
             if name not in found:
                 seekers[key(name)].append(name)

@@ -1,6 +1,7 @@
 """When two cells say the same thing."""
 
 import re
+import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
@@ -13,6 +14,8 @@ GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n
 NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
 _ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 _ANY_ANSWERS = _ANSWERS | {"1": "yes", "t": "yes", "0": "no", "f": "no"}  # these may as well be codes
+_SPACE = "[\\s\u00a0\u2009\u202f\u3000]"
+_TYPED_AS = {"'": "‘’", '"': "“”", "-": "–—"}
 
 
 def _plain(value: str) -> str:
@@ -30,13 +33,45 @@ def loosely(value: str) -> str:
     return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else _plain(value)
 
 
-def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
-    """What is known under each value, or under another spelling of it. Among answers, "Y" is "yes", "true" and 1."""
+def by_loose_spelling(known: Mapping[str, T]) -> dict[str, T]:
+    """The same table under `loosely`'s spellings. Among answers, "Y" is also "yes", "true" and 1."""
     loose = {loosely(spelling): meaning for spelling, meaning in known.items()}
     answers = {_ANY_ANSWERS.get(key, key): meaning for key, meaning in loose.items() if key not in NO_NUMBER}
     if answers.keys() == {"yes", "no"}:
         loose = {key: answers[answer] for key, answer in _ANY_ANSWERS.items()} | loose
+    return loose
+
+
+def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
+    """What is known under each value, or under another spelling of it."""
+    loose = {} if all(value in known for value in values) else by_loose_spelling(known)
     return [known[value] if value in known else loose.get(loosely(value)) for value in values]
+
+
+def _character_pattern(character: str) -> str:
+    wide = chr(ord(character) + 0xFEE0) if "!" <= character <= "~" else ""
+    forms = [character, wide, unicodedata.normalize("NFD", character), *_TYPED_AS.get(character, "")]
+    return "(?:" + "|".join(re.escape(form) for form in dict.fromkeys(forms) if form) + ")"
+
+
+def pattern_of(spelling: str) -> str:
+    """A regular expression for the texts that `loosely` gives this spelling, for a runtime that cannot call it.
+
+    It is meant to be matched whole, and in any letter case.
+    """
+    if number := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", spelling):
+        sign, whole, fraction = number.groups()
+        return (
+            f"{sign}0*{whole}"
+            + (f"[.,]{fraction}0*" if fraction else "(?:[.,]0+)?")
+            + f"|{_SPACE}*{re.escape(spelling)}{_SPACE}*"
+        )
+    if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", spelling):
+        return spelling + r"(?:[T ]00:00(?::00)?(?:\.0+)?)?"
+    parts = {" ": f"{_SPACE}+", "ss": "(?:ss|ß)"}
+    body = "".join(parts.get(part) or _character_pattern(part) for part in re.findall("ss|.", spelling, re.DOTALL))
+    full_stop = r"\.?" if spelling[-1:].isalpha() else ""
+    return f"{_SPACE}*{body}{full_stop}{_SPACE}*"
 
 
 def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
@@ -48,7 +83,8 @@ def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
     first: dict[str, str] = {}
     for value in sorted(counts, key=lambda value: (-counts[value], value)):
         first.setdefault(keys[value], value)
-    usual, may_be_codes = {value: first[keys[value]] for value in counts}, len(first) > 3 and not are_answers
+    usual = {value: first[keys[value]] for value in counts}
+    may_be_codes = len(first) > 3 and not are_answers
     return {v: v if may_be_codes and len(v) == 1 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
 
 

@@ -49,7 +49,8 @@ class Table:
 
     def column(self, position: int) -> Cells:
         if self.is_sparse:
-            matrix, cells = self._by_column, np.zeros(self.shape[0])
+            matrix = self._by_column
+            cells = np.zeros(self.shape[0])
             span = slice(*matrix.indptr[position : position + 2])
             np.add.at(cells, matrix.indices[span], matrix.data[span])
             return cells
@@ -71,6 +72,11 @@ class Table:
         return replace(
             self, names=self.names and [self.names[i] for i in kept], columns=[self.columns[i] for i in kept]
         )
+
+    @property
+    def labels(self) -> list[str]:
+        """The names, or where there are none, the positions as text."""
+        return self.names or [str(position) for position in range(self.shape[1])]
 
     def find(self, name: str) -> int | None:
         """The position of the column with this name or, failing that, of the only one with it typed another way."""

@@ -16,6 +16,8 @@ _SAMPLES = 200
 
 
 def _rules(zone: str) -> datetime.tzinfo | None:
+    if zone == "UTC":
+        return datetime.UTC
     if match := re.fullmatch(r"(?:UTC)?([-+])([01]\d):?(\d\d)", zone):
         minutes = int(match[1] + "1") * (60 * int(match[2]) + int(match[3]))
         return datetime.timezone(datetime.timedelta(minutes=minutes))

@@ -5,14 +5,16 @@ import warnings
 import zlib
 from collections.abc import Collection
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from lamella import schema
 from lamella.formats import container
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import CHECKPOINT
 from lamella.nn import Layer
-from lamella.training.history import History
+from lamella.training.history import HISTORY, history_from_version_1
 
 Identity = dict[str, str]
 """What makes a job this job. Each key names a part of it, in the words that a message uses."""
@@ -20,6 +22,30 @@ Identity = dict[str, str]
 _SECONDS = 2.0  # between saves, at least
 _SHARE = 0.03  # of the time that saving may take
 _NEW_STAGE = ("starting weights", "frozen layers")  # A second run on the same data may well differ in these.
+
+_ARRAYS = schema.mapping(schema.TEXT, schema.ARRAY)
+_PROGRESS = {
+    "state": _ARRAYS,
+    "steps": schema.WHOLE,
+    "epochs": schema.WHOLE,
+    "engine": schema.optional(schema.TEXT),
+    "averaged_from": schema.WHOLE,
+}
+PROGRESS = schema.record(SimpleNamespace, _PROGRESS)
+_STATE = schema.record(
+    SimpleNamespace,
+    {
+        "identity": schema.mapping(schema.TEXT, schema.TEXT),
+        "finished": schema.FLAG,
+        "stopped": schema.FLAG,
+        "last_epoch": schema.WHOLE,
+        "lr": schema.NUMBER,
+        "weights": _ARRAYS,
+        "best": schema.optional(_ARRAYS),
+        "progress": PROGRESS,
+        "history": HISTORY,
+    },
+)
 
 # For a network whose run was interrupted: the checksum of the weights that it was left with, and that run's start.
 _INTERRUPTED: WeakKeyDictionary[Layer, tuple[int, str]] = WeakKeyDictionary()
@@ -64,10 +90,14 @@ class Checkpoint:
         return None if saved["finished"] else saved
 
     def _read(self) -> dict[str, Any]:
-        kind, saved = container.read(self.path, (History,))
+        kind, version, saved = container.read(self.path)
         if kind != "checkpoint":
             raise ValueError(f"{self.path} holds a {kind}, not a checkpoint.")
-        return {"finished": saved["stopped"] or saved["progress"]["epochs"] >= saved["last_epoch"]} | saved
+        with container.blaming(self.path):
+            if version == 1:
+                saved["finished"] = saved["stopped"] or saved["progress"]["epochs"] >= saved["last_epoch"]
+                saved["history"] = history_from_version_1(saved["history"])
+            return vars(_STATE.load(saved))
 
     def _difference(self, saved: dict[str, Any], ignored: Collection[str] = ()) -> str | None:
         """A file in format version 1 knows only some of the keys."""
@@ -80,7 +110,9 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any], finished: bool) -> None:
         began = time.monotonic()
-        container.write(self.path, "checkpoint", state | {"identity": self._identity, "finished": finished})
+        container.write(
+            self.path, "checkpoint", _STATE.dump(SimpleNamespace(**state, identity=self._identity, finished=finished))
+        )
         self._next = time.monotonic() + max(_SECONDS, (time.monotonic() - began) / _SHARE)
 
 

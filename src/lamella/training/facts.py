@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from lamella import nn
-from lamella.ir import trace
 from lamella.losses import Loss
+from lamella.nn.inputs import inputs_in, symbols_for
 from lamella.nn.predictor import traced_state
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
@@ -21,7 +21,7 @@ def baseline(loss: Loss, block: Block) -> float | None:
 
 def zero_output_loss(net: nn.Layer, loss: Loss, block: Block) -> float:
     """About where a network with small weights starts. For a rare class, that is far above the baseline."""
-    output = nn.Tape(net, traced_state(net)).forward(trace.batch("x", block.data["x"].shape[1:]))
+    output = nn.Tape(net, traced_state(net)).forward(inputs_in(symbols_for(block.data)))
     y = block.data["y"][block.order[:1000]]
     with np.errstate(all="ignore"):
         return float(np.mean(loss.forward(np.zeros((len(y), *output.shape[1:]), y.dtype), y)))

@@ -84,7 +84,8 @@ def check_gradients(
 def _slopes(objective: Callable[[Arrays], Any], values: Arrays, name: str, at: tuple[Any, ...]) -> tuple[float, float]:
     """The slope just left of a point, and just right of it."""
     nudged: NDArray[Any] = values[name].copy()
-    step, heights = _STEP * max(1.0, abs(nudged[at])), []
+    step = _STEP * max(1.0, abs(nudged[at]))
+    heights = []
     for offset in (-step, 0.0, step):
         nudged[at] = values[name][at] + offset
         heights.append(float(objective(values | {name: nudged})))

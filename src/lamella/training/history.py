@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from lamella import schema
 from lamella.checks import check_choice
 from lamella.diagnosis import Facts, Finding, diagnose
+from lamella.diagnosis.finding import SPELLINGS, Spelling
 
 
 def _mean(values: list[Any]) -> Any:
@@ -34,10 +36,13 @@ class History:
     diverged_in: int | None = None
     interface: str = "fit"  # whose options advice names
 
-    def diagnose(self, interface: str | None = None) -> list[Finding]:
-        """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`."""
+    def diagnose(self, spelling: Spelling | None = None) -> list[Finding]:
+        """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`.
+
+        `spelling` is a function that puts the advised options into words, for an interface of your own.
+        """
         facts = Facts(self.records, self.start, self.setup, self.best_epoch, self.diverged_in)
-        return diagnose(facts, interface or self.interface)
+        return diagnose(facts, spelling or SPELLINGS[self.interface])
 
     @classmethod
     def mean(cls, histories: list["History"]) -> "History":
@@ -61,6 +66,7 @@ class History:
 
     @property
     def columns(self) -> list[str]:
+        """The names that `history[name]` takes."""
         return list({name: None for record in self.records for name in record})
 
     def __len__(self) -> int:
@@ -73,3 +79,24 @@ class History:
         last = self.records[-1].items() if self.records else ()
         figures = "".join(f", {name}={value:.4g}" for name, value in last if isinstance(value, float))
         return f"History(epochs={len(self)}, engine={self.engine!r}{figures})"
+
+
+HISTORY = schema.record(
+    History,
+    {
+        "records": schema.sequence(schema.mapping(schema.TEXT, schema.PLAIN)),
+        "engine": schema.TEXT,
+        "threads": schema.WHOLE,
+        "precision": schema.TEXT,
+        "best_epoch": schema.optional(schema.WHOLE),
+        "start": schema.mapping(schema.TEXT, schema.mapping(schema.TEXT, schema.NUMBER)),
+        "setup": schema.mapping(schema.TEXT, schema.PLAIN),
+        "diverged_in": schema.optional(schema.WHOLE),
+        "interface": schema.TEXT,
+    },
+)
+
+
+def history_from_version_1(tree: schema.Tree) -> schema.Tree:
+    kept = ("records", "engine", "threads", "best_epoch", "start", "setup", "diverged_in", "interface")
+    return {key: tree[key] for key in kept} | {"precision": "float32"}

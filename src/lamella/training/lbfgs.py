@@ -50,7 +50,8 @@ def minimize(
     placement = Placement("numpy") if placement.engine == "auto" else placement
     dtype = np.dtype("f" if placement.engine == "native" else "d")
     runner = Runner(functools.partial(_program, net, loss), placement, dtype, lambda block: (0, 0))
-    slots, history = net.slots(), History(engine=placement.engine)
+    slots = net.slots()
+    history = History(engine=placement.engine)
     sizes = [math.prod(slot.shape) for slot in slots.values()]
     penalty = l2 * np.repeat([slot.decay for slot in slots.values()], sizes)
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn
-from lamella.engines import Arrays, Errand
+from lamella.engines import Arrays
 from lamella.losses import Loss
+from lamella.nn.inputs import Inputs, each_input, flattened, inputs_in
 from lamella.resources import serial_blas
 from lamella.training.sources import Block
 
@@ -16,7 +17,9 @@ Statistics = dict[str, dict[str, float]]  # by layer, then by name
 
 _ROWS = (48, 256)  # the fewest and the most; between them, 1 row in 200
 _MOST_WEIGHTS = 2**17  # of a larger matrix, some rows speak for its update
-_PATTERN_ROWS, _PATTERN_WIDTH, _NEIGHBOURS = 512, 48, 6
+_PATTERN_ROWS = 512
+_PATTERN_WIDTH = 48
+_NEIGHBOURS = 6
 
 
 def _rms(array: NDArray[Any]) -> float:
@@ -27,9 +30,10 @@ def _rms(array: NDArray[Any]) -> float:
 
 class Probe:
     def __init__(self, net: nn.Layer, loss: Loss) -> None:
-        self._net, self._loss, self._dtype = net, loss, net.dtype
+        self._net = net
+        self._loss = loss
+        self._dtype = net.dtype
         self._names = {layer: name or type(layer).__name__ for name, layer in net.named_layers()}
-        self.waiting: list[Errand[None]] = []
         slots = {slot: name for name, slot in net.slots().items()}
         self._matrices = {  # layers with a weight matrix, and its name
             layer: slots[slot]
@@ -38,25 +42,12 @@ class Probe:
             if len(slot.shape) == 2 and slot.decay and slot.trainable and not isinstance(layer, nn.Embedding)
         }
 
-    def _sample(self, block: Block, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _sample(self, block: Block, count: int) -> tuple[Inputs, NDArray[Any]]:
         rows = block.order[:: max(1, len(block.order) // count)][:count]
-        return block.data["x"][rows].astype(self._dtype, copy=False), block.data["y"][rows]
+        x = each_input(lambda part: part[rows].astype(self._dtype, copy=False), inputs_in(block.data))
+        return x, block.data["y"][rows]
 
-    def soon(self, block: Block, weights: Arrays, before: Arrays | None = None) -> Statistics:
-        """A place for the statistics, filled while the next epoch trains, or at the latest by `finish`."""
-        self.finish()
-        found: Statistics = {}
-        self.waiting.append(Errand(lambda: found.update(self._layers(block, weights, before))))
-        if not block.lasting:
-            self.finish()
-        return found
-
-    def finish(self) -> None:
-        for errand in self.waiting:
-            errand.result()
-        self.waiting = []
-
-    def _layers(self, block: Block, weights: Arrays, before: Arrays | None) -> Statistics:
+    def layers(self, block: Block, weights: Arrays, before: Arrays | None) -> Statistics:
         """For each weight matrix, with the activation after it.
 
         `gradient` and `error` are the root mean squares of ∂L/∂W and of ∂L/∂(a row's output).
@@ -72,9 +63,9 @@ class Probe:
             outputs = {}
             for ctx in tape.contexts:
                 if (matrix := self._matrices.get(ctx.layer)) in gradients and ctx.dy is not None:
-                    entry = {"gradient": _rms(gradients[matrix]) / len(x), "error": _rms(ctx.dy)}
+                    entry = {"gradient": _rms(gradients[matrix]) / len(y), "error": _rms(ctx.dy)}
                     if before is None:
-                        entry["input"] = _rms(ctx.x)
+                        entry["input"] = max(map(_rms, flattened(ctx.x).values()))
                     else:
                         now, then = (w[matrix][:: 1 + w[matrix].size // _MOST_WEIGHTS] for w in (weights, before))
                         entry["update"] = _rms(now - then) / (_rms(now) or 1)
@@ -104,11 +95,12 @@ class Probe:
         Noise has none. So it is above zero only where the network has left something unlearned.
         """
         x, y = self._sample(block, min(max(rows_trained // 50, _PATTERN_ROWS // 4), _PATTERN_ROWS))
-        if len(x) < _PATTERN_ROWS / 4:
+        if len(y) < _PATTERN_ROWS / 4:
             return None
         with serial_blas(), np.errstate(all="ignore"):
-            errors = self._loss.backward(nn.Tape(self._net, weights).forward(x), y).reshape(len(x), -1)
-            errors, x = errors - errors.mean(axis=0), x.reshape(len(x), -1)
+            errors = self._loss.backward(nn.Tape(self._net, weights).forward(x), y).reshape(len(y), -1)
+            errors = errors - errors.mean(axis=0)
+            x = np.hstack([part.reshape(len(y), -1) for part in flattened(x).values()])
             x = x - x.mean(axis=0)
             if x.shape[1] > _PATTERN_WIDTH:
                 x = x @ np.random.default_rng(0).standard_normal((x.shape[1], _PATTERN_WIDTH), np.float32)

@@ -5,12 +5,13 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from lamella.engines import Arrays, Errand, Errands, Placement
+from lamella.engines import Arrays, Placement
 from lamella.engines.torch.ranks import Ranks
 from lamella.losses import Loss
 from lamella.nn import Layer
@@ -19,7 +20,7 @@ from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint, Identity
 from lamella.training.facts import baseline, describe, zero_output_loss
 from lamella.training.history import History
-from lamella.training.probe import Probe
+from lamella.training.probe import Probe, Statistics
 from lamella.training.sources import Block, Source
 from lamella.training.steps import add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
@@ -28,7 +29,9 @@ from lamella.training.validator import Metric, Validator
 
 Callback = Callable[["Run"], object]
 
-_WEIGHTS, _SHUFFLES = 0, 1  # the seed's separate streams
+# the seed's separate streams
+_WEIGHTS = 0
+_SHUFFLES = 1
 
 
 @dataclass
@@ -81,7 +84,8 @@ class Run:
             while not self._stopped and self._snapshots[-1].epochs < self._last_epoch:
                 self._epoch()
                 if self._observe(self.history[-1]):
-                    self._best, self.history.best_epoch = self._snapshots[-1].weights, self.history[-1]["epoch"]
+                    self._best = self._snapshots[-1].weights
+                    self.history.best_epoch = self.history[-1]["epoch"]
                 self._call_back()
                 if store and store.due:
                     store.save(self._saved(), finished=False)
@@ -90,9 +94,12 @@ class Run:
                 store.save(self._saved(), finished=True)
             finished = True
         finally:  # after Ctrl-C too, the network and the optimiser stand at the end of an epoch
-            last, progress = self._snapshots[-1], self._progress
+            last = self._snapshots[-1]
+            progress = self._progress
             self._show(self._best or last.weights)
-            progress.state, progress.steps, progress.epochs = last.state(), last.steps, last.epochs
+            progress.state = last.state()
+            progress.steps = last.steps
+            progress.epochs = last.epochs
             if store and not finished:
                 store.note_interruption(self.net)
             self._close()
@@ -101,7 +108,8 @@ class Run:
     # Starting, and starting again
 
     def _begin(self) -> None:
-        self._stopped, self._slots = False, self.net.slots()
+        self._stopped = False
+        self._slots = self.net.slots()
         rng = np.random.default_rng([self.seed, _WEIGHTS])
         for slot in self._slots.values():
             if not slot.drawn:
@@ -111,7 +119,9 @@ class Run:
         self._best_metric = self.early_stopping and copy.copy(self.early_stopping.best_metric)
         self._best = None
         self._block: Block | None = None  # the latest
-        self._shuffled: Errand[list[Block]] | None = None  # for the coming epoch
+        self._helper = ThreadPoolExecutor(1, "lamella")  # It starts its thread only when it gets work.
+        self._shuffled: Future[list[Block]] | None = None  # for the coming epoch
+        self._measuring: Future[None] | None = None
         self._validator: Validator | None = None
         self._probe = Probe(self.net, self.loss) if self.statistics else None
         self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
@@ -132,12 +142,12 @@ class Run:
         return epochs * (self.training.rows or steps * block.batch_size), epochs * steps
 
     def _options(self) -> str:
+        """As text that holds only public names. Checkpoints store it, so its form must not change."""
         options = (self.epochs, self.seed, self.shuffle, self.average, type(self.schedule).__name__)
-        parts = [
-            self.schedule,
-            *([self.early_stopping, self.early_stopping.best_metric] if self.early_stopping else []),
-        ]
-        rules = [{k: v for k, v in vars(p).items() if isinstance(v, str | float | int) and k[0] != "_"} for p in parts]
+        settings = vars(self.schedule).items()
+        rules = [{name: value for name, value in settings if isinstance(value, str | float | int) and name[0] != "_"}]
+        if self.early_stopping:
+            rules += self.early_stopping.stored_settings()
         return repr((self.net, self.loss, self.optimizer, options, rules, list(self.metrics)))
 
     def _identity(self) -> Identity:
@@ -153,28 +163,32 @@ class Run:
     def _saved(self) -> dict[str, Any]:
         self._finish_statistics()
         now = self._snapshots[-1]
-        progress = {"state": now.state(), "steps": now.steps, "epochs": now.epochs}
-        progress |= {"engine": self._progress.engine, "averaged_from": self._progress.averaged_from}
+        progress = replace(self._progress, state=now.state(), steps=now.steps, epochs=now.epochs)
         run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
         return run | {"weights": now.weights, "best": self._best, "progress": progress, "history": self.history}
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self.net.load_state_dict(saved["weights"])
-        vars(self._progress).update(saved["progress"])
-        self.history, self._best, self.optimizer.lr = saved["history"], saved["best"], saved["lr"]
+        vars(self._progress).update(vars(saved["progress"]))
+        self.history = saved["history"]
+        self._best = saved["best"]
+        self.optimizer.lr = saved["lr"]
         for record in self.history:  # which brings the schedule and the patience to where they were
             self._observe(record)
-        self._last_epoch, self._stopped = saved["last_epoch"], saved["stopped"]
+        self._last_epoch = saved["last_epoch"]
+        self._stopped = saved["stopped"]
 
     # An epoch
 
     def _epoch(self) -> None:
-        began, before = time.perf_counter(), self._snapshots[-1]
+        began = time.perf_counter()
+        before = self._snapshots[-1]
         totals: dict[str, float] = defaultdict(float)
-        steps, step_length = before.steps, 1 / (self.training.steps or math.inf)
+        steps = before.steps
+        step_length = 1 / (self.training.steps or math.inf)
         for block in self._shuffled.result() if self._shuffled else self._blocks(before.epochs):
             if self._probe and self._block is None and not self.history.start:
-                self.history.start = self._probe.soon(block, before.weights)
+                self.history.start = self._statistics(self._probe, block, before.weights, None)
             self._block = block
             if "baseline" not in self.history.setup:
                 self.history.setup["baseline"] = baseline(self.loss, block)
@@ -182,13 +196,16 @@ class Run:
             done = steps + np.arange(-(-len(block.order) // block.batch_size))  # steps before each
             position = before.epochs + (done - before.steps) * step_length
             factor = self.schedule.factor(position, step_length or 1.0, self._last_epoch)
-            results = self._trainer.train(block, done, factor, self.seed, self._errands(block, before.epochs + 1))
+            self._shuffle_ahead(block, before.epochs + 1)
+            results = self._trainer.train(block, done, factor, self.seed)
             if not np.isfinite(results["loss"]).all():
                 self._diverged(spoiled_before=steps == before.steps and not np.isfinite(results["loss"][0]))
             add_totals(totals, results)
             steps += len(done)
-        snapshot, runner = self._trainer.snapshot_after(before, steps), self._trainer.runner
-        self.history.engine, self.history.threads = runner.placement.engine, runner.threads
+        snapshot = self._trainer.snapshot_after(before, steps)
+        runner = self._trainer.runner
+        self.history.engine = runner.placement.engine
+        self.history.threads = runner.threads
         self.history.precision = runner.precision
         if not all(np.isfinite(array).all() for array in snapshot.weights.values()):
             self._diverged()
@@ -196,18 +213,29 @@ class Run:
         record: dict[str, Any] = {"epoch": snapshot.epochs, **means(totals), **self._validate(snapshot.weights)}
         record["lr"] = self.optimizer.lr * float(np.ravel(factor)[-1])
         if self._probe:
-            record["layers"] = self._probe.soon(block, snapshot.weights, before.weights)
+            record["layers"] = self._statistics(self._probe, block, snapshot.weights, before.weights)
         self._snapshots = [before, snapshot]
         self.history.records.append(record | {"seconds": time.perf_counter() - began})
 
     def _blocks(self, epoch: int) -> Iterator[Block]:
         return self.training.blocks(np.random.default_rng([self.seed, _SHUFFLES, epoch]) if self.shuffle else None)
 
-    def _errands(self, block: Block, next_epoch: int) -> Errands:
-        """For a spare thread, while this block trains: the last epoch's statistics, and the next one's shuffle."""
-        coming = block.lasting and next_epoch < self._last_epoch and not self.callbacks  # which may change the rows
-        self._shuffled = Errand(lambda: list(self._blocks(next_epoch))) if coming else None
-        return [*([self._shuffled] if self._shuffled else []), *(self._probe.waiting if self._probe else [])]
+    def _overlaps(self, block: Block) -> bool:
+        """Whether a helper thread may work on these rows while the engine trains. A callback might change them."""
+        return block.lasting and not self.callbacks and self.placement.threads != 1
+
+    def _shuffle_ahead(self, block: Block, epoch: int) -> None:
+        is_coming = self._overlaps(block) and epoch < self._last_epoch
+        self._shuffled = self._helper.submit(list, self._blocks(epoch)) if is_coming else None
+
+    def _statistics(self, probe: Probe, block: Block, weights: Arrays, before: Arrays | None) -> Statistics:
+        """A place for the layers' statistics, which is filled at the latest by `_finish_statistics`."""
+        self._finish_statistics()
+        if not self._overlaps(block):
+            return probe.layers(block, weights, before)
+        found: Statistics = {}
+        self._measuring = self._helper.submit(lambda: found.update(probe.layers(block, weights, before)))
+        return found
 
     def _validate(self, weights: Arrays) -> dict[str, float]:
         if self.validation is None:
@@ -242,8 +270,8 @@ class Run:
         self._trainer.follow(edited)
 
     def _finish_statistics(self) -> None:
-        if self._probe:
-            self._probe.finish()
+        if self._measuring is not None:
+            self._measuring.result()
 
     def _close(self) -> None:
         """The engines' sessions go now. They refer back to this run, so they would otherwise wait for a collection."""
@@ -252,6 +280,7 @@ class Run:
                 part.runner.close()
         del self._trainer
         self._validator = self._shuffled = None
+        self._helper.shutdown()
         self._finish_statistics()
 
     def _conclude(self) -> None:

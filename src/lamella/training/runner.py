@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.engines import Arrays, Errands, Placement, Session
+from lamella.engines import Arrays, Placement, Session
 from lamella.ir.trace import Program
 from lamella.training.sources import Block
 
@@ -21,7 +21,9 @@ class Runner:
     def __init__(
         self, program_for: Callable[[Arrays], Program], placement: Placement, dtype: np.dtype[Any], job_size: JobSize
     ) -> None:
-        self._program_for, self._dtype, self._job_size = program_for, dtype, job_size
+        self._program_for = program_for
+        self._dtype = dtype
+        self._job_size = job_size
         self.placement = placement
         self.session: Session | None = None
         self._form: object = None
@@ -42,19 +44,22 @@ class Runner:
         if self.session is not None:
             self.session.close()
 
-    def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None, errands: Errands = ()) -> Arrays:
+    def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None) -> Arrays:
         form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
         needed = min(block.batch_size, len(block.order))
         if self.session is None or form != self._form or needed > self.session.batch_size:
-            self.session, self._form = self._open(block, needed), form
+            self.session = self._open(block, needed)
+            self._form = form
         self.session.write(self._unwritten)
-        self._unwritten, self.session.unchanging = {}, block.data if block.lasting else None
-        return self.session.run(block.data, block.order, scalars, needed, errands)
+        self._unwritten = {}
+        self.session.unchanging = block.data if block.lasting else None
+        return self.session.run(block.data, block.order, scalars, needed)
 
     def _open(self, block: Block, needed: int) -> Session:
         capacity = min(block.batch_size, max(_EXACT_BATCH, 1 << (needed - 1).bit_length()))
         if self.session is not None:
-            read, size = self.session.snapshot(), self.session.batch_size
+            read = self.session.snapshot()
+            size = self.session.batch_size
             self._unwritten = {name: read(name) for name in self.session.state_shapes} | self._unwritten
             self.session.close()
             capacity = size if needed <= size else max(capacity, 2 * size)

@@ -11,11 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.checks import numeric_rows, require_finite, warn_if_misaligned
+from lamella.checks import warn_if_misaligned
 from lamella.engines import Arrays
 from lamella.ir import trace
 from lamella.losses.base import Loss, sample_weights
 from lamella.nn import Layer, Tape
+from lamella.nn.inputs import (
+    checked_inputs,
+    flattened,
+    inputs_in,
+    require_finite_inputs,
+    row_count,
+    row_size,
+    symbols_for,
+)
 from lamella.nn.predictor import traced_state
 from lamella.training.tracing_checks import require_nothing_frozen_in
 
@@ -24,7 +33,7 @@ _BLOCK_VALUES = 2**22  # read at once from a source that is not an array in memo
 
 @dataclass(frozen=True)
 class Block:
-    data: Arrays  # "x", "y", and perhaps "weight"
+    data: Arrays  # the inputs, "y", and perhaps "weight"
     order: NDArray[np.int64]
     batch_size: int
     lasting: bool = False  # the same arrays, unchanged, come in every epoch
@@ -38,30 +47,35 @@ class Checker:
     """Turns a user's rows into arrays that fit a network and a loss."""
 
     def __init__(self, net: Layer, loss: Loss) -> None:
-        self._net, self._loss, self._dtype = net, loss, net.dtype
-        self._output_shapes: dict[tuple[int, ...], tuple[int, ...]] = {}
+        self._net = net
+        self._loss = loss
+        self._dtype = net.dtype
+        self._output_shapes: dict[object, tuple[int, ...]] = {}
 
     def __call__(self, X: Any, y: Any, weight: Any = None) -> Arrays:
-        x = numeric_rows("X", X)
-        if not len(x):
+        x = checked_inputs("X", X)
+        data = flattened(x)
+        rows = row_count(x)
+        if not rows:
             raise ValueError("X has no rows.")
-        row = x.shape[1:]
-        is_new = row not in self._output_shapes
+        form = tuple((name, part.shape[1:]) for name, part in data.items())
+        is_new = form not in self._output_shapes
         if is_new:
-            self._output_shapes[row] = self._output_shape(row)
-        data = {"x": x, "y": self._loss.targets(y, len(x), self._output_shapes[row], self._dtype)}
+            self._output_shapes[form] = self._output_shape(data)
+        data["y"] = self._loss.targets(y, rows, self._output_shapes[form], self._dtype)
         if is_new and not _is_built_in(self._loss):
-            output, target = trace.batch("output", self._output_shapes[row]), trace.batch("y", data["y"].shape[1:])
+            output = trace.batch("output", self._output_shapes[form])
+            target = trace.batch("y", data["y"].shape[1:])
             require_nothing_frozen_in("The loss", lambda: self._loss.forward(output, target), self._net)
-        require_finite("X", x)
-        return data if weight is None else data | {"weight": sample_weights(weight, len(x), self._dtype)}
+        require_finite_inputs("X", x)
+        return data if weight is None else data | {"weight": sample_weights(weight, rows, self._dtype)}
 
-    def _output_shape(self, row: tuple[int, ...]) -> tuple[int, ...]:
+    def _output_shape(self, data: Arrays) -> tuple[int, ...]:
         """Tracing the network also shows mistakes that would otherwise train without complaint."""
 
         def traced() -> Tape:
             tape = Tape(self._net, traced_state(self._net), training=True)
-            tape.forward(trace.batch("x", row))
+            tape.forward(inputs_in(symbols_for(data)))
             return tape
 
         contexts = traced().contexts
@@ -100,7 +114,8 @@ class _Indexed(Source):
     def __init__(self, rows: int, batch_size: int | None) -> None:
         if not rows:
             raise ValueError("X has no rows.")
-        self.rows, self.batch_size = rows, batch_size or rows
+        self.rows = rows
+        self.batch_size = batch_size or rows
         self.steps = -(-rows // self.batch_size)
 
     def _order(self, rng: np.random.Generator | None) -> NDArray[np.int64]:
@@ -111,8 +126,9 @@ class InMemory(_Indexed):
     """Checked arrays. With `subset`, only those rows, which are not copied out."""
 
     def __init__(self, data: Arrays, batch_size: int | None, subset: NDArray[np.int64] | None = None) -> None:
-        super().__init__(len(data["x"] if subset is None else subset), batch_size)
-        self._data, self._subset = data, subset
+        super().__init__(len(data["y"] if subset is None else subset), batch_size)
+        self._data = data
+        self._subset = subset
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         order = self._order(rng)
@@ -125,8 +141,8 @@ class Fetched(_Indexed):
     def __init__(self, fetch: Callable[[NDArray[np.int64]], Arrays], rows: int, batch_size: int | None) -> None:
         super().__init__(rows, batch_size)
         self._fetch = fetch
-        row_size = fetch(np.zeros(1, np.int64))["x"].size
-        self._block = max(1, min(_BLOCK_VALUES // (row_size * self.batch_size), 64)) * self.batch_size
+        size = row_size(inputs_in(fetch(np.zeros(1, np.int64))))
+        self._block = max(1, min(_BLOCK_VALUES // (size * self.batch_size), 64)) * self.batch_size
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         order = self._order(rng)
@@ -141,7 +157,8 @@ class Batches(Source):
     def __init__(self, batches: Iterable[Any], check: Checker) -> None:
         if isinstance(batches, Iterator):
             raise TypeError("A generator runs dry after one epoch. Give a list, or an object with __iter__.")
-        self._batches, self._check = batches, check
+        self._batches = batches
+        self._check = check
         try:
             self.steps = len(batches)  # type: ignore[arg-type]
         except TypeError:
@@ -152,7 +169,7 @@ class Batches(Source):
         for batch in self._batches:
             data = self._check(*_fields(batch))
             count += 1
-            yield Block(data, np.arange(len(data["x"])), len(data["x"]))
+            yield Block(data, np.arange(len(data["y"])), len(data["y"]))
         if not count:
             raise ValueError("The source gave no batches. It must start again each time it is iterated.")
         self.steps = count
@@ -191,7 +208,8 @@ def source(X: Any, y: Any, weight: Any, batch_size: int | None, check: Checker) 
         warn_if_misaligned(X, y=y, sample_weight=weight)
         if not hasattr(X, "tocsr"):
             return InMemory(check(X, y, weight), batch_size)
-        matrix, columns = X.tocsr(), [np.asanyarray(part) for part in (y, weight) if part is not None]
+        matrix = X.tocsr()
+        columns = [np.asanyarray(part) for part in (y, weight) if part is not None]
         if any(part.shape[:1] != matrix.shape[:1] for part in columns):
             raise ValueError(f"X has {matrix.shape[0]:,} rows; y and sample_weight must have as many.")
         return Fetched(lambda at: check(matrix[at], *(part[at] for part in columns)), matrix.shape[0], batch_size)

@@ -8,6 +8,7 @@ from lamella.ir import trace
 from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
+from lamella.nn.inputs import inputs_in, symbols_for
 from lamella.nn.predictor import traced_state
 from lamella.ops import Array
 from lamella.optim import Optimizer
@@ -16,8 +17,8 @@ AVERAGE = "/average"  # after a parameter's name, its running average
 
 
 def batch_symbols(data: Arrays) -> tuple[Array, Array, Array]:
-    symbols = {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in data.items()}
-    return symbols["x"], symbols["y"], symbols.get("weight")
+    symbols = symbols_for(data)
+    return inputs_in(symbols), symbols["y"], symbols.get("weight")
 
 
 def _totals(loss: Loss, output: Array, y: Array, weight: Array) -> dict[str, Array]:
@@ -41,7 +42,10 @@ class TrainingStep:
     """Forward, backward and update. Rates and decays are run-time numbers, so they never recompile."""
 
     def __init__(self, net: Layer, loss: Loss, optimizer: Optimizer, average: float | None) -> None:
-        self._net, self._loss, self._optimizer, self._average = net, loss, optimizer, average
+        self._net = net
+        self._loss = loss
+        self._optimizer = optimizer
+        self._average = average
 
     def program(self, data: Arrays) -> Program:
         x, y, weight = batch_symbols(data)

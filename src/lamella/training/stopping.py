@@ -23,8 +23,15 @@ class EarlyStopping:
         mode: str | None = None,
         restore: bool = True,
     ) -> None:
-        self.best_metric, self.patience = BestMetric(metric, min_delta, mode), check_int("patience", patience)
+        self.best_metric = BestMetric(metric, min_delta, mode)
+        self.patience = check_int("patience", patience)
         self.restore = restore
+
+    def stored_settings(self) -> list[dict[str, Any]]:
+        """What a checkpoint keeps of this rule, to know its run again."""
+        metric = {} if self.best_metric.metric is None else {"metric": self.best_metric.metric}
+        watched = metric | {"min_delta": self.best_metric.min_delta, "waited": 0}
+        return [{"patience": self.patience, "restore": self.restore}, watched]
 
 
 class DivergenceError(FloatingPointError):
@@ -32,7 +39,8 @@ class DivergenceError(FloatingPointError):
 
     def __init__(self, message: str, epoch: int, history: History) -> None:
         super().__init__(message)
-        self.epoch, self.history = epoch, history
+        self.epoch = epoch
+        self.history = history
 
     @property
     def findings(self) -> list[Finding]:

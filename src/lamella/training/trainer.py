@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.engines import Arrays, Errands, Placement
+from lamella.engines import Arrays, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
@@ -41,7 +41,8 @@ class Trainer:
         if placement.engine == "auto" and progress.engine in ("numpy", "native"):
             placement = replace(placement, engine=progress.engine)
         self.runner = Runner(self._step.program, placement, net.dtype, size)
-        weights, state = net.state_dict(), dict(progress.state)
+        weights = net.state_dict()
+        state = dict(progress.state)
         averages = {name: state.pop(name + AVERAGE) for name in weights if name + AVERAGE in state}
         # If the network still shows the average, training goes on from the weights behind it.
         unchanged = all(np.array_equal(weights[name], shown) for name, shown in averages.items())
@@ -52,17 +53,18 @@ class Trainer:
             progress.averaged_from = progress.steps
         self.start = Snapshot(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)
 
-    def train(self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int, errands: Errands) -> Arrays:
+    def train(self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int) -> Arrays:
         """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
         numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
         numbers["seed"], numbers["position"] = ops.random_key(seed, done)
-        return self.runner.run(block, self._settings | numbers, errands)
+        return self.runner.run(block, self._settings | numbers)
 
     def snapshot_after(self, before: Snapshot, steps: int) -> Snapshot:
         session = self.runner.session
         assert session is not None
         self._progress.engine = self.runner.placement.engine
-        read, changing = session.snapshot(), session.program.updates
+        read = session.snapshot()
+        changing = session.program.updates
         weights = before.weights | {name: read(name + self._suffix) for name in before.weights if name in changing}
         kept = [name for name in changing if self._suffix or name not in weights]
         return Snapshot(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + 1)

@@ -24,7 +24,8 @@ class Validator:
     def __init__(
         self, net: Layer, loss: Loss, metrics: Mapping[str, Metric], placement: Placement, size: JobSize
     ) -> None:
-        self._loss, self._metrics = loss, metrics
+        self._loss = loss
+        self._metrics = metrics
         program = functools.partial(evaluation_program, net, loss, bool(metrics))
         self.runner = Runner(program, placement, net.dtype, size)
 
@@ -32,7 +33,8 @@ class Validator:
         """Columns for the history. The first call also puts the baseline in its `setup`."""
         self.runner.write(weights)
         totals: dict[str, float] = defaultdict(float)
-        outputs, targets = [], []
+        outputs = []
+        targets = []
         for block in source.blocks(None):
             results = self.runner.run(block)
             if self._metrics:

@@ -20,7 +20,8 @@ if sys.platform != "win32":  # a child must not inherit LLVM in mid-compile
 def optimised(text: str, machine: Any, context: Any) -> Any:
     """The builder has done the hoisting and the vectors, so a few quick passes are enough."""
     module = llvm.parse_assembly(text, context)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()

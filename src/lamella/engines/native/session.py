@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.errand import Errands, attempt_all
 from lamella.engines.native.codegen import runtime
 from lamella.engines.native.compile import compile_program
 from lamella.engines.native.plan.layout import Geometry
+from lamella.engines.native.plan.lower import REMAINDER
 from lamella.engines.native.plan.memory import GAP
 from lamella.engines.native.target import Target
 from lamella.engines.native.workers import WORKERS, yield_address
@@ -30,15 +30,16 @@ class NativeSession(Session):
         super().__init__(program, batch_size, np.dtype(np.float32))
         if self.precision == "bfloat16":
             target = target.with_bfloat16()
-        self.plan, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
-        memory, self.threads = self.plan.memory, self.plan.threads
+        self._compiled = compile_program(self.program, Geometry(target, batch_size), threads)
+        self.plan = self._compiled.plan
+        memory = self.plan.memory
+        self.threads = self.plan.threads
         self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}
-        self._may_lend = threads > 1
         space = np.zeros(memory.scratch_start(self.plan.threads) + GAP, np.float32)
         self.arena = space[-_address(space) // 4 % GAP :]
         start = _address(self.arena)
         self._scratch = [start + 4 * memory.scratch_start(thread) for thread in range(self.plan.threads)]
-        self._fixed_fields = [start, _address(self.plan.calls)]
+        self._fixed_fields = [start, _address(self._compiled.module.calls)]
         with np.errstate(over="ignore"):
             for node in memory.arrays:
                 buffer = memory.buffers[node]
@@ -47,9 +48,12 @@ class NativeSession(Session):
     def _write(self, name: str, value: NDArray[Any]) -> None:
         for buffer in self.plan.memory.states[name]:
             buffer.layout.write(value, self.arena[buffer.offset :])
+        for buffer in self.plan.memory.states.get(name + REMAINDER, ()):
+            buffer.layout.write(value - value.astype(np.float32), self.arena[buffer.offset :])
 
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
-        states, state = self.plan.memory.states, self.arena[: self.plan.memory.lasting]
+        states = self.plan.memory.states
+        state = self.arena[: self.plan.memory.lasting]
         dropped = [reader for reader in self._snapshots if reader() is None]  # fresh memory is far slower to fill
         saved = self._snapshots.pop(dropped[0]) if dropped else np.empty_like(state)
         saved[...] = state
@@ -60,16 +64,18 @@ class NativeSession(Session):
         self._snapshots[weakref.ref(read)] = saved
         return read
 
-    def single_step(self, name: str) -> Callable[[NDArray[Any]], Arrays]:
-        if self.plan.threads > 1 or self.plan.inputs != [name]:
-            return super().single_step(name)
-        (batch,) = self._batches
-        row, outputs = np.zeros((1, *batch.shape[1:]), batch.attrs["dtype"]), self._empty_outputs(1, 1)
+    def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
+        if self.plan.threads > 1:
+            return super().single_step()
+        rooms = {node.attrs["name"]: np.zeros((1, *node.shape[1:]), node.attrs["dtype"]) for node in self._batches}
+        outputs = self._empty_outputs(1, 1)
         scalars = self._scalars.table(np.ones(1), {}, self.dtype)
-        run = self._job([row, *outputs.values()], np.zeros(1, np.int64), 1, scalars, 0, 1)
+        arrays = [*(rooms[name] for name in self.plan.inputs), *outputs.values()]
+        run = self._job(arrays, np.zeros(1, np.int64), 1, scalars, 0, 1)
 
-        def step(values: NDArray[Any]) -> Arrays:
-            row[...] = values
+        def step(row: Mapping[str, NDArray[Any]]) -> Arrays:
+            for name, room in rooms.items():
+                room[...] = row[name]
             run()
             return self._indices.verify(outputs)
 
@@ -82,17 +88,14 @@ class NativeSession(Session):
         batch_size: int,
         scalars: NDArray[Any],
         outputs: Arrays,
-        errands: Errands,
     ) -> None:
-        plan, steps = self.plan, len(scalars)
+        plan = self.plan
+        steps = len(scalars)
         arrays = [np.ascontiguousarray(data[name]) for name in plan.inputs]
         arrays += [outputs[name] for name in plan.outputs]
         stride = max(1, int(_WORK_PER_CALL * plan.threads / plan.cost))
         for first in range(0, steps, stride):
-            job = self._job(arrays, order, batch_size, scalars, first, min(stride, steps - first))
-            if first == 0 and self._may_lend and errands:  # the others cover for the thread that takes them
-                WORKERS.lend([functools.partial(attempt_all, errands)])
-            job()
+            self._job(arrays, order, batch_size, scalars, first, min(stride, steps - first))()
 
     def _job(
         self,
@@ -112,7 +115,7 @@ class NativeSession(Session):
 
         # A helper may start late, so it holds on to everything that the job points at.
         def take_part(thread: int, keep: object = (job, counters, arrays, order, scalars)) -> None:
-            self._code.run(address, thread, self._scratch[thread])
+            self._compiled.code.run(address, thread, self._scratch[thread])
 
         def run() -> None:
             WORKERS.lend([functools.partial(take_part, thread) for thread in range(1, threads)])

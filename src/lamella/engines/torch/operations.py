@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from lamella.ops.names import Op
 from lamella.ops.random import KEY_BITS, random_bits
 
 
@@ -55,22 +56,29 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
     return lambda a, b: compare(a, b).to(a.dtype)
 
 
+def _interpolate(x: Any, knots: Any, values: Any) -> Any:
+    segment = (torch.searchsorted(knots.contiguous(), x.T.contiguous()) - 1).clamp(0, knots.shape[1] - 2)
+    start, stop, low, high = (table.gather(1, segment + end) for table in (knots, values) for end in (0, 1))
+    return torch.lerp(low, high, ((x.T - start) / (stop - start).clamp(min=1e-30)).clamp(0, 1)).T
+
+
 _SAME_NAME = "add subtract multiply divide maximum minimum negative absolute floor sqrt exp log tanh erf matmul"
-OPERATIONS: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name in _SAME_NAME.split()} | {
-    "power": torch.pow,
-    "greater": _comparison(torch.gt),
-    "greater_equal": _comparison(torch.ge),
-    "equal": _comparison(torch.eq),
-    "where": lambda condition, a, b: torch.where(condition != 0, a, b),
-    "einsum": lambda a, b, *, spec: torch.einsum(spec, a, b),
-    "sum": lambda x, *, axis, keepdims: x.sum(axis, keepdims),
-    "max": _max,
-    "transpose": lambda x, *, axes: x.permute(axes),
-    "reshape": lambda x, *, shape: x.reshape(shape),
-    "broadcast": lambda x, *, shape: x.expand(shape),
-    "slice": lambda x, *, axis, start, stop: x.narrow(axis, start, stop - start),
-    "concatenate": lambda *parts, axis: torch.cat(parts, axis),
-    "take": _take,
-    "scatter_add": _scatter_add,
-    "uniform": _uniform,
+OPERATIONS: dict[Op, Callable[..., Any]] = {Op(name): getattr(torch, name) for name in _SAME_NAME.split()} | {
+    Op.INTERPOLATE: _interpolate,
+    Op.POWER: torch.pow,
+    Op.GREATER: _comparison(torch.gt),
+    Op.GREATER_EQUAL: _comparison(torch.ge),
+    Op.EQUAL: _comparison(torch.eq),
+    Op.WHERE: lambda condition, a, b: torch.where(condition != 0, a, b),
+    Op.EINSUM: lambda a, b, *, spec: torch.einsum(spec, a, b),
+    Op.SUM: lambda x, *, axis, keepdims: x.sum(axis, keepdims),
+    Op.MAX: _max,
+    Op.TRANSPOSE: lambda x, *, axes: x.permute(axes),
+    Op.RESHAPE: lambda x, *, shape: x.reshape(shape),
+    Op.BROADCAST: lambda x, *, shape: x.expand(shape),
+    Op.SLICE: lambda x, *, axis, start, stop: x.narrow(axis, start, stop - start),
+    Op.CONCATENATE: lambda *parts, axis: torch.cat(parts, axis),
+    Op.TAKE: _take,
+    Op.SCATTER_ADD: _scatter_add,
+    Op.UNIFORM: _uniform,
 }

@@ -37,7 +37,8 @@ class Ranks:
             timeout = datetime.timedelta(seconds=float(os.environ.get("LAMELLA_TIMEOUT", TIMEOUT)))
             self._api.init_process_group("gloo" if device == "cpu" else "nccl", timeout=timeout)
             atexit.register(lambda: self._api.is_initialized() and self._api.destroy_process_group())
-        self.rank, self.count = self._api.get_rank(), self._api.get_world_size()
+        self.rank = self._api.get_rank()
+        self.count = self._api.get_world_size()
 
     def share(self, rows: int) -> tuple[int, int]:
         return rows * self.rank // self.count, rows * (self.rank + 1) // self.count

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lamella.engines.errand import Errands, attempt_all
 from lamella.engines.session import Arrays, Session
 from lamella.engines.torch.cards import require_card
 from lamella.engines.torch.ranks import Ranks
@@ -54,7 +53,8 @@ class TorchSession(Session):
         self, program: Program, batch_size: int, dtype: np.dtype[Any], device: str, ranks: Ranks | None
     ) -> None:
         super().__init__(program, batch_size, dtype)
-        self._device, self._ranks = torch.device(device), ranks
+        self._device = torch.device(device)
+        self._ranks = ranks
         self._on_card = self._device.type == "cuda"
         if self._on_card:
             require_card(device)
@@ -98,7 +98,6 @@ class TorchSession(Session):
         batch_size: int,
         scalars: NDArray[Any],
         outputs: Arrays,
-        errands: Errands,
     ) -> None:
         size = sum(array.size * _stored_type(array).itemsize for array in data.values())
         with self._working():
@@ -106,17 +105,18 @@ class TorchSession(Session):
                 if data is not self._resident:
                     self._upload({f"in {name}": array for name, array in data.items()})
                 self._resident = data if data is self.unchanging else None
-                return self._steps(order, batch_size, scalars, outputs, errands)
+                return self._steps(order, batch_size, scalars, outputs)
             self._resident = None
             steps = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * batch_size)))
             for first in range(0, len(scalars), steps):
-                by_step, by_row = (slice(first, first + steps), slice(first * batch_size, (first + steps) * batch_size))
+                by_step = slice(first, first + steps)
+                by_row = slice(first * batch_size, (first + steps) * batch_size)
                 self._upload({f"in {name}": array[order[by_row]] for name, array in data.items()})
                 spans = {
                     n: by_step if row_axis(node.shape) is None else by_row for n, node in self.program.outputs.items()
                 }
                 parts = {name: array[spans[name]] for name, array in outputs.items()}
-                self._steps(np.arange(len(order[by_row])), batch_size, scalars[by_step], parts, errands)
+                self._steps(np.arange(len(order[by_row])), batch_size, scalars[by_step], parts)
         return None
 
     def _buffer(self, name: str, like: Any) -> Any:
@@ -134,9 +134,7 @@ class TorchSession(Session):
             else:
                 self._buffer(name, tensor := _tensor(array)).copy_(tensor)
 
-    def _steps(
-        self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[Any], outputs: Arrays, errands: Errands
-    ) -> None:
+    def _steps(self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[Any], outputs: Arrays) -> None:
         self._upload({"order": order, "scalars": scalars})
         results = {name: self._buffer(f"out {name}", _tensor(array)).zero_() for name, array in outputs.items()}
         self.step.cursor.zero_()
@@ -146,7 +144,6 @@ class TorchSession(Session):
                 self._graph(rows).replay()
             else:
                 self.step(rows)
-        attempt_all(errands)  # while the card works through its queue
         for name, result in results.items():
             if self._ranks and row_axis(self.program.outputs[name].shape) is not None:
                 self._ranks.combine(result, is_max=False)  # each process filled in its own rows
@@ -164,7 +161,8 @@ class TorchSession(Session):
                         tensor.copy_(before)
             torch.cuda.current_stream().wait_stream(side)
             # The capture has a stream of its own, so that its cuBLAS workspace is not the one of the warm-up.
-            graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+            graph = torch.cuda.CUDAGraph()
+            stream = torch.cuda.Stream()
             with (
                 _CAPTURING,
                 _no_collection(),

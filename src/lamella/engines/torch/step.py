@@ -15,6 +15,7 @@ from lamella.engines.torch.ranks import Ranks
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 
 
 def _spans_rows(node: Node) -> bool:
@@ -24,7 +25,9 @@ def _spans_rows(node: Node) -> bool:
 
 class Step:
     def __init__(self, program: Program, shapes: dict[str, Any], device: Any, dtype: Any, ranks: Ranks | None) -> None:
-        self._program, self._dtype, self._ranks = program, dtype, ranks
+        self._program = program
+        self._dtype = dtype
+        self._ranks = ranks
         self._evaluator = Evaluator(program, lambda value: torch.tensor(value, dtype=torch.float64).to(device, dtype))
         self.state = {name: torch.zeros(shape, dtype=dtype, device=device) for name, shape in shapes.items()}
         self.cursor = torch.zeros(2, dtype=torch.int64, device=device)  # steps done, rows done
@@ -42,7 +45,7 @@ class Step:
             )
         # A new value may be a view of an old state, which is about to be overwritten.
         new = {
-            name: values[node] if node.op in ("add", "subtract") else values[node].clone()
+            name: values[node] if node.op in (Op.ADD, Op.SUBTRACT) else values[node].clone()
             for name, node in self._program.updates.items()
         }
         for name, value in new.items():
@@ -55,14 +58,14 @@ class Step:
         partial: dict[Node, Any] = {}  # sums over this process's rows alone; they are completed together
 
         def leaf(node: Node) -> Any:
-            if node.op == "batch":
+            if node.op == Op.BATCH:
                 return self.buffers[f"in {node.attrs['name']}"].index_select(0, order).to(self._dtype)
-            return self.state[node.attrs["name"]] if node.op == "state" else columns[node.attrs["index"]]
+            return self.state[node.attrs["name"]] if node.op == Op.STATE else columns[node.attrs["index"]]
 
         def compute(node: Node, args: list[Any], attrs: dict[str, Any]) -> Any:
             if any(arg in partial for arg in node.args):
                 self._complete(partial)
-            if node.op == "uniform" and row_axis(node.shape) == 0:
+            if node.op == Op.UNIFORM and row_axis(node.shape) == 0:
                 attrs = attrs | {"first_row": first_row}
             value = OPERATIONS[node.op](*args, **attrs)
             if self._ranks and _spans_rows(node):
@@ -75,7 +78,7 @@ class Step:
 
     def _complete(self, partial: dict[Node, Any]) -> None:
         for is_max in (False, True):
-            tensors = [tensor for node, tensor in partial.items() if (node.op == "max") == is_max]
+            tensors = [tensor for node, tensor in partial.items() if (node.op == Op.MAX) == is_max]
             if tensors and self._ranks:
                 flat = torch.cat([tensor.flatten() for tensor in tensors])
                 self._ranks.combine(flat, is_max)

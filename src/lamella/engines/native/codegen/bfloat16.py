@@ -16,7 +16,8 @@ def _as_words(numbers: Value) -> Value:
 
 def _rounded(first: Value, second: Value) -> Value:
     """The 16 numbers of `first` and then those of `second`, in one register."""
-    code, function = first.code, f"{_NUMBERS} @llvm.x86.avx512bf16.cvtne2ps2bf16.512"
+    code = first.code
+    function = f"{_NUMBERS} @llvm.x86.avx512bf16.cvtne2ps2bf16.512"
     code.declarations.add(f"declare {function}({_WORDS}, {_WORDS})")
     return code.pure(_NUMBERS, [f"call {function}({second}, {first})"], False, max(first.depth, second.depth))
 
@@ -39,7 +40,8 @@ def pair_lines(even: Value, odd: Value) -> Value:
 
 def multiply_add_pairs(vector: Value, scalar: Value, total: Value) -> Value:
     """total + a₀ b₀ + a₁ b₁ in each lane, where `vector` has a pair a for each lane and `scalar` is one pair b."""
-    code, function = vector.code, f"{_WORDS} @llvm.x86.avx512bf16.dpbf16ps.512"
+    code = vector.code
+    function = f"{_WORDS} @llvm.x86.avx512bf16.dpbf16ps.512"
     code.declarations.add(f"declare {function}({_WORDS}, {_NUMBERS}, {_NUMBERS})")
     b = _as_numbers(code.splat(scalar))
     calls = [

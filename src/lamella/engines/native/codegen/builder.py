@@ -33,19 +33,32 @@ class Value:
     """A scalar, or a few vector registers side by side. Arithmetic on it writes instructions."""
 
     def __init__(self, code: "Code", kind: str, registers: Sequence[str], wide: bool, depth: int) -> None:
-        self.code, self.kind, self.registers = code, kind, tuple(registers)
-        self.wide, self.depth, self.type = wide, depth, code.type(kind, wide)
+        self.code = code
+        self.kind = kind
+        self.registers = tuple(registers)
+        self.wide = wide
+        self.depth = depth
+        self.type = code.type(kind, wide)
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
-    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", reflected=True)
-    __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", reflected=True)
-    __floordiv__, __mod__ = _arithmetic("", "udiv"), _arithmetic("", "urem")
-    __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
-    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
-    __lt__, __le__ = _arithmetic("fcmp olt", "icmp slt"), _arithmetic("fcmp ole", "icmp sle")
-    __gt__, __ge__ = _arithmetic("fcmp ogt", "icmp sgt"), _arithmetic("fcmp oge", "icmp sge")
-    equals, differs = _arithmetic("fcmp oeq", "icmp eq"), _arithmetic("fcmp une", "icmp ne")
+    __sub__ = _arithmetic("fsub", "sub")
+    __rsub__ = _arithmetic("fsub", "sub", reflected=True)
+    __truediv__ = _arithmetic("fdiv", "")
+    __rtruediv__ = _arithmetic("fdiv", "", reflected=True)
+    __floordiv__ = _arithmetic("", "udiv")
+    __mod__ = _arithmetic("", "urem")
+    __and__ = _arithmetic("", "and")
+    __or__ = _arithmetic("", "or")
+    __xor__ = _arithmetic("", "xor")
+    __lshift__ = _arithmetic("", "shl")
+    __rshift__ = _arithmetic("", "lshr")
+    __lt__ = _arithmetic("fcmp olt", "icmp slt")
+    __le__ = _arithmetic("fcmp ole", "icmp sle")
+    __gt__ = _arithmetic("fcmp ogt", "icmp sgt")
+    __ge__ = _arithmetic("fcmp oge", "icmp sge")
+    equals = _arithmetic("fcmp oeq", "icmp eq")
+    differs = _arithmetic("fcmp une", "icmp ne")
 
     def __neg__(self) -> "Value":
         return self.code.op("fneg {type} {0}", self)
@@ -245,7 +258,8 @@ class Code:
         return f", align {4 * self.lanes}" if wide else ""
 
     def gather(self, pointers: Value) -> Value:
-        vector, mask = self.type("float", True), self.type("i1", True)
+        vector = self.type("float", True)
+        mask = self.type("i1", True)
         function = f"{vector} @llvm.masked.gather.v{self.lanes}f32.v{self.lanes}p0"
         self.declarations.add(f"declare {function}({pointers.type}, i32, {mask}, {vector})")
         call = f"call {function}({{type}} {{0}}, i32 4, {mask} splat (i1 true), {vector} poison)"

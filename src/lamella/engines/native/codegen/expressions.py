@@ -15,9 +15,10 @@ from lamella.engines.native.plan.layout import natural_lane
 from lamella.engines.native.plan.lower import is_blockwise
 from lamella.ir.graph import Node, Shape
 from lamella.ir.trace import ROWS
+from lamella.ops.names import Op
 from lamella.ops.random import KEY_BITS, random_bits
 
-_COMBINE = {"sum": (FUNCTIONS["add"], 0.0), "max": (FUNCTIONS["maximum"], -math.inf)}
+_COMBINE = {Op.SUM: (FUNCTIONS[Op.ADD], 0.0), Op.MAX: (FUNCTIONS[Op.MAXIMUM], -math.inf)}
 
 
 def _broadcast(index: Index, shape: Shape) -> Index:
@@ -31,7 +32,9 @@ def _replaced(index: Index, axis: int, entry: Int | Lanes) -> Index:
 
 class Expressions:
     def __init__(self, frame: Frame, fusion: Fusion, group: Group) -> None:
-        self._frame, self._code, self._uses = frame, frame.code, fusion.uses
+        self._frame = frame
+        self._code = frame.code
+        self._uses = fusion.uses
         self._computed = fusion.inline | set(group.nodes)
         self._known: dict[tuple[Node, Index], Value] = {}
 
@@ -88,7 +91,7 @@ class Expressions:
         return other - self.value(node, index) if negated else other + self.value(node, index)
 
     def _is_lone_product(self, node: Node) -> bool:
-        return node.op == "multiply" and node in self._computed and self._uses[node] == 1
+        return node.op == Op.MULTIPLY and node in self._computed and self._uses[node] == 1
 
     def _add(self, node: Node, index: Index) -> Value:
         a, b = sorted(node.args, key=self._is_lone_product)
@@ -119,7 +122,8 @@ class Expressions:
         return self.value(node.args[0], _replaced(index, axis, position))
 
     def _concatenate(self, node: Node, index: Index) -> Value:
-        axis, start = node.attrs["axis"], 0
+        axis = node.attrs["axis"]
+        start = 0
         position = self._frame.positions(index[axis])
         for part in node.args:
             within = self._code.clamp(position - start, part.shape[axis])
@@ -152,13 +156,15 @@ class Expressions:
     # Reductions
 
     def _reduction(self, node: Node, index: Index) -> Value:
-        source, axis = node.args[0], node.attrs["axis"]
+        source = node.args[0]
+        axis = node.attrs["axis"]
         if not node.attrs["keepdims"]:
             index = (*index[:axis], 0, *index[axis:])
         if axis != natural_lane(source.shape):
             return self._down_lines(node, index)
         spread = next((a for a, entry in enumerate(index) if isinstance(entry, Lanes)), None)
-        code, combine = self._code, _COMBINE[node.op][0]
+        code = self._code
+        combine = _COMBINE[node.op][0]
         if spread is None:
             return _fold_lanes(self._over_panels(node, index), combine)
         lanes = index[spread]  # each lane of the result is a reduction of its own
@@ -188,9 +194,9 @@ class Expressions:
             self._known = known
 
     def _accumulate(self, node: Node, total: Value, index: Index) -> Value:
-        if node.op == "sum":
+        if node.op == Op.SUM:
             return self._plus(total, node.args[0], index)
-        return FUNCTIONS["maximum"](total, self.value(node.args[0], index))
+        return FUNCTIONS[Op.MAXIMUM](total, self.value(node.args[0], index))
 
     def _down_lines(self, node: Node, index: Index) -> Value:
         axis = node.attrs["axis"]
@@ -208,9 +214,11 @@ class Expressions:
 
     def _over_panels(self, node: Node, index: Index) -> Value:
         """Panel by panel, then register by register: one order on any thread. The lanes are still to combine."""
-        code, axis = self._code, node.attrs["axis"]
+        code = self._code
+        axis = node.attrs["axis"]
         size = node.args[0].shape[axis]
-        width, live = self._frame.geometry.width(size), self._frame.live(size)
+        width = self._frame.geometry.width(size)
+        live = self._frame.live(size)
         combine, neutral = _COMBINE[node.op]
 
         def with_panel(before: Value, panel: Int) -> Value:
@@ -247,7 +255,8 @@ def _matching_axes(a: Shape, b: Shape) -> Iterator[tuple[list[int], list[int]]]:
     """The shortest runs of axes, in two shapes of one size, that hold the same elements."""
     axes_a, axes_b = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (a, b))
     while axes_a:
-        run_a, run_b = [axes_a.pop(0)], [axes_b.pop(0)]
+        run_a = [axes_a.pop(0)]
+        run_b = [axes_b.pop(0)]
         while isinstance(a[run_a[0]], int):
             excess = math.prod(a[axis] for axis in run_a) - math.prod(b[axis] for axis in run_b)
             if excess == 0:

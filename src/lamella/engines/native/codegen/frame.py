@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from lamella.engines.native.codegen import runtime
 from lamella.engines.native.codegen.builder import Code, Int, Value
 from lamella.engines.native.plan.layout import Geometry, Layout
+from lamella.engines.native.plan.memory import Memory
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
-
-if TYPE_CHECKING:
-    from lamella.engines.native.plan.memory import Memory
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,16 @@ def flatten(positions: Sequence[Int], sizes: Sequence[int]) -> Int:
 class Frame:
     """One call covers the pieces from `first` to before `last` of one `panel`."""
 
-    def __init__(self, geometry: Geometry, memory: "Memory", arrays: list[str], cold: bool) -> None:
+    def __init__(self, geometry: Geometry, memory: Memory, arrays: list[str], cold: bool) -> None:
         self.cold = cold  # whether the arena may be far from this core's cache
-        self.geometry, self._buffers, self._arrays = geometry, memory.buffers, arrays
+        self.geometry = geometry
+        self._buffers = memory.buffers
+        self._arrays = arrays
         self.code = code = Code(geometry.target.lanes)
         self._workspace = memory.workspace
         self.arguments: dict[object, int] = {}
-        self.step, self.rows = code.parameter("i64", "step"), code.parameter("i64", "rows")
+        self.step = code.parameter("i64", "step")
+        self.rows = code.parameter("i64", "rows")
         self.panel, self.first, self.last = (self._from_call(i) for i in runtime.CALL_RANGE)
 
     def _from_call(self, position: int) -> Value:
@@ -93,7 +94,8 @@ class Frame:
         buffer = self._buffers[node]
         offset = self.argument(buffer, buffer.offset)
         base = self.code.parameter("ptr", "scratch" if buffer.private else "arena").at(offset)
-        layout, entries = buffer.layout, list(index)
+        layout = buffer.layout
+        entries = list(index)
         if layout.lane is None:
             return base
         if buffer.private:  # holds only this call's block of rows
@@ -108,7 +110,8 @@ class Frame:
             for axis, entry in enumerate(map(self.positions, entries)):
                 padded = isinstance(entry, Value) and entry.wide
                 entries[axis] = self.code.clamp(entry, layout.shape[axis]) if padded else entry
-        lane, sizes = entries.pop(layout.lane), list(layout.shape)
+        lane = entries.pop(layout.lane)
+        sizes = list(layout.shape)
         del sizes[layout.lane]
         if isinstance(lane, Lanes):
             start = lane.panel * (layout.lines * layout.width)
@@ -130,7 +133,8 @@ class Frame:
         )
 
     def load(self, node: Node, index: Index) -> Value:
-        layout, pointer = self.layout(node), self.address(node, index)
+        layout = self.layout(node)
+        pointer = self.address(node, index)
         if pointer.wide:
             return self.code.gather(pointer)
         return self.code.load(pointer, self.parts(layout.width) if self._is_line(layout, index) else 0)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from lamella.engines.native.codegen.builder import Code, Int, Value
 from lamella.engines.native.codegen.frame import Frame
-from lamella.engines.native.codegen.kernels import Kernel
 from lamella.engines.native.codegen.microkernels import Microkernel
 from lamella.engines.native.codegen.prefetch import CACHE_LINE, Stream
 from lamella.engines.native.codegen.transfer import transposed
-from lamella.engines.native.plan.fuse import Fusion, Group
-from lamella.engines.native.plan.layout import Geometry, ceil_div
+from lamella.engines.native.codegen.writers import Writer
+from lamella.engines.native.plan import kernels
+from lamella.engines.native.plan.layout import ceil_div
 from lamella.ir.graph import Node
 from lamella.ir.trace import ROWS
 
@@ -22,8 +22,11 @@ class InputRows:
     """The array behind a `load` node."""
 
     def __init__(self, frame: Frame, load: Node) -> None:
-        self._frame, self._code, self._load = frame, frame.code, load
-        self._dtype, self.columns = load.attrs["dtype"], load.shape[1]
+        self._frame = frame
+        self._code = frame.code
+        self._load = load
+        self._dtype = load.attrs["dtype"]
+        self.columns = load.shape[1]
         if self._dtype.kind not in "biuf" or not self._dtype.isnative or self._dtype.char in "eg":
             raise TypeError(f"The native engine cannot read {self._dtype}; convert the data to float32.")
         self._bytes = self.columns * self._dtype.itemsize
@@ -40,12 +43,18 @@ class InputRows:
 
     def read(self, row: Value, column: Int, count: int) -> Value:
         """Exactly `count` elements, so that the last row is never read past its end."""
-        code, dtype, scale = self._code, self._dtype, self._load.attrs["scale"]
+        code = self._code
+        dtype = self._dtype
+        scale = self._load.attrs["scale"]
         kind = {"f": "float", "d": "double"}.get(dtype.char, f"i{8 * dtype.itemsize}")
-        short, pointer = f"<{count} x {kind}>", row.at(column * dtype.itemsize, "i8")
+        short = f"<{count} x {kind}>"
+        pointer = row.at(column * dtype.itemsize, "i8")
         loaded = code.pinned(kind, [f"load {short}, {pointer}, align 1"]).registers[0]
         picks = f"<{code.lanes} x i32> <{', '.join(f'i32 {min(i, count)}' for i in range(code.lanes))}>"
         value = code.pinned(kind, [f"shufflevector {short} {loaded}, {short} zeroinitializer, {picks}"], True)
+        if self._load.attrs.get("remainder"):
+            rounded = value.cast("fptrunc", "float").cast("fpext", "double")
+            value = code.op("fsub {type} {0}, {1}", value, rounded)
         if kind != "float":
             value = value.cast({"f": "fptrunc", "i": "sitofp"}.get(dtype.kind, "uitofp"), "float")
         return value if scale == 1 else value * scale
@@ -62,7 +71,8 @@ class InputRows:
 
     def next_block(self, turn: Int, turns: int, length: int) -> list[Stream]:
         """One turn's share of the rows that this thread takes next."""
-        frame, rows = self._frame, self._frame.geometry.width(ROWS)
+        frame = self._frame
+        rows = self._frame.geometry.width(ROWS)
         if self._bytes <= _LONG_ROW or turns < rows:
             return []
         each = turns // rows
@@ -72,7 +82,8 @@ class InputRows:
 
     def copy_panel(self, panel: Int, width: int, micro: Microkernel) -> None:
         """`width` columns of every live row, into the thread's workspace, as the product reads them."""
-        code, (whole, rest) = self._code, divmod(self.columns, width)
+        code = self._code
+        (whole, rest) = divmod(self.columns, width)
         panel = code.constant(panel, "i64") if isinstance(panel, int) else panel
         for count, applies in ((width if whole else 0, panel < whole), (rest, panel >= whole)):
             if count:
@@ -90,21 +101,13 @@ class InputRows:
                         code.store(micro.interleave(*values), self._frame.workspace().at(line * width).at(at))
 
 
-class LoadKernel(Kernel):
-    """Gather a block of rows, and turn them so that they lie along the lanes."""
-
-    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
-        super().__init__(group, fusion, geometry)
-        self.panels = self.panels if self.has_rows else 1
-
-    def _cost(self) -> float:
-        return 8 * self.vectors(self.node)
-
+class LoadWriter(Writer[kernels.LoadKernel]):
     def emit(self, frame: Frame) -> None:
-        code, rows = frame.code, InputRows(frame, self.node)
-        if not self.has_rows:  # a single row has its features along the lanes
+        code = frame.code
+        rows = InputRows(frame, self.kernel.node)
+        if not self.kernel.has_rows:  # a single row has its features along the lanes
             for column, count in _vectors_of(code, rows.columns):
-                code.store(rows.read(rows.address(0), column, count), frame.address(self.node, (0, column)))
+                code.store(rows.read(rows.address(0), column, count), frame.address(self.kernel.node, (0, column)))
             return
         sources = code.stack(f"[{code.lanes} x ptr]")
         with code.loop(*frame.span(ROWS, frame.panel), code.lanes) as first:
@@ -116,9 +119,9 @@ class LoadKernel(Kernel):
                 for place in places if count == code.lanes else ():
                     rows.prefetch_along(place, column)
                 square = transposed(code, [rows.read(place, column, count) for place in places])
-                corner = frame.address(self.node, (first, column))
+                corner = frame.address(self.kernel.node, (first, column))
                 for number, line in enumerate(square[:count]):
-                    code.store(line, corner.at(number * self.width))
+                    code.store(line, corner.at(number * self.kernel.width))
 
 
 def _vectors_of(code: Code, columns: int) -> Iterator[tuple[Int, int]]:

@@ -51,7 +51,8 @@ def _subnormals_flushed(code: Code, target: Target) -> Iterator[None]:
     """Arithmetic on subnormal numbers can be a hundred times slower, and decaying values reach them."""
     if target.architecture == "x86_64":
         code.declarations |= {f"declare void @llvm.x86.sse.{op}mxcsr(ptr)" for op in ("st", "ld")}
-        saved, changed = code.stack("i32"), code.stack("i32")
+        saved = code.stack("i32")
+        changed = code.stack("i32")
         code.do(f"call void @llvm.x86.sse.stmxcsr({saved})")
         code.store(code.load(saved, kind="i32", changing=True) | 0x8040, changed)
         code.do(f"call void @llvm.x86.sse.ldmxcsr({changed})")
@@ -73,15 +74,18 @@ class Runner:
     """
 
     def __init__(self, target: Target, task_starts: list[int], shares: list[int], threads: int):
-        self._target, self._threads = target, threads
+        self._target = target
+        self._threads = threads
         self.code = code = Code(target.lanes)
         first = job_field(code, "first_step")
         with _subnormals_flushed(code, target), code.loop(0, job_field(code, "steps")) as count:
-            self._count, self._step = count, first + count
+            self._count = count
+            self._step = first + count
             if threads == 1:
                 self._run_calls(code.constant(0, "i64"), task_starts[-1])
                 return
-            self._task_starts, self._shares = code.table(task_starts), code.table(shares)
+            self._task_starts = code.table(task_starts)
+            self._shares = code.table(shares)
             with code.loop(0, (len(shares) - 1) // threads) as phase:
                 self._run_phase(phase * threads, count * shares[-1])
 
@@ -92,7 +96,8 @@ class Runner:
         return job_field(self.code, "counters").at(number * COUNTER_STRIDE, "i64")
 
     def _run_phase(self, first_share: Int, done_before: Int) -> None:
-        code, thread = self.code, self.code.parameter("i64", "thread")
+        code = self.code
+        thread = self.code.parameter("i64", "thread")
         goal = done_before + self._word(self._shares, first_share + self._threads)
         turn = Variable(code.constant(0, "i64"))
         with code.forever() as finished:
@@ -109,8 +114,10 @@ class Runner:
 
     def _drain(self, share: Int) -> None:
         """Run the unclaimed tasks of one share. Its counter only ever rises, step after step."""
-        code, counter = self.code, self._counter(share + 1)
-        first, stop = self._word(self._shares, share), self._word(self._shares, share + 1)
+        code = self.code
+        counter = self._counter(share + 1)
+        first = self._word(self._shares, share)
+        stop = self._word(self._shares, share + 1)
         ran = Variable(code.constant(0, "i64"))
         with code.forever() as empty:
             seen = code.pinned("i64", [f"load atomic i64, {counter} monotonic, align 8"])
@@ -124,7 +131,9 @@ class Runner:
             code.pinned("i64", [f"atomicrmw add {self._counter(0)}, {ran.get()} release"])
 
     def _run_calls(self, start: Value, stop: Int) -> None:
-        code, step, batch = self.code, self._step, job_field(self.code, "batch")
+        code = self.code
+        step = self._step
+        batch = job_field(self.code, "batch")
         rows = code.least(batch, job_field(code, "rows") - step * batch)
         columns = job_field(code, "scalars").at(step * job_field(code, "columns"))
         position = Variable(start)

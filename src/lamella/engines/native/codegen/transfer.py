@@ -2,40 +2,32 @@
 
 from contextlib import ExitStack
 
-import numpy as np
-
 from lamella.engines.native.codegen.builder import Code, Value
 from lamella.engines.native.codegen.frame import Frame, flatten
-from lamella.engines.native.codegen.kernels import Kernel
-from lamella.engines.native.plan.fuse import Fusion, Group
-from lamella.engines.native.plan.layout import Geometry, ceil_div, lane_of
+from lamella.engines.native.codegen.writers import Writer
+from lamella.engines.native.plan import kernels
+from lamella.engines.native.plan.layout import lane_of
 
 
-class PackKernel(Kernel):
-    """Transpose a matrix's storage in squares of one register a side."""
-
-    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
-        super().__init__(group, fusion, geometry)
-        self.pieces = ceil_div(self.shape[0 if self.axis else 1], geometry.target.lanes)
-
-    def _cost(self) -> float:
-        return 6 * self.vectors(self.node)
-
+class PackWriter(Writer[kernels.PackKernel]):
     def emit(self, frame: Frame) -> None:
-        code, source, axis = frame.code, self.node.args[0], self.axis or 0
+        code = frame.code
+        source = self.kernel.node.args[0]
+        axis = self.kernel.axis or 0
         with (
             code.loop(frame.first, frame.last) as piece,
-            code.loop(*frame.span(self.shape[axis], frame.panel), code.lanes) as position,
+            code.loop(*frame.span(self.kernel.shape[axis], frame.panel), code.lanes) as position,
         ):
             corner = (piece * code.lanes, position) if axis else (position, piece * code.lanes)
-            read, write = (frame.address(node, corner) for node in (source, self.node))
+            read, write = (frame.address(node, corner) for node in (source, self.kernel.node))
             ins, outs = (
-                min(frame.layout(node).shape[0 if lane_of(node) else 1], code.lanes) for node in (source, self.node)
+                min(frame.layout(node).shape[0 if lane_of(node) else 1], code.lanes)
+                for node in (source, self.kernel.node)
             )
             lines = [code.load(read.at(i * frame.layout(source).width), 1) for i in range(ins)]
             lines += [code.splat(code.constant(0.0))] * (code.lanes - ins)
             for i, line in enumerate(transposed(code, lines)[:outs]):
-                code.store(line, write.at(i * frame.layout(self.node).width))
+                code.store(line, write.at(i * frame.layout(self.kernel.node).width))
 
 
 def transposed(code: Code, lines: list[Value]) -> list[Value]:
@@ -62,24 +54,17 @@ def transposed(code: Code, lines: list[Value]) -> list[Value]:
     return lines
 
 
-class ExportKernel(Kernel):
-    """Write a value to an output array: at its rows' places, or at the step's."""
-
-    def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
-        super().__init__(group, fusion, geometry)
-        self.panels = self.panels if self.has_rows else 1
-
-    def _cost(self) -> float:
-        return 2 * float(np.prod([self.geometry.extent(size) for size in self.shape]))
-
+class ExportWriter(Writer[kernels.ExportKernel]):
     def emit(self, frame: Frame) -> None:
         code = frame.code
         with ExitStack() as loops:
-            bounds = [(0, size) if isinstance(size, int) else frame.span(size, frame.panel) for size in self.shape]
+            bounds = [
+                (0, size) if isinstance(size, int) else frame.span(size, frame.panel) for size in self.kernel.shape
+            ]
             index = tuple(loops.enter_context(code.loop(*pair)) for pair in bounds)
-            if self.has_rows:
-                offset = flatten([frame.step * frame.job("batch") + index[0], *index[1:]], [1, *self.shape[1:]])
+            if self.kernel.has_rows:
+                offset = flatten([frame.step * frame.job("batch") + index[0], *index[1:]], [1, *self.kernel.shape[1:]])
             else:
-                offset = flatten([frame.step, *index], [1, *self.shape])
-            value = self.expressions(frame).value(self.node.args[0], index)
-            code.store(value, frame.array("out " + self.node.attrs["name"]).at(offset))
+                offset = flatten([frame.step, *index], [1, *self.kernel.shape])
+            value = self.expressions(frame).value(self.kernel.node.args[0], index)
+            code.store(value, frame.array("out " + self.kernel.node.attrs["name"]).at(offset))

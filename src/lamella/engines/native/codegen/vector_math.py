@@ -14,6 +14,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from lamella.engines.native.codegen.builder import Value
+from lamella.ops.names import Op
 
 ERROR_BOUNDS = {"exp": 2e-7, "log": 2e-7, "tanh": 3e-7, "erf": 3e-7}  # relative
 
@@ -64,7 +65,8 @@ def _extreme(one_sided: Callable[[Value, Value], Value]) -> Callable[[Value, Val
 
 
 def _floor(x: Value) -> Value:
-    code, size = x.code, _absolute(x)
+    code = x.code
+    size = _absolute(x)
     nearest = code.select(size < 2.0**23, code.intrinsic("copysign", size + 2.0**23 - 2.0**23, x), x)
     return code.select(nearest > x, nearest - 1.0, nearest)
 
@@ -93,43 +95,43 @@ def _log(x: Value) -> Value:
 
 
 def _tanh(x: Value) -> Value:
-    code, size, square = x.code, _absolute(x), x * x
+    code = x.code
+    size = _absolute(x)
+    square = x * x
     near = code.fma(_curve("tanh", square) * square, x, x)
     far = 1.0 - 2.0 / (_exp(size + size) + 1.0)
     return code.select(size < 0.625, near, code.intrinsic("copysign", far, x))
 
 
 def _erf(x: Value) -> Value:
-    code, size = x.code, _absolute(x)
+    code = x.code
+    size = _absolute(x)
     near = _curve("erf", x * x) * x
     far = 1.0 - _exp(_curve("log_erfc", at_most(size, 4.0) - 1.0))
     return code.select(size < 1.0, near, code.intrinsic("copysign", far, x))
 
 
-COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "equal": Value.equals,
+COMPARISONS: dict[Op, Callable[[Value, Value], Value]] = {
+    Op.GREATER: operator.gt,
+    Op.GREATER_EQUAL: operator.ge,
+    Op.EQUAL: Value.equals,
 }
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "copy": lambda x: x,
-    "commit": lambda x: x,
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "maximum": _extreme(at_least),
-    "minimum": _extreme(at_most),
-    "absolute": _absolute,
-    "floor": _floor,
-    "sqrt": lambda x: x.code.intrinsic("sqrt", x),
-    "exp": _exp,
-    "log": _log,
-    "tanh": _tanh,
-    "erf": _erf,
+FUNCTIONS: dict[Op, Callable[..., Value]] = {
+    Op.COPY: lambda x: x,
+    Op.COMMIT: lambda x: x,
+    Op.ADD: operator.add,
+    Op.SUBTRACT: operator.sub,
+    Op.MULTIPLY: operator.mul,
+    Op.DIVIDE: operator.truediv,
+    Op.NEGATIVE: operator.neg,
+    Op.MAXIMUM: _extreme(at_least),
+    Op.MINIMUM: _extreme(at_most),
+    Op.ABSOLUTE: _absolute,
+    Op.FLOOR: _floor,
+    Op.SQRT: lambda x: x.code.intrinsic("sqrt", x),
+    Op.EXP: _exp,
+    Op.LOG: _log,
+    Op.TANH: _tanh,
+    Op.ERF: _erf,
 }
-
-# Rough cost in vector instructions; any other element-wise operation costs 1.
-COSTS = {"divide": 8, "sqrt": 10, "floor": 6, "exp": 14, "log": 22, "tanh": 32, "erf": 34, "uniform": 14}

@@ -8,16 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lamella.engines.native.codegen.vector_math import COSTS
+from lamella.engines.native.plan.costs import COSTS
 from lamella.engines.native.plan.lower import is_blockwise
 from lamella.ir.graph import Node, count_uses
 from lamella.ir.shapes import fixed_size, row_axis
+from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
-VIEWS = {"transpose", "reshape", "broadcast", "slice", "concatenate", "take"}
-REDUCTIONS = {"sum", "max"}
-_POINTWISE = {*ELEMENTWISE, "copy", "commit"}
-_UNFUSED = {"load", "pack", "pair", "export", "scatter_add"}
+VIEWS = {Op.TRANSPOSE, Op.RESHAPE, Op.BROADCAST, Op.SLICE, Op.CONCATENATE, Op.TAKE}
+REDUCTIONS = {Op.SUM, Op.MAX}
+_POINTWISE = {*ELEMENTWISE, Op.COPY, Op.COMMIT}
+_UNFUSED = {Op.LOAD, Op.PACK, Op.PAIR, Op.EXPORT, Op.SCATTER_ADD}
 _MOST_REPEATED = 6  # operations worth doing again, to save storing a large value
 _DEEPEST = 40  # expressions are emitted by recursion
 
@@ -40,7 +41,7 @@ class Group:
     def inputs(self) -> set[Node]:
         return {read.source for read in self.reads} - set(self.nodes)
 
-    def having(self, op: str) -> list[Node]:
+    def having(self, op: Op) -> list[Node]:
         return [node for node in self.nodes if node.op == op]
 
 
@@ -61,7 +62,7 @@ class Fusion:
         self.groups = _in_running_order(groups)
         wanted = {node for group in groups for node in group.inputs}
         for group in groups:
-            group.stored = [node for node in group.nodes if node in wanted or node.op == "commit"]
+            group.stored = [node for node in group.nodes if node in wanted or node.op == Op.COMMIT]
 
     def _reads(self, reader: Node) -> Iterator[_Read]:
         waiting = [(reader, reader.op in _POINTWISE | REDUCTIONS)]
@@ -84,19 +85,22 @@ class Fusion:
         readers: dict[Node, list[_Read]] = defaultdict(list)
         depth: dict[Node, int] = {}
         for node in reversed(self.uses):
-            if node in self.inline or node.op in ("state", "array"):
+            if node in self.inline or node.op in (Op.STATE, Op.ARRAY):
                 continue
             reads = readers[node]
             places = {(self._home[read.reader], self._loop_of(read)) for read in reads}
             depth[node] = 1 + max((depth[read.reader] for read in reads), default=0)
-            fits = all(read.aligned and read.reader.op != "commit" for read in reads)
+            fits = all(read.aligned and read.reader.op != Op.COMMIT for read in reads)
             if fits and len(places) == 1 and depth[node] < _DEEPEST and _can_join(node, *min(places)):
                 group, loop = places.pop()
                 group.nodes.append(node)
             else:
-                group, loop, depth[node] = Group([node]), None, 0
+                group = Group([node])
+                loop = None
+                depth[node] = 0
                 groups.append(group)
-            self._home[node], self._inside[node] = group, loop
+            self._home[node] = group
+            self._inside[node] = loop
             for read in self._reads(node):
                 group.reads.append(read)
                 readers[read.source].append(read)
@@ -106,25 +110,25 @@ class Fusion:
         state_readers = defaultdict(set)
         for group in groups:
             for node in group.inputs:
-                if node.op == "state":
+                if node.op == Op.STATE:
                     state_readers[node.attrs["name"]].add(group)
                 elif node in self._home:
                     group.needs.add(self._home[node])
         for group in groups:  # a state is overwritten only after its last reader
-            for node in group.having("commit"):
+            for node in group.having(Op.COMMIT):
                 group.needs |= state_readers[node.attrs["name"]] - {group}
 
     def _can_merge(self, earlier: Group, later: Group) -> bool:
         nodes = earlier.nodes + later.nodes
         if earlier.nodes[0].shape != later.nodes[0].shape or any(map(_stands_alone, nodes)):
             return False
-        if earlier.having("product") and later.having("product"):
+        if earlier.having(Op.PRODUCT) and later.having(Op.PRODUCT):
             return False
-        replaced = {node.attrs["name"] for node in nodes if node.op == "commit"}
+        replaced = {node.attrs["name"] for node in nodes if node.op == Op.COMMIT}
         shared = [read for read in later.reads if self._home.get(read.source) is earlier] + [
             read
             for read in earlier.reads + later.reads
-            if read.source.op == "state" and read.source.attrs["name"] in replaced
+            if read.source.op == Op.STATE and read.source.attrs["name"] in replaced
         ]
         in_step = all(read.aligned and self._loop_of(read) is None for read in shared)
         return in_step and earlier not in _ancestors(later.needs - {earlier})
@@ -147,14 +151,14 @@ def _stands_alone(node: Node) -> bool:
 def _can_join(node: Node, group: Group, loop: Node | None) -> bool:
     if _stands_alone(node):
         return False
-    if node.op == "product":
-        return loop is None and not group.having("product")
+    if node.op == Op.PRODUCT:
+        return loop is None and not group.having(Op.PRODUCT)
     return loop is None or node.op not in REDUCTIONS
 
 
 def _inline_nodes(nodes: list[Node]) -> set[Node]:
     """Numbers, views, and cheap arithmetic that is larger than everything it reads."""
-    in_memory = {arg for node in nodes if node.op in ("product", "pack", "pair", "commit") for arg in node.args}
+    in_memory = {arg for node in nodes if node.op in (Op.PRODUCT, Op.PACK, Op.PAIR, Op.COMMIT) for arg in node.args}
     cost: dict[Node, int] = {}
     largest: dict[Node, int] = {}  # the largest stored value that a node reads
     for node in nodes:
@@ -162,15 +166,17 @@ def _inline_nodes(nodes: list[Node]) -> set[Node]:
         work = COSTS.get(node.op, node.op in ELEMENTWISE) + sum(cost.get(arg, 0) for arg in node.args)
         source = max((largest[arg] for arg in node.args), default=0)
         grows = node.op in ELEMENTWISE and work <= _MOST_REPEATED and size > source
-        if (node.op in VIEWS or node.op in ("constant", "column") or grows) and node not in in_memory:
-            cost[node], largest[node] = work, source
+        if (node.op in VIEWS or node.op in (Op.CONSTANT, Op.COLUMN) or grows) and node not in in_memory:
+            cost[node] = work
+            largest[node] = source
         else:
             largest[node] = size
-    return {*cost, *(node for node in nodes if node.op == "reload")}
+    return {*cost, *(node for node in nodes if node.op == Op.RELOAD)}
 
 
 def _ancestors(groups: set[Group]) -> set[Group]:
-    found, waiting = set(groups), list(groups)
+    found = set(groups)
+    waiting = list(groups)
     for group in waiting:
         waiting += group.needs - found
         found |= group.needs

@@ -94,14 +94,16 @@ class Geometry:
 
     def layout(self, node: Node, one_block: bool = False) -> Layout:
         """With `one_block`, the layout has room for a single panel of rows."""
-        lane, lanes = lane_of(node), self.target.lanes
+        lane = lane_of(node)
+        lanes = self.target.lanes
         if lane is None:
             return Layout((), None, 1, 1, 1)
         shape = tuple(
             size if isinstance(size, int) else self.width(size) * (1 if one_block else self.panels(size))
             for size in node.shape
         )
-        width, paired = self.width(node.shape[lane]), node.attrs.get("paired")
+        width = self.width(node.shape[lane])
+        paired = node.attrs.get("paired")
         shape = tuple(ceil_div(size, 2) if axis == paired else size for axis, size in enumerate(shape))
         if paired == lane:
             width //= 2

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lamella.engines.native.plan.layout import Geometry, Layout, ceil_div
 from lamella.engines.native.plan.schedule import Phase
 from lamella.ir.graph import Node
+from lamella.ops.names import Op
 
 GAP = 16  # floats: a cache line between buffers, which also keeps them off each other's cache sets
 _LARGEST = 2**31 - 1  # floats that a vector of 32-bit offsets reaches
@@ -42,10 +43,11 @@ class Memory:
 
     def __init__(self, phases: list[Phase], leaves: list[Node], geometry: Geometry) -> None:
         self._geometry = geometry
-        self.shared, self.scratch = _Region(), _Region()
+        self.shared = _Region()
+        self.scratch = _Region()
         self.buffers: dict[Node, Buffer] = {}
         self.states: dict[str, list[Buffer]] = defaultdict(list)  # one for each layout in use
-        self.arrays: list[Node] = [node for node in leaves if node.op == "array"]
+        self.arrays: list[Node] = [node for node in leaves if node.op == Op.ARRAY]
         for node in leaves:
             self._place_leaf(node)
         self.lasting = self.shared.size  # what outlives a step lies before this
@@ -58,10 +60,11 @@ class Memory:
                     readers[node].append(kernel)
         ending = defaultdict(list)  # by the kernel that reads them last
         for phase in phases:
-            chain, finished = set(phase.by_block), []
+            chain = set(phase.by_block)
+            finished = []
             for kernel in phase.kernels:
                 for node in kernel.group.stored:
-                    if node.op != "commit":
+                    if node.op != Op.COMMIT:
                         self._place(node, private=chain >= {kernel, *readers[node]})
                         ending[readers[node][-1]].append(self.buffers[node])
                 for buffer in ending[kernel]:
@@ -78,10 +81,11 @@ class Memory:
         self.buffers[node] = Buffer(layout, region.take(layout.size), private)
 
     def _place_leaf(self, node: Node) -> None:
-        if node.op == "array":
+        if node.op == Op.ARRAY:
             self._place(node)
             return
-        copies, layout = self.states[node.attrs["name"]], self._geometry.layout(node)
+        copies = self.states[node.attrs["name"]]
+        layout = self._geometry.layout(node)
         if not any(copy.layout == layout for copy in copies):
             copies.append(Buffer(layout, self.shared.take(layout.size)))
         self.buffers[node] = next(copy for copy in copies if copy.layout == layout)

@@ -10,11 +10,12 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from lamella.engines.native.codegen.kernels import Kernel
 from lamella.engines.native.plan.fuse import Group
+from lamella.engines.native.plan.kernels import Kernel
 from lamella.engines.native.plan.layout import ceil_div
 from lamella.engines.native.plan.lower import is_blockwise
 from lamella.ir.trace import ROWS
+from lamella.ops.names import Op
 
 # In vector instructions.
 WORK_PER_THREAD = 20_000  # in an average phase, to repay a barrier and the cache lines that move
@@ -90,7 +91,7 @@ def _chain_of(kernel: Kernel, threads: int) -> str:
         return "serial" if kernel.cost < SMALLEST_TASK else "split"
     blocks = kernel.geometry.panels(ROWS)
     uneven = ceil_div(blocks, threads) * threads > 1.2 * blocks
-    products = [node for node in kernel.group.having("product") if not is_blockwise(node)]
+    products = [node for node in kernel.group.having(Op.PRODUCT) if not is_blockwise(node)]
     large = blocks > 1 and any(kernel.geometry.layout(node.args[1]).size > _LARGE_MATRIX for node in products)
     return "split" if large or (uneven and kernel.cost > 2.4 * WORK_PER_THREAD * threads) else "by_block"
 
@@ -114,15 +115,15 @@ def _crossing(phases: list[Phase]) -> float:
     chains = {kernel: "rows" if kernel in phase.by_block else kernel for phase in phases for kernel in phase.kernels}
     readers: dict[object, set[object]] = defaultdict(set)
     for kernel, chain in chains.items():
-        if kernel.group.having("pair") and not kernel.has_rows:  # It is split as its source was, panel by panel.
+        if kernel.group.having(Op.PAIR) and not kernel.has_rows:  # It is split as its source was, panel by panel.
             continue
         for node in kernel.group.inputs:
-            readers[node.attrs["name"] if node.op == "state" else node].add(chain)
+            readers[node.attrs["name"] if node.op == Op.STATE else node].add(chain)
     return sum(
         kernel.vectors(node)
         for kernel, chain in chains.items()
         for node in kernel.group.stored
-        if readers[node.attrs["name"] if node.op == "commit" else node] - {chain}
+        if readers[node.attrs["name"] if node.op == Op.COMMIT else node] - {chain}
     )
 
 

@@ -1,0 +1,47 @@
+"""Saving, loading and exporting, for estimators and for bare networks alike."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lamella import nn
+from lamella.formats import container
+from lamella.formats.networks import network_tree
+from lamella.model import storage
+from lamella.recipes.options import option_values
+
+
+def save(model: Any, path: str | Path) -> None:
+    """Write an estimator or a network to one file, which `load` opens. Only a file of that kind is replaced."""
+    if isinstance(model, nn.Layer):
+        container.write(path, "network", network_tree(model))
+    else:
+        model.save(path)
+
+
+def load(path: str | Path, layers: Iterable[type[nn.Layer]] = ()) -> Any:
+    """Open an estimator or a network that `save` wrote, in this or any earlier release.
+
+    No code is run from the file. So if the network has layers of your own, pass their classes as `layers`.
+    """
+    model = storage.read(path, layers)
+    if isinstance(model, nn.Layer):
+        return model
+    from lamella.estimators.classifier import MLPClassifier
+    from lamella.estimators.regressor import MLPRegressor
+
+    estimator = (MLPClassifier if model.head.classifies else MLPRegressor)(**option_values(model.options))
+    estimator.model_ = model
+    return estimator
+
+
+def export(model: Any, path: str | Path, input_shape: tuple[int, ...] | None = None) -> None:
+    """Write an estimator as an ONNX graph; or a network, given `input_shape`, the shape of one row of its input."""
+    from lamella.model.export import export_network
+
+    if not isinstance(model, nn.Layer):
+        model.export(path)
+    elif input_shape is None:
+        raise TypeError("To export a network, give input_shape: the shape of one row.")
+    else:
+        export_network(model, path, tuple(input_shape))

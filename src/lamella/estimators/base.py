@@ -1,0 +1,273 @@
+"""What the classifier and the regressor share."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from lamella.checks import warn_if_misaligned
+from lamella.diagnosis import Finding
+from lamella.ensemble import fitting
+from lamella.ensemble.bag import Hooks
+from lamella.ensemble.examples import Examples
+from lamella.ensemble.from_file import training_rows
+from lamella.ensemble.partial_fit import partial_fit
+from lamella.estimators.attributes import FittedAttributes
+from lamella.features.new_files import as_in_training, with_known_names
+from lamella.model import storage
+from lamella.model.model import Model
+from lamella.model.targets import as_targets
+from lamella.readers.files import LeftOutWarning, Reading, opened
+from lamella.recipes.options import Options
+from lamella.table.cells import Floats
+from lamella.table.frames import Input, as_input, unmasked
+from lamella.table.table import Table
+
+OPTIONS_HELP = """
+    Numbers, text, dates and gaps need no preparation. The model is a bag: several networks, its members, whose
+    answers are averaged. An option left at None takes its recipe's value.
+
+    Args:
+        recipe: "table", "image", or "plain" for scikit-learn's defaults. "auto" takes "plain" for the solvers "sgd"
+            and "lbfgs", "image" for a stack of images, and otherwise "table".
+        hidden_layer_sizes: The width of each hidden layer, such as (128, 128).
+        activation: "relu", "gelu", "silu", "tanh", "logistic", "leakyrelu" or "identity".
+        normalization: "none", "batch" or "layer", before each activation.
+        residual: Whether to add links round hidden layers that are as wide as the one before.
+        init: The starting weights: "lecun", "xavier", "he", or such as "normal:0.01".
+        n_members: How many networks are trained and averaged.
+        loss: For a regressor: "squared_error", "absolute_error", "huber", "poisson" or "quantile".
+        quantile: The quantile that loss="quantile" predicts.
+        class_weight: For a classifier: "balanced", or a dictionary of weights by label.
+        categorical_features: Columns that are categories though they hold numbers, by name, position or mask.
+        ignored_features: Columns to leave out, given in the same ways.
+        solver: "muon", "adamw", "adam", "sgd" or "lbfgs".
+        max_iter: The most epochs.
+        batch_size: The rows in a step. "auto" follows from the number of rows.
+        shuffle: Whether each epoch takes the rows in a new order.
+        learning_rate_init: The learning rate.
+        learning_rate: Its schedule: "cosine", "constant", "adaptive", or for SGD "invscaling".
+        power_t: The exponent of "invscaling".
+        momentum: For SGD and Muon.
+        nesterovs_momentum: Whether that momentum is Nesterov's.
+        beta_1: Adam's decay of its mean gradient.
+        beta_2: Adam's decay of its mean squared gradient.
+        epsilon: What Adam adds to its denominator.
+        max_fun: The most evaluations of the loss that L-BFGS makes.
+        alpha: An L2 penalty, as in scikit-learn.
+        weight_decay: Decoupled decay of the weight matrices.
+        dropout: One rate, or one for each hidden layer.
+        clip_norm: The greatest length of the gradient.
+        early_stopping: Whether each member keeps its best epoch on the rows that it holds out.
+        validation_fraction: The share of the rows that each member holds out.
+        n_iter_no_change: Training stops after so many epochs with no gain.
+        tol: The least gain that counts.
+        warm_start: Whether `fit` goes on from the model that the estimator has.
+        random_state: A seed, which makes a fit repeat.
+        engine: "native" for compiled code, "numpy" or "torch". "auto" compiles where that repays.
+        device: "cpu", "cuda", "cuda:N" or "auto", for training.
+        n_jobs: The most threads. By default, there is one for each core.
+        verbose: Whether to draw a progress bar.
+"""
+
+_LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
+
+
+def _turn_of(estimator: Options) -> "threading.RLock":
+    """TrainingRows replaces the model, so threads that train one estimator take turns. A lock cannot be pickled with it."""
+    return _LOCKS.setdefault(estimator, threading.RLock())
+
+
+def has_batches(estimator: Options) -> bool:
+    return estimator.solver != "lbfgs"
+
+
+def _warn(note: str) -> None:
+    warnings.warn(note, LeftOutWarning, stacklevel=2)
+
+
+class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # A splitter's groups come to fit as well.
+    classifies: ClassVar[bool]
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+        stream: bool | None = None,
+    ) -> Self:
+        """Train, and return the estimator.
+
+        Args:
+            X: An array, a sparse matrix, a pandas, Polars or Arrow frame, a dictionary of columns, a list of
+                dictionaries, or a stack of images. It may also be the path of a table file, or of a folder of
+                Parquet files.
+            y: The targets, in the order of the rows. With a path, it is the name of the target's column.
+            sample_weight: How much each row counts.
+            X_val: Rows to take the place of those that would be held out.
+            y_val: Their targets.
+            groups: For each row, such as its customer. Rows that share one are held out together.
+            stream: Whether a file stays on disk during training. By default, it does if memory would not hold it.
+        """
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        validation = None if X_val is None else Examples.of(X_val, y_val)
+        is_file = isinstance(X, str | Path)
+        if stream and not is_file:
+            raise ValueError("stream=True is for a file. Give its path as X, and the target's name as y.")
+        if is_file and (not isinstance(y, str) or sample_weight is not None or groups is not None):
+            raise TypeError("With a file, y is the name of the target's column, and there are no weights or groups.")
+        with _turn_of(self):
+            previous = getattr(self, "model_", None) if self.warm_start else None
+            if is_file:
+                self.model_ = self._fitted_to_file(previous, Path(X), y, validation, stream)
+            else:
+                self.model_ = self._fitted(previous, self._examples(previous, X, y, sample_weight, groups), validation)
+        return self
+
+    def _fitted(self, previous: Model | None, examples: Examples, validation: Examples | None) -> Model:
+        hooks = Hooks(progress=bool(self.verbose))
+        if previous is not None:
+            return fitting.warm_start(previous, self, examples, validation, hooks)
+        return fitting.fit(self, self.classifies, examples, validation, hooks)
+
+    def _fitted_to_file(
+        self, previous: Model | None, path: Path, target: str, validation: Examples | None, stream: bool | None
+    ) -> Model:
+        with opened(path, Reading(expected=[target]), stream) as file:
+            file.warn()
+            share = 0.0 if validation else self.validation_fraction
+            rows = training_rows(file, target, self.classifies, 0, _warn, validation_share=share)
+            model = self._fitted(previous, rows.examples, validation or rows.validation)
+        model.source = rows.source
+        return model
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        with _turn_of(self):
+            previous = getattr(self, "model_", None)
+            examples = self._examples(previous, X, y, sample_weight)
+            self.model_ = partial_fit(previous, self, self.classifies, examples, classes)
+        return self
+
+    # From what a user gives to rows for the model
+
+    def _examples(self, model: Model | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
+        """If there is a model already, the columns must be its own."""
+        if model is None:
+            return Examples.of(X, y, sample_weight, groups)
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
+        return Examples.of(self._input(X), y, sample_weight, groups)
+
+    def _as_row(self, X: Any) -> Any:
+        """A pandas Series is one row, if its labels are names, or are as many as the model's columns."""
+        if not (hasattr(X, "iloc") and X.ndim == 1 and X.index.is_unique):
+            return X
+        is_row = len(X) == self.n_features_in_ or any(isinstance(label, str) for label in X.index)
+        return dict(zip(X.index.tolist(), X.tolist(), strict=True)) if is_row else X
+
+    def _input(self, X: Any) -> Input:
+        """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
+        check_is_fitted(self)
+        rows = self._read(Path(X)) if isinstance(X, str | Path) else as_input(self._as_row(X))
+        by_position = isinstance(rows, Table) and not self.model_.encoder.finds_by_label(rows)
+        if by_position and rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return rows
+
+    def _read(self, path: Path) -> Table:
+        model = self.model_
+        with opened(path, as_in_training(Reading(), model.file_columns, model.source), stream=False) as file:
+            file.warn()
+            return model.features_of(with_known_names(file.read(), path.name, model.file_columns, model.source))
+
+    def _predicted(self, X: Any, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
+        if self.__sklearn_is_fitted__() and (row := self.model_.predicted_for_plain_row(self._as_row(X))) is not None:
+            return convert(row)
+        rows = self._input(X)
+        return self.model_.predicted(rows, convert)
+
+    # Using the model
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label or the amount for each row.
+
+        `X` is anything that `fit` takes, or one row as a dictionary or a Series. Columns are found by name where they
+        have names, and extra ones are ignored. A row's prediction does not depend on the other rows.
+        """
+        return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and R² for a regressor."""
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        metric = accuracy_score if self.classifies else r2_score
+        weight = None if sample_weight is None else unmasked(sample_weight)
+        predicted = self.predict(X)
+        return float(metric(as_targets(y, len(predicted)), predicted, sample_weight=weight))
+
+    def hidden_features(self, X: Any) -> NDArray[np.float32]:
+        """The values of the last hidden layer for each row; in a bag, every member's, side by side."""
+        rows = self._input(X)
+        return self.model_.hidden_features(rows)
+
+    def diagnose(self) -> list[Finding]:
+        """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`."""
+        check_is_fitted(self)
+        return self.history_.diagnose()
+
+    def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
+        """Write an HTML page. Given test rows, it also shows the predictions and the worst mistakes."""
+        from lamella.report.model_report import write_report
+
+        check_is_fitted(self)
+        write_report(
+            self.model_, path, self.diagnose(), None if X is None and y is None else self._examples(self.model_, X, y)
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write one file, which `lamella.load` opens."""
+        check_is_fitted(self)
+        storage.save_model(self.model_, path)
+
+    def export(self, path: str | Path) -> None:
+        """Write an ONNX graph that takes the raw columns and answers as `predict` does. It needs the onnx package."""
+        from lamella.model.export import export_model
+
+        check_is_fitted(self)
+        export_model(self.model_, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model goes in its stored format, so a pickle opens in later releases as a model file does."""
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = storage.pickled(state["model_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model_" in state:
+            state = state | {"model_": storage.unpickled(state["model_"])}
+        super().__setstate__(state)

@@ -1,0 +1,47 @@
+"""`lamella.MLPClassifier`."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from lamella.estimators.base import OPTIONS_HELP, Estimator, has_batches
+
+
+class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    __doc__ = "Multilayer perceptrons for binary, multiclass and multilabel targets.\n" + OPTIONS_HELP
+    __module__ = "lamella"  # A pickle then names the class as users do.
+
+    classifies = True
+    score = Estimator.score
+
+    @available_if(has_batches)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """One epoch on these rows. The first call needs `classes`: every label that will come."""
+        if not hasattr(self, "model_"):
+            if classes is None and np.asarray(y).shape[1:] in ((), (1,)):
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+        elif classes is not None and set(np.asarray(classes).tolist()) != set(self.classes_.tolist()):
+            raise ValueError(f"classes={classes!r} is not the same as on the first call: {self.classes_!r}.")
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The probabilities, with a column for each of `classes_`. For multilabel targets, they are independent."""
+        return self._predicted(X)
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """The logarithms of `predict_proba`, which stay finite even where a probability rounds to zero."""
+        rows = self._input(X)
+        return self.model_.log_probabilities(rows)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of `predict_proba`'s columns."""
+        return self.model_.head.labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,265 @@
+"""What the encoders of tables share: finding the columns, and parsing and scaling those of each kind together."""
+
+import functools
+import math
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import ops, schema
+from lamella.engines import Arrays
+from lamella.features.category import Category
+from lamella.features.column import Column, Source
+from lamella.features.drift import Drift, Group
+from lamella.features.encoder import Encoder
+from lamella.features.ignored import Ignored
+from lamella.features.kinds import KINDS, infer_column
+from lamella.features.scale import LARGEST, SCALE, Scale
+from lamella.nn.inputs import Inputs
+from lamella.ops import Array
+from lamella.ops.functions import take_columns
+from lamella.table.cells import Floats
+from lamella.table.frames import Input
+from lamella.table.names import match_names
+from lamella.table.table import Table
+
+FARTHEST = 1e6  # A scaled value stops here before the network sees it, which keeps float32 arithmetic finite.
+LARGEST_FLOAT32 = 1e30
+
+
+@dataclass
+class TableEncoder(Encoder):
+    """`scaled` gives "numbers", "gaps" (a flag for each number that had gaps in training) and "codes".
+
+    Each is in the table's order, and is left out if it would be empty.
+    """
+
+    STORED: ClassVar = {
+        "columns": schema.sequence(schema.one_of(KINDS)),
+        "named": schema.FLAG,
+        "numbered": schema.FLAG,
+        "scale": SCALE,
+        "flagged": schema.sequence(schema.WHOLE),
+    }
+
+    columns: list[Column]
+    named: bool
+    numbered: bool  # It was fitted on a frame with the labels 0, 1, 2 and so on.
+    scale: Scale  # a centre and a spread for each number
+    flagged: list[int] = field(default_factory=list)  # the numbers that had gaps
+
+    # Fitting
+
+    @classmethod
+    def fit(
+        cls,
+        table: Table,
+        categorical: Collection[int] = (),
+        ignored: Collection[int] = (),
+        rows: Any = slice(None),
+        partial: bool = False,
+    ) -> Self:
+        """Every cell has a say in what kind a column is, but only `rows` in its scale and its levels."""
+        names = table.names or [f"x{i}" for i in range(table.shape[1])]
+        encoder = cls([], table.names is not None, table.numbered, Scale.joined([]))
+        scales: list[Scale] = []
+        for position, name in enumerate(names):
+            source = Source(name, table.column(position), table.style, position in categorical, partial)
+            column = Ignored(name, note="as asked") if position in ignored else infer_column(source)
+            column.learn(source, rows)
+            encoder.columns.append(column)
+            if column.width and column.gives == "numbers":
+                parsed = column.parse(source.cells, table.style, quiet=True)[rows, None]
+                _require_usable(parsed, [column])
+                for values in column.features([column], parsed).T:
+                    present = values[~np.isnan(values)]
+                    if 0 < len(present) < len(values):
+                        encoder.flagged.append(len(scales))
+                    scales.append(encoder._learn_number(len(scales), present, table.shape[1], partial))
+        encoder.scale = Scale.joined(scales)
+        encoder._require_inputs(partial)
+        return encoder
+
+    @abstractmethod
+    def _learn_number(self, number: int, values: Floats, columns: int, partial: bool) -> Scale:
+        """The scale of one number, from its training values."""
+
+    def _require_inputs(self, partial: bool) -> None:
+        if partial and not any(column.width for column in self.columns):
+            for column in self.columns:  # Later rows will bring levels. Until then, a gap is one.
+                if isinstance(column, Category):
+                    column.levels[""] = 0
+        if not any(column.width for column in self.columns):
+            first = self.columns[0].name
+            raise ValueError(f"No column can be learned from: {first!r} and any others are identifiers, text or empty.")
+
+    # The layout
+
+    @property
+    def column_count(self) -> int:
+        return len(self.columns)
+
+    def _owners_of(self, what: str, positions: Collection[int]) -> NDArray[np.intp]:
+        """For each of the "numbers" or "codes" of these columns, the position of its column."""
+        widths = [self.columns[at].width if self.columns[at].gives == what else 0 for at in positions]
+        return np.repeat(np.array(positions, np.intp), widths)
+
+    @functools.cached_property
+    def number_owners(self) -> NDArray[np.intp]:
+        return self._owners_of("numbers", range(len(self.columns)))
+
+    @functools.cached_property
+    def code_owners(self) -> NDArray[np.intp]:
+        return self._owners_of("codes", range(len(self.columns)))
+
+    @functools.cached_property
+    def level_counts(self) -> list[int]:
+        """How many values each code takes."""
+        return [max((self.columns[at].spellings() or {}).values()) + 1 for at in self.code_owners]
+
+    @abstractmethod
+    def owners(self) -> Inputs:
+        """For each of the network's inputs, the position of the column that it comes from."""
+
+    @functools.cached_property
+    def groups(self) -> list[Group]:
+        groups = []
+        # Nothing was learned of a number that never varied, so no value of it is a surprise.
+        varied = {*self.number_owners[self.scale.spread > 0].tolist(), *self.code_owners.tolist()}
+        for kind in KINDS:
+            if positions := [at for at, column in enumerate(self.columns) if type(column) is kind and column.width]:
+                ranges = [self.columns[at].usual_range if at in varied else (-np.inf, np.inf) for at in positions]
+                groups.append(Group(kind, [self.columns[at] for at in positions], positions, *np.array(ranges).T))
+        return groups
+
+    @functools.cached_property
+    def _table_order(self) -> dict[str, NDArray[np.intp] | None]:
+        """Features come group by group. These orders put them as the table has them, or are None if they are so."""
+        positions = [at for group in self.groups for at in group.positions]
+        orders = {what: np.argsort(self._owners_of(what, positions), kind="stable") for what in ("numbers", "codes")}
+        return {what: order if (np.diff(order) != 1).any() else None for what, order in orders.items()}
+
+    # From a table to scaled numbers
+
+    def finds_by_label(self, table: Table) -> bool:
+        """Whether columns are found by their labels, and not by where they stand."""
+        if self.named and table.numbered:
+            return {column.name for column in self.columns} <= set(map(str, range(table.shape[1])))
+        if self.numbered and table.names is not None:
+            return set(map(str, range(len(self.columns)))) <= set(table.names)
+        return self.named and table.names is not None
+
+    def positions_in(self, table: Table) -> dict[str, int]:
+        names = [column.name for column in self.columns]
+        if not self.finds_by_label(table):
+            if table.shape[1] != len(names):
+                raise ValueError(f"X has {table.shape[1]} columns, but the model takes {len(names)}.")
+            return {name: position for position, name in enumerate(names)}
+        return match_names(names, table.labels if self.named else [f"x{label}" for label in table.labels])
+
+    def _located(self, X: Input) -> tuple[Table, dict[str, int]]:
+        if not isinstance(X, Table):
+            raise ValueError(f"This model takes a table of {len(self.columns)} columns; got shape {X.shape}.")
+        found = self.positions_in(X)
+        if absent := [repr(column.name) for column in self.columns if column.width and column.name not in found]:
+            raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
+        return X, found
+
+    def adapted_to(self, sample: Table) -> Self:
+        """For a file that is read in pieces, so that each piece is read as the whole would be."""
+        _, found = self._located(sample)
+        columns = [
+            column.adapted_to(sample.column(found[column.name]), sample.style) if column.width else column
+            for column in self.columns
+        ]
+        return replace(self, columns=columns)
+
+    def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
+        table, found = self._located(X)
+        positions = [[found[column.name] for column in group.columns] for group in self.groups]
+        # Text is parsed whole, because its cells settle each other's spelling.
+        step = rows if table.matrix is not None else max(table.shape[0], 1)
+        for start in range(0, table.shape[0] or 1, step):
+            part = table if step >= table.shape[0] else table.take(slice(start, start + step))
+            parsed = {}
+            for group, places in zip(self.groups, positions, strict=True):
+                parsed[group.kind.kind] = values = group.kind.parse_all(
+                    group.columns, part, places, quiet=drift is None
+                )
+                _require_usable(values, group.columns)
+            if drift is not None:
+                drift.add(self.groups, parsed, part, found)
+            for at in range(0, part.shape[0] or 1, rows):
+                yield {kind: values[at : at + rows] for kind, values in parsed.items()}
+
+    @functools.cached_property
+    def _plain_readers(self) -> dict[str, list[tuple[Column, float, float]]]:
+        return {
+            group.kind.kind: list(
+                zip(
+                    group.columns,
+                    group.low.clip(-LARGEST).tolist(),
+                    group.high.clip(None, LARGEST).tolist(),
+                    strict=True,
+                )
+            )
+            for group in self.groups
+        }
+
+    def parse_plain_row(self, row: Mapping[Any, Any]) -> Arrays | None:
+        if not self.named:
+            return None
+        parsed = {}
+        has_a_value = False
+        for kind, readers in self._plain_readers.items():
+            values = []
+            for column, low, high in readers:
+                value = column.parse_plain(row[column.name]) if column.name in row else None
+                if value is None:
+                    return None
+                if low <= value <= high:
+                    has_a_value = True
+                elif not (column.missing and math.isnan(value)):
+                    return None
+                values.append(value)
+            parsed[kind] = np.array([values], np.float64)
+        return parsed if has_a_value else None
+
+    def empty(self) -> Arrays:
+        return {group.kind.kind: np.empty((0, len(group.columns))) for group in self.groups}
+
+    def features(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
+        """The "numbers" before scaling, and the "codes"."""
+        parts: dict[str, list[Array]] = {}
+        for group in self.groups:
+            parts.setdefault(group.kind.gives, []).append(group.kind.features(group.columns, parsed[group.kind.kind]))
+        features = {}
+        for what, arrays in parts.items():
+            joined = ops.concatenate(arrays, axis=1) if len(arrays) > 1 else arrays[0]
+            order = self._table_order[what]
+            features[what] = joined if order is None else take_columns(joined, order)
+        return features
+
+    def scaled(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
+        features = self.features(parsed)
+        if "numbers" in features:
+            x = features["numbers"]
+            present = ops.equal(x, x)  # NaN differs from itself.
+            z = (ops.where(present, x, self.scale.centre) - self.scale.centre) * self.scale.factor
+            features["numbers"] = ops.clip(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)
+            if self.flagged:
+                features["gaps"] = 1 - take_columns(present, np.array(self.flagged))
+        return features
+
+
+def _require_usable(parsed: Floats, columns: list[Column]) -> None:
+    if parsed.size and (np.fmax.reduce(parsed, None) > LARGEST or np.fmin.reduce(parsed, None) < -LARGEST):
+        row, number = np.argwhere(np.abs(parsed) > LARGEST)[0]
+        raise ValueError(
+            f"Column {columns[number].name!r} holds {parsed[row, number]}, which is infinite or too large to scale. "
+            "Replace it, or make it a gap (NaN)."
+        )

@@ -1,0 +1,56 @@
+"""Two classes, with one raw output: the log-odds of the second."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import losses, ops
+from lamella.model.heads.classes import log_sigmoid
+from lamella.model.heads.head import Request, Scores, Targets, Weights
+from lamella.model.heads.multiclass import Multiclass, labels_for
+from lamella.ops import Array
+from lamella.recipes.recipe import Recipe
+from lamella.table.cells import Floats
+
+
+@dataclass
+class Binary(Multiclass):
+    kind = task = "binary"
+    output_activation = "logistic"
+
+    @classmethod
+    def of(cls, request: Request) -> Self | None:
+        labels = labels_for(request)
+        return cls(labels) if len(labels) == 2 else None
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def encode(self, y: Targets) -> NDArray[np.float32]:
+        return super().encode(y)[:, None]
+
+    def loss(self, recipe: Recipe) -> losses.Loss:
+        return losses.BinaryCrossEntropy()
+
+    def decode(self, output: Array) -> Array:
+        return ops.sigmoid(ops.concatenate([-output, output], axis=1))
+
+    def log_decode(self, output: Array) -> Array:
+        return log_sigmoid(ops.concatenate([-output, output], axis=1))
+
+    def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> Scores:
+        scores = super().scores(y, predicted, weight)
+        classes = self.classes_of(y)
+        if 0 < classes.sum() < len(classes):
+            scores["auc"] = _auc(classes, predicted[:, 1], 1 if weight is None else weight)
+        return scores
+
+
+def _auc(positive: NDArray[Any], score: NDArray[Any], weight: Any) -> float:
+    """The chance that a positive row scores above a negative one. A tie counts half."""
+    ranks = np.unique(score, return_inverse=True)[1]
+    yes, no = (np.bincount(ranks, weight * side) for side in (positive, 1 - positive))
+    return float(((np.cumsum(no) - no / 2) * yes).sum() / (yes.sum() * no.sum()))

@@ -1,0 +1,54 @@
+"""What the heads of classifiers share."""
+
+import functools
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import ops, schema
+from lamella.model.heads.calibration import Calibration
+from lamella.model.heads.head import Head, Scores, Targets, Weights
+from lamella.ops import Array
+from lamella.table.cells import Floats
+
+_TINY = 1e-15  # A probability stops here in a score.
+
+
+@dataclass
+class Classes(Head):
+    classifies = True
+    losses = ("log_loss",)
+    shown_scores: ClassVar = {"accuracy": "accuracy", "auc": "AUC", "loss": "log loss"}
+    STORED: ClassVar = {"labels": schema.ARRAY}
+
+    labels: NDArray[Any]
+
+    def calibration(self, weight: NDArray[Any] | None) -> Calibration:
+        return Calibration(weight)
+
+    @abstractmethod
+    def log_decode(self, output: Array) -> Array: ...
+
+    def log_blend(self, outputs: Iterable[Array], weights: Iterable[float]) -> Array:
+        terms = [self.log_decode(output) + math.log(weight) for output, weight in zip(outputs, weights, strict=True)]
+        largest = functools.reduce(ops.maximum, terms)
+        return largest + ops.log(sum(ops.exp(term - largest) for term in terms))
+
+    def _require_shape(self, y: Targets, row_shape: tuple[int, ...]) -> None:
+        if y.shape[1:] != row_shape:
+            raise ValueError(f"The model is {self.task} with {len(self.labels)} labels, but y has shape {y.shape}.")
+
+
+def log_sigmoid(x: Array) -> Array:
+    return ops.minimum(x, 0) - ops.log(1 + ops.exp(-ops.abs(x)))
+
+
+def loss_and_accuracy(given: Floats, right: NDArray[np.bool_], weight: Weights) -> Scores:
+    """`given` has the probabilities that were given to what came true, with a row for each example."""
+    loss = -np.log(np.maximum(given, _TINY)).mean(axis=1)
+    return {"loss": float(np.average(loss, weights=weight)), "accuracy": float(np.average(right, weights=weight))}

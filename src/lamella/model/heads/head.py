@@ -1,0 +1,134 @@
+"""What every kind of target offers. A new kind is a subclass in a file of its own, and a line in `__init__.py`.
+
+A head takes targets to what a loss needs, and takes the networks' raw outputs back to a prediction:
+
+    raw outputs → decode → blend → finish → decide
+
+The first two steps are part of the model's float32 program. `finish` runs in float64. All three are `ops` code.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import schema
+from lamella.losses import Loss
+from lamella.model.heads.calibration import Calibration
+from lamella.ops import Array
+from lamella.recipes.recipe import Recipe
+from lamella.table.cells import Floats
+
+Scores = dict[str, float]
+Targets = NDArray[Any]  # (rows,), or (rows, outputs), as the user gave them
+Weights = NDArray[np.float64] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The training targets, and what the user has said of them."""
+
+    y: Targets
+    classifies: bool
+    loss: str | None
+    classes: Any = None  # For partial_fit, every label that will come.
+
+
+class Head(ABC):
+    kind: ClassVar[str]  # It is the name in a model file.
+    task: ClassVar[str]  # "binary", "multiclass", "multilabel" or "regression"
+    classifies: ClassVar[bool]
+    losses: ClassVar[Sequence[str]]  # the values of the option `loss` that it takes
+    output_activation: ClassVar[str]  # scikit-learn's name for `decode`
+    shown_scores: ClassVar[dict[str, str]]  # The scores worth printing, and their names.
+    STORED: ClassVar[dict[str, schema.Field]]
+
+    labels: NDArray[Any]  # Only a head that classifies has them.
+
+    # Training
+
+    @classmethod
+    @abstractmethod
+    def of(cls, request: Request) -> Self | None:
+        """The head, if the targets are of this kind."""
+
+    def scaled_to(self, y: Targets) -> Self:
+        """The head with its scale, if it has one, taken from these training targets alone."""
+        return self
+
+    def updated(self, y: Targets) -> Self:
+        """For partial_fit, the head after these targets too."""
+        return self
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """How many raw outputs a network needs."""
+
+    @abstractmethod
+    def encode(self, y: Targets) -> NDArray[np.float32]:
+        """What the loss takes."""
+
+    @abstractmethod
+    def loss(self, recipe: Recipe) -> Loss: ...
+
+    def classes_of(self, y: Targets) -> NDArray[np.intp] | None:
+        """Each row's class number, where a row has one class. Folds and class weights go by it."""
+        return None
+
+    def calibration(self, weight: NDArray[Any] | None) -> Calibration | None:
+        """A metric that finds the factor for the raw outputs that suits held-out rows best."""
+        return None
+
+    # Predicting
+
+    @abstractmethod
+    def decode(self, output: Array) -> Array: ...
+
+    def blend(self, outputs: Iterable[Array], weights: Iterable[float]) -> Array:
+        """From each member's raw outputs to one answer. The weights add up to 1."""
+        first, *others = (weight * self.decode(output) for output, weight in zip(outputs, weights, strict=True))
+        return sum(others, start=first)
+
+    def log_blend(self, outputs: Iterable[Array], weights: Iterable[float]) -> Array:
+        """For a classifier, the logarithm of `blend`, finite even where that rounds to zero."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def finish(self, blended: Array) -> Array:
+        """The prediction: a probability for each label, or each output in the target's own units."""
+
+    @abstractmethod
+    def choose(self, predicted: Array) -> Array:
+        """The answer as numbers. For one class a row, it is the class's position among the labels."""
+
+    def decide(self, predicted: Floats) -> NDArray[Any]:
+        """What `predict` returns."""
+        return self.choose(predicted)
+
+    def interval(self, predicted: Floats, half_width: Floats) -> Floats:
+        """For a regression, the bounds, shaped (rows, outputs, 2)."""
+        raise NotImplementedError
+
+    def unscale(self, weight: Floats, bias: Floats) -> None:  # noqa: B027
+        """Fold the target's scale into the last layer's weights, (inputs, outputs), and bias, in place."""
+
+    # Scoring
+
+    @abstractmethod
+    def constant_prediction(self, y: Targets, weight: Weights) -> Floats:
+        """The prediction that looks at no column."""
+
+    @abstractmethod
+    def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> Scores: ...
+
+    @abstractmethod
+    def badness(self, y: Targets, predicted: Floats) -> Floats:
+        """How wrong each row's prediction is, or 0 where it is right."""
+
+    def error_sizes(self, y: Targets, predicted: Floats) -> Floats | None:
+        """(rows, outputs), for a head whose intervals come from them."""
+        return None

@@ -1,0 +1,134 @@
+"""Models in older formats, brought up to the present one. Each step goes from plain data to plain data."""
+
+from typing import Any
+
+import numpy as np
+
+from lamella.formats.container import CLASS
+from lamella.schema import Tree
+from lamella.training.history import history_from_version_1
+
+_WIDTHS = {"numeric": 1, "date": 4}  # In version 1, these kinds of column gave so many numbers.
+
+
+def upgraded(tree: Tree, version: int) -> Tree:
+    return _model_from_version_1(tree) if version == 1 else tree
+
+
+def _picked(tree: Tree, *keys: str, **renamed: str) -> dict[str, Any]:
+    return {key: tree[key] for key in keys} | {new: tree[old] for new, old in renamed.items()}
+
+
+def _model_from_version_1(tree: Tree) -> Tree:
+    recipe = _recipe(tree["settings"], "labels" in tree["target"])
+    count = len(tree["members"])
+    validation = _picked(tree, "baseline", "errors", rows="validation_rows", scores="validation")
+    return _picked(tree, "seed", "adapts", "loss_curve", "rows_seen", "split", constant_prediction="naive") | {
+        "options": {name: value for name, value in tree["options"].items() if name != CLASS},
+        "encoder": _encoder(tree["encoder"]),
+        "head": _head(tree["target"]),
+        "members": [member | {"recipe": recipe, "weight": 1 / count} for member in tree["members"]],
+        "history": history_from_version_1(tree["history"]),
+        "source": tree["source"] and _source(tree["source"]),
+        "mean_weight": 0.0,
+        "validation": validation if tree["validation"] else None,
+    }
+
+
+def _recipe(settings: Tree, classifies: bool) -> Tree:
+    architecture = _picked(settings, "dropout", "normalization", "residual", "init", hidden="hidden_layer_sizes")
+    architecture["activation"] = str(settings["activation"])
+    architecture["inputs"] = _picked(settings, "embedding_dim", "bins", "shift", dropout="input_dropout")
+    solver = _picked(settings, "batch_size", "shuffle", "power_t", "momentum", "epsilon", "ns_steps", "alpha")
+    solver |= _picked(
+        settings, "weight_decay", "clip_norm", "average_epochs", "max_fun", name="solver", epochs="max_iter"
+    )
+    solver |= _picked(settings, rate="learning_rate_init", schedule="learning_rate", nesterov="nesterovs_momentum")
+    solver["betas"] = [settings["beta_1"], settings["beta_2"]]
+    stopping = _picked(settings, early="early_stopping", patience="n_iter_no_change", tolerance="tol")
+    stopping["held_out"] = (
+        settings["validation_fraction"] if settings["early_stopping"] or settings["holds_out"] else 0.0
+    )
+    by_accuracy = classifies and settings["recipe"] == "plain"
+    stopping["metric"] = "calibrated_loss" if settings["calibrates"] else "accuracy" if by_accuracy else "loss"
+    parts = {"architecture": architecture, "solver": solver, "stopping": stopping}
+    return _picked(settings, "loss", "quantile", name="recipe", members="n_members") | parts
+
+
+def _scale(moments: Tree) -> Tree:
+    return _picked(moments, "count", "centre", "spread")
+
+
+def _head(target: Tree) -> Tree:
+    if target[CLASS] == "Quantities":
+        return {
+            "kind": "counts" if target["counts"] else "regression",
+            "scale": _scale(target["moments"]),
+            "robust": False,
+        }
+    if target[CLASS] != "Classes":
+        raise ValueError(f"it has a target of the kind {target[CLASS]!r}")
+    kind = "multilabel" if target["multilabel"] else "binary" if len(target["labels"]) == 2 else "multiclass"
+    return {"kind": kind, "labels": target["labels"]}
+
+
+def _column(column: Tree, extent: Tree) -> Tree:
+    kept: Tree = _picked(column, "kind", "name", "missing", "note") | {"rare": []}
+    measured = {"strays": column["strays"], "extent": extent}
+    if column["kind"] == "numeric":
+        return (
+            kept
+            | measured
+            | _picked(column, "unit", decimal="convention")
+            | {"binary": column.get("binary", False), "per_cent": 1.0}
+        )
+    if column["kind"] == "date":
+        return kept | measured | {"order": column["convention"], "zone": "UTC"}
+    if column["kind"] == "category":
+        has_few_levels = len(set(column["levels"].values())) < 32  # Among many, a value with no code is no news.
+        return kept | {
+            "levels": column["levels"],
+            "rare": [] if has_few_levels else None,
+            "rare_share": 0.5,
+            "candidates": {},
+        }
+    return kept
+
+
+def _extent(encoder: Tree, number: int, is_binary: bool) -> Tree:
+    """Version 1 kept none. A number's knots give it, and failing those, its scale."""
+    count, centre, spread = (float(encoder["moments"][key][number]) for key in ("count", "centre", "spread"))
+    if not count:
+        return None
+    low, high = (0.0, 1.0) if is_binary else (centre - 5 * spread, centre + 5 * spread)
+    if number in encoder["ranked"]:
+        low, high = np.take(encoder["knots"][encoder["ranked"].index(number)][0], [0, -1]).tolist()
+    return {"low": low, "high": high, "typical": abs(centre) or spread}
+
+
+def _encoder(encoder: Tree) -> Tree:
+    if encoder[CLASS] == "ImageEncoder":
+        return _picked(encoder, "row_shape", "factor") | {"kind": "image", "span": None, "background": ""}
+    columns = []
+    number = 0
+    for column in encoder["columns"]:
+        width = _WIDTHS.get(column["kind"], 0)
+        columns.append(_column(column, _extent(encoder, number, column.get("binary", False)) if width else None))
+        number += width
+    table = _picked(encoder, "named", "flagged") | {
+        "columns": columns,
+        "numbered": False,
+        "scale": _scale(encoder["moments"]),
+    }
+    if encoder["robust"]:
+        return table | _picked(encoder, "ranked", "knots") | {"kind": "robust table"}
+    return table | {"kind": "standard table"}
+
+
+def _source(source: Tree) -> Tree:
+    numbers = None if source["classifies"] else _column(source["column"] | {"kind": "numeric"}, None)
+    return _picked(source, "position", "na_values") | {
+        "name": source["column"]["name"],
+        "numbers": numbers,
+        "second_header": [],
+    }

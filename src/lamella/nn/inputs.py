@@ -1,0 +1,63 @@
+"""A network's input is one array, or a dictionary of named arrays with the same rows."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from lamella.checks import numeric_rows, require_finite
+from lamella.ir import trace
+from lamella.ops import Array
+
+Inputs: TypeAlias = Array  # An array, or a dictionary of them by name.
+_PREFIX = "x."
+
+
+def each_input(function: Callable[[Array], Any], x: Inputs) -> Inputs:
+    return {name: function(part) for name, part in x.items()} if isinstance(x, Mapping) else function(x)
+
+
+def flattened(x: Inputs) -> dict[str, Array]:
+    """The arrays under the names that an engine knows them by: "x", or such as "x.codes"."""
+    return {_PREFIX + name: part for name, part in x.items()} if isinstance(x, Mapping) else {"x": x}
+
+
+def inputs_in(data: Mapping[str, Array]) -> Inputs:
+    """The reverse of `flattened`. Other arrays, such as the targets, are left out."""
+    if "x" in data:
+        return data["x"]
+    return {name.removeprefix(_PREFIX): part for name, part in data.items() if name.startswith(_PREFIX)}
+
+
+def rows_of(x: Inputs, rows: Any) -> Inputs:
+    return each_input(lambda part: part[rows], x)
+
+
+def row_count(x: Inputs) -> int:
+    return len(next(iter(flattened(x).values())))
+
+
+def row_size(x: Inputs) -> int:
+    """The number of values in one row, over all the arrays."""
+    return sum(math.prod(part.shape[1:]) for part in flattened(x).values())
+
+
+def symbols_for(data: Mapping[str, NDArray[Any]]) -> dict[str, Array]:
+    return {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in data.items()}
+
+
+def checked_inputs(what: str, x: Any) -> Inputs:
+    """A user's rows as arrays that engines can read."""
+    if not isinstance(x, Mapping):
+        return numeric_rows(what, x)
+    arrays = {str(name): numeric_rows(f"{what}[{name!r}]", part) for name, part in x.items()}
+    if len({len(part) for part in arrays.values()}) != 1:
+        counts = {name: len(part) for name, part in arrays.items()}
+        raise ValueError(f"The arrays in {what} must have the same number of rows; got {counts}.")
+    return arrays
+
+
+def require_finite_inputs(what: str, x: Inputs) -> None:
+    for name, part in x.items() if isinstance(x, Mapping) else [(None, x)]:
+        require_finite(what if name is None else f"{what}[{name!r}]", part)
