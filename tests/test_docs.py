@@ -1,5 +1,6 @@
 """The docs' code runs, their links lead somewhere, and every public name and option is in them."""
 
+import inspect
 import re
 from dataclasses import fields
 from pathlib import Path
@@ -44,3 +45,15 @@ def test_every_public_name_and_option_is_documented():
     names = [name for module in (lamella, nn, losses, optim, ops) for name in module.__all__]
     words = set(re.findall(r"--[\w-]+|\w+", " ".join(PAGES.values())))
     assert {*flags, *names, *(field.name for field in fields(Options))} - words == set()
+
+
+def test_help_explains_every_public_class_function_and_method():
+    modules = (lamella, nn, losses, optim, ops, lamella.autograd)
+    things = [getattr(module, name) for module in modules for name in module.__all__]
+    members = [
+        getattr(kind, name, None) for kind in things if isinstance(kind, type) for name in dir(kind) if name[0] != "_"
+    ]
+    ours = [m for m in members if getattr(getattr(m, "fget", m), "__module__", "").startswith("lamella")]
+    assert [thing for thing in things + ours if not inspect.getdoc(thing)] == []
+    for estimator in (lamella.MLPClassifier, lamella.MLPRegressor):
+        assert set(re.findall(r"^ +(\w+): ", estimator.__doc__, re.M)) == set(estimator().get_params())

@@ -6,6 +6,7 @@ import torch
 
 import lamella
 from lamella import losses, nn, optim
+from lamella.cli.flags import as_flags
 from tests.training.common import same, train
 
 RNG = np.random.default_rng(0)
@@ -58,7 +59,7 @@ def test_a_divergence_carries_its_diagnosis():
     (finding,) = raised.value.findings
     assert finding.kind == "exploding_gradients"
     assert "lr=0.01" in finding.advice
-    assert "--lr 0.01" in raised.value.history.diagnose("command")[0].advice
+    assert "--lr 0.01" in raised.value.history.diagnose(as_flags)[0].advice
 
 
 def test_the_statistics_are_what_they_say():

@@ -8,7 +8,7 @@ from torch.nn import functional
 import lamella
 from lamella import losses, nn, ops, optim
 from lamella.losses.base import ElementwiseLoss
-from lamella.recipes.optimizers import Scaled
+from lamella.recipes.optimizers import PerRow, Scaled
 from tests.nn.registry import subclasses
 
 RNG = np.random.default_rng(0)
@@ -47,7 +47,7 @@ every_loss = pytest.mark.parametrize(("loss", "y", "reference"), CASES, ids=[typ
 
 
 def test_every_loss_has_a_case():
-    assert {type(case[0]) for case in CASES} == set(subclasses(losses.Loss)) - {ElementwiseLoss}
+    assert {type(case[0]) for case in CASES} == set(subclasses(losses.Loss)) - {ElementwiseLoss, PerRow}
 
 
 @every_loss

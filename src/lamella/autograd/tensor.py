@@ -70,6 +70,7 @@ class Tensor(Operand):
 
     @classmethod
     def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Tensor":
+        """Apply an operation to the values, and record how its gradient flows back."""
         values = [unwrapped(arg) for arg in args]
         value = apply(op, *values, **attrs)
         sources = [
@@ -118,6 +119,7 @@ class Tensor(Operand):
         return [found[serial] for serial in sorted(found, reverse=True)]
 
     def item(self) -> float:
+        """Its one number."""
         return float(self.value.item())
 
     __float__ = item

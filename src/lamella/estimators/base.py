@@ -82,7 +82,7 @@ _LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
 
 
 def _turn_of(estimator: Options) -> "threading.RLock":
-    """TrainingRows replaces the model, so threads that train one estimator take turns. A lock cannot be pickled with it."""
+    """Threads that train one estimator take turns. The lock is kept apart, because it cannot be pickled."""
     return _LOCKS.setdefault(estimator, threading.RLock())
 
 

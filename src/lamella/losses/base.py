@@ -104,6 +104,7 @@ class Loss:
         return output, y, None if weight is None else sample_weights(weight, len(y), dtype)
 
     def targets(self, y: ArrayLike, rows: int, output_shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """A user's targets, checked, in the shape and the type that `forward` takes."""
         values = numeric_rows("y", y)
         if len(values) != rows:
             raise ValueError(f"X has {rows:,} rows but y has {len(values):,}.")
@@ -134,8 +135,10 @@ class ElementwiseLoss(Loss):
 
     @staticmethod
     def row_mean(losses: Array) -> Array:
+        """From a loss for each output to one for each row."""
         return ops.mean(losses, tuple(range(1, losses.ndim)))
 
     @staticmethod
     def row_mean_backward(slopes: Array) -> Array:
+        """The slopes of the outputs' losses, as slopes of their mean."""
         return slopes * (1 / int(np.prod(slopes.shape[1:])))

@@ -23,6 +23,7 @@ class Activation(Layer):
 
 
 def activation(name: Any) -> Activation:
+    """A new activation by its name, such as "relu" or "leaky_relu", in any letter case."""
     spelling = str(name).lower().replace("_", "").replace("-", "")
     return check_choice("activation", "sigmoid" if spelling == "logistic" else spelling, ACTIVATIONS)()
 

@@ -14,6 +14,8 @@ Shape = tuple[int, ...]
 
 
 class Initializer(ABC):
+    """A rule for starting values. Called with a shape and a generator, it gives an array."""
+
     @abstractmethod
     def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]: ...
 

@@ -47,6 +47,7 @@ class Linear(Layer):
         return dy @ self.weight  # (rows, inputs)
 
     def use_init(self, init: Initializer) -> None:
+        """The weights follow `init`, and the bias starts at zero."""
         for name, parameter in self.own_parameters.items():
             parameter.init = init if name == "weight" else Constant(0.0)
 

@@ -49,6 +49,7 @@ class Parameter:
 
     @property
     def drawn(self) -> bool:
+        """Whether it has values yet."""
         return self._array is not None
 
     @property
@@ -60,10 +61,12 @@ class Parameter:
         return self._array
 
     def draw(self, rng: np.random.Generator) -> None:
+        """Draw new starting values, if it has a rule for them."""
         if self.init is not None:
             self._write(self.init(self.shape, rng))
 
     def set(self, name: str, value: ArrayLike) -> None:
+        """Write finite values of the same shape into it. `name` is for the message if they are not."""
         values = np.asarray(value, np.float64)
         if values.shape != self.shape:
             raise ValueError(f"{name} has shape {self.shape}; got {values.shape}.")
@@ -76,6 +79,7 @@ class Parameter:
         self._array[...] = values
 
     def convert(self, dtype: np.dtype[Any]) -> None:
+        """Hold the values in another type. That makes a new array."""
         self.dtype = dtype
         if self._array is None or self._array.dtype == dtype:
             return

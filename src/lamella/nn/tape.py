@@ -117,6 +117,7 @@ class Context:
             RUNNING.reset(token)
 
     def run_forward(self) -> Array:
+        """Run the layer's `forward`, and record this use of it on the tape."""
         tape = self._tape
         before = len(tape.contexts), dict(tape.updates), tape.streams
         try:
@@ -142,6 +143,7 @@ class Context:
             return self._bound.forward(x, self)
 
     def run_backward(self, dy: Array) -> Array:
+        """From ∂L/∂y to ∂L/∂x, by the layer's own `backward` or by autograd."""
         self.dy = dy
         if self._by_autograd:
             return self._derived_backward(dy)
@@ -188,6 +190,7 @@ class Tape:
         self.input_gradient: Array = None
 
     def value(self, parameter: Parameter) -> Array:
+        """What stands for a parameter or a buffer in this pass."""
         if parameter not in self.names:
             raise ValueError("A layer with parameters must be an attribute of the layer that calls it.")
         name = self.names[parameter]
@@ -196,11 +199,13 @@ class Tape:
         return parameter.array if self._values is None else self._values[name]
 
     def add_gradient(self, parameter: Parameter, gradient: Array) -> None:
+        """Add to a parameter's gradient, unless it is frozen."""
         if parameter.trainable:
             name = self.names[parameter]
             self.gradients[name] = self.gradients[name] + gradient if name in self.gradients else gradient
 
     def forward(self, x: Array) -> Array:
+        """The network's output."""
         return Context(self, self.net, x).run_forward()
 
     def backward(self, gradient: Array) -> dict[str, Array]:

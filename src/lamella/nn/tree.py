@@ -74,6 +74,7 @@ class LayerTree:
 
     @property
     def own_parameters(self) -> dict[str, Parameter]:
+        """The parameters and buffers of this layer itself, and not of those within it."""
         return self.__dict__.get("_parameters", {})
 
     def named_children(self) -> Iterator[tuple[str, "LayerTree"]]:
@@ -105,6 +106,7 @@ class LayerTree:
         return {name: parameter for parameter, name in names.items()}
 
     def named_parameters(self) -> list[tuple[str, NDArray[Any]]]:
+        """Each parameter with its full name, such as "0.weight". Buffers are left out."""
         return [(name, _value_of(slot)) for name, slot in self.slots().items() if not isinstance(slot, Buffer)]
 
     def parameters(self) -> list[NDArray[Any]]:
@@ -116,6 +118,7 @@ class LayerTree:
         return {name: slot.array.copy() for name, slot in self.slots().items()}
 
     def load_state_dict(self, state: dict[str, NDArray[Any]]) -> None:
+        """Set every parameter and buffer from a dictionary like that of `state_dict`. Names and shapes must match."""
         slots = self.slots()
         for name in slots.keys() | state.keys():
             if name not in slots or name not in state or np.shape(state[name]) != slots[name].shape:
@@ -141,6 +144,7 @@ class LayerTree:
         return self
 
     def use_init(self, init: Initializer) -> None:
+        """Make `init` the rule for this layer's weight matrices, the next time that they are drawn."""
         for slot in self.own_parameters.values():
             if slot.matrix:
                 slot.init = init
@@ -153,6 +157,7 @@ class LayerTree:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type that it computes in: float32, unless `astype` has changed that."""
         return np.result_type(self.__dict__.get("_dtype", "f"), *(slot.dtype for slot in self.slots().values()))
 
     def astype(self, dtype: DTypeLike) -> Self:

@@ -18,38 +18,47 @@ def shape_of(x: Array) -> tuple[Any, ...]:
 
 
 def exp(x: Array) -> Array:
+    """eˣ"""
     return apply(Op.EXP, x)
 
 
 def log(x: Array) -> Array:
+    """The natural logarithm."""
     return apply(Op.LOG, x)
 
 
 def tanh(x: Array) -> Array:
+    """The hyperbolic tangent."""
     return apply(Op.TANH, x)
 
 
 def erf(x: Array) -> Array:
+    """The error function: 2 / √π times the integral of exp(−t²) from 0 to x."""
     return apply(Op.ERF, x)
 
 
 def sqrt(x: Array) -> Array:
+    """√x"""
     return apply(Op.SQRT, x)
 
 
 def abs(x: Array) -> Array:
+    """|x|"""
     return apply(Op.ABSOLUTE, x)
 
 
 def floor(x: Array) -> Array:
+    """The greatest whole number that is not above x. Its slope is 0."""
     return apply(Op.FLOOR, x)
 
 
 def maximum(a: Array, b: Array) -> Array:
+    """The greater of a and b, element by element. A tie shares the gradient."""
     return apply(Op.MAXIMUM, a, b)
 
 
 def minimum(a: Array, b: Array) -> Array:
+    """The lesser of a and b, element by element. A tie shares the gradient."""
     return apply(Op.MINIMUM, a, b)
 
 
@@ -59,14 +68,17 @@ def equal(a: Array, b: Array) -> Array:
 
 
 def where(condition: Array, a: Array, b: Array) -> Array:
+    """a where the condition is not 0, and b elsewhere. Both are computed."""
     return apply(Op.WHERE, condition, a, b)
 
 
 def clip(x: Array, low: Array, high: Array) -> Array:
+    """x, but no less than `low` and no more than `high`."""
     return minimum(maximum(x, low), high)
 
 
 def sign(x: Array) -> Array:
+    """−1, 0 or 1."""
     return apply(Op.GREATER, x, 0.0) - apply(Op.GREATER, 0.0, x)
 
 
@@ -127,14 +139,17 @@ def _reduce(op: Op, x: Array, axis: Axes, keepdims: bool) -> Array:
 
 
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The sum along some axes, or by default along all."""
     return _reduce(Op.SUM, x, axis, keepdims)
 
 
 def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The greatest value along some axes, or by default along all. A tie shares the gradient."""
     return _reduce(Op.MAX, x, axis, keepdims)
 
 
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The mean along some axes, or by default along all."""
     count = math.prod(shape_of(x)[a] for a in _axes(x, axis))
     total = sum(x, axis, keepdims)
     return total if isinstance(count, int) and count == 1 else total * (1 / count)
@@ -160,24 +175,29 @@ def softmax(x: Array) -> Array:
 
 
 def one_hot(labels: Array, classes: int) -> Array:
+    """Class numbers as rows of zeros, with a 1 at each class's place. It adds a last axis."""
     return equal(reshape(labels, (*shape_of(labels), 1)), np.arange(classes, dtype=np.float32))
 
 
 def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
+    """x with its axes in the given order, or by default reversed."""
     rank = len(shape_of(x))
     order = tuple(reversed(range(rank))) if axes is None else normalize_axis_tuple(tuple(axes), rank)
     return apply(Op.TRANSPOSE, x, axes=order)
 
 
 def reshape(x: Array, shape: Sequence[Any]) -> Array:
+    """The same values in another shape, in which one size may be −1. The rows of a batch must stay apart."""
     return apply(Op.RESHAPE, x, shape=tuple(shape))
 
 
 def broadcast_to(x: Array, shape: Sequence[Any]) -> Array:
+    """x, repeated along new axes and along axes of size 1, to fill `shape`."""
     return apply(Op.BROADCAST, x, shape=tuple(shape))
 
 
 def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
+    """The parts, joined along an axis that they have."""
     return apply(Op.CONCATENATE, *parts, axis=normalize_axis_index(axis, len(shape_of(parts[0]))))
 
 

@@ -74,12 +74,14 @@ class Operand(Interpreted):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def __invert__(self) -> Array:
         return 1 - self
 
     def reshape(self, *shape: Any) -> Array:
+        """As `ops.reshape`."""
         return functions.reshape(self, shape[0] if isinstance(shape[0], tuple | list) else shape)
 
     def __getitem__(self, key: Any) -> Array:

@@ -31,6 +31,7 @@ class Adam(Optimizer):
         return w - self.lr * self.direction(g + self.weight_decay * w, state, t)
 
     def direction(self, g: Array, state: State, t: Array) -> Array:
+        """The step before the rate and the decay are applied."""
         beta1, beta2 = self.betas
         state.m = beta1 * state.m + (1 - beta1) * g
         state.v = beta2 * state.v + (1 - beta2) * g * g

@@ -30,6 +30,7 @@ class Group:
         return f"Group({', '.join([*map(repr, self.members), *(f'{k}={v!r}' for k, v in self.settings.items())])})"
 
     def select(self, slots: Mapping[str, Parameter]) -> set[str]:
+        """The names, among these parameters, of those in the group."""
         selected = set()
         for member in self.members:
             if isinstance(member, str):
@@ -138,6 +139,7 @@ class Optimizer:
         return rules
 
     def clipped(self, gradients: Mapping[str, Array]) -> Mapping[str, Array]:
+        """The gradients after `clip_value` and `clip_norm`."""
         if self.clip_value is not None:
             gradients = {k: ops.clip(g, -self.clip_value, self.clip_value) for k, g in gradients.items()}
         if self.clip_norm is not None:
@@ -163,6 +165,7 @@ class Optimizer:
         return new
 
     def progress(self, net: Layer) -> Progress:
+        """Its state and step count for this network. For another than the last, they start afresh."""
         if self._progress is None or self._progress.net is not net:
             self._progress = Progress(net)
         return self._progress

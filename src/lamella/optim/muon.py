@@ -52,6 +52,7 @@ class Muon(AdamW):
         super().__init__(lr, betas, eps, weight_decay, **shared)
 
     def direction(self, g: Array, state: State, t: Array) -> Array:
+        """The orthogonalised momentum for a hidden layer's matrix, and otherwise Adam's direction."""
         if not self.orthogonalize or g.ndim != 2:
             return super().direction(g, state, t)
         state.velocity = self.momentum * state.velocity + g

@@ -28,6 +28,7 @@ _MOST_CLASSES = 26
 
 @plot
 def learning_curves(ax: Axes, history: Records, metric: str = "loss") -> None:
+    """The training and the validation loss of a history, by epoch."""
     records = list(history)
     values = []
     curves = {"": ("training", BLUE), "validation_": ("validation", ORANGE)}
@@ -100,6 +101,7 @@ def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike) -> None:
 
 @plot
 def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
+    """Each row's error against its prediction."""
     x = np.ravel(predicted)
     errors = np.ravel(actual) - np.ravel(predicted)
     step = max(1, len(x) // 1500)
@@ -111,6 +113,7 @@ def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
 
 @plot
 def importance(ax: Axes, by_column: Mapping[str, float], most: int = 15) -> None:
+    """Bars for how much the loss rises when each column is shuffled."""
     top = sorted(by_column.items(), key=lambda item: -item[1])[:most][::-1]
     ax.barh(range(len(top)), [value for _, value in top], color=BLUE)
     ax.set_yticks(range(len(top)), [shortened(name, 24) for name, _ in top], parse_math=False)

@@ -44,9 +44,11 @@ class DivergenceError(FloatingPointError):
 
     @property
     def findings(self) -> list[Finding]:
+        """Why the run diverged, with advice."""
         return self.history.diagnose()
 
     def diagnose(self) -> list[Finding]:
+        """The same as `findings`."""
         return self.findings
 
     def __reduce__(self) -> tuple[Any, ...]:
