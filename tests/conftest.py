@@ -1,6 +1,8 @@
 import json
+import os
 import signal
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,8 @@ from lamella.engines.native import compile as compiler
 from lamella.engines.native.plan import schedule
 from lamella.engines.native.target import TARGETS, supported_targets
 
+# The tests keep their compiled code apart from the user's. Their processes share it, which saves time.
+os.environ.setdefault("LAMELLA_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns Ctrl-C off in its background jobs
 
 
@@ -30,6 +34,7 @@ def target(request, monkeypatch):
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Share even tiny steps among all the threads allowed, in the smallest tasks."""
+    monkeypatch.setenv("LAMELLA_CACHE", "off")
     monkeypatch.setattr(schedule, "WORK_PER_THREAD", 1e-3)
     monkeypatch.setattr(schedule, "_duration", lambda phases, threads: 0)
     monkeypatch.setattr(schedule, "SMALLEST_TASK", 1)

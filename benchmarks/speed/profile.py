@@ -12,12 +12,13 @@ from pathlib import Path
 from benchmarks.speed import with_lamella
 from benchmarks.speed.workloads import FASHION, WORKLOADS, sweep
 from lamella.engines.native import compile as compiler
+from lamella.engines.native.codegen.module import Module
+from lamella.engines.native.plan.plan import Plan
 
 
-def name_kernels_for_perf(compiled):
-    code = compiled.code
+def name_kernels_for_perf(plan, code):
     names = {code.address("run"): "(waiting, and the list of calls)"}
-    for kernel, number in compiled.module.numbers.items():
+    for kernel, number in Module(plan).numbers.items():
         operations = " ".join(dict.fromkeys(node.op for node in kernel.group.nodes))
         names[code.address(f"kernel{number}")] = f"{number} {kernel.shape} {operations}"[:70]
     spans = itertools.pairwise([*sorted(names), max(names) + 4096])
@@ -31,14 +32,18 @@ def main():
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("--fashion", type=Path, default=FASHION)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--precision", default="float32")
     options = parser.parse_args()
     workload, compiled, compile_ = workloads[options.workload], [], compiler._compiled
-    compiler._compiled = lambda *args: compiled.append(compile_(*args)) or compiled[-1]
-    train = with_lamella.runner(workload, *workload.arrays(options.fashion), threads=options.threads)
+    compiler._compiled = lambda *args: compiled.append(args) or compile_(*args)
+    train = with_lamella.runner(
+        workload, *workload.arrays(options.fashion), threads=options.threads, precision=options.precision
+    )
     end = time.perf_counter() + 4
     while time.perf_counter() < end:
         train(10)
-    name_kernels_for_perf(compiled[0])
+    shape, geometry, threads = compiled[0]
+    name_kernels_for_perf(Plan(shape.program, geometry, threads), compile_(*compiled[0])[1])
 
 
 if __name__ == "__main__":

@@ -99,3 +99,22 @@ def test_a_message_names_the_option_of_the_interface_in_use(cli):
     )
     with pytest.raises(ValueError, match=r"read_table\(date_order='dmy' or 'mdy'\).*categorical_features"):
         lamella.MLPRegressor().fit("a.csv", "y")
+
+
+def test_a_firm_called_total_is_a_row_even_if_it_holds_a_sum(cli):
+    FIRMS.replace("Bolt", "Total").to_csv("a.csv", index=False)
+    cli(f"train a.csv --target y --out m {QUICK}")
+    assert len(predictions(cli, "firm,staff,debt\nAcme,10,0.1\nAcme,20,0.2\nTotal,30,0.3\n")) == 3
+
+
+def test_a_table_that_only_ends_like_predictions_is_not_replaced(cli):
+    FIRMS.to_csv("a.csv", index=False)
+    cli(f"train a.csv --target y --out m {QUICK}")
+    Path("mine.csv").write_text(content := "firm,staff,prediction\nAcme,3,4\n")
+    assert "would lose its column 'firm'" in cli("predict m a.csv --out mine.csv", code=2).err
+    assert Path("mine.csv").read_text() == content
+
+
+def test_balanced_says_that_mostly_zero_targets_are_classes(cli):
+    FIRMS.assign(y=[0, 0, 0, 0, 1, 2] * 10).to_csv("a.csv", index=False)
+    assert '"multiclass"' in cli(f"train a.csv --target y --balanced --json {QUICK}").out

@@ -7,6 +7,9 @@ import sys
 import numpy as np
 
 from lamella.engines import Placement
+from lamella.engines.native.plan.layout import Geometry
+from lamella.engines.native.plan.plan import Plan
+from lamella.engines.native.target import host_target
 from lamella.ir import trace
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 67, 101)
@@ -25,9 +28,10 @@ def guarded(array):
     return copy
 
 
-def plant_canaries(session):
+def plant_canaries(session, threads):
     """Fill the gaps between buffers with canaries, and all that a step computes with NaN."""
-    memory = session.plan.memory
+    target = host_target()
+    memory = Plan(session.program, Geometry(target, session.batch_size), threads).memory
     spans = list(memory.shared.spans)
     for thread in range(session.threads):
         spans += [(memory.scratch_start(thread) + start, size) for start, size in memory.scratch.spans]
@@ -50,7 +54,7 @@ def run_on_engine(
     session = Placement(engine, threads, device, precision=precision).open(
         trace.Program.of(outputs, updates), batch_size
     )
-    gaps = plant_canaries(session) if engine == "native" else None
+    gaps = plant_canaries(session, threads) if engine == "native" else None
     session.write(state)
     results = session.run({name: guarded(array) for name, array in rows.items()}, guarded(order))
     assert gaps is None or (session.arena[gaps] == CANARY).all(), "a kernel wrote outside its buffer"

@@ -9,9 +9,9 @@ from llvmlite import binding as llvm
 
 from lamella import losses, nn, optim
 from lamella.engines import Placement
-from lamella.engines.native.codegen import runtime
 from lamella.engines.native.codegen.module import Module
 from lamella.engines.native.jit import optimised
+from lamella.engines.native.job import FIELDS
 from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.plan import Plan
 from lamella.engines.native.target import TARGETS
@@ -60,13 +60,13 @@ def test_a_training_step_on_neon(tmp_path):
 
     job = {"arena": place(arena), "calls": place(module.calls), "order": place(order), "scalars": place(scalars)}
     job |= {"counters": place(np.zeros(4096)), "yield": 0, "columns": scalars.shape[1], "rows": 140}
-    job |= {"batch": BATCH, "first_step": 0, "steps": 3}
+    job |= {"batch": BATCH, "starts": place(np.array([0, 50, 100, 140])), "first_step": 0, "steps": 3}
     arrays = [place(data[name]) for name in plan.inputs] + [place(np.zeros(3)) for _ in plan.outputs]
-    words = np.array([*(job[field] for field in runtime.JOB), *arrays]).tobytes()
+    words = np.array([*(job[field] for field in FIELDS), *arrays]).tobytes()
     image[: len(words)] = words
     start = START.format(
         size=len(image),
-        yield_offset=8 * list(runtime.JOB).index("yield"),
+        yield_offset=8 * list(FIELDS).index("yield"),
         scratch=job["arena"] + 4 * plan.memory.scratch_start(0),
     )
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
+import pyarrow.parquet
 import pytest
 
 import lamella
@@ -165,3 +167,57 @@ def test_long_whole_numbers_stay_apart_in_arrays_and_lists():
     keys = 2**60 + np.arange(ROWS)[:, None] % 2
     for X in (keys, keys.astype(object), [[key, 0.5] for key in keys[:, 0].tolist()]):
         assert len(set(fitted(X).predict(X).round(5))) == 2
+
+
+def test_one_large_fraction_does_not_hide_the_others(tmp_path):
+    model = fitted(tmp_path / save_rates(RATES[:-1], tmp_path / "a.csv"))
+    for rates in ([0.25, 0.5, 1.6], ["25%", 0.25]):
+        with pytest.raises(ValueError, match="looks like a fraction"):
+            model.predict([{"rate": rate, "fee": 1000} for rate in rates])
+
+
+def test_a_spreadsheet_counts_durations_in_days():
+    waits = FRAME[["wait"]]
+    days = waits / pd.Timedelta(days=1)
+    for model in (fitted(waits), fitted(days)):
+        np.testing.assert_allclose(model.predict(days), model.predict(waits), atol=1e-5)
+
+
+def test_periods_keep_their_meaning_in_arrow_and_polars(tmp_path):
+    months = FRAME[["month", "quarter"]]
+    months.to_parquet(path := tmp_path / "a.parquet")
+    model = fitted(months)
+    for table in (pyarrow.parquet.read_table(path), polars.read_parquet(path)):
+        np.testing.assert_array_equal(model.predict(table), model.predict(months))
+
+
+def test_a_word_for_a_gap_means_the_same_in_a_frame_as_in_its_file(tmp_path):
+    frame = pd.DataFrame({"risk": ["NA", "low", "high", "low"] * 20, "size": Y})
+    frame.assign(y=Y).to_csv(path := tmp_path / "a.csv", index=False)
+    model = fitted(path)
+    np.testing.assert_allclose(model.predict(frame), model.predict(path), atol=1e-6)
+
+
+def test_labelled_rows_are_never_read_by_position():
+    frame = pd.DataFrame(RNG.normal(size=(ROWS, 3)), columns=["x0", "x1", "x2"])
+    turned = frame[["x2", "x0", "x1"]][:3]
+    forms = [turned.to_dict(), [row for _, row in turned.iterrows()], list(turned.itertuples(index=False))]
+    for model in (fitted(frame), fitted(frame.to_numpy())):
+        for rows in forms:
+            np.testing.assert_array_equal(model.predict(rows), model.predict(frame[:3].to_numpy()))
+
+
+def test_extra_keys_may_hold_anything_and_a_list_may_be_empty():
+    model = fitted(FRAME[["size", "day"]])
+    row = {"size": 50, "day": "2024-03-01"}
+    assert model.predict(row | {"tags": ["a", "b"]}) == model.predict(row)
+    assert model.predict([row | {"meta": {"a": 1}}] * 2).tolist() == model.predict([row] * 2).tolist()
+    assert model.predict([]).shape == (0,)
+
+
+def test_rows_that_change_the_reading_of_other_rows_are_pointed_out():
+    model = fitted(pd.DataFrame({"day": FRAME.day.dt.strftime("%d/%m/%Y"), "n": 30 * FRAME["size"]}))
+    with pytest.warns(UserWarning, match="date order 'dmy' in training"):
+        model.predict({"day": ["03/04/2024", "04/25/2024"], "n": [1500, 1500]})
+    with pytest.warns(UserWarning, match="decimal mark '.' in training"):
+        model.predict({"day": ["25/04/2024"] * 20, "n": ["1,234"] + [f"15{i:02},5" for i in range(19)]})

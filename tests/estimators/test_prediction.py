@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import polars
 import pytest
 
@@ -157,3 +158,14 @@ def test_a_new_kind_of_column_and_of_head_need_only_be_registered(tmp_path, monk
     assert (model.columns_["degrees"], predicted.min()) == ("angle", 0)
     (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {k: v[:, None] for k, v in rows.items()})
     np.testing.assert_allclose(exported, predicted, atol=1e-5)
+
+
+def test_a_frame_is_predicted_in_blocks():
+    frame = pd.DataFrame(np.random.default_rng(0).random((150_000, 100), np.float32)).add_prefix("c")
+    model = plain(lamella.MLPRegressor, max_iter=1).fit(frame[:300], VALUE)
+    tracemalloc.start()
+    predicted = model.predict(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < frame.size * 4
+    np.testing.assert_array_equal(predicted[-5:], model.predict(frame[-5:]))

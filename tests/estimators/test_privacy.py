@@ -35,6 +35,12 @@ def test_no_salary_is_stored(tmp_path, recipe, rows):
     assert np.abs(stored_numbers(model, tmp_path)[:, None] - secrets).min() > 0.005
 
 
+def test_partial_fit_stores_no_lone_number(tmp_path):
+    frame = pd.DataFrame({"one": [81_234.56] + [np.nan] * 19, "other": RNG.random(20)})
+    model = lamella.MLPRegressor(random_state=0).partial_fit(frame, RNG.random(20))
+    assert np.abs(stored_numbers(model, tmp_path) - 81_234.56).min() > 0.005
+
+
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_no_name_or_note_is_stored(tmp_path, method):
     frame = pd.DataFrame(

@@ -280,6 +280,9 @@ def test_backslashes_are_kept_beside_an_escaped_quote(tmp_path, path):
         ("gb18030", ["北京", "上海市", "广州"]),
         ("cp1252", ["£100", "£200", "£300"]),
         ("cp1252", ["Zürich", "Genève", "Bern"]),
+        ("cp1252", ["Sí", "No", "Quizá"]),
+        ("cp1252", ["Sí", "No", "Ñandú"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
         ("utf-8", ["é", "a", "b"]),
         ("utf-8", ["男", "女", "b"]),
     ],
@@ -294,3 +297,19 @@ def test_periods_in_parquet_are_spelled_as_in_a_frame(tmp_path, frequency):
     periods = pd.period_range("2023-12-30", periods=5, freq=frequency)
     pd.DataFrame({"when": periods}).to_parquet(tmp_path / "a.parquet")
     assert files.read_table(tmp_path / "a.parquet").column(0).cells() == list(map(str, periods))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1251", "ГОРОД,n\nМОСКВА,1\nКАЗАНЬ,2\nОМСК,3"), ("euc_jp", "とし,n\nとうきょう,1\n大阪,2\nさっぽろ,3")],
+)
+def test_an_encoding_that_cannot_be_told_is_asked_for(tmp_path, encoding, text):
+    with pytest.raises(ValueError, match="encoding="):
+        cells_of(tmp_path, text.encode(encoding))
+
+
+@pytest.mark.parametrize("top", ["sales,sales,kind\n2021,2022,label\n", "a,b,kind\nLength,Area,Kind\ncm,m2,-\n"])
+def test_further_header_rows_are_no_rows(tmp_path, top):
+    (tmp_path / "a.csv").write_text(top + "".join(f"{i / 7:.2f},{i},{'xy'[i % 2]}\n" for i in range(40)))
+    with pytest.warns(UserWarning, match="second header row"):
+        assert files.read_table(tmp_path / "a.csv").column(2).cells() == ["x", "y"] * 20

@@ -87,6 +87,19 @@ def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> I
             yield [*map(_inert, cells), *line]
 
 
+def _require_no_columns_lost(out: Path, header: Line) -> None:
+    """A table of the user's own may end in a column called "prediction", and so look like an earlier output."""
+    if not out.is_file():
+        return
+    with out.open(encoding="utf-8", errors="replace", newline="") as file:
+        names = next(csv.reader(file), [])
+    others = itertools.takewhile(lambda name: name not in ("prediction", "prediction_1"), names)
+    if lost := [name for name in others if name not in header]:
+        raise FileExistsError(
+            f"Writing {out} would lose its column {lost[0]!r}. Choose another name, or remove it first."
+        )
+
+
 def _write(stream: TextIO, lines: Iterator[Line]) -> None:
     start = list(itertools.islice(lines, 2))  # A table that the model cannot take then raises before any output.
     csv.writer(stream, lineterminator="\n").writerows(itertools.chain(start, lines))
@@ -129,6 +142,9 @@ def predict(
         if out is None:
             _write(sys.stdout, lines)
         else:
+            names = next(lines)
+            _require_no_columns_lost(out, names)
+            lines = itertools.chain([names], lines)
             text = io.TextIOWrapper(stack.enter_context(writing(out, PREDICTIONS)), encoding="utf-8", newline="")
             stack.callback(text.detach)
             _write(text, lines)

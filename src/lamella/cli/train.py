@@ -74,6 +74,7 @@ def train(
     balanced: Annotated[bool, Option("--balanced", help="Weigh each class alike, however rare.")] = False,
     members: Annotated[int | None, _text("How many networks to average.")] = None,
     seed: int = 0,
+    precision: Annotated[str | None, _text("float32, bfloat16, or auto for the faster on this CPU.")] = None,
     engine: Annotated[str, Option(help="auto, native, numpy or torch.")] = "auto",
     device: Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
     threads: Annotated[int | None, _text("By default, every core.")] = None,
@@ -94,7 +95,7 @@ def train(
         dropout=shared.numbers("--dropout", dropout, float), weight_decay=weight_decay, alpha=alpha, init=init,
         normalization=normalization, clip_norm=clip_norm, early_stopping=early_stopping, loss=loss,
         class_weight="balanced" if balanced else None, n_members=members, random_state=seed, engine=engine,
-        device=device, n_jobs=threads, verbose=not quiet and sys.stderr.isatty(),
+        precision=precision, device=device, n_jobs=threads, verbose=not quiet and sys.stderr.isatty(),
     )  # fmt: skip
     if momentum is not None or options.solver == "sgd":
         options.momentum = momentum or 0.0
@@ -102,6 +103,8 @@ def train(
     classifies = None if task is None else check_choice("--task", task.lower(), {"classify": True, "regress": False})
     if classifies is None and loss is not None:
         classifies = loss == "log_loss"
+    if classifies is None and balanced:
+        classifies = True
     share = 0.0 if test_fraction is None else check_float("--test-fraction", test_fraction, "(0, 1)")
     if test is not None and share:
         raise ValueError("Give --test or --test-fraction, not both.")

@@ -33,13 +33,13 @@ class NumpySession(Session):
         self,
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
-        batch_size: int,
+        starts: NDArray[np.int64],
         scalars: NDArray[Any],
         outputs: Arrays,
     ) -> None:
         with np.errstate(all="ignore"):  # as on any engine, overflow shows in the results
             for step, columns in enumerate(scalars):
-                span = slice(step * batch_size, (step + 1) * batch_size)
+                span = slice(starts[step], starts[step + 1])
                 values = self._step(data, order[span], columns)
                 for name, node in self.program.outputs.items():
                     outputs[name][step if row_axis(node.shape) is None else span] = values[node]

@@ -76,18 +76,23 @@ class Session(ABC):
         order: NDArray[np.int64],
         scalars: Mapping[str, ArrayLike] | None = None,
         batch_size: int | None = None,
+        epochs: int = 1,
     ) -> Arrays:
         """Take the rows `order` of `data` a batch at a time, with one step for each batch.
 
         A scalar is one number, or one for each step. An output with a batch axis comes back with
         a row for each entry of `order`; any other comes back with a row for each step.
+        The order may be that of several `epochs` of one length. Each then ends with its own short batch.
         """
         batch_size = self.batch_size if batch_size is None else batch_size
         order = np.ascontiguousarray(order, np.int64)
         self._check(data, order, batch_size)
-        rows = np.minimum(batch_size, len(order) - np.arange(0, len(order), batch_size))
+        length = len(order) // epochs
+        starts = np.add.outer(length * np.arange(epochs), np.arange(0, length, batch_size))
+        starts = np.append(starts, epochs * length).astype(np.int64, copy=False)
+        rows = starts[1:] - starts[:-1]
         outputs = self._empty_outputs(len(order), len(rows))
-        self._run(data, order, batch_size, self._scalars.table(rows, scalars or {}, self.dtype), outputs)
+        self._run(data, order, starts, self._scalars.table(rows, scalars or {}, self.dtype), outputs)
         return self._indices.verify(outputs)
 
     def _empty_outputs(self, rows: int, steps: int) -> Arrays:
@@ -118,8 +123,8 @@ class Session(ABC):
         self,
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
-        batch_size: int,
+        starts: NDArray[np.int64],
         scalars: NDArray[Any],
         outputs: Arrays,
     ) -> None:
-        """Fill `outputs`. `scalars` is (steps, columns)."""
+        """Fill `outputs`. Step i takes `order[starts[i] : starts[i + 1]]` and row i of `scalars`."""

@@ -35,12 +35,12 @@ def _appended(before: History, history: History) -> History:
 
 
 def out_of_bag(parts: Iterable[HeldOutPredictions], rows: int, width: int) -> tuple[NDArray[np.intp], Floats]:
-    """The rows that some member held out, and for each, the mean prediction of those members."""
+    """The rows that some member held out, and for each, the weighted mean prediction of those members."""
     total = np.zeros((rows, width))
     votes = np.zeros(rows)
     for part in parts:
-        total[part.rows] += part.predicted
-        votes[part.rows] += 1
+        total[part.rows] += part.weight * part.predicted
+        votes[part.rows] += part.weight
     scored = np.flatnonzero(votes)
     return scored, total[scored] / votes[scored, None]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,9 @@ def train_member(task: MemberTask) -> tuple[Member, History]:
     member.held_out = None
     if task.held_out is not None:
         outputs = np.concatenate([member.net(x) for x in task.held_out.inputs()]).astype(np.float64)
-        member.held_out = HeldOutPredictions(task.held_out.numbers, task.head.finish(task.head.decode(outputs)))
+        member.held_out = HeldOutPredictions(
+            task.held_out.numbers, task.head.finish(task.head.decode(outputs)), member.weight
+        )
     return member, history
 
 
@@ -84,9 +86,8 @@ def _descend(task: MemberTask) -> History:
     early_stopping, column, metrics = _early_stopping(task)
     averaged_steps = min(math.ceil(rows / solver.batch_size) * solver.average_epochs, _LONGEST_AVERAGE)
 
-    def after_epoch(run: Run) -> None:
-        task.on_epoch(run.history[-1])
-        if solver.schedule == "adaptive" and run.history[-1]["lr"] < min(_SMALLEST_RATE, optimizer.lr):
+    def give_up_at_a_tiny_rate(run: Run) -> None:
+        if run.history[-1]["lr"] < min(_SMALLEST_RATE, optimizer.lr):
             run.stop()
 
     history = Run(
@@ -97,13 +98,14 @@ def _descend(task: MemberTask) -> History:
         task.held_out.source_for_scoring() if task.held_out else None,
         epochs=solver.epochs,
         seed=member.seed,
-        placement=task.placement,
+        placement=replace(task.placement, precision=solver.precision),
         shuffle=solver.shuffle,
         schedule=schedule_for(recipe, rows, optimizer.progress(member.net).epochs, column),
         average=1 - 1 / averaged_steps if averaged_steps else None,
         early_stopping=early_stopping,
         metrics=metrics,
-        callbacks=[after_epoch],
+        callbacks=[give_up_at_a_tiny_rate] if solver.schedule == "adaptive" else [],
+        listeners=[task.on_epoch],
         statistics=task.statistics and rows >= _FEWEST_PROBED,
         checkpoint=MemberCheckpoint(task.checkpoint) if task.checkpoint else None,
         siblings=recipe.members,

@@ -28,7 +28,7 @@ from lamella.model.targets import as_targets
 from lamella.readers.files import LeftOutWarning, Reading, opened
 from lamella.recipes.options import Options
 from lamella.table.cells import Floats
-from lamella.table.frames import Input, as_input, unmasked
+from lamella.table.frames import Input, as_input, only_columns, unmasked
 from lamella.table.table import Table
 
 OPTIONS_HELP = """
@@ -72,6 +72,8 @@ OPTIONS_HELP = """
         tol: The least gain that counts.
         warm_start: Whether `fit` goes on from the model that the estimator has.
         random_state: A seed, which makes a fit repeat.
+        precision: "bfloat16" rounds the operands of training's matrix products, on a CPU that can. "auto" does so where
+            that is faster, and "float32" never does. Prediction is always in float32.
         engine: "native" for compiled code, "numpy" or "torch". "auto" compiles where that repays.
         device: "cpu", "cuda", "cuda:N" or "auto", for training.
         n_jobs: The most threads. By default, there is one for each core.
@@ -181,7 +183,11 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
     def _input(self, X: Any) -> Input:
         """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
         check_is_fitted(self)
-        rows = self._read(Path(X)) if isinstance(X, str | Path) else as_input(self._as_row(X))
+        if isinstance(X, str | Path):
+            X = self._read(Path(X))
+        elif self.model_.encoder.named:
+            X = only_columns(self._as_row(X), list(self.columns_))
+        rows = as_input(self._as_row(X))
         by_position = isinstance(rows, Table) and not self.model_.encoder.finds_by_label(rows)
         if by_position and rows.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -208,7 +214,8 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         """The label or the amount for each row.
 
         `X` is anything that `fit` takes, or one row as a dictionary or a Series. Columns are found by name where they
-        have names, and extra ones are ignored. A row's prediction does not depend on the other rows.
+        have names, and extra ones are ignored. A row's prediction does not depend on the other rows, unless those show
+        that dates or decimals are now written another way, which brings a warning.
         """
         return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
 

@@ -46,7 +46,7 @@ class Extent:
 
     def holds(self, values: Floats) -> bool:
         """Whether nine in ten of these values lie within it."""
-        return bool(np.mean((values >= self.low) & (values <= self.high)) >= 0.9)
+        return bool(np.sum((values >= self.low) & (values <= self.high)) >= 0.9 * len(values))
 
 
 def concealed(statistic: float, distinct: Floats, counts: NDArray[np.intp], size: float) -> float:

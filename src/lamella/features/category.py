@@ -48,10 +48,6 @@ class Category(Column):
         return cls(source.name, int((text.codes < 0).sum()), f"{distinct:,} value{'s' * (distinct != 1)}")
 
     @property
-    def level_count(self) -> int:
-        return max(self.levels.values(), default=-1) + 1
-
-    @property
     def width(self) -> int:
         return 1 if self.levels else 0
 

@@ -116,6 +116,10 @@ class Column(ABC):
         """For a column that an export takes as text, the parsed value of each known text."""
         return None
 
+    @property
+    def level_count(self) -> int:
+        return max((self.spellings() or {}).values(), default=-1) + 1
+
 
 @dataclass(frozen=True)
 class Tally:

@@ -101,7 +101,9 @@ class Date(Measured):
         return times.clock - np.nan_to_num(offsets)
 
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
-        times, _ = dates_in_order(self.name, text.values, style.date_order, self.order)
+        times, order = dates_in_order(self.name, text.values, style.date_order, self.order)
+        if style.typed and not quiet and self.order not in ("", order) and read_dates(text.values).ambiguous.any():
+            self._warn_of_change("date order", order, self.order)
         if len(others := np.flatnonzero(np.isnan(times.clock))):
             numbers = read_numbers([text.values[i] for i in others.tolist()])
             serials = np.where(numbers.units == "", numbers.values(style.decimal or "."), np.nan)

@@ -26,6 +26,10 @@ class UnreadCellsWarning(UserWarning):
     """Some cells of a column of numbers or dates hold something else, and count as gaps."""
 
 
+class ConventionWarning(UserWarning):
+    """Some cells could be read in two ways, and the rows beside them ask for another way than training did."""
+
+
 @dataclass
 class Measured(Column):
     STORED: ClassVar = Column.STORED | {"strays": schema.sequence(schema.TEXT), "extent": schema.optional(_EXTENT)}
@@ -75,6 +79,13 @@ class Measured(Column):
                 raise ValueError(f"{problem}. Convert them, or leave them empty.")
             warnings.warn(f"{problem}. They count as missing.", UnreadCellsWarning, stacklevel=2)
         return cells.spread(values, np.nan)
+
+    def _warn_of_change(self, what: str, now: str, trained: str) -> None:
+        message = (
+            f"Column {self.name!r} had the {what} {trained!r} in training, but some of these rows plainly have "
+            f"{now!r}. So all are read that way. If they come from several sources, write them alike."
+        )
+        warnings.warn(message, ConventionWarning, stacklevel=2)
 
     def _wrong_kind(self, example: str, wanted: str) -> ValueError:
         return ValueError(

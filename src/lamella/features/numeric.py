@@ -24,6 +24,7 @@ from lamella.table.spellings import looked_up
 from lamella.table.table import Style, Table
 
 DURATION = "(duration)"  # It is the unit of a column of durations, whose values are seconds.
+_DOUBTFUL_UNITS = ("%", DURATION)  # In such a column, a bare number may be in another unit.
 _DAYS_AND_CLOCK = re.compile(r"-?\d+ days?,? \+?[\d:.]+")
 _PLAIN_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -87,7 +88,7 @@ class Numeric(Measured):
 
     @classmethod
     def parse_all(cls, columns: Sequence[Self], table: Table, positions: list[int], quiet: bool) -> Floats:
-        if table.matrix is None or any(column.unit == "%" for column in columns):
+        if table.matrix is None or any(column.unit in _DOUBTFUL_UNITS for column in columns):
             return super().parse_all(columns, table, positions, quiet)
         dense = table.matrix.toarray() if table.is_sparse else table.matrix
         return np.asarray(dense if len(positions) == table.shape[1] else dense[:, positions], np.float64)
@@ -95,7 +96,7 @@ class Numeric(Measured):
     def parse_plain(self, value: Any) -> float | None:
         if value is None:
             return math.nan
-        return float(value) if type(value) in _PLAIN_TYPES and self.unit != "%" else None
+        return float(value) if type(value) in _PLAIN_TYPES and self.unit not in _DOUBTFUL_UNITS else None
 
     def adapted_to(self, cells: Cells, style: Style) -> Self:
         if not isinstance(cells, Text):
@@ -105,7 +106,7 @@ class Numeric(Measured):
     def _from_typed(self, cells: Typed, quiet: bool) -> Floats:
         if isinstance(cells, Durations):
             if not self.unit:
-                return units.seconds_or_ticks(cells, self.extent)
+                return units.as_trained_numbers(cells, self.extent)
             if self.unit != DURATION and self.unit not in SECONDS_IN:
                 raise self._wrong_kind("durations", self._expected)
             return cells.seconds / SECONDS_IN.get(self.unit, 1.0)
@@ -115,19 +116,22 @@ class Numeric(Measured):
             return units.to_serials(cells.clock)
         if self.unit == "%" and self.per_cent == 1 and not quiet:
             units.require_per_cent(self.name, cells, self.extent)
-        return cells
+        return units.as_seconds(cells, self.extent) if self.unit == DURATION else cells
 
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
         cells = text.values
         if self.binary:
             cells = [digit or cell for digit, cell in zip(looked_up(cells, {"1": "1", "0": "0"}), cells, strict=True)]
         numbers = read_numbers(cells)
-        values = numbers.values(_decimal_mark(self.name, text, numbers, style, self.decimal))
+        mark = _decimal_mark(self.name, text, numbers, style, self.decimal)
+        if style.typed and not quiet and mark != (self.decimal or ".") and numbers.ambiguous.any():
+            self._warn_of_change("decimal mark", mark, self.decimal or ".")
+        values = numbers.values(mark)
         bare = numbers.units == ""
         per_cent = numbers.valid & (numbers.units == "%")
         fits = bare | (numbers.units == self.unit)
         if self.unit == "%":
-            if self.per_cent == 1 and not (quiet or per_cent.any()):
+            if self.per_cent == 1 and not quiet and (style.typed or not per_cent.any()):
                 units.require_per_cent(self.name, values[bare], self.extent)
             values[per_cent] /= self.per_cent
         elif not self.unit and self.extent is not None:  # A workbook's formats show up in the CSV that it saves.
@@ -140,7 +144,8 @@ class Numeric(Measured):
         if self.unit == DURATION or (self.unit in SECONDS_IN and self.unit != "m"):  # "5 m" is likelier metres.
             values[others] = read_durations([cells[i] for i in others.tolist()]) / SECONDS_IN.get(self.unit, 1.0)
         elif not self.unit and len(others) and all(_DAYS_AND_CLOCK.fullmatch(cells[i]) for i in others.tolist()):
-            values[others] = read_durations([cells[i] for i in others.tolist()])  # Training had them as seconds.
+            durations = Durations(read_durations([cells[i] for i in others.tolist()]))
+            values[others] = units.as_trained_numbers(durations, self.extent)
         elif len(others) > len(values) / 2 and units.held_serials(self.extent):
             times, _ = dates_in_order(self.name, [cells[i] for i in others.tolist()], style.date_order, "")
             values[others] = units.to_serials(times.clock)

@@ -50,7 +50,7 @@ class RobustEncoder(TableEncoder):
     ranked: list[int] = field(default_factory=list)  # the numbers that also get a rank
     knots: list[Floats] = field(default_factory=list)
 
-    def _learn_number(self, number: int, values: Floats, columns: int, partial: bool) -> Scale:
+    def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         has_inner_values = len(values) and ((values > values.min()) & (values < values.max())).any()
         if has_inner_values and columns <= _MOST_RANKED:
             self.ranked.append(number)

@@ -65,6 +65,11 @@ class Scale:
         variance = self.spread**2 + share * (other.spread**2 - self.spread**2) + share * (1 - share) * shift**2
         return Scale(self.count + other.count, self.centre + share * shift, np.sqrt(variance))
 
+    def without_lone_cells(self) -> "Scale":
+        """The mean of a single value is that row's cell. With no spread, no prediction depends on it."""
+        is_lone = self.count == 1
+        return Scale(np.where(is_lone, 0, self.count), np.where(is_lone, 0, self.centre), self.spread)
+
     @functools.cached_property
     def factor(self) -> Floats:
         """1 / spread. A column that never varied gets 0: nothing was learned about it."""
@@ -72,3 +77,4 @@ class Scale:
 
 
 SCALE = schema.record(Scale, {"count": schema.ARRAY, "centre": schema.ARRAY, "spread": schema.ARRAY})
+COLUMN_SCALE = schema.Field(lambda scale: SCALE.dump(scale.without_lone_cells()), SCALE.load)

@@ -23,9 +23,8 @@ from lamella.table.frames import Input
 class StandardEncoder(TableEncoder):
     kind = "standard table"
 
-    def _learn_number(self, number: int, values: Floats, columns: int, partial: bool) -> Scale:
-        is_lone = len(values) == 1 and not partial  # Its mean would be that one row's cell.
-        return Scale.robust(values) if is_lone else Scale.of(values[:, None])
+    def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
+        return Scale.of(values[:, None])
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Array:
         parts = []

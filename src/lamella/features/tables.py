@@ -18,7 +18,7 @@ from lamella.features.drift import Drift, Group
 from lamella.features.encoder import Encoder
 from lamella.features.ignored import Ignored
 from lamella.features.kinds import KINDS, infer_column
-from lamella.features.scale import LARGEST, SCALE, Scale
+from lamella.features.scale import COLUMN_SCALE, LARGEST, Scale
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
@@ -29,6 +29,7 @@ from lamella.table.table import Table
 
 FARTHEST = 1e6  # A scaled value stops here before the network sees it, which keeps float32 arithmetic finite.
 LARGEST_FLOAT32 = 1e30
+_PARSED_CELLS = 2**21  # A table is parsed this many cells at a time.
 
 
 @dataclass
@@ -42,7 +43,7 @@ class TableEncoder(Encoder):
         "columns": schema.sequence(schema.one_of(KINDS)),
         "named": schema.FLAG,
         "numbered": schema.FLAG,
-        "scale": SCALE,
+        "scale": COLUMN_SCALE,
         "flagged": schema.sequence(schema.WHOLE),
     }
 
@@ -79,13 +80,13 @@ class TableEncoder(Encoder):
                     present = values[~np.isnan(values)]
                     if 0 < len(present) < len(values):
                         encoder.flagged.append(len(scales))
-                    scales.append(encoder._learn_number(len(scales), present, table.shape[1], partial))
+                    scales.append(encoder._learn_number(len(scales), present, table.shape[1]))
         encoder.scale = Scale.joined(scales)
         encoder._require_inputs(partial)
         return encoder
 
     @abstractmethod
-    def _learn_number(self, number: int, values: Floats, columns: int, partial: bool) -> Scale:
+    def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         """The scale of one number, from its training values."""
 
     def _require_inputs(self, partial: bool) -> None:
@@ -119,7 +120,7 @@ class TableEncoder(Encoder):
     @functools.cached_property
     def level_counts(self) -> list[int]:
         """How many values each code takes."""
-        return [max((self.columns[at].spellings() or {}).values()) + 1 for at in self.code_owners]
+        return [self.columns[at].level_count for at in self.code_owners]
 
     @abstractmethod
     def owners(self) -> Inputs:
@@ -149,9 +150,11 @@ class TableEncoder(Encoder):
         """Whether columns are found by their labels, and not by where they stand."""
         if self.named and table.numbered:
             return {column.name for column in self.columns} <= set(map(str, range(table.shape[1])))
-        if self.numbered and table.names is not None:
-            return set(map(str, range(len(self.columns)))) <= set(table.names)
-        return self.named and table.names is not None
+        if self.named or table.names is None:
+            return self.named and table.names is not None
+        numbers = set(map(str, range(len(self.columns))))
+        has_all_numbers = numbers <= set(table.names) if self.numbered else numbers == set(table.names)
+        return has_all_numbers or {column.name for column in self.columns} == set(table.names)
 
     def positions_in(self, table: Table) -> dict[str, int]:
         names = [column.name for column in self.columns]
@@ -159,7 +162,9 @@ class TableEncoder(Encoder):
             if table.shape[1] != len(names):
                 raise ValueError(f"X has {table.shape[1]} columns, but the model takes {len(names)}.")
             return {name: position for position, name in enumerate(names)}
-        return match_names(names, table.labels if self.named else [f"x{label}" for label in table.labels])
+        return match_names(
+            names, table.labels if self.named else [f"x{label.removeprefix('x')}" for label in table.labels]
+        )
 
     def _located(self, X: Input) -> tuple[Table, dict[str, int]]:
         if not isinstance(X, Table):
@@ -181,12 +186,13 @@ class TableEncoder(Encoder):
     def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
         table, found = self._located(X)
         positions = [[found[column.name] for column in group.columns] for group in self.groups]
-        # Text is parsed whole, because its cells settle each other's spelling.
-        step = rows if table.matrix is not None else max(table.shape[0], 1)
+        step = rows if table.matrix is not None else rows * max(1, _PARSED_CELLS // (rows * len(self.columns)))
+        # Cells settle each other's spelling, so each part of a large table must be read as the whole would be.
+        groups = self.adapted_to(table).groups if step < table.shape[0] and table.matrix is None else self.groups
         for start in range(0, table.shape[0] or 1, step):
             part = table if step >= table.shape[0] else table.take(slice(start, start + step))
             parsed = {}
-            for group, places in zip(self.groups, positions, strict=True):
+            for group, places in zip(groups, positions, strict=True):
                 parsed[group.kind.kind] = values = group.kind.parse_all(
                     group.columns, part, places, quiet=drift is None
                 )
@@ -244,12 +250,16 @@ class TableEncoder(Encoder):
             features[what] = joined if order is None else take_columns(joined, order)
         return features
 
+    @functools.cached_property
+    def _centre(self) -> Floats:
+        return self.scale.without_lone_cells().centre
+
     def scaled(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
         features = self.features(parsed)
         if "numbers" in features:
             x = features["numbers"]
             present = ops.equal(x, x)  # NaN differs from itself.
-            z = (ops.where(present, x, self.scale.centre) - self.scale.centre) * self.scale.factor
+            z = (ops.where(present, x, self._centre) - self._centre) * self.scale.factor
             features["numbers"] = ops.clip(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)
             if self.flagged:
                 features["gaps"] = 1 - take_columns(present, np.array(self.flagged))

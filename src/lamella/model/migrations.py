@@ -44,6 +44,7 @@ def _recipe(settings: Tree, classifies: bool) -> Tree:
         settings, "weight_decay", "clip_norm", "average_epochs", "max_fun", name="solver", epochs="max_iter"
     )
     solver |= _picked(settings, rate="learning_rate_init", schedule="learning_rate", nesterov="nesterovs_momentum")
+    solver["precision"] = "float32"
     solver["betas"] = [settings["beta_1"], settings["beta_2"]]
     stopping = _picked(settings, early="early_stopping", patience="n_iter_no_change", tolerance="tol")
     stopping["held_out"] = (

@@ -18,20 +18,10 @@ from typing import Any
 from lamella.table.numbers import read_numbers
 
 LONGEST_CELL = 131_072  # characters, the csv module's limit
-_ENCODINGS = [
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "cp1252",
-    "cp1251",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-]
-_ENCODINGS += ["gb18030", "big5hkscs", "cp932", "cp949"]
-_FAINT = 0.005  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_ALPHABETS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874")
+_EAST_ASIAN = ("gb18030", "big5hkscs", "cp932", "cp949")
+_FAINT = 0.02  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
 _SEPARATORS = "\t;|,"  # where two fit equally, the comma is likelier to be inside the cells
 _SAMPLE_ROWS = 300
 _SAMPLE_CHARACTERS = 2**22
@@ -68,22 +58,27 @@ def _chunks(path: Path, room: float) -> Iterator[bytes]:
             raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
 
 
-def _encoding(head: bytes) -> str:
+def _encoding(name: str, head: bytes) -> str:
     """In a table, ASCII digits drown out the few words that tell the encoding. So chardet gets only those."""
     import chardet
 
     lines = head.splitlines()[: None if len(head) < _CHUNK else -1]  # The last may end in mid-character.
     cells = (cell for line in lines if not line.isascii() for cell in re.split(rb"[\t,;]", line) if not cell.isascii())
     words = head if b"\0" in head else b" ".join(dict.fromkeys(cells))
-    guess = chardet.detect(words, include_encodings=_ENCODINGS, no_match_encoding="cp1252", compat_names=False)
-    return guess["encoding"] if guess["encoding"] and guess["confidence"] > _FAINT else "cp1252"
+    encodings = [*_UNICODE, *_ALPHABETS, *_EAST_ASIAN]
+    guess = chardet.detect(words, include_encodings=encodings, no_match_encoding="cp1252", compat_names=False)
+    if guess["encoding"] and guess["confidence"] > _FAINT:
+        return guess["encoding"]
+    if b"\0" not in head and re.search(rb"[\x80-\xff]{4}", words):  # No Western word has four accents in a row.
+        raise ValueError(f"The encoding of {name} cannot be told from its words. Give it with read_table(encoding=).")
+    return "cp1252"
 
 
 def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
     """Write the text in UTF-8, with one kind of line end. Returns the encoding that it had."""
     chunks = _chunks(path, shutil.disk_usage(scratch.parent).free / 3)
     head = next(chunks, b"")
-    encoding = encoding or ("utf-8" if head.isascii() and b"\0" not in head else _encoding(head))
+    encoding = encoding or ("utf-8" if head.isascii() and b"\0" not in head else _encoding(path.name, head))
     try:
         # Windows reads five bytes that Python's table for it leaves undefined.
         errors = "backslashreplace" if encoding == "cp1252" else "strict"

@@ -28,6 +28,7 @@ PIECE_CELLS = 2**20  # A file on disk is read this many cells at a time.
 # bytes, to read a table and train on it
 _MEMORY_PER_CELL = 40
 _MEMORY_PER_CHARACTER = 8
+_MOST_EXTRA_HEADERS = 3
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Not 007, and not an identifier too long for a float.
 _PLAIN_NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:[-+]?inf(inity)?)"
@@ -193,16 +194,16 @@ class TableFile:
         body = top[titles + has_header :]
         if titles:
             self.left_out.append(f"{titles} title row{'s' * (titles > 1)}")
-        if header and body:
-            second, *rest = body
-            if grid.is_known_second_header(second, rest, known) if known else grid.is_second_header(second, rest):
-                self.left_out.append("a row of units, or a second header row")
-                self.second_header = grid.fingerprints(second)
-                body = rest
+        for _ in range(_MOST_EXTRA_HEADERS):
+            if not (header and body and grid.continues_header(header, body[0], body[1:], known)):
+                break
+            self.left_out.append("a row of units, or a second header row")
+            self.second_header += grid.fingerprints(body[0])
+            body = body[1:]
         rows = TextRows(self._database, file, cells)
         rows.remove_top(len(top) - len(body))
         self.left_out += rows.remove_repeated(header)
-        self.left_out += rows.remove_footer(for_training=not known)
+        self.left_out += rows.remove_footer(for_training=not known, levels=known.levels if known else ())
         self.left_out += rows.remove_padding() if known else rows.remove_empty()
         return ["", *header] if header and grid.lacks_first_name(header, body) else header, body
 

@@ -111,7 +111,7 @@ def lacks_first_name(header: Row, body: Sequence[Row]) -> bool:
     return one_longer and len({row[0] for row in body}) == len(body)
 
 
-def is_second_header(row: Row, body: Sequence[Row]) -> bool:
+def _is_second_header(row: Row, body: Sequence[Row]) -> bool:
     """Whether the row below a header has words, such as "kg" or "City (L/100 km)", above the columns of values."""
     above = []
     novel = 0
@@ -135,12 +135,34 @@ def fingerprints(row: Row) -> list[int]:
     return [fingerprint(folded(cell)) for cell in row if folded(cell) not in NO_NUMBER]
 
 
-def is_known_second_header(row: Row, body: Sequence[Row], known: Known) -> bool:
+def _is_known_second_header(row: Row, body: Sequence[Row], known: Known) -> bool:
     """In rows to predict, it must be the training file's own, or plainly a row of units."""
     marks = fingerprints(row)
     if marks and sum(mark in known.second_header for mark in marks) > len(marks) / 2:
         return True
-    return all(_UNIT.fullmatch(cell) or folded(cell) in NO_NUMBER for cell in row) and is_second_header(row, body)
+    return all(_UNIT.fullmatch(cell) or folded(cell) in NO_NUMBER for cell in row) and _is_second_header(row, body)
+
+
+def _tells_columns_apart(header: Row, row: Row, body: Sequence[Row]) -> bool:
+    """Whether numbers such as years stand below a repeated name, with a new word above each column of categories."""
+    has_new_word = False
+    subtitles = []
+    for name, cell, *below in itertools.islice(itertools.zip_longest(header, row, *body[:100], fillvalue=""), 300):
+        if cell and cell in below:
+            return False
+        if not name or header.count(name) > 1:
+            subtitles.append(cell)
+        has_new_word |= bool(cell) and not _are_values([cell])[0] and len(set(below)) < len(below) / 5
+    years = [int(cell) for cell in row if re.fullmatch(r"(19|20)\d\d", cell)]
+    are_years = len(years) > 1 and set(np.diff(years)) == {1}
+    return len(subtitles) > 1 and all(map(str.isdecimal, subtitles)) and (has_new_word or are_years)
+
+
+def continues_header(header: Row, row: Row, body: Sequence[Row], known: Known | None) -> bool:
+    """Whether a row below the header holds units or more names, and is no row of the table."""
+    if known is not None:
+        return _is_known_second_header(row, body, known)
+    return _is_second_header(row, body) or _tells_columns_apart(header, row, body)
 
 
 def column_names(header: Row, width: int) -> list[str]:

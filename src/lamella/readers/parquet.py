@@ -12,16 +12,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
-
 from lamella.readers.database import quoted
 from lamella.table import zones
-from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Floats, Text, Times, as_text, spelled
+from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Floats, Text, Times, as_text
+from lamella.table.periods import EXTENSION, periods
 
 _SECONDS = {"SECOND": 1.0, "MILLI": 1e-3, "MICRO": 1e-6, "NANO": 1e-9}
-_PERIOD_UNITS = {"M": "M", "D": "D", "h": "m", "min": "m", "s": "s", "ms": "ms", "us": "us", "Y": "Y"}
-_OLD_PERIOD_NAMES = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us"}
-_WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 
 Converter = Callable[[Any], Cells]
 
@@ -60,7 +56,7 @@ def _note(field: Any) -> _Note | None:
         return _Note("duration", field.unit.name)
     if kind == "TIMESTAMP" and field.timezone:
         return _Note("zone", field.timezone)
-    if kind == "EXTENSION" and field.extension.name == "pandas.period":
+    if kind == "EXTENSION" and field.extension.name == EXTENSION:
         return _Note("period", json.loads(field.extension.metadata)["freq"])
     return _Note("category") if kind == "DICTIONARY" else None
 
@@ -84,25 +80,6 @@ def _notes(database: Any, files: list[str]) -> dict[str, _Note]:
                     f"The files store the {note.kind} {field.name!r} in different units. Save them all in one."
                 )
     return notes
-
-
-def _period(frequency: str, number: float) -> str:
-    """As pandas spells the period, which it counts from the one that holds the start of 1970."""
-    name, _, anchor = frequency.lstrip("0123456789").partition("-")
-    name = _OLD_PERIOD_NAMES.get(name, name)
-    ordinal = int(number)
-    if name == "Q":
-        return f"{1970 + ordinal // 4}Q{ordinal % 4 + 1}"
-    if name == "W":
-        last = np.datetime64("1969-12-28") + 7 * ordinal + _WEEKDAYS.index(anchor or "SUN")
-        return f"{last - 6}/{last}"
-    if name not in _PERIOD_UNITS:
-        raise ValueError(f"Periods of the frequency {frequency!r} cannot be read. Save them as timestamps.")
-    return str(np.datetime64(ordinal * (60 if name == "h" else 1), _PERIOD_UNITS[name])).replace("T", " ")  # type: ignore[call-overload]
-
-
-def _periods(frequency: str, ordinals: Floats) -> Text:
-    return replace(spelled(ordinals, functools.partial(_period, frequency)), ordinals=ordinals)
 
 
 def _zoned(zone: str, times: Times) -> Times:
@@ -132,7 +109,7 @@ def typed_columns(database: Any, source: str, files: list[str]) -> tuple[dict[st
             converters[name] = functools.partial(_durations, _SECONDS[note.detail])
         elif note.kind == "period":
             expressions[name] = f"{column}::DOUBLE"
-            converters[name] = functools.partial(_periods, note.detail)
+            converters[name] = functools.partial(periods, note.detail)
         elif kind == "INTERVAL":
             expressions[name] = f"epoch({column})"
             converters[name] = Durations

@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Collection
 from typing import Any
 
 from lamella.readers.database import quoted
@@ -66,7 +67,8 @@ class TextRows:
         (count,) = self._ask(f"SELECT count(*) FROM cells WHERE {trailing}")
         return _counted(self._remove(trailing), "trailing empty row") if count > 1 else []
 
-    def remove_footer(self, for_training: bool) -> list[str]:
+    def remove_footer(self, for_training: bool, levels: Collection[str]) -> list[str]:
+        """A last row that starts with one of a model's `levels` is a row, whatever it looks like."""
         query = f"SELECT rowid, * FROM cells WHERE {self._filled} ORDER BY rowid DESC LIMIT {_LONGEST_FOOTER + 20}"
         last = self._database.execute(query).fetchall()
         if len(last) < 3:
@@ -76,7 +78,7 @@ class TextRows:
         first = last[0][1]
         is_remark = _REMARK.fullmatch(folded(first or "")) and not any(last[0][2:])
         is_total = _TOTAL.fullmatch(folded(first or "")) and self._is_total(last[0], usual, for_training)
-        if not (summary or is_remark or is_total):
+        if folded(first or "") in levels or not (summary or is_remark or is_total):
             return []
         self._remove(f"rowid > {last[max(summary, 1)][0]}")
         return _counted(summary, "summary row") or [f"the last row, {first!r}"]

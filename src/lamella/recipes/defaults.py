@@ -46,6 +46,7 @@ def plain(data: DataSummary) -> dict[str, Any]:
         "early_stopping": False,
         "validation_fraction": 0.1,
         "n_members": 1,
+        "precision": "float32",
         # These parts of a recipe have no option.
         "input_dropout": 0.0,
         "embedding_dim": 3,
@@ -58,7 +59,14 @@ def plain(data: DataSummary) -> dict[str, Any]:
     }
 
 
-_TUNED = {"learning_rate": "cosine", "alpha": 0.0, "metric": "loss", "tol": 0.0, "n_iter_no_change": math.inf}
+_TUNED = {
+    "learning_rate": "cosine",
+    "alpha": 0.0,
+    "precision": "auto",
+    "metric": "loss",
+    "tol": 0.0,
+    "n_iter_no_change": math.inf,
+}
 
 
 def table(data: DataSummary) -> dict[str, Any]:

@@ -24,6 +24,7 @@ def refuse_idle_options(options: Options, recipe: Recipe, data: DataSummary) -> 
             "a hidden layer and batches",
         ),
         "weight_decay": (stepwise, "a solver other than 'lbfgs', which takes alpha"),
+        "precision": (stepwise or options.precision == "auto", "a solver other than 'lbfgs'"),
         "clip_norm": (stepwise, "a solver other than 'lbfgs'"),
     }
     inherited = {

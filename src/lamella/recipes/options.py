@@ -49,6 +49,7 @@ class Options:
     n_members: Any = None
     categorical_features: Any = None
     ignored_features: Any = None
+    precision: str | None = None
     engine: str = "auto"
     device: str = "cpu"
     n_jobs: int | None = None

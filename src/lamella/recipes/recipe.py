@@ -37,6 +37,7 @@ class Solver:
     clip_norm: float | None
     average_epochs: float  # the span of the running average of the weights, or 0 for none
     max_fun: int
+    precision: str  # of the matrix products: "float32", "bfloat16", or "auto" for the faster
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ _ARCHITECTURE = {
     "init": schema.PLAIN,
 }
 _SOLVER = {
-    **dict.fromkeys(("name", "schedule"), schema.TEXT),
+    **dict.fromkeys(("name", "schedule", "precision"), schema.TEXT),
     **dict.fromkeys(("epochs", "batch_size", "ns_steps", "max_fun"), schema.WHOLE),
     **dict.fromkeys(("shuffle", "nesterov"), schema.FLAG),
     **dict.fromkeys(("rate", "power_t", "momentum", "epsilon"), schema.NUMBER),

@@ -11,6 +11,7 @@ import numpy as np
 from lamella import nn
 from lamella.checks import check_choice, check_float, check_int
 from lamella.engines import Placement
+from lamella.engines.precision import PRECISIONS
 from lamella.features.encoder import InputStage
 from lamella.recipes.defaults import RECIPES, DataSummary
 from lamella.recipes.idle_options import refuse_idle_options
@@ -141,6 +142,7 @@ def _solver(values: Values) -> Solver:
         clip_norm=None if values["clip_norm"] is None else number("clip_norm", "(0, inf)"),
         average_epochs=values["average_epochs"],
         max_fun=check_int("max_fun", values["max_fun"]),
+        precision=_one_of(values, "precision", *PRECISIONS),
     )
 
 

@@ -45,7 +45,7 @@ class _Sample:
         for member, mask in zip(self.model.members, self.unseen, strict=True):
             rows = np.flatnonzero(mask[: row_count(x)])
             output = member.net(rows_of(x, rows)).astype(np.float64)
-            parts.append(HeldOutPredictions(rows, head.finish(head.decode(output))))
+            parts.append(HeldOutPredictions(rows, head.finish(head.decode(output)), member.weight))
         return out_of_bag(parts, row_count(x), len(self.model.constant_prediction))[1]
 
     def importance(self, encoder: TableEncoder) -> dict[str, float]:
@@ -119,7 +119,8 @@ def add_predictions(page: Page, model: Model, examples: Examples, held_out: Mask
     sample = _Sample(model, examples.y, encoder.transform(examples.X), [mask[rows] for mask in unseen])
     predicted = sample.predicted(sample.x)
     page.predictions_note = f"On {len(rows):,} {'validation' if held_out else 'test'} rows."
-    page.predictions += _PLOTS[head.task](head, examples.y, predicted)
+    if head.task in _PLOTS:
+        page.predictions += _PLOTS[head.task](head, examples.y, predicted)
 
     badness = head.badness(examples.y, predicted)
     decided = head.decide(predicted)

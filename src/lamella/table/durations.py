@@ -32,6 +32,7 @@ def _read(text: str) -> float:
         return math.nan
     if iso := _ISO.fullmatch(text):
         return sign * sum(float(amount or 0) * unit for amount, unit in zip(iso.groups(), _NAMES, strict=False))
+    text = re.sub(r"^([0-9]+ ?h[0-5][0-9])$", r"\1m", text)  # "1h30" leaves its minutes unsaid.
     total = 0.0
     position = 0
     last_unit = math.inf

@@ -3,13 +3,15 @@
 import datetime
 import decimal
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.table import periods
 from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, is_gap, label
+from lamella.table.names import match_names
 from lamella.table.table import Table
 
 Input = Table | NDArray[Any]  # An array here is a stack of images.
@@ -68,6 +70,10 @@ def _from_series(series: Any) -> Cells:
     dtype = series.dtype
     if dtype.is_integer() and (_is_too_long(series.max()) or _is_too_long(series.min())):
         return Text.of(None if is_gap(value) else str(value) for value in series.to_list())
+    if (dtype.is_float() or dtype.is_integer()) and (values := series.to_numpy()).dtype.kind in "iuf":
+        return values  # It is seldom a copy. `Table.column` makes it float64, a block at a time.
+    if dtype == nw.Unknown and (frequency := periods.frequency_of(series.to_native())):
+        return periods.periods(frequency, np.array(series.to_list(), np.float64))
     if (dtype.is_numeric() or dtype == nw.Boolean) and dtype != nw.Decimal:
         return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
     if dtype == nw.Duration:
@@ -109,7 +115,7 @@ def _from_array(array: NDArray[Any]) -> Table:
 
 
 def _is_sequence(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
 
 
 def _from_sequence(name: Any, values: Any) -> Cells:
@@ -131,6 +137,9 @@ def _labelled(labels: list[Any], columns: list[Cells]) -> Table:
 
 def _from_dictionary(X: Mapping[Any, Any]) -> Table:
     """It holds one row's values, or a sequence for each column."""
+    if X and all(isinstance(cells, Mapping) for cells in X.values()):  # pandas' `to_dict` keys each cell by its row.
+        rows = dict.fromkeys(row for cells in X.values() for row in cells)
+        X = {name: [cells.get(row) for row in rows] for name, cells in X.items()}
     lengths = {name: len(values) if _is_sequence(values) else None for name, values in X.items()}
     if len(set(lengths.values())) > 1:
         first, *others = lengths
@@ -142,9 +151,39 @@ def _from_dictionary(X: Mapping[Any, Any]) -> Table:
     return _labelled(list(X), columns)
 
 
-def _from_records(records: Any) -> Table:
+def _as_record(row: Any) -> Mapping[Any, Any] | None:
+    """A row's cells by label, if it is a dictionary, a named tuple or a pandas Series."""
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    if hasattr(row, "iloc") and row.ndim == 1 and row.index.is_unique:
+        return dict(zip(row.index.tolist(), row.tolist(), strict=True))
+    return row if isinstance(row, Mapping) else None
+
+
+def _are_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and any(_as_record(row) is not None for row in X[:1])
+
+
+def only_columns(X: Any, names: Sequence[str]) -> Any:
+    """Dictionaries without the keys that a model has no use for, which may hold anything. Any other X is left alone."""
+    is_one = isinstance(X, Mapping) and not hasattr(X, "tocsr")
+    records = [X] if is_one else X
+    if isinstance(X, list) and not X:
+        return {name: [] for name in names}
+    if not (isinstance(records, list | tuple) and all(isinstance(row, Mapping) for row in records)):
+        return X
+    keys = list(dict.fromkeys(key for row in records for key in row))
+    wanted = [keys[at] for at in match_names(names, list(map(str, keys))).values()]
+    if len(wanted) in (0, len(keys)):
+        return X
+    kept = [{key: row[key] for key in wanted if key in row} for row in records]
+    return kept[0] if is_one else kept
+
+
+def _from_records(rows: Any) -> Table:
     """A key that only some of the dictionaries have is a gap in the others."""
-    if not all(isinstance(row, Mapping) for row in records):
+    records = [record for row in rows if (record := _as_record(row)) is not None]
+    if len(records) < len(rows):
         raise ValueError("X mixes dictionaries with other rows. Give every row as a dictionary.")
     names = list(dict.fromkeys(name for row in records for name in row))
     return _labelled(names, [from_objects(name, [row.get(name) for row in records]) for name in names])
@@ -196,7 +235,7 @@ def as_input(X: Any) -> Input:
         table = X
     elif isinstance(X, Mapping) and not hasattr(X, "tocsr"):
         table = _from_dictionary(X)
-    elif isinstance(X, list | tuple) and any(isinstance(row, Mapping) for row in X[:1]):
+    elif _are_records(X):
         table = _from_records(X)
     elif hasattr(X, "tocsr"):
         table = Table(None, matrix=X.tocsr()) if X.ndim == 2 else _from_array(X.toarray())

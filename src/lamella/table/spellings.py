@@ -4,6 +4,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import TypeVar
 
 from lamella.table.cells import folded, label
@@ -26,6 +27,8 @@ def loosely(value: str) -> str:
     """One spelling for "Yes" and "yes"; for "3", "3.0" and "03"; for "25%" and "0.25"; and for an ISO date."""
     if value.isdecimal():
         return value.lstrip("0") or "0"
+    if re.fullmatch(r"-0+[1-9]\d*", value):
+        return "-" + value.lstrip("-0")
     if re.fullmatch(r"-?\d{1,15}([.,]\d+)? ?%", value):
         return label(float(value[:-1].strip().replace(",", ".") + "e-2"))
     if date := re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.0+)?", value):
@@ -36,6 +39,8 @@ def loosely(value: str) -> str:
 def by_loose_spelling(known: Mapping[str, T]) -> dict[str, T]:
     """The same table under `loosely`'s spellings. Among answers, "Y" is also "yes", "true" and 1."""
     loose = {loosely(spelling): meaning for spelling, meaning in known.items()}
+    if "" in known:  # A file's "NA" was a gap in training, and so the same text in a frame is one too.
+        loose = dict.fromkeys(sorted(GAP_WORDS), known[""]) | loose
     answers = {_ANY_ANSWERS.get(key, key): meaning for key, meaning in loose.items() if key not in NO_NUMBER}
     if answers.keys() == {"yes", "no"}:
         loose = {key: answers[answer] for key, answer in _ANY_ANSWERS.items()} | loose
@@ -54,22 +59,28 @@ def _character_pattern(character: str) -> str:
     return "(?:" + "|".join(re.escape(form) for form in dict.fromkeys(forms) if form) + ")"
 
 
+def _number_pattern(number: Decimal) -> str:
+    whole, _, fraction = f"{number.copy_abs():f}".partition(".")
+    fraction = fraction.rstrip("0")
+    return f"{'-' if number < 0 else ''}0*{whole}" + (f"[.,]{fraction}0*" if fraction else "(?:[.,]0+)?")
+
+
 def pattern_of(spelling: str) -> str:
     """A regular expression for the texts that `loosely` gives this spelling, for a runtime that cannot call it.
 
     It is meant to be matched whole, and in any letter case.
     """
-    if number := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", spelling):
-        sign, whole, fraction = number.groups()
-        return (
-            f"{sign}0*{whole}"
-            + (f"[.,]{fraction}0*" if fraction else "(?:[.,]0+)?")
-            + f"|{_SPACE}*{re.escape(spelling)}{_SPACE}*"
-        )
-    if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", spelling):
-        return spelling + r"(?:[T ]00:00(?::00)?(?:\.0+)?)?"
-    parts = {" ": f"{_SPACE}+", "ss": "(?:ss|ß)"}
-    body = "".join(parts.get(part) or _character_pattern(part) for part in re.findall("ss|.", spelling, re.DOTALL))
+    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]{1,2})?", spelling):
+        per_cent = _number_pattern(Decimal(spelling).scaleb(2)) + " ?%"
+        return f"{_number_pattern(Decimal(spelling))}|{per_cent}|{_SPACE}*{re.escape(spelling)}{_SPACE}*"
+    if time := re.fullmatch(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?: ([0-9]{2}:[0-9]{2})(:[0-9]{2}))?", spelling):
+        day, minute, second = time[1], time[2] or "00:00", time[3] or ":00"
+        clock = rf"[T ]{minute}(?:{second}){'?' if second == ':00' else ''}(?:\.0+)?"
+        return f"{day}{clock}|{_SPACE}*{re.escape(spelling)}{_SPACE}*"
+    parts = {" ": f"{_SPACE}+", "ss": "(?:ss|ß)", "i\u0307": "(?:i\u0307|İ)"}
+    body = "".join(
+        parts.get(part) or _character_pattern(part) for part in re.findall("ss|i\u0307|.", spelling, re.DOTALL)
+    )
     full_stop = r"\.?" if spelling[-1:].isalpha() else ""
     return f"{_SPACE}*{body}{full_stop}{_SPACE}*"
 

@@ -55,7 +55,8 @@ class Table:
             np.add.at(cells, matrix.indices[span], matrix.data[span])
             return cells
         if self.matrix is None:
-            return self.columns[position]
+            held = self.columns[position]
+            return held.astype(np.float64, copy=False) if isinstance(held, np.ndarray) else held
         values = self.matrix[:, position]
         too_long = (
             values.dtype.kind in "iu" and len(values) and max(int(values.max()), -int(values.min())) > LARGEST_EXACT

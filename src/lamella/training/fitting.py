@@ -107,8 +107,7 @@ def fit(
         callbacks=list(callbacks),
     )
     with progress_bar(epochs, run.is_first and progress) as advance:
-        if advance is not None:
-            run.callbacks = [*callbacks, lambda run: advance(run.history[-1])]
+        run.listeners = [advance] if advance else []
         run.train()
     for callback in callbacks:
         if hasattr(callback, "finish"):

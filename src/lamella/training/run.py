@@ -4,12 +4,12 @@ import copy
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella.engines import Arrays, Placement
 from lamella.engines.torch.ranks import Ranks
@@ -20,18 +20,18 @@ from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint, Identity
 from lamella.training.facts import baseline, describe, zero_output_loss
 from lamella.training.history import History
+from lamella.training.pacing import Pacing
 from lamella.training.probe import Probe, Statistics
-from lamella.training.sources import Block, Source
+from lamella.training.shuffles import Shuffles
+from lamella.training.sources import Block, InMemory, Source
 from lamella.training.steps import add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
-from lamella.training.trainer import Trainer
+from lamella.training.trainer import Snapshot, Trainer
 from lamella.training.validator import Metric, Validator
 
 Callback = Callable[["Run"], object]
 
-# the seed's separate streams
-_WEIGHTS = 0
-_SHUFFLES = 1
+_WEIGHTS = 0  # the seed's stream for the starting weights
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Run:
     early_stopping: EarlyStopping | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
+    listeners: Sequence[Callable[[dict[str, Any]], None]] = ()  # They get each record, and need no weights.
     statistics: bool = True
     checkpoint: Checkpoint | None = None
     siblings: int = 1  # runs of this shape, which share the cost of compiling
@@ -77,15 +78,12 @@ class Run:
             saved = self._join(ranks, saved, identity)
         if saved:
             self._restore(saved)
-        self._trainer = Trainer(self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size)
-        self._snapshots = [self._trainer.start]
+        self._start_engine()
         finished = False
         try:
             while not self._stopped and self._snapshots[-1].epochs < self._last_epoch:
-                self._epoch()
-                if self._observe(self.history[-1]):
-                    self._best = self._snapshots[-1].weights
-                    self.history.best_epoch = self.history[-1]["epoch"]
+                for record in self._train_stretch(self._stretch_from(self._snapshots[-1].epochs)):
+                    self._record(record)
                 self._call_back()
                 if store and store.due:
                     store.save(self._saved(), finished=False)
@@ -93,13 +91,8 @@ class Run:
             if store:
                 store.save(self._saved(), finished=True)
             finished = True
-        finally:  # after Ctrl-C too, the network and the optimiser stand at the end of an epoch
-            last = self._snapshots[-1]
-            progress = self._progress
-            self._show(self._best or last.weights)
-            progress.state = last.state()
-            progress.steps = last.steps
-            progress.epochs = last.epochs
+        finally:  # After Ctrl-C too, the network and the optimiser stand at the end of an epoch.
+            self._hand_over(self._best)
             if store and not finished:
                 store.note_interruption(self.net)
             self._close()
@@ -119,9 +112,8 @@ class Run:
         self._best_metric = self.early_stopping and copy.copy(self.early_stopping.best_metric)
         self._best = None
         self._block: Block | None = None  # the latest
-        self._helper = ThreadPoolExecutor(1, "lamella")  # It starts its thread only when it gets work.
-        self._shuffled: Future[list[Block]] | None = None  # for the coming epoch
-        self._measuring: Future[None] | None = None
+        self._pacing = Pacing(self.net, self.training)
+        self._is_replaying = False
         self._validator: Validator | None = None
         self._probe = Probe(self.net, self.loss) if self.statistics else None
         self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
@@ -135,6 +127,12 @@ class Run:
                 "Every process must be given the same data and options. Each then takes its own rows of every batch."
             )
         return saved
+
+    def _start_engine(self) -> None:
+        self._trainer = Trainer(self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size)
+        self._snapshots = [self._trainer.start]  # the last two
+        self._shuffles = Shuffles(self.training, self.seed if self.shuffle else None)
+        self._layers: Statistics = self.history[-1].get("layers", {}) if self.history.records else {}
 
     def _job_size(self, block: Block) -> tuple[int, int]:
         steps = self.training.steps or 1000  # a stream of unknown length is taken to be long
@@ -161,7 +159,6 @@ class Run:
         }
 
     def _saved(self) -> dict[str, Any]:
-        self._finish_statistics()
         now = self._snapshots[-1]
         progress = replace(self._progress, state=now.state(), steps=now.steps, epochs=now.epochs)
         run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
@@ -178,76 +175,102 @@ class Run:
         self._last_epoch = saved["last_epoch"]
         self._stopped = saved["stopped"]
 
-    # An epoch
+    # A stretch of epochs, which the engine trains with no return to Python
 
-    def _epoch(self) -> None:
+    def _is_measured(self, epoch: int) -> bool:
+        """Whether the layers' statistics are taken after the epoch with this number, counted from 0."""
+        is_due = (epoch + 1) % self._pacing.statistics_interval == 0
+        return self.statistics and (is_due or epoch in (self._last_epoch - self.epochs, self._last_epoch - 1))
+
+    def _stretch_from(self, first: int) -> range:
+        """It is one epoch wherever something needs the weights after each, or could change the next."""
+        adapts = type(self.schedule).observe is not Schedule.observe
+        restores = self.early_stopping is not None and self.early_stopping.restore
+        in_memory = isinstance(self.training, InMemory)
+        longest = self._pacing.longest_stretch
+        if self.validation or self.callbacks or adapts or restores or not in_memory or self._is_replaying:
+            longest = 1
+        if self.early_stopping and self._best_metric:  # Patience cannot run out any sooner than this.
+            longest = min(longest, self.early_stopping.patience - self._best_metric.waited)
+        stop = min(first + longest, self._last_epoch)
+        # A measured epoch stands alone, because its statistics compare the weights before and after it.
+        stop = next((epoch + (epoch == first) for epoch in range(first, stop) if self._is_measured(epoch)), stop)
+        return range(first, stop)
+
+    def _train_stretch(self, epochs: range) -> list[dict[str, Any]]:
+        """The epochs' records."""
         began = time.perf_counter()
         before = self._snapshots[-1]
-        totals: dict[str, float] = defaultdict(float)
+        totals: dict[str, Any] = defaultdict(float)  # Each has a sum for each epoch.
         steps = before.steps
-        step_length = 1 / (self.training.steps or math.inf)
-        for block in self._shuffled.result() if self._shuffled else self._blocks(before.epochs):
-            if self._probe and self._block is None and not self.history.start:
-                self.history.start = self._statistics(self._probe, block, before.weights, None)
-            self._block = block
-            if "baseline" not in self.history.setup:
-                self.history.setup["baseline"] = baseline(self.loss, block)
-                self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, block)
-            done = steps + np.arange(-(-len(block.order) // block.batch_size))  # steps before each
-            position = before.epochs + (done - before.steps) * step_length
-            factor = self.schedule.factor(position, step_length or 1.0, self._last_epoch)
-            self._shuffle_ahead(block, before.epochs + 1)
+        for block in self._shuffles.blocks(epochs):
+            self._note_start(block, before)
+            done = steps + np.arange(block.epochs * block.steps)  # the steps before each
+            factor = np.broadcast_to(self._rate_factor(done - before.steps, before.epochs), done.shape)
+            if self._trainer.runner.has_a_spare_thread:
+                self._shuffles.prepare(self._stretch_from(epochs.stop))
             results = self._trainer.train(block, done, factor, self.seed)
             if not np.isfinite(results["loss"]).all():
-                self._diverged(spoiled_before=steps == before.steps and not np.isfinite(results["loss"][0]))
-            add_totals(totals, results)
+                return self._diverged(
+                    epochs, spoiled_before=steps == before.steps and not np.isfinite(results["loss"][0])
+                )
+            add_totals(totals, results, block.epochs)
             steps += len(done)
-        snapshot = self._trainer.snapshot_after(before, steps)
-        runner = self._trainer.runner
-        self.history.engine = runner.placement.engine
-        self.history.threads = runner.threads
-        self.history.precision = runner.precision
-        if not all(np.isfinite(array).all() for array in snapshot.weights.values()):
-            self._diverged()
-        self._show(snapshot.weights)  # A source of batches, a metric or a callback may call the network.
-        record: dict[str, Any] = {"epoch": snapshot.epochs, **means(totals), **self._validate(snapshot.weights)}
-        record["lr"] = self.optimizer.lr * float(np.ravel(factor)[-1])
-        if self._probe:
-            record["layers"] = self._statistics(self._probe, block, snapshot.weights, before.weights)
-        self._snapshots = [before, snapshot]
-        self.history.records.append(record | {"seconds": time.perf_counter() - began})
+        after = self._trainer.snapshot_after(before, steps, len(epochs))
+        if not all(np.isfinite(array).all() for array in after.weights.values()):
+            return self._diverged(epochs)
+        self._show(after.weights)  # A source of batches, a metric or a callback may call the network.
+        scores = self._validate(after.weights)
+        if not math.isfinite(scores.get("validation_loss", 0)):
+            return self._diverged(epochs)
+        if self._probe and self._is_measured(epochs[-1]):
+            self._layers = self._probe.layers(block, after.weights, before.weights)
+        self._snapshots = [before, after]
+        rates = self.optimizer.lr * factor[block.steps - 1 :: block.steps]
+        shared = {"layers": self._layers} if self._probe else {}
+        seconds = (time.perf_counter() - began) / len(epochs)
+        return [
+            {"epoch": epoch + 1, **figures, **scores, "lr": rate, **shared, "seconds": seconds}
+            for epoch, figures, rate in zip(epochs, means(totals), rates.tolist(), strict=True)
+        ]
 
-    def _blocks(self, epoch: int) -> Iterator[Block]:
-        return self.training.blocks(np.random.default_rng([self.seed, _SHUFFLES, epoch]) if self.shuffle else None)
+    def _rate_factor(self, steps_done: NDArray[np.int64], first_epoch: int) -> Any:
+        """The schedule's factor for steps that come so many after the start of an epoch."""
+        if not self.training.steps:  # The length of an epoch is not known yet.
+            return self.schedule.factor(np.full(len(steps_done), float(first_epoch)), 1.0, self._last_epoch)
+        epochs_done, within = np.divmod(steps_done, self.training.steps)
+        step_length = 1 / self.training.steps
+        return self.schedule.factor(first_epoch + epochs_done + within * step_length, step_length, self._last_epoch)
 
-    def _overlaps(self, block: Block) -> bool:
-        """Whether a helper thread may work on these rows while the engine trains. A callback might change them."""
-        return block.lasting and not self.callbacks and self.placement.threads != 1
-
-    def _shuffle_ahead(self, block: Block, epoch: int) -> None:
-        is_coming = self._overlaps(block) and epoch < self._last_epoch
-        self._shuffled = self._helper.submit(list, self._blocks(epoch)) if is_coming else None
-
-    def _statistics(self, probe: Probe, block: Block, weights: Arrays, before: Arrays | None) -> Statistics:
-        """A place for the layers' statistics, which is filled at the latest by `_finish_statistics`."""
-        self._finish_statistics()
-        if not self._overlaps(block):
-            return probe.layers(block, weights, before)
-        found: Statistics = {}
-        self._measuring = self._helper.submit(lambda: found.update(probe.layers(block, weights, before)))
-        return found
+    def _note_start(self, block: Block, before: Snapshot) -> None:
+        """What the diagnosis needs to know of the rows, and of the network before any step."""
+        if self._probe and self._block is None and not self.history.start:
+            self.history.start = self._probe.layers(block, before.weights, None)
+        self._block = replace(block, order=block.order[: block.rows], epochs=1)
+        if "baseline" not in self.history.setup:
+            self.history.setup["baseline"] = baseline(self.loss, self._block)
+            self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block)
 
     def _validate(self, weights: Arrays) -> dict[str, float]:
         if self.validation is None:
             return {}
         placement = replace(self._trainer.runner.placement, precision="float32")  # It scores as prediction will.
         self._validator = self._validator or Validator(self.net, self.loss, self.metrics, placement, self._job_size)
-        scores = self._validator.scores(self.validation, weights, self.history.setup)
-        if not math.isfinite(scores["validation_loss"]):
-            self._diverged()
-        return scores
+        return self._validator.scores(self.validation, weights, self.history.setup)
 
     # After it
+
+    def _record(self, record: dict[str, Any]) -> None:
+        runner = self._trainer.runner
+        self.history.engine = runner.placement.engine
+        self.history.threads = runner.threads
+        self.history.precision = runner.precision
+        self.history.records.append(record)
+        if self._observe(record):
+            self._best = self._snapshots[-1].weights
+            self.history.best_epoch = record["epoch"]
+        for listener in self.listeners:
+            listener(record)
 
     def _observe(self, record: dict[str, Any]) -> bool:
         """Whether these weights are the ones to end with, so far."""
@@ -261,7 +284,6 @@ class Run:
     def _call_back(self) -> None:
         if not self.callbacks:
             return
-        self._finish_statistics()
         shown = self._snapshots[-1].weights
         for callback in self.callbacks:
             callback(self)
@@ -269,9 +291,13 @@ class Run:
         shown.update(edited)
         self._trainer.follow(edited)
 
-    def _finish_statistics(self) -> None:
-        if self._measuring is not None:
-            self._measuring.result()
+    def _hand_over(self, weights: Arrays | None = None) -> None:
+        """Leave the latest snapshot in the network and the optimiser, from which another engine can go on."""
+        last = self._snapshots[-1]
+        self._show(weights or last.weights)
+        self._progress.state = last.state()
+        self._progress.steps = last.steps
+        self._progress.epochs = last.epochs
 
     def _close(self) -> None:
         """The engines' sessions go now. They refer back to this run, so they would otherwise wait for a collection."""
@@ -279,9 +305,8 @@ class Run:
             if part is not None:
                 part.runner.close()
         del self._trainer
-        self._validator = self._shuffled = None
-        self._helper.shutdown()
-        self._finish_statistics()
+        self._validator = None
+        self._shuffles.close()
 
     def _conclude(self) -> None:
         last = self._snapshots[-1]
@@ -296,7 +321,17 @@ class Run:
         for name, slot in self._slots.items():
             slot.array[...] = weights[name]
 
-    def _diverged(self, spoiled_before: bool = False) -> NoReturn:
+    def _diverged(self, epochs: range, spoiled_before: bool = False) -> list[dict[str, Any]]:
+        """After one epoch, it raises. A longer stretch is undone, to be trained again an epoch at a time."""
+        if len(epochs) > 1:
+            self._hand_over()
+            self._close()
+            earlier = self._snapshots[0]
+            self._start_engine()
+            self._snapshots.insert(0, earlier)
+            self._is_replaying = True
+            return []
+        self.history.engine = self._trainer.runner.placement.engine
         epoch = self.history.diverged_in = self._snapshots[-1].epochs + 1
         if spoiled_before:  # the last epoch's weights were finite, but too large to use
             self._snapshots = self._snapshots[:1]

@@ -1,5 +1,6 @@
 """Feed blocks of rows to a program, on whichever engine suits the job."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines import Arrays, Placement, Session
 from lamella.ir.trace import Program
+from lamella.resources import thread_limit
 from lamella.training.sources import Block
 
 JobSize = Callable[[Block], tuple[int, int]]  # rows and steps in all
@@ -33,6 +35,14 @@ class Runner:
     def threads(self) -> int:
         return self.session.threads if self.session else 1
 
+    @functools.cached_property
+    def _thread_limit(self) -> int:
+        return thread_limit(self.placement.threads)
+
+    @property
+    def has_a_spare_thread(self) -> bool:
+        return self.session is not None and self.session.threads < self._thread_limit
+
     @property
     def precision(self) -> str:
         return self.session.precision if self.session else "float32"
@@ -46,14 +56,14 @@ class Runner:
 
     def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None) -> Arrays:
         form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
-        needed = min(block.batch_size, len(block.order))
+        needed = min(block.batch_size, block.rows)
         if self.session is None or form != self._form or needed > self.session.batch_size:
             self.session = self._open(block, needed)
             self._form = form
         self.session.write(self._unwritten)
         self._unwritten = {}
         self.session.unchanging = block.data if block.lasting else None
-        return self.session.run(block.data, block.order, scalars, needed)
+        return self.session.run(block.data, block.order, scalars, needed, block.epochs)
 
     def _open(self, block: Block, needed: int) -> Session:
         capacity = min(block.batch_size, max(_EXACT_BATCH, 1 << (needed - 1).bit_length()))

@@ -37,6 +37,17 @@ class Block:
     order: NDArray[np.int64]
     batch_size: int
     lasting: bool = False  # the same arrays, unchanged, come in every epoch
+    epochs: int = 1  # The order may run through the rows several times, which spares Python's work in between.
+
+    @property
+    def rows(self) -> int:
+        """In one epoch."""
+        return len(self.order) // self.epochs
+
+    @property
+    def steps(self) -> int:
+        """In one epoch."""
+        return -(-self.rows // self.batch_size)
 
 
 def _is_built_in(part: object) -> bool:

@@ -1,6 +1,10 @@
 """A training step and an evaluation step, as programs for an engine."""
 
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lamella import ops
 from lamella.engines import Arrays
@@ -31,11 +35,15 @@ def _totals(loss: Loss, output: Array, y: Array, weight: Array) -> dict[str, Arr
     return totals
 
 
-def means(totals: Mapping[str, float]) -> dict[str, float]:
-    if not totals["(loss count)"]:
+def means(totals: Mapping[str, NDArray[np.float64]]) -> list[dict[str, float]]:
+    """For each epoch that the totals cover, the loss and the metrics."""
+    if not totals["(loss count)"].all():
         raise ValueError("Every row has a weight of zero, so there is no loss to compute.")
     names = [name for name in totals if not name.startswith("(")]
-    return {name: totals[name] / totals["(loss count)" if name == "loss" else "(metric count)"] for name in names}
+    columns = [
+        (totals[name] / totals["(loss count)" if name == "loss" else "(metric count)"]).tolist() for name in names
+    ]
+    return [dict(zip(names, figures, strict=True)) for figures in zip(*columns, strict=True)]
 
 
 class TrainingStep:
@@ -83,6 +91,6 @@ def evaluation_program(net: Layer, loss: Loss, with_outputs: bool, data: Arrays)
     return Program.of(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))
 
 
-def add_totals(totals: dict[str, float], results: Arrays) -> None:
+def add_totals(totals: dict[str, Any], results: Arrays, epochs: int = 1) -> None:
     for name, values in results.items():
-        totals[name] += float(values.sum(dtype="d"))
+        totals[name] += values.reshape(epochs, -1).sum(axis=1, dtype=np.float64)

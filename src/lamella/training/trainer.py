@@ -59,7 +59,7 @@ class Trainer:
         numbers["seed"], numbers["position"] = ops.random_key(seed, done)
         return self.runner.run(block, self._settings | numbers)
 
-    def snapshot_after(self, before: Snapshot, steps: int) -> Snapshot:
+    def snapshot_after(self, before: Snapshot, steps: int, epochs: int) -> Snapshot:
         session = self.runner.session
         assert session is not None
         self._progress.engine = self.runner.placement.engine
@@ -67,7 +67,7 @@ class Trainer:
         changing = session.program.updates
         weights = before.weights | {name: read(name + self._suffix) for name in before.weights if name in changing}
         kept = [name for name in changing if self._suffix or name not in weights]
-        return Snapshot(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + 1)
+        return Snapshot(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + epochs)
 
     def follow(self, edited: Arrays) -> None:
         """Take up changes made between epochs: to these weights, and to the optimiser's rates."""

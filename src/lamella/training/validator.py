@@ -32,7 +32,7 @@ class Validator:
     def scores(self, source: Source, weights: Arrays, setup: dict[str, Any]) -> dict[str, float]:
         """Columns for the history. The first call also puts the baseline in its `setup`."""
         self.runner.write(weights)
-        totals: dict[str, float] = defaultdict(float)
+        totals: dict[str, Any] = defaultdict(float)
         outputs = []
         targets = []
         for block in source.blocks(None):
@@ -43,7 +43,7 @@ class Validator:
             if "validation_baseline" not in setup:
                 setup["validation_baseline"] = baseline(self._loss, block)
             add_totals(totals, results)
-        scores = means(totals)
+        (scores,) = means(totals)
         if math.isfinite(scores["loss"]):
             for name, metric in self._metrics.items():
                 scores[name] = float(metric(np.concatenate(targets), np.concatenate(outputs)))

@@ -1,24 +1,18 @@
-"""From a program to a plan and its machine code, once for each shape of step."""
+"""From a program to machine code, once for each shape of step: in this process, and then in any later one."""
 
 import functools
 from dataclasses import dataclass, field
 
-from lamella.engines.native.codegen.module import Module
-from lamella.engines.native.jit import LOCK, MachineCode
+import numpy as np
+
+from lamella.engines.native import cache
+from lamella.engines.native.executable import Executable
+from lamella.engines.native.jit import LOCK, MachineCode, object_code, toolchain
 from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.plan import Plan
 from lamella.ir import debug
 from lamella.ir.graph import identity
 from lamella.ir.trace import Program
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """All that the sessions of one program share."""
-
-    plan: Plan
-    module: Module
-    code: MachineCode
 
 
 @dataclass(frozen=True)
@@ -29,17 +23,43 @@ class _Shape:
     program: Program = field(compare=False)
 
 
-@functools.lru_cache(maxsize=64)
-def _compiled(shape: _Shape, geometry: Geometry, most_threads: int) -> Compiled:
-    plan = Plan(shape.program, geometry, most_threads)
+def build(plan: Plan) -> Executable:
+    from lamella.engines.native.codegen.module import Module  # A process that finds all in the cache never needs it.
+
     debug.show("the plan", plan)
-    module = Module(plan)
-    return Compiled(plan, module, MachineCode(module.text, geometry.target))
+    module, memory = Module(plan), plan.memory
+    with np.errstate(over="ignore"):
+        arrays = [
+            (memory.buffers[node], np.array(node.attrs["value"], np.float32, order="C")) for node in memory.arrays
+        ]
+    return Executable(
+        code=object_code(module.text, plan.geometry.target),
+        calls=module.calls,
+        inputs=plan.inputs,
+        outputs=plan.outputs,
+        threads=plan.threads,
+        phases=len(plan.phases),
+        cost=plan.cost,
+        states=dict(memory.states),
+        arrays=arrays,
+        lasting=memory.lasting,
+        scratch=[memory.scratch_start(thread) for thread in range(plan.threads + 1)],
+    )
 
 
-def compile_program(program: Program, geometry: Geometry, most_threads: int) -> Compiled:
+@functools.lru_cache(maxsize=64)
+def _compiled(shape: _Shape, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
+    key = cache.key_of(shape.structure, geometry, most_threads, toolchain())
+    executable = None if debug.is_on() else cache.load(key)
+    if executable is None:
+        executable = build(Plan(shape.program, geometry, most_threads))
+        cache.store(key, executable)
+    return executable, MachineCode(executable.code, geometry.target)
+
+
+def compile_program(program: Program, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
     numbers = {node: number for number, node in enumerate(program.nodes())}
     nodes = [(identity(node), *(numbers[arg] for arg in node.args)) for node in numbers]
     roots = tuple(program.outputs), tuple(program.updates), *(numbers[root] for root in program.roots)
-    with LOCK:  # so that threads with the same step compile it once
+    with LOCK:  # Threads with the same step then compile it once.
         return _compiled(_Shape((*nodes, roots), program), geometry, most_threads)

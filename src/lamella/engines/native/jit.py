@@ -7,6 +7,7 @@ import threading
 import weakref
 from typing import Any
 
+import llvmlite
 from llvmlite import binding as llvm
 
 from lamella.engines.native.target import Target
@@ -31,20 +32,37 @@ def optimised(text: str, machine: Any, context: Any) -> Any:
     return module
 
 
+def _machine(target: Target) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = ",".join(f"+{feature}" for feature in target.features)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(features=features, opt=2, jit=True)
+
+
+def toolchain() -> str:
+    """What decides the machine code, apart from the text and the target."""
+    return f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()}"
+
+
+def object_code(text: str, target: Target) -> bytes:
+    with (
+        LOCK,
+        llvm.create_context() as context,
+        _machine(target) as machine,
+        optimised(text, machine, context) as module,
+    ):
+        return machine.emit_object(module)
+
+
 class MachineCode:
     """Owns the memory that `run(job, thread, scratch)` lives in."""
 
-    def __init__(self, text: str, target: Target) -> None:
+    def __init__(self, code: bytes, target: Target) -> None:
         with LOCK:
-            llvm.initialize_native_target()
-            llvm.initialize_native_asmprinter()
-            features = ",".join(f"+{feature}" for feature in target.features)
-            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                features=features, opt=2, jit=True
-            )
             context = llvm.create_context()
-            self._engine = llvm.create_mcjit_compiler(optimised(text, machine, context), machine)
-            weakref.finalize(self, _close, self._engine, context).atexit = False
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _machine(target))
+            weakref.finalize(self, _close, self._engine, context, code).atexit = False
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self.run = _RUN(self.address("run"))
 
@@ -52,6 +70,7 @@ class MachineCode:
         return self._engine.get_function_address(function)
 
 
-def _close(engine: Any, context: Any) -> None:
+def _close(engine: Any, context: Any, code: bytes) -> None:
+    """The engine reads `code` where it lies, so that must live until now."""
     engine.close()  # before the context that its module lives in
     context.close()

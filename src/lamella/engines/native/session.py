@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.native.codegen import runtime
 from lamella.engines.native.compile import compile_program
+from lamella.engines.native.job import COUNTER_STRIDE
 from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.lower import REMAINDER
 from lamella.engines.native.plan.memory import GAP
@@ -30,31 +30,29 @@ class NativeSession(Session):
         super().__init__(program, batch_size, np.dtype(np.float32))
         if self.precision == "bfloat16":
             target = target.with_bfloat16()
-        self._compiled = compile_program(self.program, Geometry(target, batch_size), threads)
-        self.plan = self._compiled.plan
-        memory = self.plan.memory
-        self.threads = self.plan.threads
+        executable, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
+        self._executable = executable
+        self.threads = executable.threads
         self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}
-        space = np.zeros(memory.scratch_start(self.plan.threads) + GAP, np.float32)
+        space = np.zeros(executable.scratch[-1] + GAP, np.float32)
         self.arena = space[-_address(space) // 4 % GAP :]
         start = _address(self.arena)
-        self._scratch = [start + 4 * memory.scratch_start(thread) for thread in range(self.plan.threads)]
-        self._fixed_fields = [start, _address(self._compiled.module.calls)]
-        with np.errstate(over="ignore"):
-            for node in memory.arrays:
-                buffer = memory.buffers[node]
-                buffer.layout.write(node.attrs["value"], self.arena[buffer.offset :])
+        self._scratch = [start + 4 * offset for offset in executable.scratch]
+        self._fixed_fields = [start, _address(executable.calls)]
+        for buffer, value in executable.arrays:
+            buffer.layout.write(value, self.arena[buffer.offset :])
 
     def _write(self, name: str, value: NDArray[Any]) -> None:
-        for buffer in self.plan.memory.states[name]:
+        states = self._executable.states
+        for buffer in states.get(name, ()):
             buffer.layout.write(value, self.arena[buffer.offset :])
-        for buffer in self.plan.memory.states.get(name + REMAINDER, ()):
+        for buffer in states.get(name + REMAINDER, ()):
             buffer.layout.write(value - value.astype(np.float32), self.arena[buffer.offset :])
 
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
-        states = self.plan.memory.states
-        state = self.arena[: self.plan.memory.lasting]
-        dropped = [reader for reader in self._snapshots if reader() is None]  # fresh memory is far slower to fill
+        states = self._executable.states
+        state = self.arena[: self._executable.lasting]
+        dropped = [reader for reader in self._snapshots if reader() is None]  # Fresh memory is far slower to fill.
         saved = self._snapshots.pop(dropped[0]) if dropped else np.empty_like(state)
         saved[...] = state
 
@@ -65,13 +63,13 @@ class NativeSession(Session):
         return read
 
     def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
-        if self.plan.threads > 1:
+        if self.threads > 1:
             return super().single_step()
         rooms = {node.attrs["name"]: np.zeros((1, *node.shape[1:]), node.attrs["dtype"]) for node in self._batches}
         outputs = self._empty_outputs(1, 1)
         scalars = self._scalars.table(np.ones(1), {}, self.dtype)
-        arrays = [*(rooms[name] for name in self.plan.inputs), *outputs.values()]
-        run = self._job(arrays, np.zeros(1, np.int64), 1, scalars, 0, 1)
+        arrays = [*(rooms[name] for name in self._executable.inputs), *outputs.values()]
+        run = self._job(arrays, np.zeros(1, np.int64), np.array([0, 1], np.int64), scalars, 0, 1)
 
         def step(row: Mapping[str, NDArray[Any]]) -> Arrays:
             for name, room in rooms.items():
@@ -85,37 +83,42 @@ class NativeSession(Session):
         self,
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
-        batch_size: int,
+        starts: NDArray[np.int64],
         scalars: NDArray[Any],
         outputs: Arrays,
     ) -> None:
-        plan = self.plan
+        executable = self._executable
         steps = len(scalars)
-        arrays = [np.ascontiguousarray(data[name]) for name in plan.inputs]
-        arrays += [outputs[name] for name in plan.outputs]
-        stride = max(1, int(_WORK_PER_CALL * plan.threads / plan.cost))
+        arrays = [np.ascontiguousarray(data[name]) for name in executable.inputs]
+        arrays += [outputs[name] for name in executable.outputs]
+        stride = max(1, int(_WORK_PER_CALL * self.threads / executable.cost))
         for first in range(0, steps, stride):
-            self._job(arrays, order, batch_size, scalars, first, min(stride, steps - first))()
+            self._job(arrays, order, starts, scalars, first, min(stride, steps - first))()
 
     def _job(
         self,
         arrays: list[NDArray[Any]],
         order: NDArray[np.int64],
-        batch_size: int,
+        starts: NDArray[np.int64],
         scalars: NDArray[np.float32],
         first_step: int,
         steps: int,
     ) -> Callable[[], None]:
-        threads = self.plan.threads
-        counters = np.zeros((len(self.plan.phases) * threads + 1) * runtime.COUNTER_STRIDE, np.int64)
-        fields = [*self._fixed_fields, _address(order), _address(scalars), _address(counters), yield_address()]
-        fields += [scalars.shape[1], len(order), batch_size, first_step, steps]  # as runtime.JOB lists them
+        threads = self.threads
+        counters = np.zeros((self._executable.phases * threads + 1) * COUNTER_STRIDE, np.int64)
+        # The fields come in the order of `job.FIELDS`.
+        fields = [
+            *self._fixed_fields,
+            *(_address(array) for array in (order, starts, scalars, counters)),
+            yield_address(),
+        ]
+        fields += [scalars.shape[1], len(order), int(starts[1]), first_step, steps]
         job = np.array([*fields, *map(_address, arrays)], np.uint64)
         address = _address(job)
 
         # A helper may start late, so it holds on to everything that the job points at.
-        def take_part(thread: int, keep: object = (job, counters, arrays, order, scalars)) -> None:
-            self._compiled.code.run(address, thread, self._scratch[thread])
+        def take_part(thread: int, keep: object = (job, counters, arrays, order, starts, scalars)) -> None:
+            self._code.run(address, thread, self._scratch[thread])
 
         def run() -> None:
             WORKERS.lend([functools.partial(take_part, thread) for thread in range(1, threads)])

@@ -95,7 +95,7 @@ class TorchSession(Session):
         self,
         data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
-        batch_size: int,
+        starts: NDArray[np.int64],
         scalars: NDArray[Any],
         outputs: Arrays,
     ) -> None:
@@ -105,18 +105,18 @@ class TorchSession(Session):
                 if data is not self._resident:
                     self._upload({f"in {name}": array for name, array in data.items()})
                 self._resident = data if data is self.unchanging else None
-                return self._steps(order, batch_size, scalars, outputs)
+                return self._steps(order, starts, scalars, outputs)
             self._resident = None
-            steps = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * batch_size)))
+            steps = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * starts[1])))
             for first in range(0, len(scalars), steps):
                 by_step = slice(first, first + steps)
-                by_row = slice(first * batch_size, (first + steps) * batch_size)
+                by_row = slice(starts[first], starts[min(first + steps, len(scalars))])
                 self._upload({f"in {name}": array[order[by_row]] for name, array in data.items()})
                 spans = {
                     n: by_step if row_axis(node.shape) is None else by_row for n, node in self.program.outputs.items()
                 }
                 parts = {name: array[spans[name]] for name, array in outputs.items()}
-                self._steps(np.arange(len(order[by_row])), batch_size, scalars[by_step], parts)
+                self._steps(np.arange(len(order[by_row])), starts[first : first + steps + 1], scalars[by_step], parts)
         return None
 
     def _buffer(self, name: str, like: Any) -> Any:
@@ -134,12 +134,13 @@ class TorchSession(Session):
             else:
                 self._buffer(name, tensor := _tensor(array)).copy_(tensor)
 
-    def _steps(self, order: NDArray[np.int64], batch_size: int, scalars: NDArray[Any], outputs: Arrays) -> None:
+    def _steps(
+        self, order: NDArray[np.int64], starts: NDArray[np.int64], scalars: NDArray[Any], outputs: Arrays
+    ) -> None:
         self._upload({"order": order, "scalars": scalars})
         results = {name: self._buffer(f"out {name}", _tensor(array)).zero_() for name, array in outputs.items()}
         self.step.cursor.zero_()
-        for start in range(0, len(order), batch_size):
-            rows = min(batch_size, len(order) - start)
+        for rows in np.diff(starts).tolist():
             if self._on_card and not self._ranks:
                 self._graph(rows).replay()
             else:

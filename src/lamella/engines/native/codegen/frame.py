@@ -42,6 +42,7 @@ class Frame:
         self._workspace = memory.workspace
         self.arguments: dict[object, int] = {}
         self.step = code.parameter("i64", "step")
+        self.start = code.parameter("i64", "start")  # the place in the order of this step's first row
         self.rows = code.parameter("i64", "rows")
         self.panel, self.first, self.last = (self._from_call(i) for i in runtime.CALL_RANGE)
 

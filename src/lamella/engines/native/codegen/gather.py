@@ -37,7 +37,7 @@ class InputRows:
     def address(self, row: Int) -> Value:
         """Of a row of this batch, or of one to come."""
         frame = self._frame
-        position = frame.code.least(frame.step * frame.job("batch") + row, frame.job("rows") - 1)
+        position = frame.code.least(frame.start + row, frame.job("rows") - 1)
         number = frame.code.load(frame.job("order").at(position, "i64"), kind="i64")
         return frame.array("in " + self._load.attrs["name"]).at(number * self._bytes, "i8")
 

@@ -9,29 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lamella.engines.native.codegen.builder import Code, Int, Value, Variable
+from lamella.engines.native.job import COUNTER_STRIDE, FIELDS
 from lamella.engines.native.target import Target
 
-# A job is an array of 64-bit words: these, then the addresses of the caller's arrays.
-JOB = {
-    "arena": "ptr",
-    "calls": "ptr",
-    "order": "ptr",
-    "scalars": "ptr",
-    "counters": "ptr",
-    "yield": "ptr",
-    "columns": "i64",
-    "rows": "i64",
-    "batch": "i64",
-    "first_step": "i64",
-    "steps": "i64",
-}
 # A call is these words, then the kernel's arguments, such as its buffers' offsets:
 # its own length, the kernel's number, the first row it needs, and panel, first piece, last piece.
 CALL_HEADER = 6
 CALL_RANGE = (3, 4, 5)
-COUNTER_STRIDE = 16  # words, so that no two counters share a cache line
 
-KERNEL_PARAMETERS = "ptr %job, ptr %call, ptr %arena, ptr %scratch, ptr %columns, i64 %step, i64 %rows"
+KERNEL_PARAMETERS = "ptr %job, ptr %call, ptr %arena, ptr %scratch, ptr %columns, i64 %step, i64 %start, i64 %rows"
 RUN_PARAMETERS = "ptr %job, i64 %thread, ptr %scratch"
 
 _SPINS_BEFORE_HELPING = 60
@@ -39,11 +25,11 @@ _SPINS_BEFORE_YIELDING = 400
 
 
 def job_field(code: Code, name: str) -> Value:
-    return code.load(code.parameter("ptr", "job").at(list(JOB).index(name), "i64"), kind=JOB[name])
+    return code.load(code.parameter("ptr", "job").at(list(FIELDS).index(name), "i64"), kind=FIELDS[name])
 
 
 def job_array(code: Code, number: int) -> Value:
-    return code.load(code.parameter("ptr", "job").at(len(JOB) + number, "i64"), kind="ptr")
+    return code.load(code.parameter("ptr", "job").at(len(FIELDS) + number, "i64"), kind="ptr")
 
 
 @contextmanager
@@ -133,8 +119,8 @@ class Runner:
     def _run_calls(self, start: Value, stop: Int) -> None:
         code = self.code
         step = self._step
-        batch = job_field(self.code, "batch")
-        rows = code.least(batch, job_field(code, "rows") - step * batch)
+        first_row = self._word(job_field(code, "starts"), step)
+        rows = self._word(job_field(code, "starts"), step + 1) - first_row
         columns = job_field(code, "scalars").at(step * job_field(code, "columns"))
         position = Variable(start)
         with code.forever() as end:
@@ -142,7 +128,9 @@ class Runner:
             code.leave(end, here >= stop)
             call = job_field(code, "calls").at(here, "i64")
             position.set(here + self._word(call, 0))
-            arguments = f"ptr %job, {call}, {job_field(code, 'arena')}, ptr %scratch, {columns}, {step}, {rows}"
+            arguments = (
+                f"ptr %job, {call}, {job_field(code, 'arena')}, ptr %scratch, {columns}, {step}, {first_row}, {rows}"
+            )
             with code.when(self._word(call, 2) < rows):
                 kernel = code.load(
                     Value(code, "ptr", ["@kernels"], False, 0).at(self._word(call, 1), "ptr"), kind="ptr"

@@ -63,7 +63,7 @@ class ExportWriter(Writer[kernels.ExportKernel]):
             ]
             index = tuple(loops.enter_context(code.loop(*pair)) for pair in bounds)
             if self.kernel.has_rows:
-                offset = flatten([frame.step * frame.job("batch") + index[0], *index[1:]], [1, *self.kernel.shape[1:]])
+                offset = flatten([frame.start + index[0], *index[1:]], [1, *self.kernel.shape[1:]])
             else:
                 offset = flatten([frame.step, *index], [1, *self.kernel.shape])
             value = self.expressions(frame).value(self.kernel.node.args[0], index)

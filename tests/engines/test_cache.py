@@ -1,0 +1,91 @@
+"""Compiled code on disk: a sound entry spares a compile, and any other costs one and nothing else."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from lamella import nn
+from lamella.engines.native import cache
+from lamella.engines.native import compile as compiler
+
+X = np.random.default_rng(0).standard_normal((5, 3), "f")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAMELLA_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """A function that predicts as a new process would, and says whether it had to compile."""
+    built, build = [], compiler.build
+    monkeypatch.setattr(compiler, "build", lambda plan: built.append(plan) or build(plan))
+
+    def predict(width=4):
+        compiler._compiled.cache_clear()
+        built.clear()
+        net = nn.Sequential(nn.TableInput(2, [], [3]), nn.Linear(5, width))  # It has fixed arrays as well as weights.
+        np.testing.assert_allclose(net.compile()(X), net(X), atol=1e-5)
+        return bool(built)
+
+    return predict
+
+
+def test_a_second_process_does_not_compile(compiles):
+    assert [compiles(), compiles(), compiles(width=5), compiles()] == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda path, other: path.write_bytes(path.read_bytes()[:-9]),
+        lambda path, other: path.write_bytes(path.read_bytes()[:900] + b"x" + path.read_bytes()[901:]),
+        lambda path, other: path.write_bytes(b""),
+        lambda path, other: other.replace(path),
+        pytest.param(
+            lambda path, other: path.chmod(0o666), marks=pytest.mark.skipif(sys.platform == "win32", reason="POSIX")
+        ),
+    ],
+    ids=["cut short", "changed", "empty", "another program's", "writable by others"],
+)
+def test_a_doubtful_entry_is_compiled_again(compiles, folder, harm):
+    compiles()
+    (path,) = folder.iterdir()
+    compiles(width=5)
+    (other,) = set(folder.iterdir()) - {path}
+    harm(path, other)
+    assert [compiles(), compiles()] == [True, False]
+
+
+def test_another_compilers_entry_is_not_used(compiles, monkeypatch):
+    compiles()
+    monkeypatch.setattr(cache, "_compiler_digest", lambda: b"a later release")
+    assert compiles()
+
+
+def test_it_can_be_off_or_unwritable(compiles, folder, monkeypatch):
+    folder.write_text("A file stands where the folder should.")
+    assert [compiles(), compiles()] == [True, True]
+    monkeypatch.chdir(folder.parent)
+    monkeypatch.setenv("LAMELLA_CACHE", "off")
+    assert [compiles(), compiles()] == [True, True]
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_the_entries_used_longest_ago_make_room(compiles, folder, monkeypatch):
+    compiles(4)
+    monkeypatch.setattr(cache, "MOST_BYTES", int(2.7 * next(folder.iterdir()).stat().st_size))
+    (folder / "notes.txt").write_text("It is not the cache's.")
+    assert [compiles(width) for width in (5, 4, 6, 4, 5)] == [True, False, True, False, True]
+    assert len(list(folder.iterdir())) == 3
+
+
+def test_processes_share_it_at_the_same_time(folder):
+    program = "from lamella import nn; print(nn.Linear(3, 1, init='constant:2').compile()([[1., 2, 3]] * 2).sum())"
+    processes = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in range(3)]
+    assert [float(process.communicate()[0]) for process in processes] == [24] * 3
+    assert len(list(folder.iterdir())) == 1
