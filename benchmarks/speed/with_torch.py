@@ -1,5 +1,6 @@
 """PyTorch, with the data in tensors and a fused optimiser."""
 
+import contextlib
 import copy
 
 import torch
@@ -56,16 +57,17 @@ def optimizers(workload, net):
     ]
 
 
-def runner(workload, X, y, compiled=None, device="cpu"):
+def runner(workload, X, y, compiled=None, device="cpu", precision="float32"):
     torch.manual_seed(0)
     net, X, y = (part.to(device) for part in (network(workload), torch.from_numpy(X), torch.from_numpy(y)))
     start = copy.deepcopy(net.state_dict())
 
     def loss_of(x, target):
-        return nn.functional.cross_entropy(net(x), target)
+        with torch.autocast("cpu", torch.bfloat16) if precision == "bfloat16" else contextlib.nullcontext():
+            return nn.functional.cross_entropy(net(x), target)
 
     if compiled:
-        torch.compiler.reset()
+        torch._dynamo.config.recompile_limit = 256  # Every workload compiles this one function.
         loss_of = torch.compile(loss_of, dynamic=False, mode=compiled)
 
     def train(epochs):

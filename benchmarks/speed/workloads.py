@@ -22,7 +22,6 @@ class Workload:
     widths: tuple[int, ...]
     optimizer: str
     batch: int
-    target: float  # times faster than the fastest peer
     kind: str = "plain"
 
     @property
@@ -61,13 +60,13 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("fashion-small", 60_000, (784, 64, 10), "sgd", 256, 3),
-    Workload("fashion-wide", 60_000, (784, 256, 256, 10), "sgd", 256, 2.5),
-    Workload("table-default", 20_000, (16, 100, 3), "adam", 200, 4),
-    Workload("table-tiny", 20_000, (16, 32, 32, 3), "adam", 32, 8),
-    Workload("table-wide", 20_000, (32, 256, 256, 256, 3), "adam", 256, 2.5),
-    Workload("table-deep", 20_000, (32, 256, 256, 256, 3), "adam", 256, 2.5, "deep"),
-    Workload("table-recipe", 20_000, (20, 128, 128, 128, 3), "muon", 256, 2.5, "recipe"),
+    Workload("fashion-small", 60_000, (784, 64, 10), "sgd", 256),
+    Workload("fashion-wide", 60_000, (784, 256, 256, 10), "sgd", 256),
+    Workload("table-default", 20_000, (16, 100, 3), "adam", 200),
+    Workload("table-tiny", 20_000, (16, 32, 32, 3), "adam", 32),
+    Workload("table-wide", 20_000, (32, 256, 256, 256, 3), "adam", 256),
+    Workload("table-deep", 20_000, (32, 256, 256, 256, 3), "adam", 256, "deep"),
+    Workload("table-recipe", 20_000, (20, 128, 128, 128, 3), "muon", 256, "recipe"),
 ]
 
 
@@ -83,7 +82,5 @@ def sweep(count: int = 12, seed: int = 0) -> list[Workload]:
         weights = sum(a * b for a, b in itertools.pairwise(widths))
         rows = int(np.clip(1.5e9 / weights, 4 * batch, min(20_000, 200 * batch)))
         optimizer = str(rng.choice(["sgd", "adam"]))
-        workloads.append(
-            Workload(f"{'-'.join(map(str, widths))} {optimizer} {batch}", rows, widths, optimizer, batch, 1)
-        )
+        workloads.append(Workload(f"{'-'.join(map(str, widths))} {optimizer} {batch}", rows, widths, optimizer, batch))
     return workloads

@@ -6,6 +6,7 @@ import torch
 
 import lamella
 from lamella import losses, nn, ops, optim
+from lamella.optim.muon import orthogonalized
 from tests.nn.registry import LAYERS
 
 STEPS, BATCH = 25, 20
@@ -108,3 +109,9 @@ def test_25_steps(name, how):
     tolerance = 0.02 if name == "muon" else 2e-5  # PyTorch's Muon rounds to bfloat16
     assert np.abs(expected - network()(X)).max() > 0.15
     np.testing.assert_allclose(net(X), expected, atol=tolerance)
+
+
+def test_muon_takes_coefficients_for_each_step():
+    gradient = np.diag([0.6, 0.8])  # Its length is 1, so these are the singular values that the steps get.
+    found = orthogonalized(gradient, [(2.0, -1.0, 0.5), (1.5, 0.0, 0.0)])
+    np.testing.assert_allclose(found, 1.5 * (2 * gradient - gradient**3 + 0.5 * gradient**5))

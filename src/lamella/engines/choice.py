@@ -100,7 +100,9 @@ class Placement:
         dtype = np.dtype(dtype)
         if self.engine == "numpy":
             # NumPy imitates the rounding where it is asked for. That is never the faster way.
-            return NumpySession(with_bfloat16(program) if self.precision == "bfloat16" else program, batch_size, dtype)
+            return NumpySession(
+                program.derive(with_bfloat16) if self.precision == "bfloat16" else program, batch_size, dtype
+            )
         if self.engine == "torch":
             from lamella.engines.torch.session import TorchSession
 
@@ -114,5 +116,5 @@ class Placement:
 
         rounds = {"float32": False, "bfloat16": has_bfloat16(target), "auto": gains_from_bfloat16(target)}
         if rounds[self.precision]:
-            program = with_bfloat16(program)
+            program = program.derive(with_bfloat16)
         return NativeSession(program, batch_size, target, thread_limit(self.threads))

@@ -35,8 +35,8 @@ class Session(ABC):
     def __init__(self, program: Program, batch_size: int, dtype: np.dtype[Any]) -> None:
         self.batch_size = batch_size
         self.dtype = dtype
-        self._indices = IndexChecks(program)
-        self._scalars = StepScalars(self._indices.program)
+        self._indices = program.derive(IndexChecks)
+        self._scalars = self._indices.program.derive(StepScalars)
         self.program = self._scalars.program
         self._nodes = self.program.nodes()
         self.precision = "bfloat16" if any(map(is_bfloat16, self._nodes)) else "float32"

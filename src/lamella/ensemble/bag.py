@@ -13,6 +13,7 @@ from lamella.model.model import Model
 from lamella.resources import serial_blas, thread_limit
 from lamella.training import History
 from lamella.training.progress import progress_bar
+from lamella.training.traces import Traces
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def train_all(model: Model, data: Prepared, hooks: Hooks) -> list[tuple[Member, 
     placement = replace(placement, threads=max(1, cores // count))  # A thread each needs no barrier.
     with progress_bar(count * model.recipe.solver.epochs, hooks.progress) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
+        traces = Traces()
         tasks = [
             MemberTask(
                 member,
@@ -63,6 +65,7 @@ def train_all(model: Model, data: Prepared, hooks: Hooks) -> list[tuple[Member, 
                 statistics=number == 0,
                 on_epoch=listeners,
                 checkpoint=hooks.checkpoints and hooks.checkpoints / f"member-{number + 1}",
+                traces=Traces() if model.rows_seen else traces,  # The user may have changed a trained member.
             )
             for number, member in enumerate(model.members)
         ]

@@ -16,6 +16,7 @@ from lamella.nn.predictor import BATCH
 from lamella.recipes.optimizers import PerRow, loss_for, optimizer_for, schedule_for
 from lamella.training import EarlyStopping, History, Run, lbfgs
 from lamella.training.checkpoint import MemberCheckpoint
+from lamella.training.traces import Traces
 from lamella.training.validator import Metric
 
 Record = dict[str, Any]  # one epoch's line of a history
@@ -40,6 +41,7 @@ class MemberTask:
     statistics: bool  # One member's speak for all.
     on_epoch: Callable[[Record], None]
     checkpoint: Path | None
+    traces: Traces
 
 
 def train_member(task: MemberTask) -> tuple[Member, History]:
@@ -109,6 +111,7 @@ def _descend(task: MemberTask) -> History:
         statistics=task.statistics and rows >= _FEWEST_PROBED,
         checkpoint=MemberCheckpoint(task.checkpoint) if task.checkpoint else None,
         siblings=recipe.members,
+        traces=task.traces,
         history=History(interface="estimator"),
     ).train()
     if metrics:  # The factor that suited the best epoch goes into the last layer.

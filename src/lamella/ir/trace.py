@@ -1,9 +1,9 @@
 """The tracer: run array code on symbols, and get back the program that it spells."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,8 @@ from lamella.ir.shapes import result_shape
 from lamella.ops.dispatch import Array
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
+
+T = TypeVar("T")
 
 
 class Symbol(Operand):
@@ -100,6 +102,7 @@ class Program:
 
     outputs: dict[str, Node]
     updates: dict[str, Node]
+    _derived: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, outputs: Mapping[str, Array], updates: Mapping[str, Array] | None = None) -> "Program":
@@ -116,5 +119,15 @@ class Program:
             dict(zip(self.outputs, roots[:count], strict=True)), dict(zip(self.updates, roots[count:], strict=True))
         )
 
+    def derive(self, function: Callable[["Program"], T]) -> T:
+        """`function(self)`, worked out once. The members of a bag open many sessions of one program."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return self._derived[function]
+
     def nodes(self) -> list[Node]:
-        return in_order(self.roots)
+        return self.derive(_nodes_in_order)
+
+
+def _nodes_in_order(program: Program) -> list[Node]:
+    return in_order(program.roots)

@@ -39,11 +39,12 @@ def _recipe(settings: Tree, classifies: bool) -> Tree:
     architecture = _picked(settings, "dropout", "normalization", "residual", "init", hidden="hidden_layer_sizes")
     architecture["activation"] = str(settings["activation"])
     architecture["inputs"] = _picked(settings, "embedding_dim", "bins", "shift", dropout="input_dropout")
-    solver = _picked(settings, "batch_size", "shuffle", "power_t", "momentum", "epsilon", "ns_steps", "alpha")
+    solver = _picked(settings, "batch_size", "shuffle", "power_t", "momentum", "epsilon", "alpha")
     solver |= _picked(
         settings, "weight_decay", "clip_norm", "average_epochs", "max_fun", name="solver", epochs="max_iter"
     )
     solver |= _picked(settings, rate="learning_rate_init", schedule="learning_rate", nesterov="nesterovs_momentum")
+    solver["ns_steps"] = [[3.4445, -4.7750, 2.0315]] * settings["ns_steps"]
     solver["precision"] = "float32"
     solver["betas"] = [settings["beta_1"], settings["beta_2"]]
     stopping = _picked(settings, early="early_stopping", patience="n_iter_no_change", tolerance="tol")

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from lamella.optim.muon import USUAL_STEP
 from lamella.recipes.options import Options
 
 FEWEST_ROWS = 20  # Below this, every row is needed for training.
+
+# Each polynomial brings its range of singular values as near to 1 as it can, starting from [0.012, 1.02]
+# (after Amsel and others, 2025). Two of them do the work of three usual steps.
+_TWO_STEEP_STEPS = ((7.8659, -21.9975, 15.6024), (3.495, -2.5206, 0.4826))
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ def plain(data: DataSummary) -> dict[str, Any]:
         "bins": 32,
         "shift": 0.0,
         "average_epochs": 0.0,
-        "ns_steps": 5,
+        "ns_steps": (USUAL_STEP,) * 5,
         "metric": "accuracy" if data.classifies else "loss",
         "holds_out": False,  # whether rows are held out to be scored, even with no early stopping
     }
@@ -75,7 +80,7 @@ def table(data: DataSummary) -> dict[str, Any]:
         "embedding_dim": 6 if data.row_shape[0] <= 32 else 3,
         "init": "lecun",
         "solver": "muon",
-        "ns_steps": 3,
+        "ns_steps": _TWO_STEEP_STEPS,
         "beta_2": 0.95,
         "batch_size": max(_power_of_two(data.rows / 24, 64, 256), _power_of_two(data.rows / 160, 64, 1024)),
         "max_iter": max(round(80 * min(1, 16_000 / data.rows) ** 0.55), 2),
@@ -106,6 +111,7 @@ def table(data: DataSummary) -> dict[str, Any]:
 def image(data: DataSummary) -> dict[str, Any]:
     widths = (512, 256)
     products = data.rows * sum(a * b for a, b in itertools.pairwise((math.prod(data.row_shape), *widths)))
+    is_large = data.rows >= 40_000  # A longer batch then spreads the cost of the update, and still leaves steps enough.
     return plain(data) | _TUNED | {
         "hidden_layer_sizes": widths,
         "activation": "gelu",
@@ -115,10 +121,10 @@ def image(data: DataSummary) -> dict[str, Any]:
         "input_dropout": 0.05,
         "dropout": 0.15,
         "solver": "adamw",
-        "learning_rate_init": 0.003,
-        "weight_decay": 0.1,
-        "batch_size": _power_of_two(data.rows / 24, 64, 256),
-        "max_iter": int(np.clip(3e12 / products, 5, 100)),
+        "learning_rate_init": 0.004 if is_large else 0.003,
+        "weight_decay": 0.22 if is_large else 0.1,
+        "batch_size": 512 if is_large else _power_of_two(data.rows / 24, 64, 256),
+        "max_iter": int(np.clip((2.37e12 if is_large else 3e12) / products, 5, 100)),
         "holds_out": True,
         "validation_fraction": min(0.1, 2000 / data.rows),
     }  # fmt: skip

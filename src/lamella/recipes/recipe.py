@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from lamella import schema
 from lamella.features.encoder import InputStage
 from lamella.nn.init import Initializer
+from lamella.optim.muon import Coefficients
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Solver:
     nesterov: bool
     betas: tuple[float, float]
     epsilon: float
-    ns_steps: int  # Muon's steps of orthogonalisation
+    ns_steps: tuple[Coefficients, ...]  # Muon's steps of orthogonalisation
     alpha: float
     weight_decay: float
     clip_norm: float | None
@@ -72,10 +73,11 @@ _ARCHITECTURE = {
 }
 _SOLVER = {
     **dict.fromkeys(("name", "schedule", "precision"), schema.TEXT),
-    **dict.fromkeys(("epochs", "batch_size", "ns_steps", "max_fun"), schema.WHOLE),
+    **dict.fromkeys(("epochs", "batch_size", "max_fun"), schema.WHOLE),
     **dict.fromkeys(("shuffle", "nesterov"), schema.FLAG),
     **dict.fromkeys(("rate", "power_t", "momentum", "epsilon"), schema.NUMBER),
     **dict.fromkeys(("alpha", "weight_decay", "average_epochs"), schema.NUMBER),
+    "ns_steps": schema.sequence(schema.sequence(schema.NUMBER, tuple), tuple),
     "betas": schema.sequence(schema.NUMBER, tuple),
     "clip_norm": schema.optional(schema.NUMBER),
 }

@@ -26,6 +26,7 @@ from lamella.training.shuffles import Shuffles
 from lamella.training.sources import Block, InMemory, Source
 from lamella.training.steps import add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
+from lamella.training.traces import Traces
 from lamella.training.trainer import Snapshot, Trainer
 from lamella.training.validator import Metric, Validator
 
@@ -56,6 +57,7 @@ class Run:
     statistics: bool = True
     checkpoint: Checkpoint | None = None
     siblings: int = 1  # runs of this shape, which share the cost of compiling
+    traces: Traces = field(default_factory=Traces)
     history: History = field(default_factory=History)
     _best: Arrays | None = field(default=None, init=False, repr=False)
 
@@ -129,7 +131,9 @@ class Run:
         return saved
 
     def _start_engine(self) -> None:
-        self._trainer = Trainer(self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size)
+        self._trainer = Trainer(
+            self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size, self.traces
+        )
         self._snapshots = [self._trainer.start]  # the last two
         self._shuffles = Shuffles(self.training, self.seed if self.shuffle else None)
         self._layers: Statistics = self.history[-1].get("layers", {}) if self.history.records else {}
@@ -255,7 +259,9 @@ class Run:
         if self.validation is None:
             return {}
         placement = replace(self._trainer.runner.placement, precision="float32")  # It scores as prediction will.
-        self._validator = self._validator or Validator(self.net, self.loss, self.metrics, placement, self._job_size)
+        self._validator = self._validator or Validator(
+            self.net, self.loss, self.metrics, placement, self._job_size, self.traces
+        )
         return self._validator.scores(self.validation, weights, self.history.setup)
 
     # After it

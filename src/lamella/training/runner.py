@@ -11,6 +11,7 @@ from lamella.engines import Arrays, Placement, Session
 from lamella.ir.trace import Program
 from lamella.resources import thread_limit
 from lamella.training.sources import Block
+from lamella.training.traces import form_of
 
 JobSize = Callable[[Block], tuple[int, int]]  # rows and steps in all
 
@@ -55,7 +56,7 @@ class Runner:
             self.session.close()
 
     def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None) -> Arrays:
-        form = [(name, array.shape[1:], array.dtype) for name, array in block.data.items()]
+        form = form_of(block.data)
         needed = min(block.batch_size, block.rows)
         if self.session is None or form != self._form or needed > self.session.batch_size:
             self.session = self._open(block, needed)

@@ -16,6 +16,7 @@ from lamella.optim import Optimizer
 from lamella.training.runner import JobSize, Runner
 from lamella.training.sources import Block
 from lamella.training.steps import AVERAGE, TrainingStep
+from lamella.training.traces import Traces
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,14 @@ class Trainer:
     """Starts from the network's weights, and from where the optimiser left off with them."""
 
     def __init__(
-        self, net: Layer, loss: Loss, optimizer: Optimizer, average: float | None, placement: Placement, size: JobSize
+        self,
+        net: Layer,
+        loss: Loss,
+        optimizer: Optimizer,
+        average: float | None,
+        placement: Placement,
+        size: JobSize,
+        traces: Traces,
     ) -> None:
         self._progress = progress = optimizer.progress(net)
         self._step = TrainingStep(net, loss, optimizer, average)
@@ -40,7 +48,7 @@ class Trainer:
         self._suffix = "" if average is None else AVERAGE
         if placement.engine == "auto" and progress.engine in ("numpy", "native"):
             placement = replace(placement, engine=progress.engine)
-        self.runner = Runner(self._step.program, placement, net.dtype, size)
+        self.runner = Runner(traces.shared("training", self._step.program), placement, net.dtype, size)
         weights = net.state_dict()
         state = dict(progress.state)
         averages = {name: state.pop(name + AVERAGE) for name in weights if name + AVERAGE in state}

@@ -16,18 +16,19 @@ from lamella.training.facts import baseline
 from lamella.training.runner import JobSize, Runner
 from lamella.training.sources import Source
 from lamella.training.steps import add_totals, evaluation_program, means
+from lamella.training.traces import Traces
 
 Metric = Callable[[NDArray[Any], NDArray[Any]], float]
 
 
 class Validator:
     def __init__(
-        self, net: Layer, loss: Loss, metrics: Mapping[str, Metric], placement: Placement, size: JobSize
+        self, net: Layer, loss: Loss, metrics: Mapping[str, Metric], placement: Placement, size: JobSize, traces: Traces
     ) -> None:
         self._loss = loss
         self._metrics = metrics
         program = functools.partial(evaluation_program, net, loss, bool(metrics))
-        self.runner = Runner(program, placement, net.dtype, size)
+        self.runner = Runner(traces.shared("validation", program), placement, net.dtype, size)
 
     def scores(self, source: Source, weights: Arrays, setup: dict[str, Any]) -> dict[str, float]:
         """Columns for the history. The first call also puts the baseline in its `setup`."""

@@ -57,9 +57,13 @@ def _compiled(shape: _Shape, geometry: Geometry, most_threads: int) -> tuple[Exe
     return executable, MachineCode(executable.code, geometry.target)
 
 
-def compile_program(program: Program, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
+def _shape_of(program: Program) -> _Shape:
     numbers = {node: number for number, node in enumerate(program.nodes())}
     nodes = [(identity(node), *(numbers[arg] for arg in node.args)) for node in numbers]
     roots = tuple(program.outputs), tuple(program.updates), *(numbers[root] for root in program.roots)
+    return _Shape((*nodes, roots), program)
+
+
+def compile_program(program: Program, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
     with LOCK:  # Threads with the same step then compile it once.
-        return _compiled(_Shape((*nodes, roots), program), geometry, most_threads)
+        return _compiled(program.derive(_shape_of), geometry, most_threads)

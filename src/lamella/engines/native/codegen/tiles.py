@@ -6,6 +6,7 @@ is fused with the product (a bias, an activation, an optimiser's update) is its 
 """
 
 import itertools
+from typing import Literal
 
 from lamella.engines.native.codegen.builder import Int, Value, Variable
 from lamella.engines.native.codegen.frame import Frame, Index, Lanes
@@ -20,6 +21,7 @@ from lamella.engines.native.plan.layout import lane_of
 from lamella.ops.names import Op
 
 _LINES_AHEAD = 16  # of `scalars`, to prefetch
+_WORTH_NARROWING = 32  # words in a sum; in a shorter one, a second copy of the loop would not repay its compiling
 _SHORT_EPILOGUE = 8  # instructions a vector; a longer epilogue gets a loop, not a copy for each line
 
 
@@ -42,6 +44,16 @@ class ProductWriter(Writer[kernels.ProductKernel]):
         """Where the sum begins on the inner axis, its length in words, and the most that its length can be."""
         return 0, self._micro.words(frame.live(self.kernel.depth)), self.kernel.deepest
 
+    def _widths(self, lanes: Lanes) -> list[tuple[int, Value | Literal[True]]]:
+        """How many registers across a tile hold anything, and in which panels. The others stay zero."""
+        kernel = self.kernel
+        if isinstance(lanes.panel, int):
+            return [(kernel.last_parts, True)]
+        if kernel.last_parts == kernel.parts or kernel.deepest < _WORTH_NARROWING:
+            return [(kernel.parts, True)]
+        last = kernel.lane_panels - 1
+        return [(kernel.parts, lanes.panel < last), (kernel.last_parts, lanes.panel >= last)]
+
     def _tiles(self, frame: Frame, lanes: Lanes) -> None:
         code = frame.code
         heights = sorted(set(self.kernel.heights))
@@ -52,7 +64,9 @@ class ProductWriter(Writer[kernels.ProductKernel]):
             sums = [Variable(code.splat(code.constant(0.0), self.kernel.parts)) for _ in range(heights[-1])]
             for height in heights:
                 with code.when((stop - start).equals(height) if len(heights) > 1 else True):
-                    self._add_up(frame, lanes, tile, start, sums[:height])
+                    for parts, applies in self._widths(lanes):
+                        with code.when(applies):
+                            self._add_up(frame, lanes, tile, start, sums[:height], parts)
             if epilogue_cost <= _SHORT_EPILOGUE:
                 here = code.pinned("i64", [f"freeze {start}"])  # keeps the epilogue below the sums
                 for line, total in enumerate(sums):
@@ -70,7 +84,7 @@ class ProductWriter(Writer[kernels.ProductKernel]):
         expressions.given(self.kernel.product, index, total)
         self.epilogue(frame, expressions, index)
 
-    def _add_up(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, sums: list[Variable]) -> None:
+    def _add_up(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, sums: list[Variable], parts: int) -> None:
         code = frame.code
         layout = frame.layout(self.kernel.scalar_operand)
         (begin, depth, deepest) = self._summed(frame)
@@ -83,10 +97,12 @@ class ProductWriter(Writer[kernels.ProductKernel]):
         for_epilogue = self._epilogue_streams(frame, self._index(frame, lanes, start), height, deepest)
 
         def add_multiples(vector_at: Value, scalar_at: Value, stride: int) -> None:
-            vector = code.load(vector_at, self.kernel.parts, changing=True)
+            vector = code.load(vector_at, parts, changing=True)
             for line, total in enumerate(sums):
                 scalar = code.load(scalar_at.at(line * stride), changing=True)
-                total.set(self._micro.multiply_add(vector, scalar, total.get()))
+                before = total.get().parts
+                after = self._micro.multiply_add(vector, scalar, code.join(before[:parts]))
+                total.set(code.join(after.parts + before[parts:]))
 
         if not self.kernel.inner_in_lanes:
             with code.loop(0, depth) as k:

@@ -8,7 +8,7 @@ there. ERROR_BOUNDS holds for every float32, with subnormal inputs read as 0 and
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -16,7 +16,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from lamella.engines.native.codegen.builder import Value
 from lamella.ops.names import Op
 
-ERROR_BOUNDS = {"exp": 2e-7, "log": 2e-7, "tanh": 3e-7, "erf": 3e-7}  # relative
+ERROR_BOUNDS = {"exp": 2e-7, "log": 2e-7, "tanh": 3e-7, "erf": 4e-7}  # relative
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves a float's whole part in its low bits
 _LN2_HIGH = 355 / 512  # few bits, so that its multiples are exact
@@ -27,9 +27,10 @@ _CURVES: dict[str, tuple[Callable[[float], float], tuple[float, float], int]] = 
     "exp": (lambda r: 2 * math.expm1(r) / r, (-0.347, 0.347), 5),
     "log": (lambda f: (math.log1p(f) - f) / f**2, (-0.293, 0.415), 8),
     "tanh": (lambda s: (math.tanh(s**0.5) / s**0.5 - 1) / s, (0, 0.625**2), 4),
-    "erf": (lambda s: math.erf(s**0.5) / s**0.5, (0, 1), 6),
-    "log_erfc": (lambda t: math.log(math.erfc(t + 1)), (0, 3), 8),
 }
+# The ratio of two polynomials of degree 5 with the least relative error, found by Lawson's iteration.
+_ERF_ABOVE = (1.9867812e-06, 0.00028456718, 0.0038833818, 0.05310186, 0.1935459, 1.1283791)
+_ERF_BELOW = (3.7420232e-05, 0.0011855812, 0.015207325, 0.11535035, 0.50485814, 1.0)
 
 
 @functools.cache
@@ -40,7 +41,11 @@ def _coefficients(name: str) -> list[float]:
 
 
 def _curve(name: str, x: Value) -> Value:
-    highest, *others = _coefficients(name)
+    return _polynomial(_coefficients(name), x)
+
+
+def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
+    highest, *others = coefficients
     return functools.reduce(lambda total, c: x.code.fma(total, x, c), others, x.code.constant(highest))
 
 
@@ -104,11 +109,11 @@ def _tanh(x: Value) -> Value:
 
 
 def _erf(x: Value) -> Value:
-    code = x.code
-    size = _absolute(x)
-    near = _curve("erf", x * x) * x
-    far = 1.0 - _exp(_curve("log_erfc", at_most(size, 4.0) - 1.0))
-    return code.select(size < 1.0, near, code.intrinsic("copysign", far, x))
+    """erf x ≈ x P(x²) / Q(x²) up to 4, where it is 1 in float32."""
+    x = at_most(at_least(x, -4.0), 4.0)
+    square = x * x
+    ratio = x * _polynomial(_ERF_ABOVE, square) / _polynomial(_ERF_BELOW, square)
+    return at_most(at_least(ratio, -1.0), 1.0)
 
 
 COMPARISONS: dict[Op, Callable[[Value, Value], Value]] = {

@@ -104,6 +104,9 @@ class ProductKernel(Kernel):
         self.deepest = ceil_div(geometry.extent(self.depth), 2 if is_bfloat16(self.product) else 1)  # in 32-bit words
         self.inner_in_lanes = lane_of(self.scalar_operand) == self.inner
         self.parts = self.width // geometry.target.lanes
+        # The last panel may need fewer registers across than the others: 79 rows are 48 and 32.
+        extent = geometry.extent(self.shape[self.axis or 0])
+        self.last_parts = ceil_div(extent - (self.lane_panels - 1) * self.width, geometry.target.lanes)
         lines = self.scalar_operand.shape[1 - self.inner]
         run = lines if self.inner_in_lanes else geometry.width(lines)  # No tile straddles two panels.
         tallest = min(geometry.target.accumulators // self.parts, _TALLEST)
@@ -113,7 +116,9 @@ class ProductKernel(Kernel):
         self.workspace = self.deepest * self.width if self.reloads else 0
 
     def _cost(self) -> float:
-        return super()._cost() + sum(self.heights) * self.lane_panels * self.parts * self.deepest
+        return (
+            super()._cost() + sum(self.heights) * ((self.lane_panels - 1) * self.parts + self.last_parts) * self.deepest
+        )
 
 
 class BlockProductKernel(ProductKernel):
