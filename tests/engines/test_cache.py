@@ -1,5 +1,6 @@
 """Compiled code on disk: a sound entry spares a compile, and any other costs one and nothing else."""
 
+import os
 import subprocess
 import sys
 
@@ -80,7 +81,12 @@ def test_the_entries_used_longest_ago_make_room(compiles, folder, monkeypatch):
     compiles(4)
     monkeypatch.setattr(cache, "MOST_BYTES", int(2.7 * next(folder.iterdir()).stat().st_size))
     (folder / "notes.txt").write_text("It is not the cache's.")
-    assert [compiles(width) for width in (5, 4, 6, 4, 5)] == [True, False, True, False, True]
+    found = []
+    for width in (5, 4, 6, 4, 5):
+        for entry in folder.iterdir():  # A file system's clock may be too coarse to tell these uses apart.
+            os.utime(entry, (entry.stat().st_mtime - 10,) * 2)
+        found.append(compiles(width))
+    assert found == [True, False, True, False, True]
     assert len(list(folder.iterdir())) == 3
 
 

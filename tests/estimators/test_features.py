@@ -139,4 +139,5 @@ def test_levels_are_bounded_and_identifiers_ignored():
     frame = pd.DataFrame({"town": [f"t{i % 500}" for i in n], "name": [f"n{i}" for i in n], "customer_id": n, "t": n})
     model = classifier(max_iter=1).fit(frame, n % 2)
     assert model.columns_ == {"town": "category", "name": "ignored", "customer_id": "ignored", "t": "numeric"}
-    assert model.networks_[0][0].levels == [MOST_LEVELS]
+    assert model.networks_[0][1].in_features < 20
+    assert plain(max_iter=1).fit(frame, n % 2).networks_[0][0].in_features == 1 + MOST_LEVELS

@@ -32,13 +32,13 @@ def test_no_salary_is_stored(tmp_path, recipe, rows):
     )
     model = lamella.MLPRegressor(recipe=recipe, max_iter=1, n_members=1, random_state=0).fit(frame, salaries / 7)
     secrets = np.array([*salaries, 71_234.56, 71_234.56 / 2, 81_234.56])
-    assert np.abs(stored_numbers(model, tmp_path)[:, None] - secrets).min() > 0.005
+    assert np.nanmin(np.abs(stored_numbers(model, tmp_path)[:, None] - secrets)) > 0.005
 
 
 def test_partial_fit_stores_no_lone_number(tmp_path):
     frame = pd.DataFrame({"one": [81_234.56] + [np.nan] * 19, "other": RNG.random(20)})
     model = lamella.MLPRegressor(random_state=0).partial_fit(frame, RNG.random(20))
-    assert np.abs(stored_numbers(model, tmp_path) - 81_234.56).min() > 0.005
+    assert np.nanmin(np.abs(stored_numbers(model, tmp_path) - 81_234.56)) > 0.005
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

@@ -33,6 +33,16 @@ CASES = [
     (losses.Huber(0.7), REALS, torch.nn.HuberLoss(delta=0.7)),
     (losses.Quantile(0.8), REALS, pinball),
     (losses.Poisson(), 3 * BITS, functional.poisson_nll_loss),
+    (
+        losses.Gamma(),
+        BITS + 0.5,
+        lambda output, target: -torch.distributions.Exponential((-output).exp()).log_prob(target).mean(),
+    ),
+    (
+        losses.Tweedie(1.5),
+        3 * BITS,
+        lambda output, target: 2 * (output.exp().sqrt() + target / output.exp().sqrt()).mean(),
+    ),
     (losses.BinaryCrossEntropy(), BITS, functional.binary_cross_entropy_with_logits),
     (losses.PerceptronRule(), BITS, lambda output, target: 1.5 * functional.mse_loss(output, target)),
     (losses.CrossEntropy(), LABELS, functional.cross_entropy),
@@ -47,7 +57,11 @@ every_loss = pytest.mark.parametrize(("loss", "y", "reference"), CASES, ids=[typ
 
 
 def test_every_loss_has_a_case():
-    assert {type(case[0]) for case in CASES} == set(subclasses(losses.Loss)) - {ElementwiseLoss, PerRow}
+    assert {type(case[0]) for case in CASES} == set(subclasses(losses.Loss)) - {
+        ElementwiseLoss,
+        PerRow,
+        losses.Poisson.__base__,
+    }
 
 
 @every_loss

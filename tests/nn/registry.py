@@ -23,6 +23,9 @@ ARGUMENTS = {
     "Embedding": lambda: (7, 3),
     "NumericEmbedding": lambda: (5, 3, 4),
     "TableInput": lambda: (3, [2], [3, 2], 2, 4, 0.3),
+    "MonotoneInput": lambda: (3, [2], [3, 2], 2, 4, 0.3, [0, 1, -1]),
+    "MonotoneLinear": lambda: (3, 4, 2, 2),
+    "MonotoneActivation": lambda: ("tanh", 2),
     "Sequential": lambda: (nn.Linear(5, 4), nn.Tanh(), nn.Linear(4, 2)),
     "Residual": lambda: (nn.Linear(5, 5), nn.GELU()),
 }
@@ -30,6 +33,7 @@ INPUTS = {
     "Embedding": lambda rng, rows: rng.integers(7, size=(rows, 2)),
     "NumericEmbedding": lambda rng, rows: rng.random((rows, 5)),
     "TableInput": lambda rng, rows: np.c_[rng.random((rows, 4)), rng.integers(2, size=(rows, 2))],
+    "MonotoneInput": lambda rng, rows: np.c_[rng.random((rows, 4)), rng.integers(2, size=(rows, 2))],
     "RandomShift": lambda rng, rows: rng.standard_normal((rows, 4, 3)),
     "Flatten": lambda rng, rows: rng.standard_normal((rows, 2, 3)),
 }

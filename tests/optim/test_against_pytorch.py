@@ -92,7 +92,8 @@ def trained_by_pytorch(name):
 
 
 def test_the_network_holds_every_layer():
-    assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - {nn.TableInput, nn.RandomShift}
+    for_recipes = {nn.TableInput, nn.RandomShift, nn.MonotoneInput, nn.MonotoneLinear, nn.MonotoneActivation}
+    assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - for_recipes
 
 
 @pytest.mark.parametrize("how", ["numpy", "native", "torch", "own loop"])

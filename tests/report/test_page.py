@@ -45,9 +45,9 @@ def test_in_a_browser(page, width):
             tab.on(event, lambda happened: events.append(getattr(happened, "url", happened)))
         tab.goto(page.as_uri())
         assert events == [page.as_uri()]
-        assert tab.locator("h2").all_inner_texts()[:3] == ["Result", "Findings", "Learning"]
+        assert tab.locator("h2").all_inner_texts()[:3] == ["How good it is", "What drives it", "Where it fails"]
         assert HOSTILE in tab.locator("#mistakes").inner_text()
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
         assert tab.evaluate("document.scripts.length == 0 && document.documentElement.scrollWidth <= innerWidth")
 
 
@@ -62,10 +62,22 @@ def test_every_kind_of_model_has_a_report(name, tmp_path):
 def test_a_report_without_rows_and_the_most_important_column(tmp_path):
     model = regressor().fit(FRAME, VALUE)
     model.report(tmp_path / "a.html")
-    assert "Validation R²" in (text := (tmp_path / "a.html").read_text("utf-8"))
+    assert "Validation: R²" in (text := (tmp_path / "a.html").read_text("utf-8"))
     assert "Residuals" not in text
     model.report(tmp_path / "a.html", FRAME, VALUE)
-    assert "<th>Predicted</th><th>size</th><th>noise</th>" in (tmp_path / "a.html").read_text("utf-8")
+    text = (tmp_path / "a.html").read_text("utf-8")
+    assert "<th>Predicted</th><th>size</th><th>noise</th>" in text
+    assert re.search("<td>size</td>.*Higher values raise it.*\n.*<td>noise</td>.*Higher values lower it", text)
+
+
+def test_a_report_names_the_weak_segment_and_the_worst_row(tmp_path):
+    frame = FRAME.assign(id=[f"K{number}" for number in range(300)])
+    y = VALUE + 3 * (FRAME.colour == "red") * np.random.default_rng(0).standard_normal(300)
+    regressor().fit(frame, VALUE).report(tmp_path / "a.html", frame, np.where(frame.id == "K7", 30, y))
+    text = (tmp_path / "a.html").read_text("utf-8")
+    assert "<td>colour</td><td>red</td>" in text
+    assert "<tbody><tr><td>8</td><td>K7</td><td>30</td>" in text
+    assert "Worse on test rows" in text
 
 
 def test_a_plot_takes_an_axis():

@@ -79,6 +79,13 @@ def _concatenate(g: Array, y: Array, i: int, *parts: Array, axis: int) -> Array:
     return apply(Op.SLICE, g, axis=axis, start=start, stop=start + shape_of(parts[i])[axis])
 
 
+def _take(g: Array, y: Array, i: int, table: Array, indices: Array) -> Array:
+    count, *others = shape_of(table)
+    if len(others) == 1 and not isinstance(others[0], int):  # It picks columns of a batch, which has no scatter.
+        return ops.transpose(ops.transpose(g) @ ops.one_hot(indices, count))
+    return ops.scatter_add(g, indices, count)
+
+
 # Functions of (g, y, the argument's position, *arguments, **attributes).
 _OTHERS: dict[Op, Callable[..., Array]] = {
     Op.MATMUL: lambda g, y, i, a, b: ops.transpose(a) @ g if i else g @ ops.transpose(b),
@@ -90,7 +97,7 @@ _OTHERS: dict[Op, Callable[..., Array]] = {
     Op.BROADCAST: lambda g, y, i, x, shape: _unbroadcast(g, shape_of(x)),
     Op.SLICE: _slice,
     Op.CONCATENATE: _concatenate,
-    Op.TAKE: lambda g, y, i, table, indices: ops.scatter_add(g, indices, shape_of(table)[0]),
+    Op.TAKE: _take,
     Op.SCATTER_ADD: lambda g, y, i, values, indices, count: ops.take(g, indices),
 }
 

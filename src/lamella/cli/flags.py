@@ -11,6 +11,8 @@ _FLAGS = {
     "n_members": "--members",
     "ignored_features": "--ignore",
     "categorical_features": "--categorical",
+    "text_features": "--text",
+    "monotonic_cst": "--increasing or --decreasing",
     "class_weight": "--balanced",
     "n_jobs": "--threads",
 }

@@ -14,20 +14,23 @@ import numpy as np
 from typer import Option
 
 from lamella import datasets
+from lamella.checks import check_float, check_int
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
 from lamella.features.drift import Drift
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
+from lamella.model.explain import explain
 from lamella.model.model import Model
 from lamella.model.storage import read_model
 from lamella.readers.files import Reading
-from lamella.table.cells import Floats, label
-from lamella.table.frames import Input, as_input
+from lamella.table.cells import Floats, is_gap, label
+from lamella.table.frames import Input, as_input, take_rows
 
 Line = list[str]
 
+_EXPLAINED_ROWS = 2000
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
@@ -40,11 +43,16 @@ def _inert(text: str) -> str:
 class _Writer:
     """Turns rows into lines of CSV, a block at a time."""
 
-    def __init__(self, model: Model, coverage: float | None) -> None:
+    def __init__(self, model: Model, coverage: float | None, threshold: float | None, reasons: int | None) -> None:
         self._head = head = model.head
-        self._interval_of = None if coverage is None else model.interval_of(coverage)
+        self._levels = None if coverage is None else model.levels_around(coverage)
+        self._threshold = threshold if threshold is None else check_float("--threshold", threshold, "[0, 1]")
+        if threshold is not None and head.task not in ("binary", "multilabel"):
+            raise ValueError(f"--threshold is for two classes, and this model is {head.task}.")
+        self._reasons = 0 if reasons is None else check_int("--explain", reasons, most=1000)
         self.drift = Drift()
         self.count = 0
+        self.chosen: set[int] = set()  # the classes that some row was given
         if head.classifies:
             self._labels = np.array([label(value) for value in head.labels], object)
             self.header = ["prediction", *(f"probability_{name}" for name in self._labels)]
@@ -52,27 +60,48 @@ class _Writer:
             parts = ["prediction"] if coverage is None else ["prediction", "lower", "upper"]
             endings = [f"_{i + 1}" for i in range(head.width)] if head.width > 1 else [""]
             self.header = [part + ending for part in parts for ending in endings]
+        self._reasons = min(self._reasons, model.encoder.column_count)
+        self.header += [f"{part}_{i + 1}" for i in range(self._reasons) for part in ("reason", "effect")]
 
     def _cells(self, predicted: Floats) -> Iterator[Line]:
-        if self._head.classifies:
-            chosen = self._head.choose(predicted)
-            names = (
-                self._labels[chosen.astype(int)]
-                if chosen.ndim == 1
-                else [" ".join(self._labels[row]) for row in chosen]
-            )
-            return (
-                [_inert(name), *map("{:.7g}".format, row)] for name, row in zip(names, predicted.tolist(), strict=True)
-            )
-        if self._interval_of is not None:
-            bounds = self._interval_of(predicted)
-            predicted = np.hstack([predicted, bounds[..., 0], bounds[..., 1]])
-        return (list(map("{:.10g}".format, row)) for row in predicted.tolist())
+        if not self._head.classifies:
+            return (list(map("{:.10g}".format, row)) for row in predicted.tolist())
+        chosen = self._head.choose(predicted)
+        if self._threshold is not None:
+            chosen = (predicted[:, 1] if chosen.ndim == 1 else predicted) >= self._threshold
+        if chosen.ndim == 1:
+            names = self._labels[chosen.astype(int)].tolist()
+            self.chosen.update(np.unique(chosen).astype(int).tolist())
+        else:
+            names = [" ".join(self._labels[row]) for row in chosen]
+        return ([_inert(name), *map("{:.7g}".format, row)] for name, row in zip(names, predicted.tolist(), strict=True))
+
+    def _predictions(self, model: Model, X: Input) -> Iterator[Line]:
+        if self._levels is None:
+            for predicted in model.predicted_blocks(X, self.drift):
+                yield from self._cells(predicted)
+            return
+        for predicted, bounds in model.quantile_blocks(X, self._levels, self.drift):
+            yield from self._cells(np.hstack([predicted, bounds[..., 0], bounds[..., 1]]))
+
+    def _chief_reasons(self, model: Model, X: Input) -> Iterator[Line]:
+        """Each row's strongest effects. Among several classes, they are those on the likeliest."""
+        for start in range(0, X.shape[0], _EXPLAINED_ROWS):
+            why = explain(model, take_rows(X, slice(start, start + _EXPLAINED_ROWS)))
+            for effects, base, cells in zip(why.values, why.base_values, why.data, strict=True):
+                if effects.ndim > 1:
+                    effects = effects[:, (base + effects.sum(axis=0)).argmax() if self._head.classifies else 0]
+                line = []
+                for at in np.argsort(-np.abs(effects), kind="stable")[: self._reasons]:
+                    value = "" if is_gap(cells[at]) else label(cells[at])[:60]
+                    line += [_inert(f"{why.feature_names[at]} = {value or '(gap)'}"), f"{effects[at]:.4g}"]
+                yield line
 
     def lines(self, model: Model, X: Input) -> Iterator[Line]:
         self.count += X.shape[0]
-        for predicted in model.predicted_blocks(X, self.drift):
-            yield from self._cells(predicted)
+        if not self._reasons:
+            return self._predictions(model, X)
+        return (a + b for a, b in zip(self._predictions(model, X), self._chief_reasons(model, X), strict=True))
 
 
 def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> Iterator[Line]:
@@ -112,6 +141,8 @@ def predict(
     out: Annotated[Path | None, Option(help="Where to write the CSV, in place of standard output.")] = None,
     keep: Annotated[str | None, Option(help="Columns to carry along, such as an id.")] = None,
     interval: Annotated[float | None, Option(help="Add bounds that hold this share of targets, such as 0.9.")] = None,
+    threshold: Annotated[float | None, Option(help="Predict the second class from this probability on.")] = None,
+    reasons: Annotated[int | None, Option("--explain", help="Add so many chief reasons for each row.")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
@@ -126,7 +157,7 @@ def predict(
             raise ValueError(f"Predictions are written as CSV, which Excel opens. Name the file {out.stem}.csv.")
         require_writable(out, PREDICTIONS, inputs.files_of(model_file, source))
     model = read_model(model_file)
-    writer = _Writer(model, interval)
+    writer = _Writer(model, interval, threshold, reasons)
     with ExitStack() as stack:
         lines: Iterator[Line]
         if datasets.holds_arrays(source):
@@ -149,5 +180,13 @@ def predict(
             stack.callback(text.detach)
             _write(text, lines)
     writer.drift.warn()
+    decisions = model.decisions
+    flags_none = decisions and threshold is None and writer.count and decisions.sought not in writer.chosen
+    if (
+        decisions
+        and flags_none
+        and (why := decisions.why_none_is_flagged(model.head.labels.tolist()[decisions.sought]))
+    ):
+        note(f"{why} Set one with --threshold.")
     if out is not None:
         note(f"Wrote {writer.count:,} rows to {out}")

@@ -10,6 +10,7 @@ from typing import Any
 from lamella.ensemble.examples import Examples
 from lamella.features.column import Column
 from lamella.features.measured import unread_cells
+from lamella.model.heads.binary import RARE
 from lamella.model.model import Model
 from lamella.table.cells import Text
 from lamella.table.table import Table
@@ -33,9 +34,23 @@ def print_scores(model: Model, part: str, scores: Mapping[str, float], baseline:
     phrases = []
     for key, name in model.head.shown_scores.items():
         if key in scores:
-            form = ".5g" if key == "rmse" else ".4f"
+            form = ".4f" if model.head.classifies or key == "r2" else ".5g"
+            form = ".0f" if 1e5 <= baseline[key] < 1e15 else form
             phrases.append(f"{name} {scores[key]:{form}} (baseline {baseline[key]:{form}})")
     print(f"{part}: {', '.join(phrases)}")
+
+
+def print_decisions(model: Model) -> None:
+    """Only for a rare class, where the usual line at 0.5 is seldom the right one."""
+    decisions = model.decisions
+    if decisions is not None and decisions.rate < RARE and len(decisions.thresholds):
+        print(
+            printable(
+                f"Flagging {model.head.labels.tolist()[decisions.sought]!r} with predict --threshold, on held-out rows:"
+            )
+        )
+        for line in (decisions.HEADER, *decisions.lines()):
+            print("".join(f"{cell:>11}" for cell in line))
 
 
 def epoch_line(record: Mapping[str, Any], part: str) -> str:
@@ -69,7 +84,7 @@ def _describe_target(model: Model, rows: int) -> None:
     if head.task == "binary" and rarest < 0.1 and not model.options.class_weight:
         note(
             f"Only {rarest:.1%} of the rows are of the rarer class, so accuracy says little. Rank rows by "
-            "their probability, or give --balanced to have that class predicted more often."
+            "their probability, or choose where to draw the line with predict --threshold."
         )
     if source and head.task == "multiclass" and head.labels.dtype.kind == "i":
         note("If these numbers are amounts and not classes, give --task regress.")

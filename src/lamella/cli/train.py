@@ -14,22 +14,24 @@ from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.checkpoints import checkpoint_folder
+from lamella.cli.columns import ColumnFlags, with_columns
 from lamella.cli.flags import as_flags
-from lamella.cli.printing import describe, epoch_line, note, print_json, print_scores
+from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores
 from lamella.ensemble.bag import Hooks
-from lamella.ensemble.fitting import fit
-from lamella.ensemble.folds import folds_for, held_out
+from lamella.ensemble.examples import Examples
+from lamella.ensemble.fitting import fit, with_class_weights
+from lamella.ensemble.folds import held_out
 from lamella.ensemble.from_file import TrainingRows
 from lamella.features.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
 from lamella.model import storage
+from lamella.model.findings import VALIDATIONS, findings_of
 from lamella.model.model import Model
 from lamella.readers.files import Reading
 from lamella.recipes.defaults import textbook_run
 from lamella.recipes.options import Options
 from lamella.recipes.resolve import recipe_name
-from lamella.table.cells import as_text
 from lamella.table.table import Table
 
 
@@ -48,6 +50,10 @@ def train(
     test_fraction: Annotated[float | None, _text("The share of rows to set aside as a test.")] = None,
     ignore: Annotated[str | None, _text("Columns to leave out, with commas between them.")] = None,
     categorical: Annotated[str | None, _text("Columns that are categories, though they hold numbers.")] = None,
+    text: Annotated[str | None, _text("Columns that are free text, if they are not taken for that.")] = None,
+    increasing: Annotated[str | None, _text("Columns with which the prediction must never fall.")] = None,
+    decreasing: Annotated[str | None, _text("Columns with which the prediction must never rise.")] = None,
+    weights: Annotated[str | None, _text("A column that says how much each row counts.")] = None,
     groups: Annotated[str | None, _text("A column, such as a customer, whose rows no split divides.")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
@@ -70,7 +76,9 @@ def train(
     normalization: Annotated[str | None, _text("none, batch or layer.")] = None,
     clip_norm: Annotated[float | None, _text("The greatest length of the gradient.")] = None,
     early_stopping: Annotated[bool | None, _text("Whether to keep the best epoch on held-out rows.")] = None,
-    loss: Annotated[str | None, _text("squared_error, absolute_error, huber or poisson.")] = None,
+    loss: Annotated[str | None, _text("squared_error, absolute_error, huber, poisson, gamma or tweedie.")] = None,
+    quantile: Annotated[float | None, _text("Predict this quantile of the target, such as 0.9.")] = None,
+    time_limit: Annotated[float | None, _text("Seconds to train for. Spare time goes into a better model.")] = None,
     balanced: Annotated[bool, Option("--balanced", help="Weigh each class alike, however rare.")] = False,
     members: Annotated[int | None, _text("How many networks to average.")] = None,
     seed: int = 0,
@@ -99,6 +107,11 @@ def train(
     )  # fmt: skip
     if momentum is not None or options.solver == "sgd":
         options.momentum = momentum or 0.0
+    if quantile is not None:
+        options.quantile = quantile
+        options.loss = loss = loss or "quantile"
+    if time_limit is not None and resume:
+        raise ValueError("A run with --time-limit depends on the clock, so --resume cannot go on with it.")
     reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
     classifies = None if task is None else check_choice("--task", task.lower(), {"classify": True, "regress": False})
     if classifies is None and loss is not None:
@@ -109,18 +122,23 @@ def train(
     if test is not None and share:
         raise ValueError("Give --test or --test-fraction, not both.")
     with inputs.for_training(source, target, classifies, reading, stream, check_int("--seed", seed, 0), share) as rows:
-        rows = _with_columns(rows, options, ignore, categorical, groups)
+        rows = with_columns(
+            rows, options, ColumnFlags(ignore, categorical, text, increasing, decreasing, groups, weights)
+        )
         rows = _with_test(rows, test, share, replace(reading, sheet=None), seed)
-        with checkpoint_folder(out, resume, options, rows) as checkpoints:
+        if time_limit is not None:  # Reading the file has used some of it.
+            options.time_limit = max(
+                check_float("--time-limit", time_limit, "(0, inf)") - (time.perf_counter() - began), 0.01
+            )
+        with checkpoint_folder(out if time_limit is None else None, resume, options, rows) as checkpoints:
             model = _fit(options, rows, checkpoints, own_test=not share, as_json=as_json)
             if out is not None:
                 storage.save_model(model, out)
     count = rows.examples.stream.rows if rows.examples.stream else len(rows.examples.y)
     count += sum(len(part.y) for part in (rows.validation, rows.test if share else None) if part)
-    scores = model.evaluate(rows.test.X, rows.test.y) if rows.test else None
     if report is not None:
         _write_report(model, report, rows)
-    _print_results(model, scores, as_json, {"rows": count, "seconds": round(time.perf_counter() - began, 3)})
+    _print_results(model, rows.test, as_json, {"rows": count, "seconds": round(time.perf_counter() - began, 3)})
     for what, path in (("model", out), ("report", report)):
         if path is not None:
             note(f"Saved the {what} as {path}")
@@ -152,42 +170,9 @@ def _fit(options: Options, rows: TrainingRows, checkpoints: Path | None, own_tes
         textbook_run(options, len(rows.examples.y), rows.classifies) if textbook else None,
     )
     if watches_test:
-        model.validation = None
+        model.validations = {}
+        model.out_of_bag = model.decisions = None
     return model
-
-
-def _with_columns(
-    rows: TrainingRows, options: Options, ignore: str | None, categorical: str | None, groups: str | None
-) -> TrainingRows:
-    if not (ignore or categorical or groups):
-        return rows
-    table = rows.examples.X
-    if not (isinstance(table, Table) and table.names and rows.source):
-        raise ValueError("--ignore, --categorical and --groups are for table files.")
-    at = rows.source.position
-    target = rows.source.name
-    full = replace(
-        table,
-        names=[*table.names[:at], target, *table.names[at:]],
-        columns=[*table.columns[:at], rows.examples.y, *table.columns[at:]],
-    )
-
-    def names(text: str | None, option: str) -> list[str]:
-        found = [(full.names or [])[i] for i in inputs.columns_named(full, text, option)]
-        if target in found:
-            raise ValueError(f"{option} names the target, {target!r}. To make it a category, give --task classify.")
-        return found
-
-    grouping = names(groups, "--groups")
-    if len(grouping) > 1 or (grouping and rows.examples.stream):
-        raise ValueError("--groups takes one column, of a table that is not streamed.")
-    options.categorical_features = names(categorical, "--categorical") or None
-    options.ignored_features = names(ignore, "--ignore") + grouping or None
-    if not grouping:
-        return rows
-    codes = as_text(table.column(table.names.index(grouping[0]))).codes
-    alone = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # a row with no group is its own
-    return replace(rows, examples=replace(rows.examples, groups=alone))
 
 
 def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: Reading, seed: int) -> TrainingRows:
@@ -217,32 +202,33 @@ def _point_out_leaks(model: Model, rows: TrainingRows) -> None:
 def _write_report(model: Model, path: Path, rows: TrainingRows) -> None:
     from lamella.report.model_report import write_report
 
-    examples = rows.test or rows.validation or rows.examples
-    count = len(model.members)
-    if rows.test or rows.validation:
-        masks = None if rows.test else [np.ones(len(examples.y), bool)] * count
-    else:
-        masks = folds_for(model.recipe, model.head, examples, model.seed)
     command = shlex.join(["lamella", *(word for word in sys.argv[1:] if word != "--resume")])
-    write_report(model, path, model.history.diagnose(as_flags), examples, masks, command)
+    held_out = with_class_weights(model.options, model.head, rows.validation or rows.examples, None)[0]
+    write_report(model, path, rows.test, held_out, as_flags, command)
 
 
-def _print_results(model: Model, test: Any, as_json: bool, facts: dict[str, Any]) -> None:
-    findings = model.history.diagnose(as_flags)
+def _print_results(model: Model, rows: Examples | None, as_json: bool, facts: dict[str, Any]) -> None:
+    test = model.evaluate(rows.X, rows.y) if rows else None
+    findings = findings_of(model, test, len(rows.y) if rows else 0, as_flags)
     validation = model.validation
     if as_json:
         print_json(
             {"task": model.head.task, **facts, "engine": model.history.engine, "recipe": model.recipe.name}
             | {"columns": model.column_kinds, "validation": validation and validation.scores, "test": test and test[0]}
+            | {"validations": {name: part.scores for name, part in model.validations.items()}}
             | {"baseline": test[1] if test else validation and validation.baseline}
             | {"findings": [{"kind": f.kind, "evidence": f.evidence, "advice": f.advice} for f in findings]}
         )
         return
-    if validation:
-        print_scores(model, "Validation", validation.scores, validation.baseline)
+    for name, part in model.validations.items():
+        title, which = VALIDATIONS[name]
+        print_scores(model, title, part.scores, part.baseline)
+        if list(model.validations) != ["random"]:
+            print(f"  Expect this for {which}.")
     if test:
         print_scores(model, "Test", *test)
     if not (test or validation):
         print("No rows were held out, so there is no score.")
+    print_decisions(model)
     for finding in findings:
         print(finding)

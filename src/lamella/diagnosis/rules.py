@@ -209,11 +209,25 @@ _CAUSES = (exploding_gradients, vanishing_gradients, symmetric_units, dead_units
 _RULES: tuple[Callable[[Facts], Verdict], ...] = (*_CAUSES, overfitting, underfitting, no_better_than_baseline)
 
 
+def _above_the_floor(run: Facts, prefix: str) -> Facts:
+    """The rules compare losses by their ratios, so the loss of perfect outputs is taken off first."""
+    floor = run.setup.get(f"{prefix}floor")
+    if not floor:
+        return run
+
+    def lowered(figures: dict[str, Any], *names: str) -> dict[str, Any]:
+        return figures | {name: figures[name] - floor for name in names if figures.get(name) is not None}
+
+    records = [lowered(record, f"{prefix}loss") for record in run.records]
+    return replace(run, records=records, setup=lowered(run.setup, f"{prefix}baseline", f"{prefix}zero_output_loss"))
+
+
 def diagnose(run: Facts, spelling: Spelling) -> list[Finding]:
     """Causes first, then their effects."""
     # Where the outputs are scaled afterwards, the loss that counts is the one after scaling.
     scaled = "validation_calibrated_loss"
     run = replace(run, records=[r | {"validation_loss": r[scaled]} if scaled in r else r for r in run.records])
+    run = _above_the_floor(_above_the_floor(run, ""), "validation_")
     findings: list[Finding] = []
     for rule in _RULES if run.records and not run.diverged_in else (exploding_gradients,):
         if run.setup and (verdict := rule(run)):

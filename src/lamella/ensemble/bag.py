@@ -1,7 +1,7 @@
 """Train a model's members side by side."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ from lamella.ensemble.members import MemberTask, Record, train_member
 from lamella.ensemble.prepare import Prepared
 from lamella.model.member import Member
 from lamella.model.model import Model
+from lamella.recipes.options import Options
 from lamella.resources import serial_blas, thread_limit
 from lamella.training import History
 from lamella.training.progress import progress_bar
+from lamella.training.run import Callback
 from lamella.training.traces import Traces
 
 
@@ -24,6 +26,7 @@ class Hooks:
     on_epoch: Callable[[Record], None] | None = None
     checkpoints: Path | None = None  # a folder
     progress: bool = False  # whether to draw a bar
+    callbacks: Sequence[Callback] = ()  # The user's own, which follow the first member.
 
 
 class _Listeners:
@@ -43,31 +46,44 @@ class _Listeners:
         return _Listeners, ([],)  # Another process cannot draw here.
 
 
-def train_all(model: Model, data: Prepared, hooks: Hooks) -> list[tuple[Member, History]]:
-    """On threads, unless the caller has chosen another of joblib's back ends."""
+Trained = list[tuple[Member, History]]
+
+
+def cores_for(options: Options) -> int:
+    is_on_cpu = Placement.of(options.engine, options.n_jobs, options.device).device == "cpu"
+    return thread_limit(options.n_jobs) if is_on_cpu else 1  # On a GPU, members take turns.
+
+
+def train_all(
+    model: Model, members: dict[int, Member], data: Prepared, hooks: Hooks, seconds: float | None = None
+) -> Trained:
+    """Members of one recipe, by their folds. Each may take so many `seconds`.
+
+    They train on threads, unless the caller has chosen another of joblib's back ends.
+    """
     options = model.options
-    count = len(model.members)
-    placement = Placement.of(options.engine, options.n_jobs, options.device)
-    cores = thread_limit(options.n_jobs) if placement.device == "cpu" else 1  # On a GPU, members take turns.
-    placement = replace(placement, threads=max(1, cores // count))  # A thread each needs no barrier.
-    with progress_bar(count * model.recipe.solver.epochs, hooks.progress) as advance:
+    count = len(members)
+    cores = cores_for(options)
+    placement = Placement.of(options.engine, max(1, cores // count), options.device)  # A thread each needs no barrier.
+    with progress_bar(sum(member.recipe.solver.epochs for member in members.values()), hooks.progress) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
         traces = Traces()
         tasks = [
             MemberTask(
                 member,
                 model.head,
-                data.training[number],
-                data.held_out[number],
-                data.weighted,
+                data,
+                fold,
                 model.mean_weight,
                 placement,
-                statistics=number == 0,
+                statistics=member is model.members[0],
                 on_epoch=listeners,
-                checkpoint=hooks.checkpoints and hooks.checkpoints / f"member-{number + 1}",
+                checkpoint=hooks.checkpoints and hooks.checkpoints / f"member-{fold + 1}",
                 traces=Traces() if model.rows_seen else traces,  # The user may have changed a trained member.
+                callbacks=hooks.callbacks if member is model.members[0] else (),
+                seconds=seconds,
             )
-            for number, member in enumerate(model.members)
+            for fold, member in members.items()
         ]
         if count == 1:
             return [train_member(tasks[0])]

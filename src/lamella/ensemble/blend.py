@@ -1,29 +1,39 @@
-"""From trained members to a finished model, with its history and its score on the held-out rows."""
+"""From trained members to a finished model, with its history and its scores on the held-out rows."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.ensemble.examples import Examples
+from lamella.ensemble.bag import Trained
+from lamella.ensemble.folds import NEW_DAYS
 from lamella.ensemble.prepare import Prepared
 from lamella.model.member import HeldOutPredictions, Member
-from lamella.model.model import ERROR_LEVELS, Model, Validation
-from lamella.table.cells import Floats
+from lamella.model.model import Model, Validation
 from lamella.training import History
 
+Views = dict[str, HeldOutPredictions]
 
-def blend(model: Model, trained: list[tuple[Member, History]], data: Prepared) -> Model:
-    history = History.mean([history for _, history in trained])
+_FEWEST_SCORED = 20  # rows
+
+
+def blend(model: Model, trained: Trained, data: Prepared, views: Views | None = None) -> Model:
+    """`views` are the held-out predictions of the whole model, where they are not simply its members' mean."""
+    members = [member for member, _ in trained]
+    history = History.mean([history for member, history in trained if member.recipe == members[0].recipe])
     model = replace(
         model,
-        members=[member for member, _ in trained],
+        members=members,
         history=_appended(model.history, history),
         loss_curve=np.concatenate([model.loss_curve, history["loss"]]).astype(np.float32),
-        rows_seen=model.rows_seen + data.training[0].count * len(trained[0][1]),
+        rows_seen=model.rows_seen + data.count * len(trained[0][1]),
     )
-    return replace(model, validation=_validation(model, data.scored))
+    views = {name: view for name, view in (views or out_of_bag(members)).items() if name != NEW_DAYS}
+    validations = {name: _validation(model, _without_copies(view, data), data) for name, view in views.items()}
+    worst = max(views, key=lambda name: validations[name].scores["loss"], default=None)
+    for member in members:
+        member.held_out = {}
+    held_out = None if worst is None else views[worst]
+    return replace(model, validations=validations, out_of_bag=held_out, predicted_out_of_bag=None)
 
 
 def _appended(before: History, history: History) -> History:
@@ -34,23 +44,35 @@ def _appended(before: History, history: History) -> History:
     return replace(history, records=records, best_epoch=best_epoch, interface="estimator")
 
 
-def out_of_bag(parts: Iterable[HeldOutPredictions], rows: int, width: int) -> tuple[NDArray[np.intp], Floats]:
-    """The rows that some member held out, and for each, the weighted mean prediction of those members."""
-    total = np.zeros((rows, width))
-    votes = np.zeros(rows)
-    for part in parts:
-        total[part.rows] += part.weight * part.predicted
-        votes[part.rows] += part.weight
-    scored = np.flatnonzero(votes)
-    return scored, total[scored] / votes[scored, None]
+def out_of_bag(members: list[Member]) -> Views:
+    """In each view, the rows that some member held out, with the weighted mean prediction of those members."""
+    scored = [member for member in members if member.held_out]
+    views = {}
+    for name in scored[0].held_out if scored else ():
+        rows = np.unique(np.concatenate([member.held_out[name].rows for member in scored]))
+        total = np.zeros((len(rows), scored[0].held_out[name].predicted.shape[1]))
+        votes = np.zeros((len(rows), 1))
+        for member in scored:
+            places = np.searchsorted(rows, member.held_out[name].rows)
+            total[places] += member.weight * member.held_out[name].predicted
+            votes[places] += member.weight
+        views[name] = HeldOutPredictions(rows, total / votes)
+    return views
 
 
-def _validation(model: Model, examples: Examples) -> Validation | None:
-    parts = [member.held_out for member in model.members if member.held_out is not None]
-    if not parts:
-        return None
-    rows, predicted = out_of_bag(parts, len(examples.y), len(model.constant_prediction))
-    y = examples.y[rows]
-    scores, baseline = model.scores(y, predicted, None if examples.weight is None else examples.weight[rows])
-    sizes = model.head.error_sizes(y, predicted)
-    return Validation(len(rows), scores, baseline, None if sizes is None else np.quantile(sizes, ERROR_LEVELS, axis=0))
+def _without_copies(view: HeldOutPredictions, data: Prepared) -> HeldOutPredictions:
+    """Only the rows of which their member has not trained on an exact copy."""
+    copies = data.split.structure.copies
+    if copies is None or not data.split.folds:
+        return view
+    has_leaked = np.zeros(len(copies), bool)
+    for held in data.split.folds:
+        has_leaked |= held & (np.bincount(copies[~held], minlength=len(copies))[copies] > 0)
+    kept = ~has_leaked[view.rows]
+    return HeldOutPredictions(view.rows[kept], view.predicted[kept]) if kept.sum() >= _FEWEST_SCORED else view
+
+
+def _validation(model: Model, view: HeldOutPredictions, data: Prepared) -> Validation:
+    examples = data.scored
+    weight = None if examples.weight is None else examples.weight[view.rows]
+    return Validation(len(view.rows), *model.scores(examples.y[view.rows], view.predicted, weight))

@@ -1,18 +1,29 @@
 """A model before it is trained: its encoder and its head are fitted, and its members have their starting weights."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lamella.checks import check_int
 from lamella.ensemble.examples import Examples
+from lamella.ensemble.folds import NEW_DAYS, Split
+from lamella.ensemble.prepare import outcomes_of
+from lamella.ensemble.structure import repeats_yearly
+from lamella.features.column import Column
+from lamella.features.date import Date
 from lamella.features.encoder import Encoder
 from lamella.features.images import ImageEncoder
+from lamella.features.kinds import infer_columns
+from lamella.features.measured import Measured
 from lamella.features.robust import RobustEncoder
+from lamella.features.sparse import MOST_DENSE_COLUMNS, SparseEncoder
 from lamella.features.standard import StandardEncoder
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.model import Model
+from lamella.model.trend import Trend
 from lamella.recipes.networks import build_network
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
@@ -28,7 +39,7 @@ def seed_from(random_state: Any) -> int:
     return check_int("random_state", random_state, 0)
 
 
-def _positions(option: str, wanted: Any, table: Table) -> set[int]:
+def positions_of(option: str, wanted: Any, table: Table) -> set[int]:
     items = [] if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
     if len(items) == table.shape[1] and all(isinstance(item, bool | np.bool_) for item in items):
         return set(np.flatnonzero(items).tolist())
@@ -42,21 +53,102 @@ def _positions(option: str, wanted: Any, table: Table) -> set[int]:
     return positions
 
 
-def fit_encoder(options: Options, recipe: Recipe, X: Input, rows: Any = slice(None), partial: bool = False) -> Encoder:
-    """With `partial`, more rows will come. Only means and spreads can follow those, so the encoding is plain."""
-    if isinstance(X, Table) and recipe.name != "image":
-        categorical = _positions("categorical_features", options.categorical_features, X)
-        ignored = _positions("ignored_features", options.ignored_features, X)
-        kind = RobustEncoder if recipe.name == "table" and not partial else StandardEncoder
-        return kind.fit(X, categorical, ignored, rows, partial)
-    if recipe.name == "table" or options.categorical_features is not None or options.ignored_features is not None:
+def columns_for(options: Options, recipe: str, X: Input, partial: bool = False) -> list[Column]:
+    """The kind of each column. Images have none, nor does a wide sparse matrix."""
+    named = {name: getattr(options, name) for name in ("categorical_features", "text_features", "ignored_features")}
+    if isinstance(X, Table) and recipe != "image":
+        is_wide = X.is_sparse and X.shape[1] > MOST_DENSE_COLUMNS and recipe == "table" and not partial
+        if is_wide and all(wanted is None for wanted in (*named.values(), options.monotonic_cst)):
+            return []
+        categorical, text, ignored = (positions_of(name, wanted, X) for name, wanted in named.items())
+        return infer_columns(X, categorical, text, ignored, partial)
+    if recipe == "table" or any(wanted is not None for wanted in (*named.values(), options.monotonic_cst)):
         raise ValueError("The table recipe, and options that name columns, are for tables. Flatten the images first.")
-    return ImageEncoder.fit(X)
+    return []
 
 
-def new_model(options: Options, recipe: Recipe, encoder: Encoder, head: Head, examples: Examples, seed: int) -> Model:
+def directions_of(wanted: Any, recipe: Recipe, head: Head, X: Input, columns: list[Column], partial: bool) -> list[int]:
+    """From the option `monotonic_cst` to 1, −1 or 0 for each column, or an empty list if there is no constraint."""
+    if wanted is None:
+        return []
+    if not isinstance(wanted, Mapping) and np.shape(wanted) != (len(columns),):
+        raise ValueError("monotonic_cst must be a dictionary of 1 or -1 by column, or have an entry for each column.")
+    given = wanted.items() if isinstance(wanted, Mapping) else enumerate(wanted)
+    items = [(name, direction) for name, direction in given if check_int("A direction", direction, -1, 1)]
+    shape = recipe.architecture
+    if items and (recipe.name != "table" or partial or shape.normalization != "none" or shape.residual):
+        raise ValueError("monotonic_cst needs fit with the table recipe, and no normalization or residual links.")
+    if items and head.classifies and head.task != "binary":
+        raise ValueError(f"monotonic_cst needs a regression or two classes, and this target has {len(head.labels)}.")
+    directions = [0] * len(columns)
+    for name, direction in items:
+        assert isinstance(X, Table)
+        (position,) = positions_of("monotonic_cst", [name], X)
+        if not isinstance(column := columns[position], Measured):
+            raise ValueError(
+                f"monotonic_cst needs numbers or dates, which have an order. {column.name!r} is {column.kind}."
+            )
+        directions[position] = int(direction)
+    return directions if items else []
+
+
+def _table_encoder(
+    options: Options, recipe: Recipe, head: Head, examples: Examples, columns: list[Column], split: Split, partial: bool
+) -> tuple[Encoder, Head, Trend | None]:
+    table = examples.X
+    assert isinstance(table, Table)
+    directions = directions_of(options.monotonic_cst, recipe, head, table, columns, partial)
+    kind = RobustEncoder if recipe.name == "table" and not partial else StandardEncoder
+    encoder = kind.fit(table, columns, split.trained_on, partial)
+    trend = None
+    if isinstance(encoder, RobustEncoder):
+        encoder.directions = directions
+        head = head.bounded_by(examples.y)
+        trend = Trend.fit(encoder, table, head.outcomes(examples.y)) if head.output_activation == "identity" else None
+    if trend is not None:  # The networks and the lookups learn what it leaves.
+        added = trend.for_rows(encoder, table) * head.unit
+        examples = replace(examples, y=examples.y.astype(np.float64).reshape(added.shape) - added)
+        unit = head.unit
+        head = head.scaled_to(examples.y[split.trained_on])
+        trend = replace(trend, slopes=trend.slopes * unit / np.maximum(head.unit, 1e-300))
+    outcomes = outcomes_of(head, examples, split)
+    time = split.structure.time if NEW_DAYS in split.views else None
+    if time is not None and isinstance(date := columns[time], Date):
+        date.yearly = repeats_yearly(np.asarray(split.structure.seconds), outcomes.values)
+    if time is not None and directions and directions[time]:  # What is special about a day follows no direction.
+        time = None
+    return encoder.with_lookups(table, outcomes, time), head, trend
+
+
+def new_members(recipe: Recipe, encoder: Encoder, head: Head, seed: int | list[int]) -> list[Member]:
     members = []
     for member_seed in np.random.SeedSequence(seed).generate_state(recipe.members).tolist():
         net = build_network(recipe, encoder, head.width).initialize(seed=member_seed)
         members.append(Member(net, recipe, member_seed, weight=1 / recipe.members))
-    return Model(options, encoder, head, members, seed, head.constant_prediction(examples.y, examples.weight))
+    return members
+
+
+def new_model(
+    options: Options,
+    recipe: Recipe,
+    head: Head,
+    examples: Examples,
+    columns: list[Column],
+    split: Split,
+    seed: int,
+    partial: bool = False,
+) -> Model:
+    """With `partial`, more rows will come. Only means and spreads can follow those, so the encoding is plain."""
+    X = examples.X
+    head = head.scaled_to(examples.y[split.trained_on])
+    encoder: Encoder
+    trend = None
+    if columns:
+        encoder, head, trend = _table_encoder(options, recipe, head, examples, columns, split, partial)
+    elif isinstance(X, Table) and recipe.name != "image":
+        encoder = SparseEncoder.fit(X, outcomes_of(head, examples, split))
+    else:
+        encoder = ImageEncoder.fit(X)
+    members = new_members(recipe, encoder, head, seed)
+    constant = head.constant_prediction(examples.y, examples.weight)
+    return Model(options, encoder, head, members, seed, constant, adapts=partial, trend=trend)

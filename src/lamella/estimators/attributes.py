@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn
+from lamella.model.explain import Explainer
 from lamella.model.model import Model
 from lamella.training import History
 
@@ -42,13 +43,35 @@ class FittedAttributes:
 
     @property
     def columns_(self) -> dict[str, str]:
-        """The kind of each column: "numeric", "date", "category" or "ignored"."""
+        """The kind of each column: "numeric", "date", "category", "text" or "ignored"."""
         return self.model_.column_kinds
 
     @property
     def validation_(self) -> dict[str, float] | None:
-        """Scores on the rows held out, each predicted by members that did not train on it. None if there were none."""
+        """The scores to expect: the worst entry of `validations_`, or None if no rows were held out."""
         return None if self.model_.validation is None else self.model_.validation.scores
+
+    @property
+    def validations_(self) -> dict[str, dict[str, float]]:
+        """Scores on held-out rows, under those of these names that apply.
+
+        "random" is for rows like the training rows, "later" for rows of a later date, and "new_groups" for
+        customers, patients or other groups that training never saw.
+        """
+        return {name: validation.scores for name, validation in self.model_.validations.items()}
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """For each column, the usual size of its Shapley values. They add up to 1."""
+        try:
+            return Explainer(self.model_).importances()
+        except ValueError as error:
+            raise AttributeError(str(error)) from None
+
+    def _out_of_bag(self) -> NDArray[np.float64]:
+        if self.model_.predicted_out_of_bag is None:
+            raise AttributeError("Held-out predictions come from a fit that holds out some of X, and are not saved.")
+        return self.model_.predicted_out_of_bag
 
     @property
     def n_features_in_(self) -> int:

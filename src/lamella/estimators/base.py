@@ -1,5 +1,6 @@
 """What the classifier and the regressor share."""
 
+import importlib.util
 import threading
 import warnings
 from collections.abc import Callable
@@ -21,8 +22,12 @@ from lamella.ensemble.examples import Examples
 from lamella.ensemble.from_file import training_rows
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.estimators.attributes import FittedAttributes
+from lamella.features.drift import Drift
+from lamella.features.ignored import AS_ASKED
 from lamella.features.new_files import as_in_training, with_known_names
 from lamella.model import storage
+from lamella.model.explain import explain
+from lamella.model.findings import findings_of
 from lamella.model.model import Model
 from lamella.model.targets import as_targets
 from lamella.readers.files import LeftOutWarning, Reading, opened
@@ -44,11 +49,15 @@ OPTIONS_HELP = """
         residual: Whether to add links round hidden layers that are as wide as the one before.
         init: The starting weights: "lecun", "xavier", "he", or such as "normal:0.01".
         n_members: How many networks are trained and averaged.
-        loss: For a regressor: "squared_error", "absolute_error", "huber", "poisson" or "quantile".
+        loss: For a regressor: "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie".
         quantile: The quantile that loss="quantile" predicts.
         class_weight: For a classifier: "balanced", or a dictionary of weights by label.
         categorical_features: Columns that are categories though they hold numbers, by name, position or mask.
+        text_features: Columns that are free text, given in the same ways.
         ignored_features: Columns to leave out, given in the same ways.
+        monotonic_cst: 1 or -1 by column. The prediction then never falls, or never rises, as that column rises.
+        time_limit: Seconds for the fit. Spare time goes into more members, of varied recipes.
+        callbacks: Functions of the first member's run, called after each epoch, as in `lamella.fit`.
         solver: "muon", "adamw", "adam", "sgd" or "lbfgs".
         max_iter: The most epochs.
         batch_size: The rows in a step. "auto" follows from the number of rows.
@@ -96,6 +105,17 @@ def _warn(note: str) -> None:
     warnings.warn(note, LeftOutWarning, stacklevel=2)
 
 
+def _say_what_is_left_out(model: Model) -> None:
+    names = [
+        repr(column.name) for column in model.encoder.columns if column.kind == "ignored" and column.note != AS_ASKED
+    ]
+    if names:
+        _warn(
+            f"These columns look like identifiers, and are left out: {', '.join(names[:20])}. To use one, name it in "
+            "categorical_features or text_features. Naming it in ignored_features ends this warning."
+        )
+
+
 class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # A splitter's groups come to fit as well.
     classifies: ClassVar[bool]
@@ -141,7 +161,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _fitted(self, previous: Model | None, examples: Examples, validation: Examples | None) -> Model:
-        hooks = Hooks(progress=bool(self.verbose))
+        hooks = Hooks(_say_what_is_left_out, progress=bool(self.verbose), callbacks=list(self.callbacks or ()))
         if previous is not None:
             return fitting.warm_start(previous, self, examples, validation, hooks)
         return fitting.fit(self, self.classifies, examples, validation, hooks)
@@ -232,19 +252,35 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         rows = self._input(X)
         return self.model_.hidden_features(rows)
 
-    def diagnose(self) -> list[Finding]:
-        """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`."""
+    def explain(self, X: Any) -> Any:
+        """Why each row has its prediction: a Shapley value for each column, in the prediction's units.
+
+        The result has `values`, `base_values`, `data` and `feature_names`. A row's values and its base value add up to
+        its prediction: for two classes, the second one's probability. With more outputs, there is a last axis for them.
+        Where SHAP is installed, the result is its `Explanation`, which its plots take.
+        """
+        rows = self._input(X)
+        drift = Drift()
+        explanation = explain(self.model_, rows, drift)
+        drift.warn()
+        if importlib.util.find_spec("shap") is None:
+            return explanation
+        return importlib.import_module("shap").Explanation(**vars(explanation))
+
+    def diagnose(self, X: Any = None, y: Any = None) -> list[Finding]:
+        """What went wrong, if anything: each with its `kind`, `evidence` and `advice`. Test rows can show more."""
         check_is_fitted(self)
-        return self.history_.diagnose()
+        if X is None:
+            return findings_of(self.model_, None, 0)
+        test = self._examples(self.model_, X, y)
+        return findings_of(self.model_, self.model_.evaluate(test.X, test.y), len(test.y))
 
     def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
         """Write an HTML page. Given test rows, it also shows the predictions and the worst mistakes."""
         from lamella.report.model_report import write_report
 
         check_is_fitted(self)
-        write_report(
-            self.model_, path, self.diagnose(), None if X is None and y is None else self._examples(self.model_, X, y)
-        )
+        write_report(self.model_, path, test=None if X is None and y is None else self._examples(self.model_, X, y))
 
     def save(self, path: str | Path) -> None:
         """Write one file, which `lamella.load` opens."""

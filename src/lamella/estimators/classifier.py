@@ -1,5 +1,6 @@
 """`lamella.MLPClassifier`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from lamella.estimators.base import OPTIONS_HELP, Estimator, has_batches
+
+_MANY_ROWS = 100
+
+
+class RareClassWarning(UserWarning):
+    """No row is predicted to be of a rare class."""
 
 
 class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -27,6 +34,30 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             raise ValueError(f"classes={classes!r} is not the same as on the first call: {self.classes_!r}.")
         return self._partial_fit(X, y, sample_weight, classes)
 
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest label for each row.
+
+        `X` is anything that `fit` takes, or one row as a dictionary or a Series.
+        """
+        labels = super().predict(X)
+        decisions = self.model_.decisions
+        if decisions and len(labels) >= _MANY_ROWS:
+            sought = self.classes_.tolist()[decisions.sought]
+            if sought not in labels and (why := decisions.why_none_is_flagged(sought)):
+                warnings.warn(f"{why} See thresholds_, and use predict_proba.", RareClassWarning, stacklevel=2)
+        return labels
+
+    @property
+    def thresholds_(self) -> dict[str, NDArray[np.float64]]:
+        """For two classes, a table of what each "threshold" on the second one's probability gave on held-out rows.
+
+        "flagged" is the share of the rows that get the second class, or the first if that one is rare.
+        Its "precision", "recall" and "lift" follow.
+        """
+        if self.model_.decisions is None:
+            raise AttributeError("thresholds_ needs two classes, and a fit that held rows out.")
+        return self.model_.decisions.table()
+
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities, with a column for each of `classes_`. For multilabel targets, they are independent."""
         return self._predicted(X)
@@ -40,6 +71,11 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of `predict_proba`'s columns."""
         return self.model_.head.labels
+
+    @property
+    def oob_decision_function_(self) -> NDArray[np.float64]:
+        """Each training row's probabilities from the members that held it out, or NaN if none did. It is not saved."""
+        return self._out_of_bag()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

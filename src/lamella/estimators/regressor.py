@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
+from lamella.checks import check_float
 from lamella.estimators.base import OPTIONS_HELP, Estimator, has_batches
 
 
@@ -36,8 +36,21 @@ class MLPRegressor(RegressorMixin, Estimator, _LossFirst):  # type: ignore[misc]
         return self._partial_fit(X, y, sample_weight)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
-        """(rows, 2): lower and upper bounds that hold about `coverage` of new targets. For several
-        outputs, (rows, outputs, 2). The width comes from the held-out errors, and is the same for every row."""
-        check_is_fitted(self)
-        interval_of = self.model_.interval_of(coverage)
-        return self._predicted(X, lambda predicted: self.model_.head.choose(interval_of(predicted)))
+        """(rows, 2): lower and upper bounds that hold about `coverage` of new targets.
+
+        Each row has a width of its own, from the errors on held-out rows like it. Several outputs give (rows, outputs,
+        2).
+        """
+        rows = self._input(X)
+        return self.model_.head.choose(self.model_.quantiles(rows, self.model_.levels_around(coverage)))
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> NDArray[np.float64]:
+        """(rows, quantiles), which never cross. Several outputs give (rows, outputs, quantiles)."""
+        levels = np.array([check_float("A quantile", level, "(0, 1)") for level in np.ravel(quantiles).tolist()])
+        rows = self._input(X)
+        return self.model_.head.choose(self.model_.quantiles(rows, levels))
+
+    @property
+    def oob_prediction_(self) -> NDArray[np.float64]:
+        """Each training row's prediction by the members that held it out, or NaN if none did. It is not saved."""
+        return self.model_.head.choose(self._out_of_bag())

@@ -5,14 +5,14 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from lamella import ops, schema
 from lamella.features.column import Column, Source, Tally
-from lamella.features.identifiers import MOST_LEVELS, is_mostly_unique
+from lamella.features.identifiers import MANY_LEVELS, MOST_LEVELS, is_mostly_unique
 from lamella.ops import Array
 from lamella.table.cells import Cells, Floats, Text, as_text, folded
 from lamella.table.spellings import fingerprint, looked_up, usual_spellings
@@ -25,13 +25,16 @@ _MOST_CANDIDATES = 1024
 class Category(Column):
     kind = "category"
     gives = "codes"
+    takes = "text"
     STORED: ClassVar = Column.STORED | {
         "levels": schema.mapping(schema.TEXT, schema.WHOLE),
+        "distinct": schema.WHOLE,
         "rare_share": schema.NUMBER,
         "candidates": schema.mapping(schema.WHOLE, schema.WHOLE),
     }
 
     levels: dict[str, int] = field(default_factory=dict)  # The code of each spelling, with "" for a gap.
+    distinct: int = 0  # how many values it had at first
     rare_share: float = 0.0  # This share of the training rows had no code.
     candidates: dict[int, int] = field(default_factory=dict)  # For partial_fit, the batch that had each rare value.
 
@@ -45,7 +48,9 @@ class Category(Column):
         if not (source.categorical or source.partial or text.categorical) and is_mostly_unique(source.name, text):
             return None
         distinct = int((text.counts() > 0).sum())
-        return cls(source.name, int((text.codes < 0).sum()), f"{distinct:,} value{'s' * (distinct != 1)}")
+        return cls(
+            source.name, int((text.codes < 0).sum()), f"{distinct:,} value{'s' * (distinct != 1)}", distinct=distinct
+        )
 
     @property
     def width(self) -> int:
@@ -62,6 +67,8 @@ class Category(Column):
         for value, count in counts.items():
             totals[usual[value]] += count if known[value] is None else 0
         least = 2 if len(text) < 100 else 3  # A value that only one row holds is never stored.
+        if source.has_statistics and len(totals) > MANY_LEVELS:  # They stand for all but its commonest values.
+            least = max(least, len(text) // (30 if len(totals) > MOST_LEVELS else 200))
         new = {value for value, total in totals.items() if total >= least}
         if source.partial:
             new |= self._seen_in_another_batch([value for value in totals if 0 < totals[value] < least], counts)
@@ -74,6 +81,13 @@ class Category(Column):
         uncoded = self.parse(whole, source.style) < 0
         self.rare_share = float(uncoded.mean())
         self.remember(whole[uncoded].values)  # Those of held-out rows are no news later on, either.
+
+    @property
+    def is_looked_up(self) -> bool:
+        return self.distinct > MOST_LEVELS
+
+    def unlearned(self) -> Self:
+        return replace(self, levels={})
 
     def _seen_in_another_batch(self, values: list[str], counts: dict[str, int]) -> set[str]:
         batch = zlib.crc32(repr(sorted(counts.items())).encode())  # The same batch comes again in each epoch.

@@ -4,6 +4,7 @@ A column's kind is decided once, from the training rows. Later cells then pass t
 into numbers, in Python, and `features` turns those into what the network learns from, in `ops`.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,13 +29,16 @@ class Source:
     cells: Cells
     style: Style
     categorical: bool = False
+    text: bool = False
     partial: bool = False  # More rows will come, so values that look unique may yet repeat.
+    has_statistics: bool = False  # The encoder will give the network the mean target of each value of a large category.
 
 
 @dataclass
 class Column(ABC):
     kind: ClassVar[str]  # It is the name in `columns_` and in a model file.
     gives: ClassVar[str] = "numbers"  # The network's input that its features go to: "numbers" or "codes".
+    takes: ClassVar[str] = "number"  # What an export is given for it: a "number" or a "text".
     STORED: ClassVar[dict[str, schema.Field]] = {
         "name": schema.TEXT,
         "missing": schema.WHOLE,
@@ -56,6 +60,15 @@ class Column(ABC):
 
     def learn(self, source: Source, rows: Any) -> None:  # noqa: B027
         """Learn what must come from these training rows alone. partial_fit calls it for each batch."""
+
+    @property
+    def is_looked_up(self) -> bool:
+        """Whether a lookup is likely to say more of it than the network can learn."""
+        return False
+
+    def unlearned(self) -> Self:
+        """A copy that keeps its kind, and can learn afresh from other rows."""
+        return copy.deepcopy(self)
 
     def remember(self, values: Sequence[str]) -> None:
         """Note that training had these values, without storing them."""

@@ -20,7 +20,7 @@ from lamella.table.dates import read_dates
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Style
 
-_CYCLES = (31_556_952.0, 604_800.0, 86_400.0)  # the seconds in a year, a week and a day
+_CYCLES = (units.YEAR, 7 * units.DAY, units.DAY)
 
 
 class TimeZoneWarning(UserWarning):
@@ -30,10 +30,11 @@ class TimeZoneWarning(UserWarning):
 @dataclass
 class Date(Measured):
     kind = "date"
-    STORED: ClassVar = Measured.STORED | {"order": schema.TEXT, "zone": schema.TEXT}
+    STORED: ClassVar = Measured.STORED | {"order": schema.TEXT, "zone": schema.TEXT, "yearly": schema.FLAG}
 
     order: str = ""  # "dmy", "mdy" or "ymd", if its training cells showed one
     zone: str = ""  # It is "" for times that had none.
+    yearly: bool = True  # Whether the network gets the place in the year.
 
     @classmethod
     def infer(cls, source: Source) -> Column | None:
@@ -59,6 +60,8 @@ class Date(Measured):
         seconds = parsed[:, :, None]
         cycles = np.array(_CYCLES)
         phases = (seconds - ops.floor(seconds / cycles) * cycles) / cycles  # (rows, columns, cycles)
+        if not all(column.yearly for column in columns):
+            phases = phases * np.array([[column.yearly, 1, 1] for column in columns], np.float64)
         return ops.reshape(
             ops.concatenate([seconds, phases], axis=2), (parsed.shape[0], len(columns) * columns[0].width)
         )

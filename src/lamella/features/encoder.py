@@ -1,6 +1,6 @@
 """An encoder is the only owner of the layout of a network's inputs. It takes rows there in three steps.
 
-1. `parsed_blocks` turns cells into numbers, in Python.
+1. `parsed_blocks` turns cells into numbers, in Python, and `looked_up` adds what learned tables say of them.
 2. `scaled` centres and scales those in float64, because a timestamp would lose its detail in float32.
 3. `inputs` does the rest. It is the start of the model's float32 program.
 
@@ -19,7 +19,8 @@ from lamella import nn, schema
 from lamella.engines import Arrays
 from lamella.features.column import Column
 from lamella.features.drift import Drift
-from lamella.nn.inputs import Inputs, flattened, inputs_in, row_size
+from lamella.features.lookup import CrossFit, Features, Outcomes
+from lamella.nn.inputs import Inputs, flattened, inputs_in, row_count, row_size
 from lamella.ops import Array
 from lamella.table.cells import Floats
 from lamella.table.frames import Input
@@ -52,9 +53,12 @@ class Encoder(ABC):
         """A shortcut for one row of cells by name. It gives None if anything about the row needs thought."""
         return None
 
+    def looked_up(self, parsed: Arrays) -> Arrays:
+        return parsed
+
     @abstractmethod
     def empty(self) -> Arrays:
-        """Parsed arrays with no rows, which show their shapes."""
+        """What `scaled` takes, with no rows, which shows the shapes."""
 
     def scaled(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
         return dict(parsed)
@@ -87,6 +91,34 @@ class Encoder(ABC):
     @abstractmethod
     def column_count(self) -> int: ...
 
+    def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
+        """For each lookup, what gives these training rows their features."""
+        return []
+
+    def with_features(self, inputs: Inputs, features: Features) -> Inputs:
+        """The network's inputs, with these in the place of the lookups' own features."""
+        raise NotImplementedError
+
+    @property
+    def has_seen_targets(self) -> bool:
+        return False
+
+    @property
+    def lookup_width(self) -> int:
+        return 0
+
+    @property
+    def column_kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    def in_own_order(self, X: Input) -> Input:
+        """The rows, with their columns standing as they did in training."""
+        return X
+
+    def plain_features(self, inputs: Inputs) -> Floats:
+        """The network's inputs as one matrix that a linear model can use. It has no columns where none could."""
+        return np.zeros((row_count(inputs), 0))
+
     def example(self) -> Inputs:
         """The network's inputs for no rows."""
         return self.inputs(self.scaled(self.empty()), self.constants)
@@ -103,6 +135,6 @@ class Encoder(ABC):
         }
         rows = self.block_rows(row_size(example))
         for number, parsed in enumerate(self.parsed_blocks(X, rows, drift)):
-            for name, part in flattened(self.inputs(self.scaled(parsed), self.constants)).items():
+            for name, part in flattened(self.inputs(self.scaled(self.looked_up(parsed)), self.constants)).items():
                 result[name][number * rows : (number + 1) * rows] = part
         return inputs_in(result)

@@ -8,12 +8,17 @@ from numpy.typing import NDArray
 from lamella.table.cells import LARGEST_EXACT, Text
 from lamella.table.table import Style
 
-MOST_LEVELS = 128  # A category keeps this many values.
+MANY_LEVELS = 32  # A category with more values gets statistics of the target.
+MOST_LEVELS = 128  # A category gives this many values an input of their own.
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
 _NUMBERED_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?)")  # an account's number, or a number of things
 _FILE_NAME = re.compile(r"(?i:(.*[\W_])?file[\W_]*(name|path)?)")
+_SUBJECTS = "customer|cust|client|patient|user|subject|participant|member|account|person|employee|student|household"
+_SUBJECT_NUMBER = re.compile(rf"(?i:({_SUBJECTS})[\W_]*(id|no|nr|num|number|key|#)?\.?)")
+_SUBJECT_NAME = re.compile(rf"(?i:id|({_SUBJECTS})[\W_]*(id|no|nr|num|number|key|code|name|#)?\.?)")
+_PERSON_NAME = re.compile(rf"(?i:(first|last|full|sur)?[\W_]*name|({_SUBJECTS}|host|owner)([\W_]*name)?)")
 
 
 def _is_long_code(text: Text) -> bool:
@@ -44,9 +49,26 @@ def is_identifier(name: str, values: NDArray[np.float64], style: Style) -> bool:
     return len(np.unique(values)) > 0.9 * len(values) and bool(named or np.ptp(values) < 2 * len(values))
 
 
+def names_a_subject(name: str) -> bool:
+    """Whether the name is like "customer", "patient_no" or "userId"."""
+    return bool(_SUBJECT_NAME.fullmatch(name))
+
+
+def is_repeated_code(name: str, values: NDArray[np.float64]) -> bool:
+    """Whole numbers that stand for things, such as a customer's id on each of that customer's rows."""
+    is_named_so = re.fullmatch(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]", name) or _SUBJECT_NUMBER.fullmatch(name)
+    values = values[~np.isnan(values)]
+    return bool(is_named_so) and (values == np.floor(values)).all() and len(np.unique(values)) > MANY_LEVELS
+
+
+def names_a_person_or_file(name: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(name) or _PERSON_NAME.fullmatch(name))
+
+
 def is_mostly_unique(name: str, text: Text) -> bool:
-    """Whether its texts name single rows or files, or are prose."""
-    present = int((text.codes >= 0).sum())
-    distinct = int((text.counts() > 0).sum())
-    names_files = distinct > MOST_LEVELS and bool(_FILE_NAME.fullmatch(name))
-    return names_files or (present >= 20 and distinct > present / 2)
+    """Whether its texts name single rows or files."""
+    counts = text.counts()
+    names_files = (counts > 0).sum() > MOST_LEVELS and bool(_FILE_NAME.fullmatch(name))
+    repeated = counts[counts > 1].sum()
+    has_many_repeats = repeated >= max(counts.sum() / 4, 100)
+    return names_files or (counts.sum() >= 20 and (counts > 0).sum() > counts.sum() / 2 and not has_many_repeats)

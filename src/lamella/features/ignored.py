@@ -8,6 +8,8 @@ from lamella.features.column import Column, Source
 from lamella.table.cells import Cells, Floats, as_text
 from lamella.table.table import Style
 
+AS_ASKED = "as asked"  # It is the note of a column that the user has left out.
+
 
 @dataclass
 class Ignored(Column):
@@ -16,7 +18,7 @@ class Ignored(Column):
     @classmethod
     def infer(cls, source: Source) -> "Ignored":
         """It takes whatever no other kind does."""
-        return cls(source.name, int((as_text(source.cells).codes < 0).sum()), "an identifier, or free text")
+        return cls(source.name, int((as_text(source.cells).codes < 0).sum()), "an identifier")
 
     @property
     def width(self) -> int:

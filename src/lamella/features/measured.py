@@ -63,7 +63,7 @@ class Measured(Column):
         return self, values
 
     def learn(self, source: Source, rows: Any) -> None:
-        if source.partial:
+        if source.partial or self.extent is None:
             extent = Extent.of(self.parse(source.cells, source.style, quiet=True))
             self.extent = self.extent.joined(extent) if self.extent else extent
 

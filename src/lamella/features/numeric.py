@@ -12,7 +12,7 @@ import numpy as np
 from lamella import schema
 from lamella.features import units
 from lamella.features.column import Column, Source
-from lamella.features.identifiers import is_code, is_identifier
+from lamella.features.identifiers import is_code, is_identifier, is_repeated_code
 from lamella.features.ignored import Ignored
 from lamella.features.measured import Measured, Typed, is_mostly, sample_of
 from lamella.table.cells import Cells, Durations, Floats, Text, Times, as_text
@@ -52,7 +52,7 @@ class Numeric(Measured):
         column, values = found
         if is_identifier(source.name, values, source.style):
             return Ignored(source.name, column.missing, "an identifier")
-        return column
+        return None if is_repeated_code(source.name, values) else column
 
     @classmethod
     def with_values(cls, source: Source) -> tuple["Numeric", Floats] | None:

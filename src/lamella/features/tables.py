@@ -12,29 +12,34 @@ from numpy.typing import NDArray
 
 from lamella import ops, schema
 from lamella.engines import Arrays
+from lamella.features.bag_of_words import BagOfWords, HashedWords
 from lamella.features.category import Category
 from lamella.features.column import Column, Source
+from lamella.features.date import Date
 from lamella.features.drift import Drift, Group
 from lamella.features.encoder import Encoder
-from lamella.features.ignored import Ignored
-from lamella.features.kinds import KINDS, infer_column
+from lamella.features.kinds import KINDS, infer_columns
+from lamella.features.lookup import CellsOf, Lookup, Outcomes
+from lamella.features.measured import Measured
 from lamella.features.scale import COLUMN_SCALE, LARGEST, Scale
+from lamella.features.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
-from lamella.table.cells import Floats
-from lamella.table.frames import Input
+from lamella.table.cells import Cells, Floats
+from lamella.table.frames import Input, from_objects
 from lamella.table.names import match_names
 from lamella.table.table import Table
 
 FARTHEST = 1e6  # A scaled value stops here before the network sees it, which keeps float32 arithmetic finite.
 LARGEST_FLOAT32 = 1e30
+MOST_PLAIN_FEATURES = 300
 _PARSED_CELLS = 2**21  # A table is parsed this many cells at a time.
 
 
 @dataclass
 class TableEncoder(Encoder):
-    """`scaled` gives "numbers", "gaps" (a flag for each number that had gaps in training) and "codes".
+    """`scaled` gives "numbers", "gaps" (a flag for each number that had gaps in training), "lookups" and "codes".
 
     Each is in the table's order, and is left out if it would be empty.
     """
@@ -45,34 +50,31 @@ class TableEncoder(Encoder):
         "numbered": schema.FLAG,
         "scale": COLUMN_SCALE,
         "flagged": schema.sequence(schema.WHOLE),
+        "lookups": schema.sequence(schema.one_of([TargetStatistics, BagOfWords, HashedWords])),
     }
+    has_statistics: ClassVar[bool] = False
 
     columns: list[Column]
     named: bool
     numbered: bool  # It was fitted on a frame with the labels 0, 1, 2 and so on.
     scale: Scale  # a centre and a spread for each number
     flagged: list[int] = field(default_factory=list)  # the numbers that had gaps
+    lookups: list[Lookup] = field(default_factory=list)
 
     # Fitting
 
     @classmethod
     def fit(
-        cls,
-        table: Table,
-        categorical: Collection[int] = (),
-        ignored: Collection[int] = (),
-        rows: Any = slice(None),
-        partial: bool = False,
+        cls, table: Table, columns: list[Column] | None = None, rows: Any = slice(None), partial: bool = False
     ) -> Self:
-        """Every cell has a say in what kind a column is, but only `rows` in its scale and its levels."""
-        names = table.names or [f"x{i}" for i in range(table.shape[1])]
-        encoder = cls([], table.names is not None, table.numbered, Scale.joined([]))
+        """Every cell has had a say in what kind a column is, but only `rows` have one in its scale and its levels."""
+        encoder = cls(columns or infer_columns(table), table.names is not None, table.numbered, Scale.joined([]))
         scales: list[Scale] = []
-        for position, name in enumerate(names):
-            source = Source(name, table.column(position), table.style, position in categorical, partial)
-            column = Ignored(name, note="as asked") if position in ignored else infer_column(source)
+        for position, column in enumerate(encoder.columns):
+            source = Source(
+                column.name, table.column(position), table.style, partial=partial, has_statistics=cls.has_statistics
+            )
             column.learn(source, rows)
-            encoder.columns.append(column)
             if column.width and column.gives == "numbers":
                 parsed = column.parse(source.cells, table.style, quiet=True)[rows, None]
                 _require_usable(parsed, [column])
@@ -82,21 +84,28 @@ class TableEncoder(Encoder):
                         encoder.flagged.append(len(scales))
                     scales.append(encoder._learn_number(len(scales), present, table.shape[1]))
         encoder.scale = Scale.joined(scales)
-        encoder._require_inputs(partial)
+        encoder._require_inputs(partial, table.shape[0])
         return encoder
+
+    @abstractmethod
+    def with_lookups(self, table: Table, outcomes: Outcomes, time: int | None) -> Self:
+        """The encoder, with what it learns of text and of large categories.
+
+        `time` is the position of the rows' date.
+        """
 
     @abstractmethod
     def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         """The scale of one number, from its training values."""
 
-    def _require_inputs(self, partial: bool) -> None:
-        if partial and not any(column.width for column in self.columns):
-            for column in self.columns:  # Later rows will bring levels. Until then, a gap is one.
-                if isinstance(column, Category):
+    def _require_inputs(self, partial: bool, rows: int) -> None:
+        if not any(column.width for column in self.columns):
+            for column in self.columns:  # Later rows will bring levels, or a lookup will stand for them.
+                if isinstance(column, Category) and (partial or (self.has_statistics and rows > 100)):
                     column.levels[""] = 0
         if not any(column.width for column in self.columns):
             first = self.columns[0].name
-            raise ValueError(f"No column can be learned from: {first!r} and any others are identifiers, text or empty.")
+            raise ValueError(f"No column can be learned from: {first!r} and any others are identifiers or empty.")
 
     # The layout
 
@@ -121,6 +130,26 @@ class TableEncoder(Encoder):
     def level_counts(self) -> list[int]:
         """How many values each code takes."""
         return [self.columns[at].level_count for at in self.code_owners]
+
+    @functools.cached_property
+    def lookup_owners(self) -> NDArray[np.intp]:
+        return np.array([position for lookup in self.lookups for position in lookup.owners], np.intp)
+
+    @property
+    def lookup_width(self) -> int:
+        return len(self.lookup_owners)
+
+    @functools.cached_property
+    def used(self) -> list[int]:
+        """The positions of the columns that a prediction depends on."""
+        looked_up = {position for lookup in self.lookups for position in lookup.positions}
+        return [position for position, column in enumerate(self.columns) if column.width or position in looked_up]
+
+    def parsed_owners(self) -> dict[str, NDArray[np.intp]]:
+        """For each parsed value of a row, the position of its column."""
+        owners = {group.kind.kind: group.positions for group in self.groups}
+        owners |= {lookup_name(number): lookup.positions for number, lookup in enumerate(self.lookups)}
+        return {name: np.array(positions) for name, positions in owners.items()}
 
     @abstractmethod
     def owners(self) -> Inputs:
@@ -170,9 +199,56 @@ class TableEncoder(Encoder):
         if not isinstance(X, Table):
             raise ValueError(f"This model takes a table of {len(self.columns)} columns; got shape {X.shape}.")
         found = self.positions_in(X)
-        if absent := [repr(column.name) for column in self.columns if column.width and column.name not in found]:
+        if absent := [repr(self.columns[at].name) for at in self.used if self.columns[at].name not in found]:
             raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
         return X, found
+
+    def in_own_order(self, X: Input) -> Input:
+        table, found = self._located(X)
+        if table.matrix is not None:
+            return table
+        empty = np.full(table.shape[0], np.nan)
+        cells = [table.columns[found[column.name]] if column.name in found else empty for column in self.columns]
+        return replace(table, names=[column.name for column in self.columns], columns=cells)
+
+    @functools.cached_property
+    def measured(self) -> dict[int, Measured]:
+        """The columns of numbers and of dates that varied, by the place of their own value among the numbers."""
+        positions, places = np.unique(self.number_owners, return_index=True)
+        columns = {int(place): self.columns[position] for position, place in zip(positions, places, strict=True)}
+        return {at: column for at, column in columns.items() if isinstance(column, Measured) and self.scale.spread[at]}
+
+    def values_of(self, X: Input, number: int) -> Floats:
+        """The parsed values of the column that one of the numbers comes from."""
+        table, found = self._located(X)
+        column = self.columns[self.number_owners[number]]
+        return column.parse(table.column(found[column.name]), table.style, quiet=True)
+
+    def in_scaled_units(self, number: int, values: Any) -> Floats:
+        return (np.asarray(values) - self.scale.centre[number]) * self.scale.factor[number]
+
+    @functools.cached_property
+    def ranges(self) -> Floats:
+        """(2, numbers): roughly the least and the greatest scaled value in training, or infinities if any is usual."""
+        ranges = np.array([[-np.inf], [np.inf]]).repeat(len(self.number_owners), axis=1)
+        for number, column in self.measured.items():
+            if column.extent is not None:
+                ranges[:, number] = self.in_scaled_units(number, [column.extent.low, column.extent.high])
+        return ranges
+
+    def cells_of(self, X: Input) -> CellsOf:
+        """What lookups read: a column's cells as they are, or for a date, its seconds."""
+        table, found = self._located(X)
+
+        def cells_of(position: int) -> Cells:
+            column = self.columns[position]
+            cells = table.column(found[column.name])
+            return column.parse(cells, table.style, quiet=True) if isinstance(column, Date) else cells
+
+        return cells_of
+
+    def _for_lookups(self, cells_of: CellsOf) -> Arrays:
+        return {lookup_name(number): lookup.parse(cells_of) for number, lookup in enumerate(self.lookups)}
 
     def adapted_to(self, sample: Table) -> Self:
         """For a file that is read in pieces, so that each piece is read as the whole would be."""
@@ -188,17 +264,19 @@ class TableEncoder(Encoder):
         positions = [[found[column.name] for column in group.columns] for group in self.groups]
         step = rows if table.matrix is not None else rows * max(1, _PARSED_CELLS // (rows * len(self.columns)))
         # Cells settle each other's spelling, so each part of a large table must be read as the whole would be.
-        groups = self.adapted_to(table).groups if step < table.shape[0] and table.matrix is None else self.groups
+        encoder = self.adapted_to(table) if step < table.shape[0] and table.matrix is None else self
         for start in range(0, table.shape[0] or 1, step):
             part = table if step >= table.shape[0] else table.take(slice(start, start + step))
             parsed = {}
-            for group, places in zip(groups, positions, strict=True):
+            for group, places in zip(encoder.groups, positions, strict=True):
                 parsed[group.kind.kind] = values = group.kind.parse_all(
                     group.columns, part, places, quiet=drift is None
                 )
                 _require_usable(values, group.columns)
             if drift is not None:
                 drift.add(self.groups, parsed, part, found)
+            if self.lookups:
+                parsed |= self._for_lookups(encoder.cells_of(part))
             for at in range(0, part.shape[0] or 1, rows):
                 yield {kind: values[at : at + rows] for kind, values in parsed.items()}
 
@@ -233,10 +311,22 @@ class TableEncoder(Encoder):
                     return None
                 values.append(value)
             parsed[kind] = np.array([values], np.float64)
-        return parsed if has_a_value else None
+        if not has_a_value or not self.lookups:
+            return parsed if has_a_value else None
+        cells = [row.get(self.columns[at].name, ()) for lookup in self.lookups for at in set(lookup.positions)]
+        if not all(type(cell) in (str, int) for cell in cells):
+            return None
+        return parsed | self._for_lookups(lambda at: from_objects(at, [row[self.columns[at].name]]))
 
     def empty(self) -> Arrays:
-        return {group.kind.kind: np.empty((0, len(group.columns))) for group in self.groups}
+        parsed = {group.kind.kind: np.empty((0, len(group.columns))) for group in self.groups}
+        return parsed | ({"lookups": np.empty((0, len(self.lookup_owners)), np.float32)} if self.lookups else {})
+
+    def looked_up(self, parsed: Arrays) -> Arrays:
+        if not self.lookups:
+            return parsed
+        features = [lookup.features(parsed[lookup_name(number)]) for number, lookup in enumerate(self.lookups)]
+        return parsed | {"lookups": np.hstack(features)}
 
     def features(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
         """The "numbers" before scaling, and the "codes"."""
@@ -263,7 +353,14 @@ class TableEncoder(Encoder):
             features["numbers"] = ops.clip(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)
             if self.flagged:
                 features["gaps"] = 1 - take_columns(present, np.array(self.flagged))
+        if self.lookups:
+            features["lookups"] = parsed["lookups"]
         return features
+
+
+def lookup_name(number: int) -> str:
+    """The name of a lookup's array among the parsed ones."""
+    return f"lookup {number}"
 
 
 def _require_usable(parsed: Floats, columns: list[Column]) -> None:

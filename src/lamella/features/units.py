@@ -6,6 +6,7 @@ from lamella.features.blurring import Extent
 from lamella.table.cells import Durations, Floats
 
 DAY = 86_400.0
+YEAR = 31_556_952.0
 _SERIAL_OF_1970 = 25_569.0  # A spreadsheet counts days from the end of 1899.
 _USUAL_SERIALS = (10_000.0, 80_000.0)  # These are the years 1927 and 2119.
 

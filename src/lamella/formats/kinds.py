@@ -23,7 +23,7 @@ PAGE = FileKind("an HTML page", rb"\s*(?i:<!doctype html)", (".html", ".htm"))
 PICTURE = FileKind("a picture", rb"\x89PNG", (".png",))
 PREDICTIONS = FileKind(
     "a table of predictions",
-    rb"([^\n]*,)?prediction(_1)?(,\"?probability_[^\n]*|(,(prediction|lower|upper)(_\d+)?)*)\r?\n",
+    rb"([^\n]*,)?prediction(_1)?(,\"?probability_[^\n]*|(,(prediction|lower|upper|reason|effect)(_\d+)?)*)\r?\n",
 )
 _KINDS = (MODEL, CHECKPOINT, ONNX, PAGE, PICTURE, PREDICTIONS)
 _LONGEST_HEADER = 10**8  # bytes, safetensors' own limit

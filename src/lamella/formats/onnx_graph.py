@@ -148,6 +148,8 @@ class Graph:
         graph = helper.make_graph(self._nodes, "lamella", self._inputs, self._outputs, constants)
         matches_text = any(node.op_type == "RegexFullMatch" for node in self._nodes)  # It came with opset 20.
         opsets = [helper.make_opsetid("", 20 if matches_text else 18), helper.make_opsetid("ai.onnx.ml", 2)]
+        if any(node.domain == "com.microsoft" for node in self._nodes):
+            opsets.append(helper.make_opsetid("com.microsoft", 1))
         model = helper.make_model(
             graph, ir_version=9 if matches_text else 8, opset_imports=opsets, producer_name="lamella"
         )

@@ -2,6 +2,18 @@
 
 from lamella.losses.base import Loss
 from lamella.losses.classification import BinaryCrossEntropy, CrossEntropy, PerceptronRule
-from lamella.losses.regression import MAE, MSE, Huber, Poisson, Quantile
+from lamella.losses.regression import MAE, MSE, Gamma, Huber, Poisson, Quantile, Tweedie
 
-__all__ = ["MAE", "MSE", "BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "PerceptronRule", "Poisson", "Quantile"]
+__all__ = [
+    "MAE",
+    "MSE",
+    "BinaryCrossEntropy",
+    "CrossEntropy",
+    "Gamma",
+    "Huber",
+    "Loss",
+    "PerceptronRule",
+    "Poisson",
+    "Quantile",
+    "Tweedie",
+]

@@ -49,6 +49,10 @@ class Loss:
         total, count = self.totals(np.broadcast_to(output, (len(target), *output.shape)), target, weight)
         return float(total / count)
 
+    def floor(self, target: Array, weight: Array) -> float:
+        """The loss of perfect outputs."""
+        return 0.0
+
     def row_counts(self, target: Array) -> Array:
         """How much each row counts in the mean's denominator, where that is not 1."""
         return None

@@ -10,6 +10,8 @@ from lamella.checks import check_float
 from lamella.losses.base import ElementwiseLoss, require_all
 from lamella.ops import Array
 
+_FARTHEST = 40.0  # A logarithm stops here, so that its exponential stays finite.
+
 
 class MSE(ElementwiseLoss):
     """L = (y − t)². The best y is the mean of t."""
@@ -72,12 +74,24 @@ class Quantile(ElementwiseLoss):
         return np.quantile(target, self.quantile, axis=0, weights=weight, method="inverted_cdf")
 
 
-class Poisson(ElementwiseLoss):
+class _OfLogarithm(ElementwiseLoss):
+    """A loss for an output that is the logarithm of the expected target."""
+
+    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+        return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
+
+    def floor(self, target: Array, weight: Array) -> float:
+        total, count = self.totals(np.log(target + 1e-30), target, weight)
+        return float(total / (count or 1))
+
+
+class Poisson(_OfLogarithm):
     """L = eʸ − t y, for counts t. The output y is the logarithm of the expected count.
 
     Past y = 30, a count of 10¹³, eʸ goes on as its tangent, so that the loss and its square stay finite.
     """
 
+    power = 1.0  # It is the Tweedie loss of this power.
     _BEND = 30.0
 
     def forward(self, output: Array, target: Array) -> Array:
@@ -87,9 +101,45 @@ class Poisson(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.exp(ops.minimum(output, self._BEND)) - target)
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
-        return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
-
     def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
         require_all("y", y, y >= 0, "A count cannot be negative.")
+        return super().check_targets(y, output_shape)
+
+
+class Tweedie(_OfLogarithm):
+    """L = e^((2 − p) y) / (2 − p) − t e^((1 − p) y) / (1 − p), where y is the logarithm of the expected amount
+
+    It suits amounts that are often exactly 0, such as insurance claims. The power p lies between 1 and 2.
+    """
+
+    def __init__(self, power: float = 1.5) -> None:
+        self.power = check_float("power", power, "(1, 2)")
+
+    def forward(self, output: Array, target: Array) -> Array:
+        p = self.power
+        y = ops.clip(output, -_FARTHEST, _FARTHEST)
+        return self.row_mean(ops.exp((2 - p) * y) / (2 - p) - target * ops.exp((1 - p) * y) / (1 - p))
+
+    def backward(self, output: Array, target: Array) -> Array:
+        y = ops.clip(output, -_FARTHEST, _FARTHEST)
+        return self.row_mean_backward(ops.exp((2 - self.power) * y) - target * ops.exp((1 - self.power) * y))
+
+    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
+        require_all("y", y, y >= 0, "The Tweedie loss is for amounts that cannot be negative.")
+        return super().check_targets(y, output_shape)
+
+
+class Gamma(_OfLogarithm):
+    """L = y + t e⁻ʸ, where y is the logarithm of the expected amount. It suits errors that grow with the amount."""
+
+    power = 2.0  # It is the Tweedie loss of this power.
+
+    def forward(self, output: Array, target: Array) -> Array:
+        return self.row_mean(output + target * ops.exp(-ops.maximum(output, -_FARTHEST)))
+
+    def backward(self, output: Array, target: Array) -> Array:
+        return self.row_mean_backward(1 - target * ops.exp(-ops.maximum(output, -_FARTHEST)))
+
+    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
+        require_all("y", y, y > 0, "The gamma loss is for amounts above 0.")
         return super().check_targets(y, output_shape)

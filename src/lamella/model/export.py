@@ -9,8 +9,11 @@ import numpy as np
 from lamella import nn, ops
 from lamella.features.column import Column
 from lamella.features.encoder import Encoder
+from lamella.features.sparse import SparseEncoder
 from lamella.features.tables import TableEncoder
+from lamella.features.target_statistics import TargetStatistics
 from lamella.formats.onnx_graph import Graph
+from lamella.formats.onnx_lookups import statistics_of
 from lamella.formats.onnx_text import looked_up
 from lamella.ir import trace
 from lamella.model.model import Model
@@ -85,21 +88,35 @@ def _as_numbers(spellings: dict[str, int]) -> dict[float, int] | None:
 
 def _parsed(graph: Graph, encoder: Encoder) -> dict[str, str]:
     """Add the graph's inputs, and what `parsed_blocks` would make of them."""
+    if isinstance(encoder, SparseEncoder):
+        X = trace.batch("X", (encoder.column_count,))
+        return graph.traced(encoder.parsed_dense(X), {"X": graph.input("X", np.float64, X.shape[1:])}, np.float32)
     if not isinstance(encoder, TableEncoder):
         return {name: graph.input("X", np.float64, array.shape[1:]) for name, array in encoder.empty().items()}
-    if not encoder.named and all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns):
-        return _parsed_matrix(graph, encoder)
-    values = {}
-    for column in (column for column in encoder.columns if column.width):
-        spellings = column.spellings()
-        cells = graph.input(_input_name(column), np.float64 if spellings is None else object, (1,))
-        values[column.name] = (
-            cells if spellings is None else looked_up(graph, cells, spellings, by_loose_spelling(spellings))
+    statistics = [lookup for lookup in encoder.lookups if isinstance(lookup, TargetStatistics)]
+    if words := [lookup for lookup in encoder.lookups if not isinstance(lookup, TargetStatistics)]:
+        raise ValueError(
+            f"The model reads the words in {encoder.columns[words[0].positions[0]].name!r}, and ONNX cannot split "
+            "a text "
+            "as Lamella does. Export to C, or train with that column in ignored_features."
         )
-    return {
-        group.kind.kind: graph.node("Concat", np.float64, *(values[column.name] for column in group.columns), axis=1)
+    are_numbers = all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns)
+    if not encoder.named and are_numbers and not statistics:
+        return _parsed_matrix(graph, encoder)
+    cells = {}
+    values = {}
+    for position in encoder.used:
+        column = encoder.columns[position]
+        cells[position] = graph.input(_input_name(column), object if column.takes == "text" else np.float64, (1,))
+        spellings = column.spellings()
+        values[position] = (
+            looked_up(graph, cells[position], spellings, by_loose_spelling(spellings)) if spellings else cells[position]
+        )
+    parsed = {
+        group.kind.kind: graph.node("Concat", np.float64, *(values[at] for at in group.positions), axis=1)
         for group in encoder.groups
     }
+    return parsed | ({"lookups": statistics_of(graph, statistics[0], cells)} if statistics else {})
 
 
 def _parsed_matrix(graph: Graph, encoder: TableEncoder) -> dict[str, str]:

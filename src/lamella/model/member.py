@@ -14,7 +14,6 @@ from lamella.table.cells import Floats
 class HeldOutPredictions:
     rows: NDArray[np.int64]  # the numbers of the rows that the member did not train on
     predicted: Floats
-    weight: float  # the member's share in the blend
 
 
 @dataclass
@@ -24,4 +23,4 @@ class Member:
     seed: int
     weight: float  # its share in the blend
     optimizer: optim.Optimizer | None = field(default=None, repr=False)  # A model file does not keep it.
-    held_out: HeldOutPredictions | None = field(default=None, repr=False)  # It tells of rows, so nothing stores it.
+    held_out: dict[str, HeldOutPredictions] = field(default_factory=dict, repr=False)  # By view. Nothing stores them.

@@ -22,16 +22,32 @@ def _picked(tree: Tree, *keys: str, **renamed: str) -> dict[str, Any]:
 def _model_from_version_1(tree: Tree) -> Tree:
     recipe = _recipe(tree["settings"], "labels" in tree["target"])
     count = len(tree["members"])
-    validation = _picked(tree, "baseline", "errors", rows="validation_rows", scores="validation")
+    validation = _picked(tree, "baseline", rows="validation_rows", scores="validation")
     return _picked(tree, "seed", "adapts", "loss_curve", "rows_seen", "split", constant_prediction="naive") | {
         "options": {name: value for name, value in tree["options"].items() if name != CLASS},
         "encoder": _encoder(tree["encoder"]),
-        "head": _head(tree["target"]),
+        "head": _head(tree["target"], tree["settings"]),
         "members": [member | {"recipe": recipe, "weight": 1 / count} for member in tree["members"]],
         "history": history_from_version_1(tree["history"]),
         "source": tree["source"] and _source(tree["source"]),
         "mean_weight": 0.0,
-        "validation": validation if tree["validation"] else None,
+        "validations": {"random": validation} if tree["validation"] else {},
+        "spread": _spread(tree) if tree["validation"] and tree["errors"] is not None else None,
+        "trend": None,
+        "background": {},
+        "decisions": None,
+        "seen": np.zeros(0, np.uint32),
+    }
+
+
+def _spread(tree: Tree) -> Tree:
+    """Version 1 kept quantiles of the errors' sizes, and gave every row the same width."""
+    sizes = tree["errors"]
+    floor = 0.0 if tree["target"]["counts"] else -np.inf
+    return dict.fromkeys(("knots", "weights", "limits", "later")) | {
+        "rows": tree["validation_rows"],
+        "errors": np.concatenate([-sizes[:0:-1], sizes]),
+        "bounds": np.array([[floor], [np.inf]]).repeat(sizes.shape[1], axis=1),
     }
 
 
@@ -61,12 +77,14 @@ def _scale(moments: Tree) -> Tree:
     return _picked(moments, "count", "centre", "spread")
 
 
-def _head(target: Tree) -> Tree:
+def _head(target: Tree, settings: Tree) -> Tree:
     if target[CLASS] == "Quantities":
         return {
             "kind": "counts" if target["counts"] else "regression",
             "scale": _scale(target["moments"]),
-            "robust": False,
+            "loss": settings["loss"] or "squared_error",
+            "quantile": settings["quantile"],
+            "signed": True,
         }
     if target[CLASS] != "Classes":
         raise ValueError(f"it has a target of the kind {target[CLASS]!r}")
@@ -85,12 +103,13 @@ def _column(column: Tree, extent: Tree) -> Tree:
             | {"binary": column.get("binary", False), "per_cent": 1.0}
         )
     if column["kind"] == "date":
-        return kept | measured | {"order": column["convention"], "zone": "UTC"}
+        return kept | measured | {"order": column["convention"], "zone": "UTC", "yearly": True}
     if column["kind"] == "category":
         has_few_levels = len(set(column["levels"].values())) < 32  # Among many, a value with no code is no news.
         return kept | {
             "levels": column["levels"],
             "rare": [] if has_few_levels else None,
+            "distinct": len(set(column["levels"].values())),
             "rare_share": 0.5,
             "candidates": {},
         }
@@ -120,10 +139,11 @@ def _encoder(encoder: Tree) -> Tree:
     table = _picked(encoder, "named", "flagged") | {
         "columns": columns,
         "numbered": False,
+        "lookups": [],
         "scale": _scale(encoder["moments"]),
     }
     if encoder["robust"]:
-        return table | _picked(encoder, "ranked", "knots") | {"kind": "robust table"}
+        return table | _picked(encoder, "ranked", "knots") | {"kind": "robust table", "directions": []}
     return table | {"kind": "standard table"}
 
 

@@ -9,24 +9,27 @@ from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.checks import check_float
+from lamella.engines import Arrays
 from lamella.features.column import Column
 from lamella.features.drift import Drift
 from lamella.features.encoder import Encoder
 from lamella.features.numeric import Numeric
+from lamella.features.tables import MOST_PLAIN_FEATURES, TableEncoder
 from lamella.features.target_column import TargetColumn
+from lamella.model.decisions import Decisions
 from lamella.model.heads.head import Head, Scores, Targets, Weights
-from lamella.model.member import Member
+from lamella.model.member import HeldOutPredictions, Member
 from lamella.model.predictor import ModelPredictor
 from lamella.model.program import Answer, ModelProgram, blended, hidden_features, log_probabilities, trace_model
+from lamella.model.spread import Spread
 from lamella.model.targets import as_targets
+from lamella.model.trend import Trend
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
 from lamella.table.frames import Input, one_row
 from lamella.table.table import Table
 from lamella.training import History
-
-ERROR_LEVELS = np.concatenate([np.linspace(0, 0.95, 96), np.linspace(0.952, 1, 25)])
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,6 @@ class Validation:
     rows: int
     scores: Scores
     baseline: Scores  # those of the constant prediction
-    errors: Floats | None  # (ERROR_LEVELS, outputs): quantiles of the errors' sizes
 
 
 @dataclass
@@ -53,7 +55,14 @@ class Model:
     source: TargetColumn | None = None  # if it was trained from a file
     rows_seen: int = 0
     mean_weight: float = 0.0  # of the training rows, or 0 if that is not known
-    validation: Validation | None = None
+    validations: dict[str, Validation] = field(default_factory=dict)  # "random", "later" and "new_groups"
+    spread: Spread | None = None
+    trend: Trend | None = None
+    seen: NDArray[np.uint32] = field(default_factory=lambda: np.zeros(0, np.uint32))  # checksums of the lookups' rows
+    background: Arrays = field(default_factory=dict)  # Made-up parsed rows, with which an explanation compares a row.
+    decisions: Decisions | None = None
+    out_of_bag: HeldOutPredictions | None = None  # It tells of single rows, so nothing stores it.
+    predicted_out_of_bag: Floats | None = None  # the same, for every row that was given, with NaN where there is none
     split: int | None = None  # a checksum of the targets, and of which rows were held out
 
     def __post_init__(self) -> None:
@@ -67,8 +76,13 @@ class Model:
         return self.members[0].recipe
 
     @property
+    def validation(self) -> Validation | None:
+        """The worst of the validations."""
+        return max(self.validations.values(), key=lambda validation: validation.scores["loss"], default=None)
+
+    @property
     def column_kinds(self) -> dict[str, str]:
-        return {column.name: column.kind for column in self.encoder.columns}
+        return self.encoder.column_kinds
 
     @property
     def file_columns(self) -> list[Column]:
@@ -105,7 +119,7 @@ class Model:
     # Predicting
 
     def program(self, answer: Answer = blended) -> ModelProgram:
-        return trace_model(self.encoder, self.head, self.members, answer)
+        return trace_model(self.encoder, self.head, self.members, self.trend, answer)
 
     def _predictor(self, answer: Answer) -> ModelPredictor:
         predictor = self._predictors.get(answer)
@@ -118,7 +132,13 @@ class Model:
         predictor = self._predictor(answer)
         predictor.expect(X.shape[0])
         for parsed in self.encoder.parsed_blocks(X, self.encoder.block_rows(predictor.width), drift):
-            yield predictor(self.encoder.scaled(parsed))
+            yield predictor(self.encoder.scaled(self.encoder.looked_up(parsed)))
+
+    def trend_for(self, X: Input) -> Floats | None:
+        """What the trend adds to each row's raw outputs."""
+        if self.trend is None or not isinstance(self.encoder, TableEncoder):
+            return None
+        return self.trend.for_rows(self.encoder, X)
 
     def _finished(self, block: NDArray[np.float32]) -> Floats:
         return self.head.finish(block.astype(np.float64))
@@ -147,13 +167,17 @@ class Model:
         """(rows, labels) probabilities, or (rows, outputs) amounts; or what `convert` makes of those."""
         return self._gathered(blended, X, lambda block: convert(self._finished(block)))
 
+    def predicted_for_parsed(self, parsed: Arrays, expected: int = 0) -> Floats:
+        """For rows that are parsed already. `expected` rows are yet to come."""
+        predictor = self._predictor(blended)
+        predictor.expect(expected)
+        return self._finished(predictor(self.encoder.scaled(self.encoder.looked_up(parsed))))
+
     def predicted_for_plain_row(self, X: Any) -> Floats | None:
         """The same for one labelled row with nothing odd about it, with no table made. Any other X gives None."""
         row = one_row(X)
         parsed = None if row is None else self.encoder.parse_plain_row(row)
-        if parsed is None:
-            return None
-        return self._finished(self._predictor(blended)(self.encoder.scaled(parsed)))
+        return None if parsed is None else self.predicted_for_parsed(parsed)
 
     def log_probabilities(self, X: Input) -> Floats:
         return self._gathered(log_probabilities, X, lambda block: np.minimum(block, 0, dtype=np.float64))
@@ -161,21 +185,46 @@ class Model:
     def hidden_features(self, X: Input) -> NDArray[np.float32]:
         return self._gathered(hidden_features, X, np.asarray)
 
-    def interval_of(self, coverage: float) -> Callable[[Floats], Floats]:
-        """A function from predictions to their bounds, shaped (rows, outputs, 2)."""
-        coverage = check_float("coverage", coverage, "(0, 1)")
+    def _with_error_sizes(self, X: Input, drift: Drift | None) -> Iterator[tuple[Floats, Floats]]:
+        """Blocks of predictions, each with the usual sizes of their errors."""
+        encoder = self.encoder
+        predictor = self._predictor(blended)
+        predictor.expect(X.shape[0])
+        for parsed in encoder.parsed_blocks(X, encoder.block_rows(predictor.width + MOST_PLAIN_FEATURES), drift):
+            scaled = encoder.scaled(encoder.looked_up(parsed))
+            predicted = self._finished(predictor(scaled))
+            if self.spread is None:
+                yield predicted, np.ones_like(predicted)
+                continue
+            added = self.trend.beyond_the_rows()(scaled["numbers"]) if self.trend else np.zeros_like(predicted)
+            yield predicted, self.spread.sizes(encoder, scaled, predicted, added * self.head.unit)
+
+    def predicted_with_error_sizes(self, X: Input) -> tuple[Floats, Floats]:
+        predicted, sizes = zip(*self._with_error_sizes(X, None), strict=True)
+        return np.concatenate(predicted), np.concatenate(sizes)
+
+    def required_spread(self) -> Spread:
         if self.head.classifies:
             raise ValueError("Intervals are for regression. A classifier gives probabilities.")
-        if self.validation is None or self.validation.errors is None:
+        if self.spread is None:
             raise ValueError(
                 "Intervals come from held-out errors. Fit afresh with early_stopping=True, or give X_val and y_val."
             )
-        rows = self.validation.rows
-        level = np.ceil((rows + 1) * coverage) / rows  # This is the conformal correction for a finite sample.
-        if level > 1:
-            raise ValueError(f"{rows} held-out rows support a coverage of at most {rows / (rows + 1):.3f}.")
-        half_width = np.array([np.interp(level, ERROR_LEVELS, sizes) for sizes in self.validation.errors.T])
-        return lambda predicted: self.head.interval(predicted, half_width)
+        return self.spread
+
+    def levels_around(self, coverage: float) -> Floats:
+        return self.required_spread().levels_around(check_float("coverage", coverage, "(0, 1)"))
+
+    def quantile_blocks(self, X: Input, levels: Floats, drift: Drift) -> Iterator[tuple[Floats, Floats]]:
+        """Blocks of predictions, each with its quantiles, shaped (rows, outputs, levels)."""
+        spread = self.required_spread()
+        return ((block, spread.quantiles(block, sizes, levels)) for block, sizes in self._with_error_sizes(X, drift))
+
+    def quantiles(self, X: Input, levels: Floats) -> Floats:
+        drift = Drift()
+        found = np.concatenate([quantiles for _, quantiles in self.quantile_blocks(X, levels, drift)])
+        drift.warn()
+        return found
 
     # Scoring
 

@@ -9,6 +9,7 @@ from lamella.features.encoder import Encoder
 from lamella.ir import trace
 from lamella.model.heads import Head
 from lamella.model.member import Member
+from lamella.model.trend import Trend
 from lamella.nn.inputs import symbols_for
 from lamella.ops import Array
 
@@ -34,17 +35,23 @@ class ModelProgram:
     state: Arrays  # These are the model's own arrays, and not copies.
 
 
-def trace_model(encoder: Encoder, head: Head, members: Sequence[Member], answer: Answer) -> ModelProgram:
+def trace_model(
+    encoder: Encoder, head: Head, members: Sequence[Member], trend: Trend | None, answer: Answer
+) -> ModelProgram:
     state: Arrays = {}
 
     def symbols(prefix: str, arrays: Arrays) -> dict[str, Array]:
         state.update({prefix + name: array for name, array in arrays.items()})
         return {name: trace.state(prefix + name, array.shape) for name, array in arrays.items()}
 
-    x = encoder.inputs(symbols_for(encoder.scaled(encoder.empty())), symbols("encoder.", encoder.constants))
+    scaled = symbols_for(encoder.scaled(encoder.empty()))
+    x = encoder.inputs(scaled, symbols("encoder.", encoder.constants))
 
     def run(number: int, net: nn.Sequential) -> Array:
         weights = {name: slot.array for name, slot in net.slots().items()}
         return nn.Tape(net, symbols(f"member{number}.", weights)).forward(x)
 
-    return ModelProgram(trace.Program.of({"answer": answer(head, members, run)}), state)
+    result = answer(head, members, run)
+    if trend is not None and answer is blended:  # Only a head that decodes nothing has one.
+        result = result + trend(scaled["numbers"])
+    return ModelProgram(trace.Program.of({"answer": result}), state)

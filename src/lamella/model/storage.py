@@ -10,14 +10,18 @@ import numpy as np
 from lamella import nn, schema
 from lamella.features.images import ImageEncoder
 from lamella.features.robust import RobustEncoder
+from lamella.features.sparse import SparseEncoder
 from lamella.features.standard import StandardEncoder
 from lamella.features.target_column import TARGET_COLUMN
 from lamella.formats import container
 from lamella.formats.networks import UnknownLayerError, build_from_tree, network_tree
+from lamella.model.decisions import DECISIONS
 from lamella.model.heads import HEADS
 from lamella.model.member import Member
 from lamella.model.migrations import upgraded
 from lamella.model.model import Model, Validation
+from lamella.model.spread import SPREAD
+from lamella.model.trend import TREND
 from lamella.recipes.optimizers import optimizer_for
 from lamella.recipes.options import Options, option_values
 from lamella.recipes.recipe import RECIPE
@@ -27,7 +31,7 @@ from lamella.training.history import HISTORY
 OwnLayers = Iterable[type[nn.Layer]]
 
 _SCORES = schema.mapping(schema.TEXT, schema.NUMBER)
-_VALIDATION = {"rows": schema.WHOLE, "scores": _SCORES, "baseline": _SCORES, "errors": schema.optional(schema.ARRAY)}
+_VALIDATION = {"rows": schema.WHOLE, "scores": _SCORES, "baseline": _SCORES}
 
 
 def _options_tree(options: Options) -> schema.Tree:
@@ -47,7 +51,7 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
         Model,
         {
             "options": schema.Field(_options_tree, lambda tree: Options(**tree)),
-            "encoder": schema.one_of([RobustEncoder, StandardEncoder, ImageEncoder]),
+            "encoder": schema.one_of([RobustEncoder, StandardEncoder, SparseEncoder, ImageEncoder]),
             "head": schema.one_of(HEADS),
             "members": schema.sequence(schema.record(Member, member)),
             "seed": schema.WHOLE,
@@ -58,7 +62,12 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
             "source": schema.optional(TARGET_COLUMN),
             "rows_seen": schema.WHOLE,
             "mean_weight": schema.NUMBER,
-            "validation": schema.optional(schema.record(Validation, _VALIDATION)),
+            "validations": schema.mapping(schema.TEXT, schema.record(Validation, _VALIDATION)),
+            "spread": schema.optional(SPREAD),
+            "trend": schema.optional(TREND),
+            "seen": schema.ARRAY,
+            "background": schema.mapping(schema.TEXT, schema.ARRAY),
+            "decisions": schema.optional(DECISIONS),
             "split": schema.optional(schema.WHOLE),
         },
     )

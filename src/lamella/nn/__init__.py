@@ -19,6 +19,7 @@ from lamella.nn.dropout import Dropout
 from lamella.nn.embeddings import Embedding, NumericEmbedding
 from lamella.nn.layer import Layer
 from lamella.nn.linear import Linear
+from lamella.nn.monotone import MonotoneActivation, MonotoneInput, MonotoneLinear
 from lamella.nn.normalization import BatchNorm1d, LayerNorm
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.predictor import Predictor
@@ -41,6 +42,9 @@ __all__ = [
     "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "MonotoneActivation",
+    "MonotoneInput",
+    "MonotoneLinear",
     "NumericEmbedding",
     "Parameter",
     "Perceptron",

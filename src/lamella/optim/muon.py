@@ -19,7 +19,7 @@ USUAL_STEP: Coefficients = (3.4445, -4.7750, 2.0315)
 
 
 def orthogonalized(x: Array, steps: Sequence[Coefficients]) -> Array:
-    """Push a matrix's singular values towards 1. Each Newton–Schulz step is X ← a X + (b A + c A²) X, where A = X Xᵀ."""
+    """Push a matrix's singular values towards 1. Each step is X ← a X + (b A + c A²) X, where A = X Xᵀ."""
     tall = x.shape[0] > x.shape[1]  # then Xᵀ X is the smaller square
     x = x * (1 / ops.maximum(ops.sqrt(ops.sum(x * x)), 1e-7))
     for a, b, c in steps:

@@ -69,7 +69,7 @@ def _encoding(name: str, head: bytes) -> str:
     guess = chardet.detect(words, include_encodings=encodings, no_match_encoding="cp1252", compat_names=False)
     if guess["encoding"] and guess["confidence"] > _FAINT:
         return guess["encoding"]
-    if b"\0" not in head and re.search(rb"[\x80-\xff]{4}", words):  # No Western word has four accents in a row.
+    if sum(map(len, re.findall(rb"[\x80-\xff]{3,}", words))) > len(words) / 2:  # Western words are mostly ASCII.
         raise ValueError(f"The encoding of {name} cannot be told from its words. Give it with read_table(encoding=).")
     return "cp1252"
 

@@ -24,6 +24,7 @@ class DataSummary:
     rows: int
     row_shape: tuple[int, ...]
     classifies: bool
+    learns_quickly: bool = False  # It has text or large categories, so lookups do much of a network's work.
 
 
 def _power_of_two(size: float, low: int, high: int) -> int:
@@ -75,6 +76,10 @@ _TUNED = {
 
 
 def table(data: DataSummary) -> dict[str, Any]:
+    epochs = max(round(80 * min(1, 16_000 / data.rows) ** 0.55), 2)
+    if data.learns_quickly and data.rows >= 2000:
+        epochs = max(round(0.35 * epochs), min(epochs, 16))
+    restraint = min(1, 40_000 / data.rows)  # Many rows hold a network back by themselves.
     shared = {
         "hidden_layer_sizes": (128, 96, 96) if data.rows < 8000 else (128, 128, 128),
         "embedding_dim": 6 if data.row_shape[0] <= 32 else 3,
@@ -83,7 +88,7 @@ def table(data: DataSummary) -> dict[str, Any]:
         "ns_steps": _TWO_STEEP_STEPS,
         "beta_2": 0.95,
         "batch_size": max(_power_of_two(data.rows / 24, 64, 256), _power_of_two(data.rows / 160, 64, 1024)),
-        "max_iter": max(round(80 * min(1, 16_000 / data.rows) ** 0.55), 2),
+        "max_iter": epochs,
         "average_epochs": 2.0,
         "early_stopping": True,
         "n_iter_no_change": 15,
@@ -92,19 +97,21 @@ def table(data: DataSummary) -> dict[str, Any]:
     }
     for_classes = {
         "activation": "silu",
-        "input_dropout": min(0.01 + data.row_shape[0] / 400, 0.12),  # many columns tend to repeat each other
+        "input_dropout": restraint * min(0.01 + data.row_shape[0] / 400, 0.12),  # Many columns repeat each other.
         "dropout": 0.05,
         "learning_rate_init": 0.01,
-        "weight_decay": 0.7,
+        "weight_decay": 0.7 * restraint,
         "metric": "calibrated_loss",
     }
     for_quantities = {
         "activation": "gelu",
-        "input_dropout": min(data.row_shape[0] / 500, 0.03),
+        "input_dropout": restraint**2 * min(data.row_shape[0] / 500, 0.03),
         "bins": 64,
         "learning_rate_init": 0.016,
-        "weight_decay": 0.5,
+        "weight_decay": 0.5 * restraint,
     }
+    if data.rows >= 200_000:  # So many amounts hold more detail than a small network can take in.
+        for_quantities |= {"hidden_layer_sizes": (256, 128, 128), "n_members": 2, "max_iter": round(1.5 * epochs)}
     return plain(data) | _TUNED | shared | (for_classes if data.classifies else for_quantities)
 
 

@@ -30,10 +30,26 @@ def _hidden_block(shape: Architecture, inputs: int, width: int, dropout: float) 
     return block
 
 
+def _monotone_layers(shape: Architecture, inputs: int, rising: int, outputs: int) -> list[nn.Layer]:
+    """Each hidden layer has its usual free units, and half as many rising ones again."""
+    layers: list[nn.Layer] = []
+    for width, dropout in zip(shape.hidden, shape.dropout, strict=True):
+        added = max(width // 2, 2)
+        layers.append(nn.MonotoneLinear(inputs, width + added, rising, added, shape.init))
+        layers.append(nn.MonotoneActivation(shape.activation, added))
+        if dropout:
+            layers.append(nn.Dropout(dropout))
+        inputs = width
+        rising = added
+    return [*layers, nn.MonotoneLinear(inputs, outputs, rising, outputs, shape.init)]
+
+
 def build_network(recipe: Recipe, encoder: Encoder, outputs: int) -> nn.Sequential:
     shape = recipe.architecture
     layers, inputs = encoder.first_layers(shape.inputs)
     _require_room(recipe, [inputs, *shape.hidden, outputs])
+    if layers and isinstance(first := layers[0], nn.MonotoneInput):
+        return nn.Sequential(first, *_monotone_layers(shape, inputs, first.rising, outputs))
     for number, (width, dropout) in enumerate(zip(shape.hidden, shape.dropout, strict=True)):
         block = _hidden_block(shape, inputs, width, dropout)
         layers += [nn.Residual(*block)] if shape.residual and number and inputs == width else block

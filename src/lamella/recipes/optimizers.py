@@ -33,6 +33,9 @@ class Scaled(Loss):
         plain = self.loss.baseline(target, weight)
         return plain and self.factor * plain
 
+    def floor(self, target: Array, weight: Array) -> float:
+        return self.factor * self.loss.floor(target, weight)
+
     def __repr__(self) -> str:
         return f"{self.factor} × {self.loss}"
 
@@ -88,7 +91,7 @@ def optimizer_for(solver: Solver, net: nn.Sequential, l2: float) -> optim.Optimi
     return optim.AdamW(solver.rate, **shared)  # With no weight decay, it is Adam.
 
 
-def schedule_for(recipe: Recipe, rows: int, epochs_done: int, metric: str) -> schedules.Schedule:
+def schedule_for(recipe: Recipe, rows: int, epochs_done: int, metric: str | None) -> schedules.Schedule:
     name = recipe.solver.schedule
     patience = recipe.stopping.patience
     if name == "cosine":

@@ -1,6 +1,6 @@
 """The estimators' options. None stands for the recipe's own value."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,11 @@ class Options:
     quantile: float = 0.5
     n_members: Any = None
     categorical_features: Any = None
+    text_features: Any = None
     ignored_features: Any = None
+    monotonic_cst: Any = None
+    time_limit: float | None = None
+    callbacks: Any = None
     precision: str | None = None
     engine: str = "auto"
     device: str = "cpu"
@@ -58,6 +62,11 @@ class Options:
 def option_values(options: Options) -> dict[str, Any]:
     """By name. An estimator is its own options, so this also reads one."""
     return {field.name: getattr(options, field.name) for field in fields(Options)}
+
+
+def kept_options(options: Options) -> Options:
+    """What a model keeps. That is not the estimator itself, nor any function of the user's."""
+    return replace(Options(**option_values(options)), callbacks=None)
 
 
 def same(a: Any, b: Any) -> bool:

@@ -32,6 +32,7 @@ class Grid:
 class Page:
     title: str
     summary: str
+    verdicts: list[str]  # how good it is, in plain sentences
     results: Grid
     results_note: str
     findings: Sequence[Any]
@@ -41,7 +42,14 @@ class Page:
     columns: Grid | None = None
     learning: list[Plot] = field(default_factory=list)
     predictions: list[Plot] = field(default_factory=list)
-    predictions_note: str = ""
+    rows_note: str = ""
+    decisions: Grid | None = None
+    decisions_note: str = ""
+    drivers: Grid | None = None
+    driver_plots: list[Plot] = field(default_factory=list)
+    ranking: list[str] = field(default_factory=list)  # the columns, from the one that counts most
+    segments: Grid | None = None
+    failure_plots: list[Plot] = field(default_factory=list)
     mistakes: Grid | None = None
 
     def html(self) -> str:

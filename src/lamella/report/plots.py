@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -15,6 +16,7 @@ Records = Iterable[Mapping[str, Any]]
 __all__ = [
     "calibration",
     "confusion_matrix",
+    "effects",
     "gradient_flow",
     "images",
     "importance",
@@ -112,13 +114,27 @@ def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
 
 
 @plot
-def importance(ax: Axes, by_column: Mapping[str, float], most: int = 15) -> None:
-    """Bars for how much the loss rises when each column is shuffled."""
-    top = sorted(by_column.items(), key=lambda item: -item[1])[:most][::-1]
-    ax.barh(range(len(top)), [value for _, value in top], color=BLUE)
+def importance(ax: Axes, by_column: Mapping[str, float], most: int = 15, label: str = "Importance") -> None:
+    """A bar for each of the names whose values lie farthest from 0."""
+    farthest = sorted(by_column.items(), key=lambda item: -abs(item[1]))[:most]
+    top = sorted(farthest, key=lambda item: item[1])
+    ax.barh(range(len(top)), [value for _, value in top], color=[BLUE if value >= 0 else ORANGE for _, value in top])
     ax.set_yticks(range(len(top)), [shortened(name, 24) for name, _ in top], parse_math=False)
     ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.set(xlabel="Rise in the loss when shuffled")
+    ax.set(xlabel=label)
+
+
+@plot
+def effects(ax: Axes, values: ArrayLike, effect: ArrayLike, name: str = "Value") -> None:
+    """One column's Shapley values against its own values, with a point for each row."""
+    ax.scatter(values, effect, s=9, alpha=0.5, color=BLUE, linewidths=0)
+    ax.axhline(0, color=GREY, linestyle=":")
+    if np.asarray(values).dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.set_xlabel(shortened(name, 40), parse_math=False)
+    ax.set(ylabel="Effect")
 
 
 @plot

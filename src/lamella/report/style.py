@@ -85,3 +85,10 @@ def rendered(draw: Callable[[Figure], object], size: tuple[float, float], kind: 
             content := io.BytesIO(), format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else None
         )
     return content.getvalue()
+
+
+def shown_number(value: float, key: str = "") -> str:
+    """With four digits, or all those before the point. An accuracy is in per cent."""
+    if key == "accuracy":
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if 10_000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -42,6 +42,7 @@ _STATE = schema.record(
         "lr": schema.NUMBER,
         "weights": _ARRAYS,
         "best": schema.optional(_ARRAYS),
+        "observed": _ARRAYS,
         "progress": PROGRESS,
         "history": HISTORY,
     },
@@ -96,6 +97,7 @@ class Checkpoint:
         with container.blaming(self.path):
             if version == 1:
                 saved["finished"] = saved["stopped"] or saved["progress"]["epochs"] >= saved["last_epoch"]
+                saved["observed"] = {}
                 saved["history"] = history_from_version_1(saved["history"])
             return vars(_STATE.load(saved))
 

@@ -12,11 +12,11 @@ from lamella.optim import Optimizer
 from lamella.training.sources import Block
 
 
-def baseline(loss: Loss, block: Block) -> float | None:
-    """The loss of the best constant output."""
+def bounds_of(loss: Loss, block: Block, prefix: str = "") -> dict[str, float | None]:
+    """The loss of the best constant output, and that of perfect outputs."""
     y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
     with np.errstate(all="ignore"):
-        return loss.baseline(y, weight)
+        return {f"{prefix}baseline": loss.baseline(y, weight), f"{prefix}floor": loss.floor(y, weight)}
 
 
 def zero_output_loss(net: nn.Layer, loss: Loss, block: Block) -> float:

@@ -18,7 +18,7 @@ from lamella.nn import Layer
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint, Identity
-from lamella.training.facts import baseline, describe, zero_output_loss
+from lamella.training.facts import bounds_of, describe, zero_output_loss
 from lamella.training.history import History
 from lamella.training.pacing import Pacing
 from lamella.training.probe import Probe, Statistics
@@ -28,7 +28,7 @@ from lamella.training.steps import add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
 from lamella.training.traces import Traces
 from lamella.training.trainer import Snapshot, Trainer
-from lamella.training.validator import Metric, Validator
+from lamella.training.validator import Metric, Observer, Validator
 
 Callback = Callable[["Run"], object]
 
@@ -52,6 +52,7 @@ class Run:
     average: float | None = None
     early_stopping: EarlyStopping | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
+    observer: Observer | None = None
     callbacks: Sequence[Callback] = ()
     listeners: Sequence[Callable[[dict[str, Any]], None]] = ()  # They get each record, and need no weights.
     statistics: bool = True
@@ -166,6 +167,7 @@ class Run:
         now = self._snapshots[-1]
         progress = replace(self._progress, state=now.state(), steps=now.steps, epochs=now.epochs)
         run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
+        run["observed"] = self.observer.kept if self.observer else {}
         return run | {"weights": now.weights, "best": self._best, "progress": progress, "history": self.history}
 
     def _restore(self, saved: dict[str, Any]) -> None:
@@ -173,6 +175,8 @@ class Run:
         vars(self._progress).update(vars(saved["progress"]))
         self.history = saved["history"]
         self._best = saved["best"]
+        if self.observer:
+            self.observer.kept = saved["observed"]
         self.optimizer.lr = saved["lr"]
         for record in self.history:  # which brings the schedule and the patience to where they were
             self._observe(record)
@@ -252,7 +256,7 @@ class Run:
             self.history.start = self._probe.layers(block, before.weights, None)
         self._block = replace(block, order=block.order[: block.rows], epochs=1)
         if "baseline" not in self.history.setup:
-            self.history.setup["baseline"] = baseline(self.loss, self._block)
+            self.history.setup |= bounds_of(self.loss, self._block)
             self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block)
 
     def _validate(self, weights: Arrays) -> dict[str, float]:
@@ -260,7 +264,7 @@ class Run:
             return {}
         placement = replace(self._trainer.runner.placement, precision="float32")  # It scores as prediction will.
         self._validator = self._validator or Validator(
-            self.net, self.loss, self.metrics, placement, self._job_size, self.traces
+            self.net, self.loss, self.metrics, self.observer, placement, self._job_size, self.traces
         )
         return self._validator.scores(self.validation, weights, self.history.setup)
 

@@ -14,6 +14,8 @@ from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
 
+RARE = 0.25  # A class with a smaller share of the rows gets its average precision.
+
 
 @dataclass
 class Binary(Multiclass):
@@ -32,6 +34,9 @@ class Binary(Multiclass):
     def encode(self, y: Targets) -> NDArray[np.float32]:
         return super().encode(y)[:, None]
 
+    def outcomes(self, y: Targets) -> Floats:
+        return self.encode(y).astype(np.float64)
+
     def loss(self, recipe: Recipe) -> losses.Loss:
         return losses.BinaryCrossEntropy()
 
@@ -46,6 +51,10 @@ class Binary(Multiclass):
         classes = self.classes_of(y)
         if 0 < classes.sum() < len(classes):
             scores["auc"] = _auc(classes, predicted[:, 1], 1 if weight is None else weight)
+            if min(classes.mean(), 1 - classes.mean()) < RARE:
+                rare = int(classes.mean() < 0.5)
+                precision, recall, _ = precision_and_recall(classes == rare, predicted[:, rare], weight)
+                scores["average_precision"] = float(precision @ np.diff(recall, prepend=0))
         return scores
 
 
@@ -54,3 +63,11 @@ def _auc(positive: NDArray[Any], score: NDArray[Any], weight: Any) -> float:
     ranks = np.unique(score, return_inverse=True)[1]
     yes, no = (np.bincount(ranks, weight * side) for side in (positive, 1 - positive))
     return float(((np.cumsum(no) - no / 2) * yes).sum() / (yes.sum() * no.sum()))
+
+
+def precision_and_recall(positive: NDArray[np.bool_], score: Floats, weight: Weights) -> tuple[Floats, Floats, Floats]:
+    """Both for each threshold, and the thresholds: the distinct scores, from the highest down."""
+    negated, ranks = np.unique(-score, return_inverse=True)
+    weight = np.ones(len(score)) if weight is None else weight
+    found = np.cumsum(np.bincount(ranks, weight * positive))
+    return found / np.maximum(np.cumsum(np.bincount(ranks, weight)), 1e-300), found / found[-1], -negated

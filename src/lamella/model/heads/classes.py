@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lamella import ops, schema
 from lamella.model.heads.calibration import Calibration
-from lamella.model.heads.head import Head, Scores, Targets, Weights
+from lamella.model.heads.head import MOST_OUTCOMES, Head, Scores, Targets, Weights
 from lamella.ops import Array
 from lamella.table.cells import Floats
 
@@ -23,10 +23,16 @@ _TINY = 1e-15  # A probability stops here in a score.
 class Classes(Head):
     classifies = True
     losses = ("log_loss",)
-    shown_scores: ClassVar = {"accuracy": "accuracy", "auc": "AUC", "loss": "log loss"}
     STORED: ClassVar = {"labels": schema.ARRAY}
 
     labels: NDArray[Any]
+
+    @property
+    def shown_scores(self) -> dict[str, str]:
+        return {"accuracy": "accuracy", "auc": "AUC", "average_precision": "average precision", "loss": "log loss"}
+
+    def outcomes(self, y: Targets) -> Floats:
+        return self.encode(y)[:, :MOST_OUTCOMES].astype(np.float64)
 
     def calibration(self, weight: NDArray[Any] | None) -> Calibration:
         return Calibration(weight)

@@ -22,6 +22,8 @@ from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
 
+MOST_OUTCOMES = 64
+
 Scores = dict[str, float]
 Targets = NDArray[Any]  # (rows,), or (rows, outputs), as the user gave them
 Weights = NDArray[np.float64] | None
@@ -35,6 +37,7 @@ class Request:
     classifies: bool
     loss: str | None
     classes: Any = None  # For partial_fit, every label that will come.
+    quantile: float = 0.5
 
 
 class Head(ABC):
@@ -43,7 +46,6 @@ class Head(ABC):
     classifies: ClassVar[bool]
     losses: ClassVar[Sequence[str]]  # the values of the option `loss` that it takes
     output_activation: ClassVar[str]  # scikit-learn's name for `decode`
-    shown_scores: ClassVar[dict[str, str]]  # The scores worth printing, and their names.
     STORED: ClassVar[dict[str, schema.Field]]
 
     labels: NDArray[Any]  # Only a head that classifies has them.
@@ -59,6 +61,10 @@ class Head(ABC):
         """The head with its scale, if it has one, taken from these training targets alone."""
         return self
 
+    def bounded_by(self, y: Targets) -> Self:
+        """A head that predicts nothing below 0, if these targets are amounts that never are."""
+        return self
+
     def updated(self, y: Targets) -> Self:
         """For partial_fit, the head after these targets too."""
         return self
@@ -71,6 +77,10 @@ class Head(ABC):
     @abstractmethod
     def encode(self, y: Targets) -> NDArray[np.float32]:
         """What the loss takes."""
+
+    @abstractmethod
+    def outcomes(self, y: Targets) -> Floats:
+        """(rows, outputs), for a mean to be taken of: zeros and ones for classes, and standardised amounts."""
 
     @abstractmethod
     def loss(self, recipe: Recipe) -> Loss: ...
@@ -109,14 +119,20 @@ class Head(ABC):
         """What `predict` returns."""
         return self.choose(predicted)
 
-    def interval(self, predicted: Floats, half_width: Floats) -> Floats:
-        """For a regression, the bounds, shaped (rows, outputs, 2)."""
-        raise NotImplementedError
+    @property
+    def unit(self) -> Floats | float:
+        """For a head that decodes nothing, what a raw output of 1 adds to the prediction."""
+        return 1.0
 
     def unscale(self, weight: Floats, bias: Floats) -> None:  # noqa: B027
         """Fold the target's scale into the last layer's weights, (inputs, outputs), and bias, in place."""
 
     # Scoring
+
+    @property
+    @abstractmethod
+    def shown_scores(self) -> dict[str, str]:
+        """The scores worth printing, and their names."""
 
     @abstractmethod
     def constant_prediction(self, y: Targets, weight: Weights) -> Floats:
@@ -128,7 +144,3 @@ class Head(ABC):
     @abstractmethod
     def badness(self, y: Targets, predicted: Floats) -> Floats:
         """How wrong each row's prediction is, or 0 where it is right."""
-
-    def error_sizes(self, y: Targets, predicted: Floats) -> Floats | None:
-        """(rows, outputs), for a head whose intervals come from them."""
-        return None

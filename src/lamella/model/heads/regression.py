@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import losses as loss_functions
-from lamella import schema
+from lamella import ops, schema
+from lamella.checks import check_float
 from lamella.features.scale import LARGEST, SCALE, Scale
 from lamella.losses import Loss
 from lamella.model.heads.head import Head, Request, Scores, Targets, Weights
@@ -17,6 +18,12 @@ from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
 
 _LOSSES = {"squared_error": loss_functions.MSE, "absolute_error": loss_functions.MAE, "huber": loss_functions.Huber}
+
+_OWN_SCORES = {
+    "absolute_error": {"mae": "mean absolute error"},
+    "huber": {"huber": "Huber loss"},
+    "quantile": {"pinball": "pinball loss"},
+}
 
 
 def _matrix(y: NDArray[Any]) -> NDArray[np.float64]:
@@ -35,21 +42,36 @@ class Regression(Head):
     classifies = False
     losses: ClassVar[Sequence[str]] = (*_LOSSES, "quantile")
     output_activation = "identity"
-    shown_scores: ClassVar = {"rmse": "RMSE", "r2": "R²"}
-    STORED: ClassVar = {"scale": SCALE, "robust": schema.FLAG}
+    STORED: ClassVar = {
+        "scale": SCALE,
+        "loss": schema.TEXT.held_in("loss_name"),
+        "quantile": schema.NUMBER,
+        "signed": schema.FLAG,
+    }
 
     scale: Scale
-    robust: bool = False  # The loss pays little heed to a wild target, so the scale must pay none.
+    loss_name: str
+    quantile: float
+    signed: bool = True  # Whether a prediction may be negative.
 
     @classmethod
     def of(cls, request: Request) -> Self | None:
-        return cls(Scale.joined([]), request.loss in ("absolute_error", "huber", "quantile")).scaled_to(request.y)
+        quantile = check_float("quantile", request.quantile, "(0, 1)")
+        return cls(Scale.joined([]), request.loss or "squared_error", quantile).scaled_to(request.y)
+
+    @property
+    def robust(self) -> bool:
+        """Whether the loss pays little heed to a wild target. The scale must then pay none."""
+        return self.loss_name in ("absolute_error", "huber", "quantile")
 
     def _scale_of(self, values: Floats) -> Scale:
         return Scale.without_outliers(values) if self.robust else Scale.of(values)
 
     def scaled_to(self, y: Targets) -> Self:
         return replace(self, scale=self._scale_of(_matrix(y)))
+
+    def bounded_by(self, y: Targets) -> Self:
+        return replace(self, signed=len(y) < 50 or bool(self.amounts(y).min() < 0))
 
     def updated(self, y: Targets) -> Self:
         return replace(self, scale=self.scale.merged(self._scale_of(self.amounts(y))))
@@ -72,40 +94,64 @@ class Regression(Head):
             np.float32
         )
 
+    def outcomes(self, y: Targets) -> Floats:
+        return np.clip((self.amounts(y) - self.scale.centre) * self.scale.factor, -10, 10)
+
     def loss(self, recipe: Recipe) -> Loss:
-        if recipe.loss == "quantile":
-            return loss_functions.Quantile(recipe.quantile)
-        return _LOSSES[recipe.loss or "squared_error"]()
+        return loss_functions.Quantile(self.quantile) if self.loss_name == "quantile" else _LOSSES[self.loss_name]()
 
     def decode(self, output: Array) -> Array:
         return output
 
     def finish(self, blended: Array) -> Array:
-        return blended * self.scale.spread + self.scale.centre
+        predicted = blended * self.scale.spread + self.scale.centre
+        return predicted if self.signed else ops.maximum(predicted, 0)
+
+    @property
+    def unit(self) -> Floats:
+        return self.scale.spread
 
     def choose(self, predicted: Array) -> Array:
         return predicted[:, 0] if self.width == 1 else predicted
 
-    def interval(self, predicted: Floats, half_width: Floats) -> Floats:
-        return np.stack([predicted - half_width, predicted + half_width], axis=-1)
-
     def unscale(self, weight: Floats, bias: Floats) -> None:
         weight *= self.scale.spread
-        bias[:] = self.finish(bias)
+        bias[:] = bias * self.scale.spread + self.scale.centre
 
     def constant_prediction(self, y: Targets, weight: Weights) -> Floats:
-        return np.average(self.amounts(y), axis=0, weights=weight)
+        if not self.robust:
+            return np.average(self.amounts(y), axis=0, weights=weight)
+        level = self.quantile if self.loss_name == "quantile" else 0.5
+        values = self.amounts(y)
+        # The mean of two neighbouring quantiles is no single row's target.
+        near = np.clip([level - 1 / len(values), level + 1 / len(values)], 0, 1)
+        return np.quantile(values, near, axis=0, weights=weight, method="inverted_cdf").mean(axis=0)
+
+    def own_losses(self, values: Floats, predicted: Floats) -> Floats:
+        """Each row's loss of the kind that was trained on, in the target's own units."""
+        if self.loss_name == "quantile":
+            return loss_functions.Quantile(self.quantile).forward(predicted, values)
+        if self.loss_name == "huber":
+            return loss_functions.Huber(float(self.scale.spread.mean()) or 1.0).forward(predicted, values)
+        return _LOSSES[self.loss_name]().forward(predicted, values)
+
+    @property
+    def own_score(self) -> dict[str, str]:
+        """The key and the name of that loss, unless it is the squared error."""
+        return _OWN_SCORES.get(self.loss_name, {})
+
+    @property
+    def shown_scores(self) -> dict[str, str]:
+        return self.own_score if self.loss_name == "quantile" else self.own_score | {"rmse": "RMSE", "r2": "R²"}
 
     def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> Scores:
-        """They are in the target's own units, and "loss" is the mean squared error."""
         values = self.amounts(y)
         error = np.average((values - predicted) ** 2, axis=0, weights=weight)
-        variance = np.average((values - self.constant_prediction(y, weight)) ** 2, axis=0, weights=weight)
+        variance = np.average((values - np.average(values, axis=0, weights=weight)) ** 2, axis=0, weights=weight)
         unexplained = np.divide(error, variance, out=(error > 0) * 1.0, where=variance > 0)
-        return {"loss": float(error.mean()), "rmse": float(np.sqrt(error.mean())), "r2": float(1 - unexplained.mean())}
-
-    def error_sizes(self, y: Targets, predicted: Floats) -> Floats:
-        return np.abs(self.amounts(y) - predicted)
+        loss = float(np.average(self.own_losses(values, predicted), weights=weight))
+        usual = {"rmse": float(np.sqrt(error.mean())), "r2": float(1 - unexplained.mean())}
+        return dict.fromkeys(("loss", *self.own_score), loss) | usual
 
     def badness(self, y: Targets, predicted: Floats) -> Floats:
-        return (self.error_sizes(y, predicted) * self.scale.factor).sum(axis=1)
+        return (np.abs(self.amounts(y) - predicted) * self.scale.factor).sum(axis=1)

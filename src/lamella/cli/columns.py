@@ -1,0 +1,68 @@
+"""The flags of `lamella train` that name columns."""
+
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from lamella.cli.inputs import columns_named
+from lamella.ensemble.from_file import TrainingRows
+from lamella.features.column import Source
+from lamella.features.numeric import Numeric
+from lamella.losses.base import sample_weights
+from lamella.recipes.options import Options
+from lamella.table.cells import Floats, as_text
+from lamella.table.table import Table
+
+
+@dataclass(frozen=True)
+class ColumnFlags:
+    ignore: str | None
+    categorical: str | None
+    text: str | None
+    increasing: str | None
+    decreasing: str | None
+    groups: str | None
+    weights: str | None
+
+
+def _weights(table: Table, name: str) -> Floats:
+    found = Numeric.with_values(Source(name, table.column(table.labels.index(name)), table.style))
+    if found is None or np.isnan(found[1]).any() or not found[1].any():
+        raise ValueError(f"--weights needs a number in every row of {name!r}, and not only zeros.")
+    return sample_weights(found[1], table.shape[0], np.dtype(np.float64))
+
+
+def with_columns(rows: TrainingRows, options: Options, flags: ColumnFlags) -> TrainingRows:
+    """It sets the options that name columns, and gives the rows their groups and their weights."""
+    if not any(astuple(flags)):
+        return rows
+    examples = rows.examples
+    table = examples.X
+    if not (isinstance(table, Table) and table.names and rows.source):
+        raise ValueError("--ignore, --groups and the other flags that name columns are for table files.")
+    at = rows.source.position
+    target = rows.source.name
+    # A position counts the target's column too.
+    whole = Table(
+        [*table.names[:at], target, *table.names[at:]], [*table.columns[:at], examples.y, *table.columns[at:]]
+    )
+    named = {
+        flag: [whole.labels[i] for i in columns_named(whole, text, f"--{flag}")] for flag, text in vars(flags).items()
+    }
+    for flag, names in named.items():
+        if target in names:
+            raise ValueError(f"--{flag} names the target, {target!r}. To make it a category, give --task classify.")
+        if flag in ("groups", "weights") and (len(names) > 1 or (names and examples.stream)):
+            raise ValueError(f"--{flag} takes one column, of a table that is not streamed.")
+    if both := set(named["increasing"]) & set(named["decreasing"]):
+        raise ValueError(f"{min(both)!r} cannot be both --increasing and --decreasing.")
+    options.categorical_features = named["categorical"] or None
+    options.text_features = named["text"] or None
+    options.ignored_features = named["ignore"] + named["groups"] + named["weights"] or None
+    options.monotonic_cst = dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1) or None
+    if named["groups"]:
+        codes = as_text(table.column(table.names.index(named["groups"][0]))).codes
+        examples = replace(examples, groups=np.where(codes < 0, -1 - np.arange(len(codes)), codes))  # A gap is alone.
+    if named["weights"]:
+        examples = replace(examples, weight=_weights(table, named["weights"][0]))
+    return replace(rows, examples=examples)

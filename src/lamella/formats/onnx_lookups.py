@@ -1,0 +1,47 @@
+"""Target statistics in ONNX: from a text or a date to its number, and from numbers to their features."""
+
+import numpy as np
+
+from lamella.features.keys import DayKey, ValueKey
+from lamella.features.target_statistics import TargetStatistics
+from lamella.features.units import DAY
+from lamella.formats.onnx_graph import Graph
+
+
+def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> str:
+    """The value under each wanted whole number, or −1."""
+    attributes = {"keys_int64s": keys.tolist(), "values_int64s": values.tolist(), "default_int64": -1}
+    return graph.node("LabelEncoder", np.int64, wanted, domain="ai.onnx.ml", **attributes)
+
+
+def _numbers(graph: Graph, key: ValueKey | DayKey, cells: str) -> str:
+    if isinstance(key, ValueKey):
+        hashes = graph.node("MurmurHash3", np.uint32, cells, domain="com.microsoft", positive=1, seed=0)
+        return _found(graph, graph.cast(hashes, np.int64), key.hashes, key.numbers)
+    days = graph.node("Floor", np.float64, graph.node("Div", np.float64, cells, graph.constant(DAY, np.float64)))
+    days = graph.node(
+        "Where", np.float64, graph.node("IsNaN", bool, days), graph.constant(key.first - 1, np.float64), days
+    )
+    return _found(graph, graph.cast(days, np.int64), key.first + np.arange(key.count), np.arange(key.count))
+
+
+def statistics_of(graph: Graph, lookup: TargetStatistics, cells: dict[int, str]) -> str:
+    """(rows, features), from each column's (rows, 1) cells."""
+    numbers = [_numbers(graph, key, cells[key.position]) for key in lookup.keys]
+    features = []
+    for statistic in lookup.statistics:
+        codes = numbers[statistic.keys[0]]
+        for key in statistic.keys[1:]:
+            unknown = graph.node("Less", bool, graph.node("Min", np.int64, codes, numbers[key]), graph.constant(0))
+            shifted = graph.node("Mul", np.int64, codes, graph.constant(lookup.counts[key]))
+            codes = graph.node(
+                "Where", np.int64, unknown, graph.constant(-1), graph.node("Add", np.int64, shifted, numbers[key])
+            )
+        places = _found(graph, codes, statistic.codes, np.arange(len(statistic.codes)))
+        flat = graph.node("Reshape", np.int64, places, graph.constant([-1]))
+        rows = graph.node("Gather", np.float32, graph.constant(statistic.table, np.float32), flat)
+        for key in (key for key in statistic.keys if not lookup.keys[key].had_gaps):
+            is_gap = graph.node("Equal", bool, numbers[key], graph.constant(0))
+            rows = graph.node("Where", np.float32, is_gap, graph.constant(0, np.float32), rows)
+        features.append(rows)
+    return graph.node("Concat", np.float32, *features, axis=1)

@@ -1,0 +1,164 @@
+"""Shapley values: how much each column adds to a prediction, on average over the orders in which they could be learned.
+
+A column that is not yet known takes its value from a row of the background. Every step of an order changes one column,
+so the steps add up to the prediction less the background's, exactly.
+"""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines import Arrays
+from lamella.features.date import Date
+from lamella.features.drift import Drift
+from lamella.features.images import ImageEncoder
+from lamella.features.numeric import Numeric
+from lamella.features.tables import TableEncoder
+from lamella.model.background import plain_background, scattered_rows
+from lamella.model.model import Model
+from lamella.table.cells import Floats, as_text
+from lamella.table.frames import Input
+from lamella.table.table import Table
+
+MOST_COLUMNS = 2000
+_MOST_EXACT = 6  # columns; up to here, every subset is tried
+_FEWEST_ORDERS = 8
+_BLOCK_VALUES = 2**20
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A row's values and its base value add up to its prediction. SHAP's class of this name has the same fields."""
+
+    values: Floats  # (rows, columns), with a last axis if there are several outputs
+    base_values: Floats  # (rows,), likewise
+    data: NDArray[Any]  # (rows, columns): the cells
+    feature_names: list[str]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Which predictions to make for a row, and how they add up to its values."""
+
+    known: NDArray[np.bool_]  # (trials, players): the columns that keep the row's own value
+    backgrounds: NDArray[np.intp]  # (trials,): the row that gives the others
+    weights: Any  # a sparse (players, trials) matrix
+
+
+def _exact_plan(players: int, backgrounds: int) -> _Plan:
+    from scipy.sparse import csr_array
+
+    known = np.array(list(itertools.product([False, True], repeat=players)))
+    others = known.sum(axis=1, keepdims=True) - known  # (subsets, players)
+    shares = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])[others]
+    weights = np.tile(np.where(known, shares, -shares).T, backgrounds) / backgrounds
+    return _Plan(np.tile(known, (backgrounds, 1)), np.arange(backgrounds).repeat(len(known)), csr_array(weights))
+
+
+def _sampled_plan(players: int, backgrounds: int) -> _Plan:
+    """Each background row gets a random order, and that order reversed. That is exact where only pairs interact."""
+    from scipy.sparse import csr_array
+
+    rng = np.random.default_rng(0)
+    count = max(backgrounds, _FEWEST_ORDERS if players < 200 else 1)
+    orders = [rng.permutation(players) for _ in range(count)]
+    turns = np.array([turn for order in orders for turn in (order, players - 1 - order)])
+    known = (turns[:, None, :] < np.arange(players + 1)[:, None]).reshape(-1, players)
+    before = (turns + (players + 1) * np.arange(len(turns))[:, None]).ravel()  # the trial before each player's turn
+    places = np.tile(np.arange(players), 2 * len(turns)), np.concatenate([before + 1, before])
+    weights = csr_array((np.repeat([1, -1], len(before)) / len(turns), places), (players, len(known)))
+    return _Plan(known, (np.arange(count) % backgrounds).repeat(2 * (players + 1)), weights)
+
+
+class Explainer:
+    def __init__(self, model: Model) -> None:
+        encoder = model.encoder
+        self._model = model
+        if isinstance(encoder, TableEncoder):
+            self._used = encoder.used
+            owners = encoder.parsed_owners()
+        elif isinstance(encoder, ImageEncoder):
+            self._used = list(range(encoder.column_count))
+            owners = {"pixels": np.arange(encoder.column_count).reshape(encoder.row_shape)}
+        if not isinstance(encoder, TableEncoder | ImageEncoder) or len(self._used) > MOST_COLUMNS:
+            raise ValueError(f"Explanations are for up to {MOST_COLUMNS:,} columns, not {encoder.column_count:,}.")
+        self.background = model.background or plain_background(encoder)
+        planner = _exact_plan if len(self._used) <= _MOST_EXACT else _sampled_plan
+        self._plan = plan = planner(len(self._used), len(next(iter(self.background.values()))))
+        self._own = {name: plan.known[:, np.searchsorted(self._used, places)] for name, places in owners.items()}
+        self._others = {name: part[plan.backgrounds] for name, part in self.background.items()}
+        # For two classes, the second one's probability says all.
+        self._outputs = slice(1, 2) if model.head.task == "binary" else slice(None)
+        row_values = sum(part[0].size for part in self.background.values()) + len(model.constant_prediction)
+        self.block_rows = max(1, _BLOCK_VALUES // (len(plan.known) * row_values))
+
+    @functools.cached_property
+    def base_value(self) -> Floats:
+        return self._model.predicted_for_parsed(self.background)[:, self._outputs].mean(axis=0)
+
+    def values(self, parsed: Arrays, rows_to_come: int = 0) -> Floats:
+        """(rows, columns, outputs)"""
+        trials = len(self._plan.known)
+        mixed = {
+            name: np.where(self._own[name], part[:, None], self._others[name]).reshape(-1, *part.shape[1:])
+            for name, part in parsed.items()
+        }
+        predicted = self._model.predicted_for_parsed(mixed, rows_to_come * trials)[:, self._outputs]
+        outputs = predicted.shape[1]
+        values = np.zeros((len(predicted) // trials, self._model.encoder.column_count, outputs))
+        for row, each in zip(values, predicted.reshape(-1, trials, outputs), strict=True):
+            row[self._used] = self._plan.weights @ each
+        return values
+
+    def values_of(self, X: Input, drift: Drift | None) -> Floats:
+        blocks = []
+        for parsed in self._model.encoder.parsed_blocks(X, 1024, drift):
+            blocks += self._in_small_blocks(parsed, X.shape[0])
+        return np.concatenate(blocks)
+
+    def _in_small_blocks(self, parsed: Arrays, rows: int) -> list[Floats]:
+        starts = range(0, len(next(iter(parsed.values()))) or 1, self.block_rows)
+        return [self.values({k: part[at : at + self.block_rows] for k, part in parsed.items()}, rows) for at in starts]
+
+    def importances(self) -> Floats:
+        """Each column's mean absolute value over the background's own rows, as a share of all."""
+        rows = self._model.background or scattered_rows(self._model.encoder)
+        sizes = np.abs(np.concatenate(self._in_small_blocks(rows, 0))).mean(axis=(0, 2))
+        return sizes / (sizes.sum() or 1)
+
+
+def cells_of(model: Model, X: Input) -> NDArray[Any]:
+    """(rows, the model's columns): numbers as numbers, and all else as text. It has one type if it can."""
+    encoder = model.encoder
+    if not (isinstance(encoder, TableEncoder) and isinstance(X, Table)):
+        return np.asarray(encoder.transform(X), np.float64).reshape(X.shape[0], -1)
+    found = encoder.positions_in(X)
+    are_numbers = all(isinstance(column, Numeric) for column in encoder.columns)
+    cells = np.full((X.shape[0], len(encoder.columns)), np.nan, np.float64 if are_numbers else object)
+    for position, column in enumerate(encoder.columns):
+        if column.name in found:
+            values = X.column(found[column.name])
+            if isinstance(column, Numeric):
+                cells[:, position] = column.parse(values, X.style, quiet=True)
+            else:
+                texts = as_text(values).cells()
+                is_date = isinstance(column, Date)
+                cells[:, position] = [
+                    t.removesuffix(".000000").removesuffix("T00:00:00") if is_date else t for t in texts
+                ]
+    return cells
+
+
+def explain(model: Model, X: Input, drift: Drift | None = None) -> Explanation:
+    explainer = Explainer(model)
+    values = explainer.values_of(X, drift)
+    base_values = np.tile(explainer.base_value, (len(values), 1))
+    if values.shape[2] == 1:
+        values = values[:, :, 0]
+        base_values = base_values[:, 0]
+    return Explanation(values, base_values, cells_of(model, X), [column.name for column in model.file_columns])

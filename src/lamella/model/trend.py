@@ -1,0 +1,128 @@
+"""Trends that go on past the edge of the training rows, where a network levels off.
+
+A column has a trend at an edge if the target rises or falls steadily on the way there, with the other columns held
+still. The prediction then goes on along that line, but only for a while, so a wild input gives no wild answer.
+
+A date's trend also holds within the training range, and the networks learn what is left. Otherwise they could take
+the rise within each year for a season.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lamella import ops, schema
+from lamella.features.date import Date
+from lamella.features.robust import RobustEncoder
+from lamella.features.tables import TableEncoder
+from lamella.features.units import DAY, YEAR
+from lamella.ops import Array
+from lamella.ops.functions import take_columns
+from lamella.table.cells import Floats
+from lamella.table.frames import Input, take_rows
+
+_SEGMENTS = 4  # of equal length, in a column's range
+_REACH = 0.75  # A trend goes on for this share of the range.
+_SIGNIFICANT = 4.0  # standard errors
+_STEADY = 2.0  # The slopes of neighbouring segments differ by less than this factor.
+_SAMPLE = 5000  # rows
+_MOST_COLUMNS = 50
+_FEWEST_VALUES = 10
+
+
+def _seasons(encoder: RobustEncoder, z: Floats) -> list[Floats]:
+    """Waves for each cycle that a date goes round more than once. A shorter stretch of a cycle looks like a trend."""
+    waves = []
+    for number, column in encoder.measured.items():
+        if isinstance(column, Date):
+            seconds = z[:, number] * encoder.scale.spread[number]
+            for cycle in (cycle for cycle in (YEAR, 7 * DAY, DAY) if np.ptp(seconds) > 1.5 * cycle):
+                angles = 2 * np.pi / cycle * np.outer(seconds, [1, 2, 3])
+                waves += [np.sin(angles), np.cos(angles)]
+    return waves
+
+
+def _steady_slope(slopes: Floats, errors: Floats) -> Floats:
+    """From the (segments, outputs) slopes that lead to an edge: their mean where they agree, and otherwise 0."""
+    sizes = np.abs(slopes)
+    one_way = (np.sign(slopes) == np.sign(slopes[0])).all(axis=0)
+    steady = one_way & (sizes > _SIGNIFICANT * errors).all(axis=0) & (sizes.max(axis=0) < _STEADY * sizes.min(axis=0))
+    return np.where(steady, slopes.mean(axis=0), 0)
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Each entry is one edge of one column, in scaled units."""
+
+    numbers: Floats  # which of the encoder's numbers
+    edges: Floats
+    ends: Floats  # where the trend stops: above a top edge, and below a bottom one
+    slopes: Floats  # (entries, outputs)
+    outer: Floats  # It is 0 for an entry that spans a date's training range, and 1 for the others.
+
+    @classmethod
+    def fit(cls, encoder: RobustEncoder, X: Input, outcomes: Floats) -> Self | None:
+        """By a linear regression on ramps, one for each segment of each column."""
+        if not 0 < len(encoder.measured) <= _MOST_COLUMNS:
+            return None
+        rows = np.random.default_rng(0).permutation(len(outcomes))[:_SAMPLE]
+        (parsed,) = encoder.parsed_blocks(take_rows(X, rows), len(rows), None)
+        scaled = encoder.scaled(parsed)
+        z = scaled["numbers"]
+        numbers = list(encoder.measured)
+        knots = np.linspace(z[:, numbers].min(axis=0), z[:, numbers].max(axis=0), _SEGMENTS + 1).T
+        lengths = np.maximum(knots[:, 1] - knots[:, 0], 1e-12)
+        ramps = np.clip((z[:, numbers, None] - knots[:, :-1]) / lengths[:, None], 0, 1).reshape(len(z), -1)
+        others = _seasons(encoder, z)
+        if encoder.flagged:
+            others.append(scaled["gaps"])
+        for codes, count in zip(scaled["codes"].T if encoder.level_counts else (), encoder.level_counts, strict=True):
+            others.append(codes[:, None] == np.arange(min(count, 16)))
+        basis = np.hstack([ramps, *others])[:, :400]
+        if len(rows) < 3 * basis.shape[1] + 20:
+            return None
+        basis -= basis.mean(axis=0)
+        y = outcomes[rows] - outcomes[rows].mean(axis=0)
+        inverse = np.linalg.inv(basis.T @ basis + 1e-6 * np.eye(basis.shape[1]))
+        rises = inverse @ (basis.T @ y)
+        errors = np.sqrt(np.outer(inverse.diagonal(), (y - basis @ rises).var(axis=0)))
+        entries = []
+        for place, (number, column) in enumerate(encoder.measured.items()):
+            own = slice(place * _SEGMENTS, (place + 1) * _SEGMENTS)
+            # Errors that are close in time go together, so a date must hold its course all the way.
+            count = _SEGMENTS if isinstance(column, Date) else 2
+            for side, near in ((-1, slice(count)), (1, slice(-count, None))):
+                slope = _steady_slope(rises[own][near], errors[own][near]) / lengths[place]
+                slope[slope * encoder.number_directions()[number] < 0] = 0
+                if slope.any() and len(np.unique(z[:, number])) >= _FEWEST_VALUES:
+                    edge = side * _outermost(side * encoder.in_scaled_units(number, encoder.values_of(X, number)))
+                    entries.append((number, edge, edge + side * _REACH * _SEGMENTS * lengths[place], slope, 1))
+                    if side > 0 and isinstance(column, Date):
+                        entries.append((number, entries[-2][1], edge, slope, 0))
+        return cls(*(np.array(part, np.float64) for part in zip(*entries, strict=True))) if entries else None
+
+    def beyond_the_rows(self) -> Self:
+        return replace(self, slopes=self.slopes * self.outer[:, None])
+
+    def for_rows(self, encoder: TableEncoder, X: Input) -> Floats:
+        """What it adds to these rows' raw outputs."""
+        z = np.zeros((X.shape[0], int(self.numbers.max()) + 1))
+        for number in np.unique(self.numbers).astype(int).tolist():
+            z[:, number] = np.nan_to_num(encoder.in_scaled_units(number, encoder.values_of(X, number)))
+        return self(z)
+
+    def __call__(self, numbers: Array) -> Array:
+        """From the scaled numbers to what is added to each raw output."""
+        z = take_columns(numbers, self.numbers)
+        beyond = ops.clip(z, np.minimum(self.edges, self.ends), np.maximum(self.edges, self.ends)) - self.edges
+        return ops.sum(beyond[:, :, None] * self.slopes, axis=1)
+
+
+def _outermost(values: Floats) -> float:
+    """Just past the greatest value, and not that value itself, which may be one row's cell."""
+    greatest = np.sort(values[~np.isnan(values)])[-4:]
+    return float(greatest[-1] + np.ptp(greatest) / 8)
+
+
+TREND = schema.record(Trend, dict.fromkeys(("numbers", "edges", "ends", "slopes", "outer"), schema.ARRAY))

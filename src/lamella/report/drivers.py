@@ -1,0 +1,118 @@
+"""The part of a report that says what drives the predictions, and in which direction."""
+
+import functools
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.features.column import Column
+from lamella.features.images import ImageEncoder
+from lamella.features.measured import Measured
+from lamella.features.tables import TableEncoder
+from lamella.model.explain import Explainer, cells_of
+from lamella.model.model import Model
+from lamella.report import plots
+from lamella.report.page import Grid, Page, Plot
+from lamella.report.rows import Scored
+from lamella.report.style import shortened, shown_number
+from lamella.table.cells import Floats, label
+from lamella.table.frames import take_rows
+
+_MOST_COLUMNS = 300
+_ROWS = 400
+_LISTED = 8
+_PLOTTED = 3
+_FEWEST = 4  # A value or a word must be in so many rows to be named.
+
+
+def _mean_effects(column: Column, cells: NDArray[Any], effects: Floats) -> dict[str, float]:
+    """For each value of a category, or each word of a text, the mean effect of the rows that hold it."""
+    found = defaultdict(list)
+    for cell, effect in zip(cells.tolist(), effects.tolist(), strict=True):
+        words = (
+            re.findall(r"[\u2e80-\u9fff]|[^\W\d_]{3,}", cell.lower()) if column.kind == "text" else [cell or "(gap)"]
+        )
+        for key in set(words):
+            found[key].append(effect)
+    # A word that few rows hold must stand out all the more.
+    pull = 5 if column.kind == "text" else 0
+    means = {key: sum(values) / (len(values) + pull) for key, values in found.items() if len(values) >= _FEWEST}
+    return dict(sorted(means.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _direction(column: Column, values: Floats, effects: Floats) -> str:
+    present = ~np.isnan(values)
+    if present.sum() < _FEWEST or not (np.ptp(values[present]) and np.ptp(effects[present])):
+        return ""
+    ranks = np.unique(values[present], return_inverse=True)[1]
+    agreement = np.corrcoef(ranks, effects[present])[0, 1]
+    if abs(agreement) < 0.5:
+        return "Now up, now down"
+    return f"{'Later' if column.kind == 'date' else 'Higher'} values {'raise' if agreement > 0 else 'lower'} it"
+
+
+def _extremes(means: dict[str, float], count: int) -> str:
+    rising = [repr(shortened(key, 20)) for key, mean in means.items() if mean > 0][:count]
+    falling = [repr(shortened(key, 20)) for key, mean in reversed(means.items()) if mean < 0][:count]
+    parts = [f"{how} by {', '.join(keys)}" for how, keys in (("raised", rising), ("lowered", falling)) if keys]
+    sentence = "; ".join(parts)
+    return sentence[:1].upper() + sentence[1:]
+
+
+def _subject(model: Model, output: int) -> str:
+    if not model.head.classifies:
+        return "the prediction" if model.head.width == 1 else f"output {output + 1}"
+    return f"the chance of {shortened(label(model.head.labels[output + (model.head.task == 'binary')]), 20)!r}"
+
+
+def _add_pixels(page: Page, model: Model, encoder: ImageEncoder, scored: Scored) -> None:
+    sizes = np.abs(Explainer(model).values_of(take_rows(scored.examples.X, slice(24)), None)).mean(axis=(0, 2))
+    draw = functools.partial(plots.images, pictures=sizes.reshape(1, *encoder.row_shape), captions=[""], across=1)
+    page.driver_plots.append(Plot("Pixels that count", "The darker a pixel, the more it moves the predictions.", draw))
+
+
+def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
+    encoder = model.encoder
+    if isinstance(encoder, ImageEncoder) and scored and encoder.column_count <= 1024:
+        _add_pixels(page, model, encoder, scored)
+    if not isinstance(encoder, TableEncoder) or len(encoder.used) > _MOST_COLUMNS:
+        return
+    explainer = Explainer(model)
+    if scored is None:
+        shares = dict(zip(model.column_kinds, explainer.importances().tolist(), strict=True))
+        draw = functools.partial(plots.importance, by_column=shares, label="Share of all the effects")
+        page.driver_plots.append(Plot("What counts most", "Given rows, a report also shows the directions.", draw))
+        return
+    X = take_rows(scored.examples.X, slice(min(_ROWS, 8000 // len(encoder.used))))
+    values = explainer.values_of(X, None)  # (rows, columns, outputs)
+    cells = cells_of(model, X)
+    sizes = np.abs(values).mean(axis=(0, 2))
+    ranking = sorted(encoder.used, key=lambda position: -sizes[position])
+    page.ranking = [encoder.columns[position].name for position in ranking]
+    usual = {encoder.columns[position].name: float(sizes[position]) for position in ranking}
+    draw = functools.partial(plots.importance, by_column=usual, label="Usual effect on a prediction")
+    page.driver_plots.append(Plot("What counts most", "Columns that say the same thing share their effect.", draw))
+    lines = []
+    for rank, position in enumerate(ranking[:_LISTED]):
+        column = encoder.columns[position]
+        output = int(np.abs(values[:, position]).mean(axis=0).argmax())
+        effects = values[:, position, output]
+        if isinstance(column, Measured):
+            numbers = np.asarray(encoder.cells_of(X)(position) if column.kind == "date" else cells[:, position], float)
+            direction = _direction(column, numbers, effects)
+            ends = np.quantile(np.nan_to_num(numbers), [0.01, 0.99])  # One wild value would squash all the others.
+            usual_rows = (numbers >= ends[0]) & (numbers <= ends[1])
+            shown = numbers[usual_rows].astype("datetime64[s]" if column.kind == "date" else float)
+            draw = functools.partial(plots.effects, values=shown, effect=effects[usual_rows], name=column.name)
+        else:
+            means = _mean_effects(column, cells[:, position], effects)
+            direction = _extremes(means, 3 if column.kind == "text" else 1)
+            draw = functools.partial(plots.importance, by_column=means, most=12, label="Mean effect of its rows")
+        subject = _subject(model, output)
+        lines.append((shortened(column.name), shown_number(float(f"{sizes[position]:.3g}")), subject, direction))
+        if rank < _PLOTTED and direction:
+            page.driver_plots.append(Plot(shortened(column.name, 50), f"Its effect on {subject}.", draw))
+    page.drivers = Grid(("Column", "Usual effect", "On", "Direction"), lines)
