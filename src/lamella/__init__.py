@@ -7,6 +7,7 @@ from lamella.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lamella import autograd as autograd
+    from lamella import datasets as datasets
     from lamella import losses as losses
     from lamella import nn as nn
     from lamella import ops as ops
@@ -26,11 +27,14 @@ if TYPE_CHECKING:
     from lamella.training import EarlyStopping as EarlyStopping
     from lamella.training import GradientError as GradientError
     from lamella.training import History as History
+    from lamella.training import TrainStep as TrainStep
     from lamella.training import check_gradients as check_gradients
     from lamella.training import fit as fit
 
 # Each name is imported when it is first used, so that `import lamella` costs next to nothing.
-_PACKAGES = {name: name for name in ("autograd", "losses", "nn", "ops", "optim")} | {"plots": "report.plots"}
+_PACKAGES = {name: name for name in ("autograd", "datasets", "losses", "nn", "ops", "optim")} | {
+    "plots": "report.plots"
+}
 _HOMES = {
     "readers.files": ("read_table",),
     "estimators.classifier": ("MLPClassifier",),
@@ -39,7 +43,7 @@ _HOMES = {
     "formats.pytorch": ("from_torch", "to_torch"),
     "report.live": ("LivePlot",),
     "report.tracing": ("trace",),
-    "training": ("DivergenceError", "EarlyStopping", "GradientError", "History", "check_gradients", "fit"),
+    "training": ("DivergenceError", "EarlyStopping", "GradientError", "History", "TrainStep", "check_gradients", "fit"),
 }
 __all__ = [*_PACKAGES, *(name for names in _HOMES.values() for name in names)]
 

@@ -7,6 +7,7 @@ from typing import Any
 from lamella import nn
 from lamella.formats import container
 from lamella.formats.networks import network_tree
+from lamella.model import export as exports
 from lamella.model import storage
 from lamella.recipes.options import option_values
 
@@ -36,12 +37,10 @@ def load(path: str | Path, layers: Iterable[type[nn.Layer]] = ()) -> Any:
 
 
 def export(model: Any, path: str | Path, input_shape: tuple[int, ...] | None = None) -> None:
-    """Write an estimator as an ONNX graph; or a network, given `input_shape`, the shape of one row of its input."""
-    from lamella.model.export import export_network
-
+    """Write an estimator as FILE.onnx, or as FILE.c and its header. A network needs `input_shape`, that of one row."""
     if not isinstance(model, nn.Layer):
         model.export(path)
     elif input_shape is None:
         raise TypeError("To export a network, give input_shape: the shape of one row.")
     else:
-        export_network(model, path, tuple(input_shape))
+        exports.export(model, path, tuple(input_shape))

@@ -38,6 +38,17 @@ def test_error_bound_over_the_whole_range(name, target):
         assert right.all(), (x[finite][~right][:5], np.max(np.abs(got[~right] / exact[~right] - 1)))
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_waves_keep_their_digits_far_from_zero(name, target):
+    rng = np.random.default_rng(0)
+    x = (rng.standard_normal((999, 64)) * 10.0 ** rng.integers(-9, 7, (999, 1))).astype("f")
+    x[0, :3] = np.inf, -np.inf, np.nan
+    program = trace.Program.of({"y": getattr(ops, name)(trace.batch("x", (64,)))})
+    got = Placement("native", 1).open(program, 256).run({"x": x}, np.arange(len(x)))["y"]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(got, getattr(np, name)(x.astype("d")), rtol=3e-7, atol=1e-8)
+
+
 def test_random_numbers_are_uniform_and_unrelated():
     def draw(seed=0, step=0, stream=0):
         return ops.uniform(ops.random_key(seed, step), stream, (300, 300))

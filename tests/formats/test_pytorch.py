@@ -63,3 +63,30 @@ def test_tied_weights_stay_tied_and_can_be_thawed():
     assert len(list(module.parameters())) == len(lamella.from_torch(module).slots()) == 3
     module[1].requires_grad_()(torch.ones(2, 3, dtype=torch.int64)).sum().backward()
     assert module[0].weight.grad.all()
+
+
+class Ordinary(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = torch.nn.Linear(6, 4)
+        self.norm = torch.nn.BatchNorm1d(4)
+        self.second = torch.nn.Linear(4, 4)
+
+    def forward(self, x):
+        x = torch.relu(self.norm(self.first(x.view(x.size(0), -1))))
+        x = torch.nn.functional.dropout(x, 0.2, self.training)
+        return x + torch.nn.functional.elu(self.second(x))
+
+
+def test_an_ordinary_subclass_converts():
+    module, x = Ordinary(), torch.randn(20, 2, 3)
+    module(x)
+    np.testing.assert_allclose(lamella.from_torch(module)(x), module.eval()(x).detach(), atol=1e-5)
+
+
+def test_a_real_batch_norm_state_loads():
+    module, x = torch.nn.BatchNorm1d(4), 5 + torch.randn(20, 4)
+    module(x)
+    norm = nn.BatchNorm1d(4)
+    norm.load_state_dict(module.state_dict())
+    np.testing.assert_allclose(norm(x), module.eval()(x).detach(), atol=1e-5)

@@ -1,7 +1,6 @@
 """Each experiment shows what it says that it does."""
 
 import itertools
-import json
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +103,10 @@ def test_stability(lab):
     for remedy in ("tanh, Xavier", "ReLU, He", "GELU, He", "small, residual", "BatchNorm", "LayerNorm"):
         assert result[remedy]["final_loss"] < 0.7
         assert 0.01 < result[remedy]["first_layer"] / result[remedy]["last_layer"] < 100
-    assert "diverged" not in json.dumps([result["clipping"], result["lower rate"]])
+    assert max(result[remedy]["final_loss"] for remedy in ("clipping", "lower rate")) < np.log(3)
+    assert (result["constant start"]["different_units"], result["tanh, Xavier"]["different_units"]) == (1, 32)
+    assert result["small start"]["last_variance"] < 1e-9 < 0.1 < result["ReLU, He"]["last_variance"] < 10
+    assert result["large start"]["last_variance"] > 100
 
 
 @pytest.mark.parametrize("name", ["fashion", "dropout", "mnist"])

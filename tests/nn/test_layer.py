@@ -82,7 +82,7 @@ def test_a_backward_that_forgets_something_is_an_error():
 
 def test_a_wrong_signature_is_named():
     with pytest.raises(TypeError, match=r"\(self, x, ctx\)"):
-        type("Bad", (nn.Layer,), {"forward": lambda self, x: x})
+        type("Bad", (nn.Layer,), {"forward": lambda x: x})
 
 
 def test_weights_are_arrays_to_read_and_set():

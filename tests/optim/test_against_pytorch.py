@@ -20,7 +20,8 @@ def network():
         nn.Linear(12, 17, bias=False), nn.BatchNorm1d(17), nn.ReLU(), nn.Dropout(0.3),
         nn.Residual(nn.LayerNorm(17), nn.Linear(17, 20), nn.GELU(), nn.Linear(20, 17), nn.Tanh()),
         nn.Residual(nn.Perceptron(17, 17).initialize("he").freeze(), nn.Rescale(0.01)),
-        nn.Linear(17, 8), nn.SiLU(), nn.Residual(nn.Softmax()), nn.LeakyReLU(0.1), nn.Identity(), nn.Linear(8, 3),
+        nn.Linear(17, 8), nn.SiLU(), nn.Residual(nn.Softmax()), nn.LeakyReLU(0.1), nn.Identity(), nn.ELU(),
+        nn.Softplus(), nn.Sine(), nn.Linear(8, 3),
     ).initialize(seed=1)  # fmt: skip
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lamella import ops
-from lamella.autograd.derivatives import derivative
-from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.derivatives import derivative
+from lamella.ops.dispatch import Array, Interpreted, Origin, apply
 from lamella.ops.functions import shape_of
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
@@ -58,6 +58,7 @@ class Tensor(Operand):
         self.grad: Array = None
         self.op = ""
         self.args: tuple[Array, ...] = ()
+        self._attrs: dict[str, Any] = {}
         self._sources: Sequence[tuple[Tensor, Pullback]] = ()
         self._serial = next(_serials)
 
@@ -82,7 +83,14 @@ class Tensor(Operand):
         result = cls.derived(value, sources)
         result.op = op
         result.args = args
+        result._attrs = attrs
         return result
+
+    def origin(self) -> Origin:
+        """How it was made, for `ops.grad`."""
+        if self._sources and not self.op:
+            raise ValueError("Within a layer's forward, ops.grad cannot pass through another layer. Use an objective.")
+        return Origin(self._serial, Op(self.op) if self.op else None, self.args, self._attrs)
 
     def backward(self, gradient: Array = None) -> None:
         """Add ∂self/∂t to `t.grad`, for each tensor t that this one was computed from."""

@@ -92,8 +92,8 @@ def train(
 ) -> None:
     """Train a model, and say how well it does."""
     began = time.perf_counter()
-    if out is not None and out.suffix.lower() == ".onnx":
-        raise ValueError("--out writes a Lamella model. Make ONNX from it with `lamella export`.")
+    if out is not None and out.suffix.lower() in (".onnx", ".c"):
+        raise ValueError("--out writes a Lamella model. Make ONNX or C from it with `lamella export`.")
     for path, kind, other in ((out, MODEL, report), (report, PAGE, out)):
         if path is not None:
             require_writable(path, kind, inputs.files_of(source, test, other))

@@ -5,7 +5,10 @@ and in float64, and the step reads the results from a table. So they lose no pre
 constants in them are no part of the compiled code.
 """
 
-from collections.abc import Mapping
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,9 @@ from lamella.ir.graph import Node, in_order, rewrite
 from lamella.ir.trace import Program
 from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
+
+_OPERATORS = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/"}
+_ON_FLOATS: dict[Op, Callable[..., Any]] = {Op.POWER: math.pow, Op.GREATER: operator.gt, Op.GREATER_EQUAL: operator.ge}
 
 
 class StepScalars:
@@ -27,6 +33,7 @@ class StepScalars:
         roots = rewrite(program.roots, self._lift)
         self.program = program.with_roots([self._column(root) for root in roots])
         self._formulas = in_order(self._columns)
+        self.count = len(self._columns)
 
     def _lift(self, node: Node) -> Node:
         from_numbers = all(arg in self._lifted or arg.op == Op.CONSTANT for arg in node.args)
@@ -45,6 +52,33 @@ class StepScalars:
         if node not in self._lifted:
             return node
         return self._columns.setdefault(node, Node(Op.COLUMN, (), (), index=len(self._columns)))
+
+    @functools.cached_property
+    def row(self) -> Callable[[int, Mapping[str, float]], tuple[float, ...]]:
+        """One row of the table, from the row count and the scalars. Python floats are far quicker than NumPy's.
+
+        The source holds only numbered names. Unlike NumPy's, Python's arithmetic may raise an error.
+        """
+        names = {node: f"v{number}" for number, node in enumerate(self._formulas)}
+        known: dict[str, Any] = {}
+        lines = ["def row(rows, scalars):"]
+        for node, name in names.items():
+            args = [names[arg] for arg in node.args]
+            if node.op in _OPERATORS:
+                lines.append(f" {name} = {args[0]} {_OPERATORS[node.op]} {args[1]}")
+            elif node.op == Op.ROWS:
+                lines.append(f" {name} = rows")
+            elif node.op == Op.CONSTANT:
+                known[name] = node.attrs["value"]
+            elif node.op == Op.SCALAR:
+                known[f"key_{name}"] = node.attrs["name"]
+                lines.append(f" {name} = scalars[key_{name}]")
+            else:
+                known[f"function_{name}"] = _ON_FLOATS.get(node.op) or ELEMENTWISE[node.op]
+                lines.append(f" {name} = function_{name}({', '.join(args)})")
+        lines.append(f" return ({''.join(f'{names[node]}, ' for node in self._columns)})")
+        exec("\n".join(lines), known)
+        return known["row"]
 
     def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike], dtype: np.dtype[Any]) -> NDArray[Any]:
         """The (steps, columns) table, given each step's row count."""

@@ -70,6 +70,10 @@ class Session(ABC):
         types = {node.attrs["name"]: node.attrs["dtype"] for node in self._batches}
         return lambda row: self.run({name: row[name].astype(types[name]) for name in types}, np.zeros(1, np.int64))
 
+    def bind(self, arrays: Mapping[str, NDArray[Any]]) -> "BoundStep":
+        """Single steps whose state lives in the caller's own arrays, which must stay where they are."""
+        return BoundStep(self, arrays)
+
     def run(
         self,
         data: Mapping[str, NDArray[Any]],
@@ -128,3 +132,28 @@ class Session(ABC):
         outputs: Arrays,
     ) -> None:
         """Fill `outputs`. Step i takes `order[starts[i] : starts[i + 1]]` and row i of `scalars`."""
+
+
+class BoundStep:
+    """Each step reads the arrays afresh, and writes to them only if all that it has computed is finite."""
+
+    def __init__(self, session: Session, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._session = session
+        self._arrays = {name: array for name, array in arrays.items() if name in session.state_shapes}
+        self._types = {node.attrs["name"]: node.attrs["dtype"] for node in session._batches}
+
+    def __call__(self, batch: Mapping[str, NDArray[Any]], rows: int, scalars: Mapping[str, float]) -> Arrays | None:
+        """The outputs, which the next step may overwrite; or None if the step was not finite."""
+        session = self._session
+        session.write(self._arrays)
+        with np.errstate(over="ignore"):
+            data = {name: batch[name].astype(dtype) for name, dtype in self._types.items()}
+        outputs = session.run(data, np.arange(rows), scalars)
+        read = session.snapshot()
+        changed = {name: read(name) for name in session.program.updates}
+        checked = [array for name, array in outputs.items() if row_axis(session.program.outputs[name].shape) is None]
+        if not all(np.isfinite(array).all() for array in (*changed.values(), *checked)):
+            return None
+        for name, array in changed.items():
+            self._arrays[name][...] = array
+        return outputs

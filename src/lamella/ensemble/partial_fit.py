@@ -15,8 +15,8 @@ from lamella.recipes.options import Options, kept_options, same
 from lamella.recipes.resolve import FOR_PARTIAL_FIT, for_one_epoch, recipe_name, resolve
 
 # partial_fit may be called without end, so a model keeps only so much of its past.
-_KEPT_RECORDS = 20
-_KEPT_LOSSES = 1000
+KEPT_RECORDS = 20
+KEPT_LOSSES = 1000
 _WEIGHT_MEMORY = 10_000  # rows
 
 
@@ -46,8 +46,8 @@ def partial_fit(previous: Model | None, options: Options, classifies: bool, exam
     model = trained(
         replace(model, mean_weight=_mean_weight(model, examples), split=None), examples, None, split, Hooks()
     )
-    history = replace(model.history, records=model.history.records[-_KEPT_RECORDS:])
-    return replace(model, history=history, loss_curve=model.loss_curve[-_KEPT_LOSSES:])
+    history = replace(model.history, records=model.history.records[-KEPT_RECORDS:])
+    return replace(model, history=history, loss_curve=model.loss_curve[-KEPT_LOSSES:])
 
 
 def _mean_weight(model: Model, examples: Examples) -> float:

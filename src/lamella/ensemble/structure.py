@@ -65,7 +65,9 @@ def _fixed_columns(groups: Numbers, others: list[Numbers], chances: Floats) -> N
     order = sample[np.argsort(groups[sample], kind="stable")]
     pairs = np.flatnonzero((np.diff(groups[order]) == 0) & (groups[order[1:]] > 0))
     pairs = pairs[:: max(1, len(pairs) // 1000)]
-    agreement = np.array([np.sum(codes[order[pairs]] == codes[order[pairs + 1]]) for codes in others]) / max(len(pairs), 1)
+    agreement = np.array([np.sum(codes[order[pairs]] == codes[order[pairs + 1]]) for codes in others]) / max(
+        len(pairs), 1
+    )
     return agreement - chances > 0.95 * (1 - chances)
 
 

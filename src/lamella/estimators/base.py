@@ -21,12 +21,14 @@ from lamella.ensemble.bag import Hooks
 from lamella.ensemble.examples import Examples
 from lamella.ensemble.from_file import training_rows
 from lamella.ensemble.partial_fit import partial_fit
+from lamella.ensemble.quick_steps import QuickSteps
 from lamella.estimators.attributes import FittedAttributes
 from lamella.features.drift import Drift
 from lamella.features.ignored import AS_ASKED
 from lamella.features.new_files import as_in_training, with_known_names
 from lamella.model import storage
 from lamella.model.explain import explain
+from lamella.model.export import export
 from lamella.model.findings import findings_of
 from lamella.model.model import Model
 from lamella.model.targets import as_targets
@@ -44,7 +46,7 @@ OPTIONS_HELP = """
         recipe: "table", "image", or "plain" for scikit-learn's defaults. "auto" takes "plain" for the solvers "sgd"
             and "lbfgs", "image" for a stack of images, and otherwise "table".
         hidden_layer_sizes: The width of each hidden layer, such as (128, 128).
-        activation: "relu", "gelu", "silu", "tanh", "logistic", "leakyrelu" or "identity".
+        activation: "relu", "gelu", "silu", "tanh", "logistic", "leakyrelu", "elu", "softplus", "sine" or "identity".
         normalization: "none", "batch" or "layer", before each activation.
         residual: Whether to add links round hidden layers that are as wide as the one before.
         init: The starting weights: "lecun", "xavier", "he", or such as "normal:0.01".
@@ -90,6 +92,8 @@ OPTIONS_HELP = """
 """
 
 _LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
+
+_QUICK_STEPS: "WeakKeyDictionary[Options, QuickSteps | None]" = WeakKeyDictionary()
 
 
 def _turn_of(estimator: Options) -> "threading.RLock":
@@ -180,8 +184,12 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with _turn_of(self):
             previous = getattr(self, "model_", None)
+            quick = _QUICK_STEPS.get(self)
+            if previous and quick and sample_weight is None and quick.train(previous, self, X, y):
+                return self
             examples = self._examples(previous, X, y, sample_weight)
             self.model_ = partial_fit(previous, self, self.classifies, examples, classes)
+            _QUICK_STEPS[self] = QuickSteps.of(self.model_, self)
         return self
 
     # From what a user gives to rows for the model
@@ -288,11 +296,9 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         storage.save_model(self.model_, path)
 
     def export(self, path: str | Path) -> None:
-        """Write an ONNX graph that takes the raw columns and answers as `predict` does. It needs the onnx package."""
-        from lamella.model.export import export_model
-
+        """Write FILE.onnx, or FILE.c and its header. Either takes the raw columns, and answers as `predict` does."""
         check_is_fitted(self)
-        export_model(self.model_, path)
+        export(self.model_, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

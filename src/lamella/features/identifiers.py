@@ -58,7 +58,8 @@ def is_repeated_code(name: str, values: NDArray[np.float64]) -> bool:
     """Whole numbers that stand for things, such as a customer's id on each of that customer's rows."""
     is_named_so = re.fullmatch(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]", name) or _SUBJECT_NUMBER.fullmatch(name)
     values = values[~np.isnan(values)]
-    return bool(is_named_so) and (values == np.floor(values)).all() and len(np.unique(values)) > MANY_LEVELS
+    are_whole = (values == np.floor(values)).all()
+    return bool(is_named_so) and are_whole and MANY_LEVELS < len(np.unique(values)) <= 0.9 * len(values)
 
 
 def names_a_person_or_file(name: str) -> bool:

@@ -23,6 +23,13 @@ class Scale:
     def of(cls, x: Floats) -> "Scale":
         """The mean and standard deviation of each column, apart from its NaNs."""
         present = ~np.isnan(x)
+        if len(x) and present.all():  # This usual case takes a third of the time.
+            offsets = x - x[0]
+            mean = offsets.sum(axis=0) / len(x)
+            offsets = offsets - mean
+            return cls(
+                np.full(x.shape[1], float(len(x))), x[0] + mean, np.sqrt((offsets * offsets).sum(axis=0) / len(x))
+            )
         count = present.sum(axis=0).astype(np.float64)
         share = present / np.maximum(count, 1)
         first = np.nan_to_num(np.fmin.reduce(x, axis=0, initial=np.nan))  # so that a constant has no spread

@@ -34,7 +34,7 @@ from lamella.table.table import Table
 FARTHEST = 1e6  # A scaled value stops here before the network sees it, which keeps float32 arithmetic finite.
 LARGEST_FLOAT32 = 1e30
 MOST_PLAIN_FEATURES = 300
-_PARSED_CELLS = 2**21  # A table is parsed this many cells at a time.
+_PARSED_CELLS = 2**20  # A table is parsed this many cells at a time.
 
 
 @dataclass
@@ -344,15 +344,16 @@ class TableEncoder(Encoder):
     def _centre(self) -> Floats:
         return self.scale.without_lone_cells().centre
 
+    def scaled_numbers(self, x: Array) -> dict[str, Array]:
+        present = ops.equal(x, x)  # NaN differs from itself.
+        z = (ops.where(present, x, self._centre) - self._centre) * self.scale.factor
+        numbers = {"numbers": ops.clip(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)}
+        return numbers | ({"gaps": 1 - take_columns(present, np.array(self.flagged))} if self.flagged else {})
+
     def scaled(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
         features = self.features(parsed)
         if "numbers" in features:
-            x = features["numbers"]
-            present = ops.equal(x, x)  # NaN differs from itself.
-            z = (ops.where(present, x, self._centre) - self._centre) * self.scale.factor
-            features["numbers"] = ops.clip(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)
-            if self.flagged:
-                features["gaps"] = 1 - take_columns(present, np.array(self.flagged))
+            features |= self.scaled_numbers(features["numbers"])
         if self.lookups:
             features["lookups"] = parsed["lookups"]
         return features

@@ -19,13 +19,14 @@ def _container(kinds: bytes) -> bytes:
 MODEL = FileKind("a Lamella model", _container(b"model|network"), (".lamella",))
 CHECKPOINT = FileKind("a checkpoint", _container(b"checkpoint"))
 ONNX = FileKind("an ONNX model", rb"\x08.\x12\x07lamella", (".onnx",))
+C_SOURCE = FileKind("C that Lamella wrote", rb"/\* Written by Lamella")
 PAGE = FileKind("an HTML page", rb"\s*(?i:<!doctype html)", (".html", ".htm"))
 PICTURE = FileKind("a picture", rb"\x89PNG", (".png",))
 PREDICTIONS = FileKind(
     "a table of predictions",
     rb"([^\n]*,)?prediction(_1)?(,\"?probability_[^\n]*|(,(prediction|lower|upper|reason|effect)(_\d+)?)*)\r?\n",
 )
-_KINDS = (MODEL, CHECKPOINT, ONNX, PAGE, PICTURE, PREDICTIONS)
+_KINDS = (MODEL, CHECKPOINT, ONNX, C_SOURCE, PAGE, PICTURE, PREDICTIONS)
 _LONGEST_HEADER = 10**8  # bytes, safetensors' own limit
 
 

@@ -27,7 +27,8 @@ except ModuleNotFoundError as error:
 _SAME_MEANING = {
     Op.ADD: "Add", Op.SUBTRACT: "Sub", Op.MULTIPLY: "Mul", Op.DIVIDE: "Div", Op.POWER: "Pow", Op.MAXIMUM: "Max",
     Op.MINIMUM: "Min", Op.NEGATIVE: "Neg", Op.ABSOLUTE: "Abs", Op.FLOOR: "Floor", Op.SQRT: "Sqrt", Op.EXP: "Exp",
-    Op.LOG: "Log", Op.TANH: "Tanh", Op.ERF: "Erf", Op.MATMUL: "MatMul",
+    Op.LOG: "Log", Op.TANH: "Tanh", Op.ERF: "Erf", Op.MATMUL: "MatMul", Op.SIN: "Sin", Op.COS: "Cos",
+    Op.STOP_GRADIENT: "Identity",
 }  # fmt: skip
 _COMPARISONS = {Op.GREATER: "Greater", Op.GREATER_EQUAL: "GreaterOrEqual", Op.EQUAL: "Equal"}
 

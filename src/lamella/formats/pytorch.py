@@ -16,12 +16,14 @@ _SETTINGS: dict[str, tuple[str, ...]] = {
     "LayerNorm": ("normalized_shape", "eps"),
     "Dropout": ("p",),
     "LeakyReLU": ("negative_slope",),
-    **dict.fromkeys(("Flatten", "Identity", "ReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "Softmax"), ()),
+    "ELU": ("alpha",),
+    **dict.fromkeys(("Flatten", "Identity", "ReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "Softplus", "Softmax"), ()),
 }
 # ...and the values of PyTorch's other settings at which the two agree.
 _REQUIRED: dict[str, dict[str, tuple[Any, ...]]] = {
     "Flatten": {"start_dim": (1,), "end_dim": (-1,)},
     "GELU": {"approximate": ("none",)},
+    "Softplus": {"beta": (1,)},
     "Softmax": {"dim": (-1, 1)},
     "Embedding": {"padding_idx": (None,), "max_norm": (None,), "scale_grad_by_freq": (False,)},
     "BatchNorm1d": {"affine": (True,), "track_running_stats": (True,)},
@@ -68,11 +70,12 @@ def to_torch(net: nn.Layer) -> Any:
 
 
 def from_torch(module: Any) -> Any:
-    """The Lamella network that computes what a PyTorch module does."""
+    """The same network in Lamella, from a Sequential or from a subclass that chains known layers."""
     modules = _modules()
     torch = modules.torch
     made: dict[int, nn.Layer] = {}
     slots: dict[int, nn.Parameter] = {}
+    chains = []  # They are kept, so that no later module gets the id of one.
 
     def convert(part: Any) -> nn.Layer:
         if id(part) not in made:
@@ -87,6 +90,11 @@ def from_torch(module: Any) -> Any:
             layer = copy.deepcopy(part.definition)
         elif name in _SETTINGS and type(part) is getattr(torch.nn, name):
             layer = getattr(nn, name)(**_settings_of(part, name))
+        elif not type(part).__module__.startswith("torch."):
+            from lamella.formats.pytorch_graphs import as_sequential
+
+            chains.append(as_sequential(part))
+            return convert(chains[-1])
         else:
             raise TypeError(f"Lamella has no layer for PyTorch's {name}. It converts {', '.join(_SETTINGS)}.")
         if any(tensor.dtype == torch.float64 for tensor in part.parameters()):

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from lamella.ir.graph import Node, Shape, in_order, rewrite
 from lamella.ir.shapes import result_shape
-from lamella.ops.dispatch import Array
+from lamella.ops.dispatch import Array, Origin
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
 
@@ -37,6 +37,12 @@ class Symbol(Operand):
         if "shape" in attrs:
             attrs["shape"] = shape
         return Symbol(Node(op, nodes, shape, **attrs))
+
+    def origin(self) -> Origin:
+        node = self.node
+        # A constant goes back to being a number, so that a rule can work x² out as 2x.
+        args = [arg.attrs["value"] if arg.op == Op.CONSTANT else Symbol(arg) for arg in node.args]
+        return Origin(node.serial, node.op, args, node.attrs)
 
     def _has_no_numbers(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError(

@@ -17,7 +17,7 @@ def run(figure: Any) -> dict[str, Any]:
     X = rng.standard_normal((120, 200))
     y = 0.05 + 0.01 * X.sum(axis=1) + rng.normal(0, 0.01, 120)
     results = {}
-    for decay, ax in zip((0, 3), figure.subplots(1, 2), strict=True):
+    for decay, ax in zip((0, 3), figure.subplots(1, 2, sharey=True), strict=True):
         net = nn.Linear(200, 1, init="normal:1")
         optimizer = optim.SGD(lr=0.003, weight_decay=decay)
         history = lamella.fit(

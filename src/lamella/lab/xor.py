@@ -35,8 +35,14 @@ def run(figure: Any) -> dict[str, Any]:
     hidden = three[:2](X)
     (w1, w2) = three[2].weight[0]
     b = three[2].bias[0]
-    ends = np.array([-0.2, 1.2])
-    hidden_plane.scatter(*hidden.T, c=Y, cmap="coolwarm", s=120, edgecolors="black")
+    ends = np.array([-0.3, 1.35])
+    # Two corners of one class may land on one spot. So each has a size of its own, and a spot is named for all there.
+    hidden_plane.scatter(*hidden.T, c=Y, cmap="coolwarm", s=[330, 330, 70, 70], edgecolors="black")
+    spots: dict[tuple[float, ...], list[str]] = {}
+    for corner, place in zip(X.tolist(), hidden.round(1).tolist(), strict=True):
+        spots.setdefault(tuple(place), []).append(str(tuple(corner)))
+    for place, corners in spots.items():
+        hidden_plane.annotate("\n".join(corners), place, (0, 13), textcoords="offset points", ha="center", fontsize=8)
     hidden_plane.plot(ends, -(w1 * ends + b) / w2, color="black")
     hidden_plane.set(title="The hidden plane", xlabel="h₁", ylabel="h₂", xlim=ends, ylim=ends, aspect="equal")
     return results | {"hidden": hidden}

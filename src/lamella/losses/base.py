@@ -11,6 +11,8 @@ from lamella.checks import numeric_rows, require_finite
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
 
+Rule = tuple[str, Array, Array, str]  # What is checked, its values, where they are valid, and the rule in words.
+
 
 class Loss:
     """Subclass it and write `forward`. Write `backward` too, or autograd derives it."""
@@ -57,14 +59,25 @@ class Loss:
         """How much each row counts in the mean's denominator, where that is not 1."""
         return None
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
-        """`y` in the shape that `forward` takes, given the shape of one row's output."""
-        if y.shape[1:] != output_shape and {y.shape[1:], output_shape} != {(), (1,)}:
+    def shape_for(self, given: tuple[int, ...], output_shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape in which `forward` takes a row's target, from the shape that it has and that of a row's output."""
+        if given != output_shape and {given, output_shape} != {(), (1,)}:
             raise ValueError(
                 f"{type(self).__name__} needs targets shaped like the network's output, "
-                f"({', '.join(map(str, ('rows', *output_shape)))}); got {y.shape}."
+                f"({', '.join(map(str, ('rows', *output_shape)))}); got ({', '.join(map(str, ('rows', *given)))})."
             )
-        return y.reshape(len(y), *output_shape)
+        return output_shape
+
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        """What the targets must be. It is `ops` code, so a compiled step can check them as it goes."""
+        return []
+
+    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
+        """`y` in the shape that `forward` takes, given the shape of one row's output."""
+        y = y.reshape(len(y), *self.shape_for(y.shape[1:], output_shape))
+        for rule in self.rules(y, output_shape):
+            require_all(*rule)
+        return y
 
     # The mean over a batch
 
@@ -91,13 +104,21 @@ class Loss:
 
     def __call__(self, output: Array, target: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """The mean loss."""
-        total, count = self.totals(*self._checked(output, target, sample_weight))
+        if isinstance(
+            unwrapped(output), Interpreted
+        ):  # It is being traced, as in an objective, so only shapes are known.
+            total, count = self.totals(output, self._shaped_like(output, target), sample_weight)
+        else:
+            total, count = self.totals(*self._checked(output, target, sample_weight))
         mean = total / (count + (count <= 0))
         return mean if isinstance(mean, Interpreted) else float(mean)
 
     def gradient(self, output: ArrayLike, target: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """The mean loss's gradient by `output`."""
         return self.mean_gradient(*self._checked(output, target, sample_weight))
+
+    def _shaped_like(self, output: Array, target: Array) -> Array:
+        return ops.reshape(target, (target.shape[0], *self.shape_for(tuple(target.shape[1:]), tuple(output.shape[1:]))))
 
     def _checked(self, output: Array, target: ArrayLike, weight: ArrayLike | None) -> tuple[Array, ...]:
         if not isinstance(output, Tensor):

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
 from lamella.checks import check_float
-from lamella.losses.base import ElementwiseLoss, Loss, require_all
+from lamella.losses.base import ElementwiseLoss, Loss, Rule
 from lamella.ops import Array
 
 
@@ -60,7 +60,7 @@ class CrossEntropy(Loss):
     def metrics(self, output: Array, target: Array) -> dict[str, Array]:
         return {"accuracy": ops.equal(ops.argmax(output), target if target.ndim == 1 else ops.argmax(target))}
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
+    def shape_for(self, given: tuple[int, ...], output_shape: tuple[int, ...]) -> tuple[int, ...]:
         if len(output_shape) != 1 or output_shape[0] < 2:
             raise ValueError(
                 f"CrossEntropy needs an output for each class, and the network gives {output_shape} a row. "
@@ -69,17 +69,20 @@ class CrossEntropy(Loss):
         (classes,) = output_shape
         if self.weight is not None and len(self.weight) != classes:
             raise ValueError(f"There are {len(self.weight)} class weights for {classes} outputs.")
-        if y.shape[1:] == output_shape:
-            require_all("y", y, y >= 0, "A probability cannot be negative.")
-            sums = y.sum(axis=1)
-            require_all("The sum of y", sums, abs(sums - 1) < 1e-3, "A row of probabilities sums to 1.")
-            return y
-        if y.shape[1:] not in ((), (1,)):
-            raise ValueError(f"y must hold a class number, or {classes} probabilities, a row; got shape {y.shape}.")
-        y = y.reshape(-1)
-        valid = (y >= 0) & (y < classes) & (y == np.floor(y) if y.dtype.kind == "f" else True)
-        require_all("y", y, valid, f"With {classes} outputs, a label is a whole number from 0 to {classes - 1}.")
-        return y
+        if given not in (output_shape, (), (1,)):
+            raise ValueError(f"y must hold a class number, or {classes} probabilities, a row; got shape {given} a row.")
+        return given if given == output_shape else ()
+
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        (classes,) = output_shape
+        if y.ndim == 1:
+            is_label = (y >= 0) & (y < classes) & (y == ops.floor(y))
+            return [("y", y, is_label, f"With {classes} outputs, a label is a whole number from 0 to {classes - 1}.")]
+        sums = ops.sum(y, axis=1)
+        return [
+            ("y", y, y >= 0, "A probability cannot be negative."),
+            ("The sum of y", sums, abs(sums - 1) < 1e-3, "A row of probabilities sums to 1."),
+        ]
 
 
 class BinaryCrossEntropy(ElementwiseLoss):
@@ -104,9 +107,8 @@ class BinaryCrossEntropy(ElementwiseLoss):
     def metrics(self, output: Array, target: Array) -> dict[str, Array]:
         return {"accuracy": self.row_mean(ops.equal(output > 0, target > 0.5))}
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
-        require_all("y", y, (y >= 0) & (y <= 1), "A yes-or-no target lies between 0 and 1.")
-        return super().check_targets(y, output_shape)
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        return [("y", y, (y >= 0) & (y <= 1), "A yes-or-no target lies between 0 and 1.")]
 
 
 class PerceptronRule(Loss):
@@ -124,6 +126,5 @@ class PerceptronRule(Loss):
     def metrics(self, output: Array, target: Array) -> dict[str, Array]:
         return {"accuracy": ops.mean(ops.equal(output, target), axis=1)}
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
-        require_all("y", y, (y == 0) | (y == 1), "A perceptron's target is 0 or 1.")
-        return super().check_targets(y, output_shape)
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        return [("y", y, (y == 0) | (y == 1), "A perceptron's target is 0 or 1.")]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lamella import ops
 from lamella.checks import check_float
-from lamella.losses.base import ElementwiseLoss, require_all
+from lamella.losses.base import ElementwiseLoss, Rule
 from lamella.ops import Array
 
 _FARTHEST = 40.0  # A logarithm stops here, so that its exponential stays finite.
@@ -101,9 +101,8 @@ class Poisson(_OfLogarithm):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.exp(ops.minimum(output, self._BEND)) - target)
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
-        require_all("y", y, y >= 0, "A count cannot be negative.")
-        return super().check_targets(y, output_shape)
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        return [("y", y, y >= 0, "A count cannot be negative.")]
 
 
 class Tweedie(_OfLogarithm):
@@ -124,9 +123,8 @@ class Tweedie(_OfLogarithm):
         y = ops.clip(output, -_FARTHEST, _FARTHEST)
         return self.row_mean_backward(ops.exp((2 - self.power) * y) - target * ops.exp((1 - self.power) * y))
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
-        require_all("y", y, y >= 0, "The Tweedie loss is for amounts that cannot be negative.")
-        return super().check_targets(y, output_shape)
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        return [("y", y, y >= 0, "The Tweedie loss is for amounts that cannot be negative.")]
 
 
 class Gamma(_OfLogarithm):
@@ -140,6 +138,5 @@ class Gamma(_OfLogarithm):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(1 - target * ops.exp(-ops.maximum(output, -_FARTHEST)))
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
-        require_all("y", y, y > 0, "The gamma loss is for amounts above 0.")
-        return super().check_targets(y, output_shape)
+    def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
+        return [("y", y, y > 0, "The gamma loss is for amounts above 0.")]

@@ -102,6 +102,13 @@ class Model:
         self._predictors = {}
         return [member.net for member in self.members]
 
+    def learned(self, encoder: Encoder, head: Head, rows: int) -> None:
+        """Its networks have just been trained in place, on so many rows, which have also moved the scales."""
+        self.encoder = encoder
+        self.head = head
+        self.rows_seen += rows
+        self._predictors = {}
+
     def coefficients(self) -> tuple[list[Floats], list[Floats]]:
         """A plain network's weights (inputs by outputs) and biases, with the scaling folded in."""
         shape = self.recipe.architecture

@@ -1,7 +1,10 @@
 """Layers, each with its forward and, below it, its backward."""
 
+from typing import TYPE_CHECKING
+
 from lamella.nn import init
 from lamella.nn.activations import (
+    ELU,
     GELU,
     Activation,
     Identity,
@@ -9,7 +12,9 @@ from lamella.nn.activations import (
     ReLU,
     Sigmoid,
     SiLU,
+    Sine,
     Softmax,
+    Softplus,
     Step,
     Tanh,
     activation,
@@ -29,6 +34,7 @@ from lamella.nn.table_input import TableInput
 from lamella.nn.tape import Context, Tape
 
 __all__ = [
+    "ELU",
     "GELU",
     "Activation",
     "BatchNorm1d",
@@ -56,7 +62,9 @@ __all__ = [
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "Sine",
     "Softmax",
+    "Softplus",
     "Step",
     "TableInput",
     "Tanh",
@@ -64,3 +72,22 @@ __all__ = [
     "activation",
     "init",
 ]
+
+_LOSSES = {
+    "CrossEntropyLoss": "CrossEntropy",
+    "NLLLoss": "CrossEntropy",
+    "BCEWithLogitsLoss": "BinaryCrossEntropy",
+    "BCELoss": "BinaryCrossEntropy",
+    "MSELoss": "MSE",
+    "L1Loss": "MAE",
+    "HuberLoss": "Huber",
+    "SmoothL1Loss": "Huber",
+}
+_PYTORCH_NAMES = {name: f"lamella.losses.{ours}(), on raw outputs" for name, ours in _LOSSES.items()}
+_PYTORCH_NAMES |= {"Module": "nn.Layer", "functional": "lamella.ops", "ModuleList": "a plain list"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        advice = f" In Lamella, use {_PYTORCH_NAMES[name]}." if name in _PYTORCH_NAMES else ""
+        raise AttributeError(f"module 'lamella.nn' has no attribute {name!r}.{advice}")

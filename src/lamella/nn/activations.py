@@ -108,6 +108,45 @@ class SiLU(Activation):
         return dy * (ctx.sigmoid + ctx.y * (1 - ctx.sigmoid))
 
 
+class ELU(Activation):
+    """y = x where x > 0, else α (eˣ − 1) (Clevert, Unterthiner and Hochreiter, 2016)"""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = check_float("alpha", alpha)
+
+    def forward(self, x: Array, ctx: Context) -> Array:
+        return ops.where(x > 0, x, self.alpha * (ops.exp(ops.where(x > 0, 0, x)) - 1))
+
+    def backward(self, dy: Array, ctx: Context) -> Array:
+        return ops.where(ctx.x > 0, dy, dy * (ctx.y + self.alpha))
+
+
+class Softplus(Activation):
+    """y = log(1 + eˣ), a smooth ReLU"""
+
+    def forward(self, x: Array, ctx: Context) -> Array:
+        return ops.softplus(x)
+
+    def backward(self, dy: Array, ctx: Context) -> Array:
+        return dy * ops.sigmoid(ctx.x)
+
+
+class Sine(Activation):
+    """y = sin(ω x).
+
+    A high frequency ω in the first layer lets a network draw fine detail (Sitzmann and others, 2020).
+    """
+
+    def __init__(self, frequency: float = 1.0) -> None:
+        self.frequency = check_float("frequency", frequency, "(0, inf)")
+
+    def forward(self, x: Array, ctx: Context) -> Array:
+        return ops.sin(self.frequency * x)
+
+    def backward(self, dy: Array, ctx: Context) -> Array:
+        return dy * self.frequency * ops.cos(self.frequency * ctx.x)
+
+
 class Softmax(Activation):
     """yᵢ = exp(xᵢ) / Σⱼ exp(xⱼ), along the last axis
 

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,3 +94,13 @@ def initializer(init: "Initializer | str") -> Initializer:
         return kind(float(setting)) if setting else kind()
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot read init {init!r}. Write it like 'he' or 'normal:0.01'.") from error
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        advice = (
+            " In Lamella, use net.initialize('normal:0.01'), or 'he', 'xavier' and so on; or write to layer.weight."
+        )
+        is_pytorchs = name.endswith("_") and not name.startswith("_")
+        raise AttributeError(f"module 'lamella.nn.init' has no attribute {name!r}.{advice if is_pytorchs else ''}")

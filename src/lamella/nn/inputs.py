@@ -10,16 +10,35 @@ from lamella.checks import numeric_rows, require_finite
 from lamella.ir import trace
 from lamella.ops import Array
 
-Inputs: TypeAlias = Array  # An array, or a dictionary of them by name.
+Inputs: TypeAlias = Array  # An array, a dictionary of them by name, or a tuple of them.
 _PREFIX = "x."
+_POSITION = "x#"
+
+
+class Several(tuple[Array, ...]):
+    """The arguments of a call such as `layer(a, b)`. Among a user's rows, a plain tuple is one array's rows."""
 
 
 def each_input(function: Callable[[Array], Any], x: Inputs) -> Inputs:
+    if isinstance(x, tuple):
+        return Several(map(function, x))
     return {name: function(part) for name, part in x.items()} if isinstance(x, Mapping) else function(x)
+
+
+def parts_of(x: Inputs) -> list[Array]:
+    return list(x.values() if isinstance(x, Mapping) else x if isinstance(x, tuple) else [x])
+
+
+def from_parts(parts: list[Array], like: Inputs) -> Inputs:
+    """The reverse of `parts_of`."""
+    remaining = iter(parts)
+    return each_input(lambda _: next(remaining), like)
 
 
 def flattened(x: Inputs) -> dict[str, Array]:
     """The arrays under the names that an engine knows them by: "x", or such as "x.codes"."""
+    if isinstance(x, Several):
+        return {f"{_POSITION}{position}": part for position, part in enumerate(x)}
     return {_PREFIX + name: part for name, part in x.items()} if isinstance(x, Mapping) else {"x": x}
 
 
@@ -27,6 +46,8 @@ def inputs_in(data: Mapping[str, Array]) -> Inputs:
     """The reverse of `flattened`. Other arrays, such as the targets, are left out."""
     if "x" in data:
         return data["x"]
+    if f"{_POSITION}0" in data:
+        return Several(part for name, part in data.items() if name.startswith(_POSITION))
     return {name.removeprefix(_PREFIX): part for name, part in data.items() if name.startswith(_PREFIX)}
 
 
@@ -49,6 +70,8 @@ def symbols_for(data: Mapping[str, NDArray[Any]]) -> dict[str, Array]:
 
 def checked_inputs(what: str, x: Any) -> Inputs:
     """A user's rows as arrays that engines can read."""
+    if isinstance(x, Several):
+        return Several(checked_inputs(what, dict(enumerate(x))).values())
     if not isinstance(x, Mapping):
         return numeric_rows(what, x)
     arrays = {str(name): numeric_rows(f"{what}[{name!r}]", part) for name, part in x.items()}
@@ -59,5 +82,8 @@ def checked_inputs(what: str, x: Any) -> Inputs:
 
 
 def require_finite_inputs(what: str, x: Inputs) -> None:
-    for name, part in x.items() if isinstance(x, Mapping) else [(None, x)]:
-        require_finite(what if name is None else f"{what}[{name!r}]", part)
+    if not isinstance(x, Mapping | Several):
+        require_finite(what, x)
+        return
+    for name, part in x.items() if isinstance(x, Mapping) else enumerate(x):
+        require_finite(f"{what}[{name!r}]", part)

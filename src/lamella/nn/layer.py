@@ -5,6 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
+from lamella.nn.inputs import Several
+from lamella.nn.live import LIVE_FORWARDS
 from lamella.nn.predictor import Predictor, predict
 from lamella.nn.summary import summary
 from lamella.nn.tape import Context, Tape, record
@@ -16,6 +18,7 @@ class Layer(LayerTree):
     """Subclass it and write `forward`. Write `backward` too, or autograd derives it.
 
     Both work on whole batches, with the functions in `lamella.ops`, and change nothing but `ctx`.
+    `forward` may leave out `ctx`, may take several arrays, and may return a tuple or a dictionary of them.
     """
 
     def forward(self, x: Array, ctx: Context) -> Array:
@@ -27,14 +30,21 @@ class Layer(LayerTree):
         raise NotImplementedError
 
     def __init_subclass__(cls) -> None:
-        for name, signature in (("forward", "(self, x, ctx)"), ("backward", "(self, dy, ctx)")):
-            if name in vars(cls) and len(inspect.signature(getattr(cls, name)).parameters) != 3:
-                raise TypeError(f"{cls.__name__}.{name} must take {signature}.")
+        if "forward" in vars(cls) and len(inspect.signature(cls.forward).parameters) < 2:
+            raise TypeError(f"{cls.__name__}.forward must take (self, x) or (self, x, ctx).")
+        if "backward" in vars(cls) and len(inspect.signature(cls.backward).parameters) != 3:
+            raise TypeError(f"{cls.__name__}.backward must take (self, dy, ctx).")
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, *others: Array) -> Array:
         """The output in evaluation mode. Within another layer's `forward`, a part of that pass."""
+        if others:
+            x = Several((x, *others))
         running = RUNNING.get()
-        return predict(self, x) if running is None else running.forward(self, x)
+        if running is not None:
+            return running.forward(self, x)
+        live = LIVE_FORWARDS.get(id(self))
+        y = live(x) if live else None
+        return predict(self, x) if y is None else y
 
     def record(self, x: ArrayLike, training: bool = True) -> tuple[NDArray[Any], Tape]:
         """A forward pass for a loop of your own: the output, and the tape that runs it backward."""

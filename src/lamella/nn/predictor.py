@@ -16,7 +16,9 @@ from lamella.nn.inputs import (
     checked_inputs,
     each_input,
     flattened,
+    from_parts,
     inputs_in,
+    parts_of,
     require_finite_inputs,
     row_count,
     row_size,
@@ -65,13 +67,19 @@ def predict(net: LayerTree, x: Array) -> Array:
     dtype = net.dtype
     count = row_count(rows)
     size = sum(slot.array.size for slot in net.slots().values())
-    if count >= BATCH and count * size >= _WORTH_COMPILING:
+    if count >= BATCH and count * size >= _WORTH_COMPILING and _gives_one_array(net, rows):
         return Predictor(net, "auto", None)(rows)
     require_finite_inputs("X", rows)
     batches = (rows_of(rows, slice(at, at + BATCH)) for at in range(0, count or 1, BATCH))
     with np.errstate(all="ignore"):
         parts = [_evaluated(net, each_input(lambda part: part.astype(dtype), batch)) for batch in batches]
-    return np.concatenate(parts).astype(dtype, copy=False)
+    joined = [np.concatenate(each).astype(dtype, copy=False) for each in zip(*map(parts_of, parts), strict=True)]
+    return from_parts(joined, parts[0])
+
+
+def _gives_one_array(net: LayerTree, rows: Array) -> bool:
+    symbols = inputs_in(symbols_for(flattened(rows)))
+    return not isinstance(Tape(net, traced_state(net)).forward(symbols), tuple | dict)
 
 
 class Predictor:
@@ -91,7 +99,7 @@ class Predictor:
         if not plain and hasattr(X, "tocsr") and np.ndim(X) == 2:
             return _in_dense_blocks(self, X)
         rows: Any = X if plain else checked_inputs("X", X)
-        if not isinstance(rows, dict) and len(rows) == 1:
+        if not isinstance(rows, dict | tuple) and len(rows) == 1:
             return self._one(rows)
         data = flattened(rows)
         idle = self._idle[tuple((name, part.shape[1:], part.dtype) for name, part in data.items())]
@@ -120,6 +128,8 @@ class Predictor:
     def _open(self, data: Arrays, batch_size: int) -> Session:
         symbols = symbols_for(data)
         y = Tape(self._net, traced_state(self._net)).forward(inputs_in(symbols))
+        if isinstance(y, tuple | dict):
+            raise ValueError("Only a network that returns one array can be compiled alone. Join its outputs.")
         # It is 0 for a finite row, and otherwise NaN. So the check costs no second pass over the input.
         floats = [x for name, x in symbols.items() if data[name].dtype.kind == "f"]
         probe = sum(ops.sum(x - x, tuple(range(1, x.ndim))) for x in floats)

@@ -4,7 +4,7 @@ import contextlib
 import math
 
 from lamella.ir import trace
-from lamella.nn.inputs import flattened, inputs_in
+from lamella.nn.inputs import each_input, flattened, inputs_in
 from lamella.nn.parameter import Buffer
 from lamella.nn.predictor import traced_state
 from lamella.nn.tape import Tape
@@ -23,7 +23,7 @@ def _output_shapes(net: LayerTree, input_shape: tuple[int, ...] | None) -> dict[
                 tape.forward(trace.batch("x", guess))
     shapes: dict[LayerTree, list[str]] = {}
     for ctx in tape.contexts:
-        shapes.setdefault(ctx.layer, []).append(str(ctx.y.shape))
+        shapes.setdefault(ctx.layer, []).append(str(each_input(lambda part: part.shape, ctx.y)))
     return shapes
 
 

@@ -4,8 +4,9 @@ The values may be arrays, or symbols when a step is being traced. Layers cannot 
 """
 
 import functools
+import inspect
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -15,11 +16,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
-from lamella.nn.inputs import checked_inputs, each_input, require_finite_inputs
+from lamella.nn.inputs import checked_inputs, each_input, from_parts, parts_of, require_finite_inputs
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.tree import RUNNING, LayerTree
 from lamella.ops import Array
 from lamella.ops.functions import shape_of
+
+_CONTEXT_NAMES = ("ctx", "context", "_", "_ctx")
+
+
+@functools.cache
+def _argument_names(forward: Callable[..., Array]) -> list[str]:
+    """Those of a `forward`, after self. The context comes last, if it takes one."""
+    parameters = list(inspect.signature(forward).parameters.values())[1:]
+    return [p.name for p in parameters if p.default is p.empty or p.name in _CONTEXT_NAMES]
 
 
 class _BeyondBackwardError(Exception):
@@ -91,17 +101,26 @@ class Context:
             self._children.append(Context(self._tape, layer, x))
             return self._children[-1].run_forward()
         child = Context(self._tape, layer, each_input(unwrapped, x))  # Its own backward serves as its derivative.
-        sources = each_input(lambda part: part if isinstance(part, Tensor) else Tensor(part), x)
+        sources = [part if isinstance(part, Tensor) else Tensor(part) for part in parts_of(x)]
         y = child.run_forward()
-        if not isinstance(sources, dict):
-            return Tensor.derived(y, [(sources, child.run_backward)])
+        if not isinstance(x, dict | tuple) and not isinstance(y, dict | tuple):
+            return Tensor.derived(y, [(sources[0], child.run_backward)])
+        # With several arrays, all gradients meet in one hub, so that the layer runs backward only once.
+        arrived: dict[int, Array] = {}
 
-        def share_of(name: str, dy: Array) -> Array:
-            if child.dy is None:  # One backward pass gives the gradients of all its inputs.
-                child.dx = child.run_backward(dy)
-            return child.dx[name]
+        def arrive(position: int, dy: Array) -> float:
+            arrived[position] = dy
+            return 0.0
 
-        return Tensor.derived(y, [(source, functools.partial(share_of, name)) for name, source in sources.items()])
+        def leave(position: int, _: Array) -> Array:
+            if child.dy is None:
+                dy = [arrived.get(at, 0 * part) for at, part in enumerate(parts_of(y))]
+                child.dx = parts_of(child.run_backward(from_parts(dy, y)))
+            return child.dx[position]
+
+        hub = Tensor.derived(0.0, [(source, functools.partial(leave, at)) for at, source in enumerate(sources)])
+        results = [Tensor.derived(part, [(hub, functools.partial(arrive, at))]) for at, part in enumerate(parts_of(y))]
+        return from_parts(results, y)
 
     def backward(self, layer: LayerTree, dy: Array) -> Array:
         """Run backward the latest use of a layer within this one."""
@@ -129,7 +148,7 @@ class Context:
             self._output = self._forward()
         if self._output is None:
             raise TypeError(f"{type(self.layer).__name__}.forward returned nothing.")
-        self.y = unwrapped(self._output) if self._by_autograd else self._output
+        self.y = each_input(unwrapped, self._output) if self._by_autograd else self._output
         tape.contexts.append(self)
         return self.y
 
@@ -139,8 +158,12 @@ class Context:
             x = self._input = each_input(lambda part: Tensor(part, requires_grad=True), x)
             for name, parameter in self.layer.own_parameters.items():
                 self._bound.__dict__[name] = self.read(parameter)
+        names = _argument_names(type(self.layer).forward)
+        is_unpacked = isinstance(x, tuple) and len(names) >= len(x) and names[len(x) - 1] not in _CONTEXT_NAMES
+        arguments = list(x) if is_unpacked else [x]
         with self._running():
-            return self._bound.forward(x, self)
+            y = self._bound.forward(*arguments, *([self] if len(names) > len(arguments) else []))
+        return tuple(y) if isinstance(y, list) else y
 
     def run_backward(self, dy: Array) -> Array:
         """From ∂L/∂y to ∂L/∂x, by the layer's own `backward` or by autograd."""
@@ -158,8 +181,10 @@ class Context:
         return dx
 
     def _derived_backward(self, dy: Array) -> Array:
-        if isinstance(self._output, Tensor) and self._output.requires_grad:
-            self._output.backward(dy)
+        pairs = zip(parts_of(self._output), parts_of(dy), strict=True)
+        sources = [(y, lambda _, dy=dy: dy) for y, dy in pairs if isinstance(y, Tensor) and y.requires_grad]
+        if sources:
+            Tensor.derived(0.0, sources).backward()
         for parameter, tensor in self._tensors.items():
             if tensor.grad is not None:
                 self._tape.add_gradient(parameter, tensor.grad)
@@ -213,9 +238,10 @@ class Tape:
         whole = self.contexts[-1]
         if whole.dy is not None:
             raise ValueError("A tape runs backward once. Record the forward pass again.")
-        if shape_of(gradient) != shape_of(whole.y):
+        if each_input(shape_of, gradient) != each_input(shape_of, whole.y):
             raise ValueError(
-                f"The gradient must have the output's shape {shape_of(whole.y)}; got {shape_of(gradient)}."
+                f"The gradient must have the output's shape {each_input(shape_of, whole.y)}; got "
+                f"{each_input(shape_of, gradient)}."
             )
         self.input_gradient = whole.run_backward(gradient)
         return self.gradients
@@ -233,4 +259,4 @@ def record(net: LayerTree, x: ArrayLike, training: bool) -> tuple[NDArray[Any], 
     slots = net.slots()
     for name, value in tape.updates.items():
         slots[name].array[...] = value
-    return np.asarray(output), tape
+    return each_input(np.asarray, output), tape

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lamella.checks import check_choice
+from lamella.nn.edits import note_edit
 from lamella.nn.init import Initializer, initializer
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.ops import Array
@@ -25,6 +26,14 @@ class Running(Protocol):
 
 RUNNING: ContextVar[Running | None] = ContextVar("running", default=None)
 _HANDED_OUT: WeakValueDictionary[int, Parameter] = WeakValueDictionary()  # by the id of each one's array
+
+_PYTORCH_METHODS = {
+    "train": "Lamella has no modes to switch: lamella.fit, lamella.TrainStep and net.record(x) train.",
+    "eval": "Lamella has no modes to switch: net(x) always evaluates.",
+    "to": "Give lamella.fit a device, as in device='cuda'. For float64, use net.astype(np.float64).",
+    "cuda": "Give lamella.fit a device, as in device='cuda'.",
+    "zero_grad": "Gradients do not add up in Lamella. lamella.TrainStep makes a whole update.",
+}
 
 
 def _value_of(parameter: Parameter) -> Array:
@@ -56,9 +65,13 @@ class LayerTree:
             parameter = self.own_parameters.get(name) or self.__dict__.get("_borrowed", {}).get(name)
             if parameter is not None:
                 return _value_of(parameter)
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+            raise AttributeError(
+                f"{type(self).__name__} has no attribute {name!r}. {_PYTORCH_METHODS.get(name, '')}".strip()
+            )
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Parameter) or name not in self.own_parameters:
+            note_edit(self)
         if isinstance(value, Parameter):
             self.__dict__.pop(name, None)
             self.__dict__.setdefault("_parameters", {})[name] = value
@@ -120,6 +133,10 @@ class LayerTree:
     def load_state_dict(self, state: dict[str, NDArray[Any]]) -> None:
         """Set every parameter and buffer from a dictionary like that of `state_dict`. Names and shapes must match."""
         slots = self.slots()
+        # PyTorch's BatchNorm also counts its batches, for a kind of average that Lamella does not take.
+        state = {
+            name: value for name, value in state.items() if name in slots or not name.endswith("num_batches_tracked")
+        }
         for name in slots.keys() | state.keys():
             if name not in slots or name not in state or np.shape(state[name]) != slots[name].shape:
                 raise ValueError(f"The state does not fit this network: they differ at {name!r}.")
@@ -153,6 +170,7 @@ class LayerTree:
         """Keep training from changing this layer's parameters; `freeze(False)` lets it again."""
         for slot in self.slots().values():
             slot.trainable = not frozen and not isinstance(slot, Buffer)
+        note_edit(self)
         return self
 
     @property

@@ -1,12 +1,22 @@
 """Send a primitive operation to whichever interpreter owns its arguments."""
 
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from lamella.ops.names import Op
 from lamella.ops.reference import PRIMITIVES
 
 Array: TypeAlias = Any
 """A NumPy array or number, a traced `Symbol`, or an autograd `Tensor`."""
+
+
+class Origin(NamedTuple):
+    """How a value was made."""
+
+    serial: int  # It tells values apart, and a value's is greater than those of its arguments.
+    op: Op | None
+    args: Sequence[Array]
+    attrs: dict[str, Any]
 
 
 class Interpreted:
@@ -17,6 +27,9 @@ class Interpreted:
 
     @classmethod
     def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> Array:
+        raise NotImplementedError
+
+    def origin(self) -> Origin:
         raise NotImplementedError
 
 

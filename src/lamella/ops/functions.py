@@ -1,5 +1,6 @@
 """The vocabulary that layers, losses and optimisers are written in. Meanings follow NumPy."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -35,6 +36,32 @@ def tanh(x: Array) -> Array:
 def erf(x: Array) -> Array:
     """The error function: 2 / √π times the integral of exp(−t²) from 0 to x."""
     return apply(Op.ERF, x)
+
+
+def sin(x: Array) -> Array:
+    """The sine."""
+    return apply(Op.SIN, x)
+
+
+def cos(x: Array) -> Array:
+    """The cosine."""
+    return apply(Op.COS, x)
+
+
+def stop_gradient(x: Array) -> Array:
+    """x itself, through which no gradient flows. It is PyTorch's `detach`."""
+    return apply(Op.STOP_GRADIENT, x)
+
+
+def log1p(x: Array) -> Array:
+    """log(1 + x), exact for a tiny x too. The second term gives back what rounding 1 + x has lost."""
+    small = clip(x, -0.5, 0.5)
+    return log(1 + x) + stop_gradient((small - ((1 + small) - 1)) / (1 + small))
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + eˣ), written so that nothing overflows."""
+    return where(x > 0, x, 0) + log1p(exp(where(x > 0, -x, x)))
 
 
 def sqrt(x: Array) -> Array:
@@ -148,6 +175,11 @@ def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     return _reduce(Op.MAX, x, axis, keepdims)
 
 
+def min(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The least value along some axes, or by default along all. A tie shares the gradient."""
+    return -max(-x, axis, keepdims)
+
+
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The mean along some axes, or by default along all."""
     count = math.prod(shape_of(x)[a] for a in _axes(x, axis))
@@ -199,6 +231,25 @@ def broadcast_to(x: Array, shape: Sequence[Any]) -> Array:
 def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
     """The parts, joined along an axis that they have."""
     return apply(Op.CONCATENATE, *parts, axis=normalize_axis_index(axis, len(shape_of(parts[0]))))
+
+
+def stack(parts: Sequence[Array], axis: int = 0) -> Array:
+    """The parts, which have one shape, joined along a new axis."""
+    shape = shape_of(parts[0])
+    axis = normalize_axis_index(axis, len(shape) + 1)
+    return concatenate([reshape(part, (*shape[:axis], 1, *shape_of(part)[axis:])) for part in parts], axis)
+
+
+def split(x: Array, sections: int | Sequence[int], axis: int = 0) -> list[Array]:
+    """x cut along an axis: into so many equal parts, or at the given positions."""
+    axis = normalize_axis_index(axis, len(shape_of(x)))
+    size = shape_of(x)[axis]
+    if isinstance(size, Interpreted):
+        raise ValueError("A compiled step cannot split the rows of its batch. Give the axis, such as axis=1.")
+    if not isinstance(sections, Sequence) and (sections < 1 or size % sections):
+        raise ValueError(f"An axis of size {size} cannot be split into {sections} equal parts.")
+    cuts = sections if isinstance(sections, Sequence) else range(size // sections, size, size // sections)
+    return [x[(*[slice(None)] * axis, slice(*ends))] for ends in itertools.pairwise([0, *cuts, size])]
 
 
 def take(table: Array, indices: Array) -> Array:

@@ -18,8 +18,22 @@ _UFUNCS: dict[str, Callable[..., Array]] = {
     "not_equal": lambda a, b: 1 - apply(Op.EQUAL, a, b),
     "square": lambda x: x * x,
     "sign": functions.sign,
+    "log1p": functions.log1p,
 }
-_FUNCTIONS = ("where", "clip", "sum", "max", "mean", "transpose", "reshape", "broadcast_to", "concatenate")
+_FUNCTIONS = (
+    "where",
+    "clip",
+    "sum",
+    "max",
+    "min",
+    "mean",
+    "stack",
+    "split",
+    "transpose",
+    "reshape",
+    "broadcast_to",
+    "concatenate",
+)
 
 
 def _call(name: str, *args: Array) -> Array:
@@ -69,6 +83,7 @@ class Operand(Interpreted):
 
     sum = functions.sum
     max = functions.max
+    min = functions.min
     mean = functions.mean
     T = property(functions.transpose)
 
@@ -85,7 +100,7 @@ class Operand(Interpreted):
         return functions.reshape(self, shape[0] if isinstance(shape[0], tuple | list) else shape)
 
     def __getitem__(self, key: Any) -> Array:
-        """Basic indexing: whole numbers, slices with no step, None and `...`."""
+        """Basic indexing: whole numbers, slices, None and `...`."""
         keys = list(key) if isinstance(key, tuple) else [key]
         if not any(k is Ellipsis for k in keys):
             keys.append(...)
@@ -99,8 +114,7 @@ class Operand(Interpreted):
                 shape.append(1)
                 continue
             if not (isinstance(k, slice) and k == slice(None)):
-                start, stop = _bounds(k, self.shape[axis])
-                value = apply(Op.SLICE, value, axis=axis, start=start, stop=stop)
+                value = _sliced(value, axis, _positions(k, self.shape[axis]))
             if isinstance(k, slice):
                 shape.append(value.shape[axis])
             axis += 1
@@ -117,12 +131,28 @@ class Operand(Interpreted):
         return getattr(functions, function.__name__)(*args, **options)
 
 
-def _bounds(key: Any, size: Any) -> tuple[int, int]:
+def _positions(key: Any, size: Any) -> range:
     if isinstance(size, Interpreted):
         raise ValueError("A compiled step cannot pick rows out of its batch; index the other axes.")
     if isinstance(key, int | np.integer):
         start = range(size)[key]
-        return start, start + 1
-    if isinstance(key, slice) and key.step in (None, 1) and (span := range(size)[key]):
-        return span.start, span.stop
+        return range(start, start + 1)
+    if isinstance(key, slice) and range(size)[key]:
+        return range(size)[key]
     raise _outside_vocabulary(f"Indexing with {key!r}")
+
+
+def _sliced(x: Array, axis: int, positions: range) -> Array:
+    def part(value: Array, start: int, stop: int, along: int = axis) -> Array:
+        return apply(Op.SLICE, value, axis=along, start=start, stop=stop)
+
+    step = positions.step
+    if step == 1 or len(positions) == 1:
+        return part(x, positions[0], positions[-1] + 1)
+    if step < 0:
+        return functions.concatenate([part(x, at, at + 1) for at in positions], axis)
+    # All but the last position start a whole step, so the steps can be laid side by side, and their first values taken.
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    steps = functions.reshape(part(x, positions[0], positions[-1]), (*before, len(positions) - 1, step, *after))
+    firsts = functions.reshape(part(steps, 0, 1, axis + 1), (*before, len(positions) - 1, *after))
+    return functions.concatenate([firsts, part(x, positions[-1], positions[-1] + 1)], axis)

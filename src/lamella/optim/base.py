@@ -59,7 +59,7 @@ class State:
         self.__dict__[name] = value
 
 
-@dataclass
+@dataclass(eq=False)
 class Progress:
     """How far an optimiser has taken one network."""
 
@@ -188,11 +188,14 @@ class Optimizer:
         def stored(key: str, shape: tuple[int, ...]) -> NDArray[Any]:
             return progress.state[key] if key in progress.state else np.zeros(shape, dtype)
 
-        for name, value in self.updates(rules, values, gradients, stored, progress.steps).items():
+        updates = self.updates(rules, values, gradients, stored, progress.steps)
+        for name, value in {name: np.array(value) for name, value in updates.items()}.items():  # None is then a view.
             if name in values:
                 values[name][...] = value
+            elif name in progress.state:  # A compiled step may share this array.
+                progress.state[name][...] = value
             else:
-                progress.state[name] = np.asarray(value, dtype)
+                progress.state[name] = np.array(value, dtype)
 
     def __repr__(self) -> str:
         shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and v not in (None, [], 0)}

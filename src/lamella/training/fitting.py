@@ -1,6 +1,6 @@
 """`lamella.fit`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
+from lamella.training.objective import Objective
 from lamella.training.progress import progress_bar
 from lamella.training.run import Callback, Run
-from lamella.training.sources import Checker, Source, source
+from lamella.training.sources import Checker, InMemory, Source, source
 from lamella.training.stopping import EarlyStopping
 from lamella.training.validator import Metric
 
@@ -28,8 +29,9 @@ def fit(
     X: Any,
     y: Any = None,
     *,
-    loss: Loss,
     optimizer: Optimizer,
+    loss: Loss | None = None,
+    objective: Callable[[Any, Any], Any] | None = None,
     epochs: int = 10,
     batch_size: int | None = 256,
     validation: Any = None,
@@ -55,6 +57,8 @@ def fit(
     Args:
         X, y: Arrays with a row for each example. With no `y`, `X` is a data set whose items are
             (x, y) or (x, y, weight), or a source of such batches that can be iterated again.
+        objective: In place of `loss`, a function of (net, batch) that gives one number with `lamella.ops`.
+            `X` is then a dictionary of arrays, as is `validation`, and `batch` holds some of their rows.
         batch_size: None for all the rows at once. The last, shorter batch is trained on too.
         validation: (X, y), (X, y, weight), a data set or a source of batches; scored after each epoch.
         average: Keep a running average of the weights, with this decay for each step (such as 0.99).
@@ -79,25 +83,34 @@ def fit(
         DivergenceError: The loss stopped being finite. The network keeps its last good weights.
     """
     _require("net", net, Layer, "nn.Sequential(...)")
-    _require("loss", loss, Loss, "losses.MSE()")
+    goal = goal_of(loss, objective)
     _require("optimizer", optimizer, Optimizer, "optim.Adam()")
     _require("schedule", schedule, Schedule | None, "optim.schedules.WarmupCosine()")
     _require("early_stopping", early_stopping, EarlyStopping | None, "lamella.EarlyStopping(patience=10)")
     if metrics and validation is None:
         raise ValueError("Metrics are computed on validation rows; give some as validation=(X, y).")
-    check = Checker(net, loss)
+    batch_size = batch_size if batch_size is None else check_int("batch_size", batch_size)
+    training: Source
+    held_out: Source | None
+    if isinstance(goal, Objective):
+        if y is not None or sample_weight is not None or metrics:
+            raise TypeError("An objective takes no y, sample_weight or metrics. Put what it needs in the dictionary X.")
+        training = InMemory(goal.checked(net, X), batch_size)
+        held_out = None if validation is None else InMemory(goal.checked(net, validation), BATCH)
+    else:
+        check = Checker(net, goal)
+        training = source(X, y, sample_weight, batch_size, check)
+        held_out = None if validation is None else _validation(validation, check)
     run = Run(
         net,
-        loss,
+        goal,
         optimizer,
         epochs=check_int("epochs", epochs),
         seed=int(np.random.default_rng().integers(2**63)) if seed is None else check_int("seed", seed, 0),
         placement=Placement.of(engine, threads, device, launched() if distributed is None else distributed, precision),
         average=average if average is None else check_float("average", average, "[0, 1)"),
-        training=source(
-            X, y, sample_weight, batch_size if batch_size is None else check_int("batch_size", batch_size), check
-        ),
-        validation=None if validation is None else _validation(validation, check),
+        training=training,
+        validation=held_out,
         shuffle=shuffle,
         statistics=statistics,
         checkpoint=None if checkpoint is None else Checkpoint(Path(checkpoint)),
@@ -113,6 +126,15 @@ def fit(
         if hasattr(callback, "finish"):
             callback.finish(run)
     return run.history
+
+
+def goal_of(loss: Any, objective: Any) -> Loss | Objective:
+    if objective is None:
+        _require("loss", loss, Loss, "losses.MSE()")
+        return loss
+    if loss is not None:
+        raise TypeError("Give a loss or an objective, not both.")
+    return Objective(objective)
 
 
 def _require(name: str, value: Any, kind: Any, example: str) -> None:

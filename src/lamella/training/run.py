@@ -20,6 +20,7 @@ from lamella.optim.schedules import Schedule
 from lamella.training.checkpoint import Checkpoint, Identity
 from lamella.training.facts import bounds_of, describe, zero_output_loss
 from lamella.training.history import History
+from lamella.training.objective import Objective
 from lamella.training.pacing import Pacing
 from lamella.training.probe import Probe, Statistics
 from lamella.training.shuffles import Shuffles
@@ -40,7 +41,7 @@ class Run:
     """A run in progress. After each epoch a callback gets it, with the current weights in `net`."""
 
     net: Layer
-    loss: Loss
+    loss: Loss | Objective
     optimizer: Optimizer
     training: Source
     validation: Source | None
@@ -118,7 +119,7 @@ class Run:
         self._pacing = Pacing(self.net, self.training)
         self._is_replaying = False
         self._validator: Validator | None = None
-        self._probe = Probe(self.net, self.loss) if self.statistics else None
+        self._probe = Probe(self.net, self.loss) if self.statistics and isinstance(self.loss, Loss) else None
         self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
 
     def _join(self, ranks: Ranks, saved: Any, identity: Identity) -> Any:
@@ -188,7 +189,7 @@ class Run:
     def _is_measured(self, epoch: int) -> bool:
         """Whether the layers' statistics are taken after the epoch with this number, counted from 0."""
         is_due = (epoch + 1) % self._pacing.statistics_interval == 0
-        return self.statistics and (is_due or epoch in (self._last_epoch - self.epochs, self._last_epoch - 1))
+        return self._probe is not None and (is_due or epoch in (self._last_epoch - self.epochs, self._last_epoch - 1))
 
     def _stretch_from(self, first: int) -> range:
         """It is one epoch wherever something needs the weights after each, or could change the next."""
@@ -255,7 +256,7 @@ class Run:
         if self._probe and self._block is None and not self.history.start:
             self.history.start = self._probe.layers(block, before.weights, None)
         self._block = replace(block, order=block.order[: block.rows], epochs=1)
-        if "baseline" not in self.history.setup:
+        if "baseline" not in self.history.setup and isinstance(self.loss, Loss):
             self.history.setup |= bounds_of(self.loss, self._block)
             self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block)
 

@@ -91,6 +91,8 @@ class Checker:
 
         contexts = traced().contexts
         output = contexts[-1].y
+        if isinstance(output, tuple | dict):
+            raise ValueError("A loss takes one output, and this network returns several. Give an objective instead.")
         if not all(_is_built_in(ctx.layer) for ctx in contexts):
             require_nothing_frozen_in("A layer", lambda: traced().contexts[-1].y, self._net)
         last = next(type(ctx.layer).__name__ for ctx in contexts if ctx.y is output)
@@ -137,7 +139,7 @@ class InMemory(_Indexed):
     """Checked arrays. With `subset`, only those rows, which are not copied out."""
 
     def __init__(self, data: Arrays, batch_size: int | None, subset: NDArray[np.int64] | None = None) -> None:
-        super().__init__(len(data["y"] if subset is None else subset), batch_size)
+        super().__init__(len(next(iter(data.values())) if subset is None else subset), batch_size)
         self._data = data
         self._subset = subset
 

@@ -15,7 +15,9 @@ from lamella.nn import Layer, Tape
 from lamella.nn.inputs import inputs_in, symbols_for
 from lamella.nn.predictor import traced_state
 from lamella.ops import Array
+from lamella.ops.gradient import gradients as gradients_of
 from lamella.optim import Optimizer
+from lamella.training.objective import Objective
 
 AVERAGE = "/average"  # after a parameter's name, its running average
 
@@ -35,6 +37,10 @@ def _totals(loss: Loss, output: Array, y: Array, weight: Array) -> dict[str, Arr
     return totals
 
 
+def _totals_of_mean(value: Array) -> dict[str, Array]:
+    return {"loss": value * trace.ROWS, "(loss count)": trace.ROWS}
+
+
 def means(totals: Mapping[str, NDArray[np.float64]]) -> list[dict[str, float]]:
     """For each epoch that the totals cover, the loss and the metrics."""
     if not totals["(loss count)"].all():
@@ -49,21 +55,29 @@ def means(totals: Mapping[str, NDArray[np.float64]]) -> list[dict[str, float]]:
 class TrainingStep:
     """Forward, backward and update. Rates and decays are run-time numbers, so they never recompile."""
 
-    def __init__(self, net: Layer, loss: Loss, optimizer: Optimizer, average: float | None) -> None:
+    def __init__(self, net: Layer, loss: Loss | Objective, optimizer: Optimizer, average: float | None) -> None:
         self._net = net
         self._loss = loss
         self._optimizer = optimizer
         self._average = average
 
     def program(self, data: Arrays) -> Program:
-        x, y, weight = batch_symbols(data)
         values = traced_state(self._net)
         key = trace.scalar("seed"), trace.scalar("position")
-        tape = Tape(self._net, values, training=True, key=key, differentiable=True)
-        output = tape.forward(x)
-        gradients = tape.backward(self._loss.mean_gradient(output, y, weight))
+        tape = Tape(self._net, values, training=True, key=key, differentiable=isinstance(self._loss, Loss))
+        if isinstance(self._loss, Objective):
+            value = self._loss(tape, data)
+            totals = _totals_of_mean(value)
+            trained = [name for name, slot in self._net.slots().items() if slot.trainable]
+            found = zip(trained, gradients_of(value, [values[name] for name in trained]), strict=True)
+            gradients = {name: gradient for name, gradient in found if gradient is not None}
+        else:
+            x, y, weight = batch_symbols(data)
+            output = tape.forward(x)
+            totals = _totals(self._loss, output, y, weight)
+            gradients = tape.backward(self._loss.mean_gradient(output, y, weight))
         if not gradients:
-            raise ValueError("The network has no parameters to train: there are none, or all are frozen.")
+            raise ValueError("The network has no parameters to train: there are none, all are frozen, or none is used.")
         rules = self._optimizer.rules(self._net)
         for name, rule in rules.items():
             rule.lr = trace.scalar(f"{name}/lr") * trace.scalar("factor")
@@ -75,7 +89,7 @@ class TrainingStep:
             for name in [name for name in values if name in updates]:
                 before = trace.state(name + AVERAGE, values[name].shape)
                 updates[name + AVERAGE] = before + share * (updates[name] - before)
-        return Program.of(_totals(self._loss, output, y, weight), updates)
+        return Program.of(totals, updates)
 
     def settings(self) -> dict[str, float]:
         """The run-time numbers that come from the optimiser."""
@@ -85,7 +99,9 @@ class TrainingStep:
         return numbers
 
 
-def evaluation_program(net: Layer, loss: Loss, with_outputs: bool, data: Arrays) -> Program:
+def evaluation_program(net: Layer, loss: Loss | Objective, with_outputs: bool, data: Arrays) -> Program:
+    if isinstance(loss, Objective):
+        return Program.of(_totals_of_mean(loss(Tape(net, traced_state(net)), data)))
     x, y, weight = batch_symbols(data)
     output = Tape(net, traced_state(net)).forward(x)
     return Program.of(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))

@@ -13,6 +13,7 @@ from lamella.engines import Arrays, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
+from lamella.training.objective import Objective
 from lamella.training.runner import JobSize, Runner
 from lamella.training.sources import Block
 from lamella.training.steps import AVERAGE, TrainingStep
@@ -35,13 +36,14 @@ class Trainer:
     def __init__(
         self,
         net: Layer,
-        loss: Loss,
+        loss: Loss | Objective,
         optimizer: Optimizer,
         average: float | None,
         placement: Placement,
         size: JobSize,
         traces: Traces,
     ) -> None:
+        self._loss = loss
         self._progress = progress = optimizer.progress(net)
         self._step = TrainingStep(net, loss, optimizer, average)
         self._settings = self._step.settings()
@@ -65,6 +67,8 @@ class Trainer:
         """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
         numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
         numbers["seed"], numbers["position"] = ops.random_key(seed, done)
+        if isinstance(self._loss, Objective):
+            self.runner.write(self._loss.other_arrays)
         return self.runner.run(block, self._settings | numbers)
 
     def snapshot_after(self, before: Snapshot, steps: int, epochs: int) -> Snapshot:

@@ -13,6 +13,7 @@ from lamella.engines import Arrays, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.training.facts import bounds_of
+from lamella.training.objective import Objective
 from lamella.training.runner import JobSize, Runner
 from lamella.training.sources import Source
 from lamella.training.steps import add_totals, evaluation_program, means
@@ -33,7 +34,7 @@ class Validator:
     def __init__(
         self,
         net: Layer,
-        loss: Loss,
+        loss: Loss | Objective,
         metrics: Mapping[str, Metric],
         observer: Observer | None,
         placement: Placement,
@@ -49,7 +50,7 @@ class Validator:
 
     def scores(self, source: Source, weights: Arrays, setup: dict[str, Any]) -> dict[str, float]:
         """Columns for the history. The first call also puts the baseline in its `setup`."""
-        self.runner.write(weights)
+        self.runner.write(weights | (self._loss.other_arrays if isinstance(self._loss, Objective) else {}))
         totals: dict[str, Any] = defaultdict(float)
         outputs = []
         targets = []
@@ -58,7 +59,7 @@ class Validator:
             if self._needs_outputs:
                 outputs.append(results.pop("(output)"))
                 targets.append(block.data["y"][block.order])
-            if "validation_baseline" not in setup:
+            if "validation_baseline" not in setup and isinstance(self._loss, Loss):
                 setup |= bounds_of(self._loss, block, "validation_")
             add_totals(totals, results)
         (scores,) = means(totals)

@@ -62,9 +62,10 @@ def _interpolate(x: Any, knots: Any, values: Any) -> Any:
     return torch.lerp(low, high, ((x.T - start) / (stop - start).clamp(min=1e-30)).clamp(0, 1)).T
 
 
-_SAME_NAME = "add subtract multiply divide maximum minimum negative absolute floor sqrt exp log tanh erf matmul"
+_SAME_NAME = "add subtract multiply divide maximum minimum negative absolute floor sqrt exp log tanh erf sin cos matmul"
 OPERATIONS: dict[Op, Callable[..., Any]] = {Op(name): getattr(torch, name) for name in _SAME_NAME.split()} | {
     Op.INTERPOLATE: _interpolate,
+    Op.STOP_GRADIENT: lambda x: x,
     Op.POWER: torch.pow,
     Op.GREATER: _comparison(torch.gt),
     Op.GREATER_EQUAL: _comparison(torch.ge),

@@ -28,7 +28,7 @@ _WRITERS: dict[type[Kernel], type[writers.Writer[Any]]] = {
     kernels.PairPackKernel: pairing.PairPackWriter,
 }
 _CACHED = 2**17  # floats that stay in a core's own cache
-_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
 
 class Module:
@@ -65,9 +65,9 @@ class Module:
                 *sorted(declarations),
                 f"@kernels = private constant [{len(self._bodies)} x ptr] [{names}]",
                 *(
-                    f"define void @kernel{number}({runtime.KERNEL_PARAMETERS}) {_ATTRIBUTES} {{\n{body}\n}}"
+                    f"define void @kernel{number}({runtime.KERNEL_PARAMETERS}) {ATTRIBUTES} {{\n{body}\n}}"
                     for body, number in self._bodies.items()
                 ),
-                f"define void @run({runtime.RUN_PARAMETERS}) {_ATTRIBUTES} {{\n{runner.text()}\n}}",
+                f"define void @run({runtime.RUN_PARAMETERS}) {ATTRIBUTES} {{\n{runner.text()}\n}}",
             ]
         )

@@ -8,6 +8,7 @@ there. ERROR_BOUNDS holds for every float32, with subnormal inputs read as 0 and
 import functools
 import math
 import operator
+import struct
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _CURVES: dict[str, tuple[Callable[[float], float], tuple[float, float], int]] = {
     "exp": (lambda r: 2 * math.expm1(r) / r, (-0.347, 0.347), 5),
     "log": (lambda f: (math.log1p(f) - f) / f**2, (-0.293, 0.415), 8),
+    "sin": (lambda s: (math.sin(s**0.5) / s**0.5 - 1) / s, (0, (math.pi / 2) ** 2), 4),
     "tanh": (lambda s: (math.tanh(s**0.5) / s**0.5 - 1) / s, (0, 0.625**2), 4),
 }
 # The ratio of two polynomials of degree 5 with the least relative error, found by Lawson's iteration.
@@ -116,6 +118,24 @@ def _erf(x: Value) -> Value:
     return at_most(at_least(ratio, -1.0), 1.0)
 
 
+def _sine(x: Value, half_turns: float) -> Value:
+    """sin(x + half_turns · π) = ±sin r, where |r| ≤ π/2. Finding r in float64 keeps the digits of a large x."""
+    code = x.code
+
+    def combined(operation: str, value: Value, number: float) -> Value:
+        constant = Value(code, "double", ["0x" + struct.pack(">d", number).hex()], False, 0)
+        return code.op(operation + " {type} {0}, {1}", value, constant)
+
+    wide = x.cast("fpext", "double")
+    rounded = combined("fadd", combined("fadd", combined("fmul", wide, 1 / math.pi), half_turns), 1.5 * 2**52)
+    turned = combined("fmul", combined("fsub", combined("fsub", rounded, 1.5 * 2**52), half_turns), math.pi)
+    r = code.op("fsub {type} {0}, {1}", wide, turned).cast("fptrunc", "float")
+    r = at_most(at_least(r, -math.pi / 2), math.pi / 2)
+    sine = at_most(at_least(code.fma(_curve("sin", r * r) * (r * r), r, r), -1.0), 1.0)
+    sign = rounded.cast("bitcast", "i64").cast("trunc", "i32") << 31  # An odd number of half turns flips it.
+    return (sine.cast("bitcast", "i32") ^ sign).cast("bitcast", "float")
+
+
 COMPARISONS: dict[Op, Callable[[Value, Value], Value]] = {
     Op.GREATER: operator.gt,
     Op.GREATER_EQUAL: operator.ge,
@@ -139,4 +159,7 @@ FUNCTIONS: dict[Op, Callable[..., Value]] = {
     Op.LOG: _log,
     Op.TANH: _tanh,
     Op.ERF: _erf,
+    Op.SIN: lambda x: _sine(x, 0.0),
+    Op.COS: lambda x: _sine(x, 0.5),
+    Op.STOP_GRADIENT: lambda x: x,
 }

@@ -81,6 +81,8 @@ def expand(node: Node, setting: _Setting) -> Node:
 
 def _power(base: Symbol, exponent: Symbol) -> Symbol:
     n = exponent.node.attrs["value"] if exponent.node.op == Op.CONSTANT else math.nan
+    if n == 0:
+        return 1 + 0 * ops.equal(base, 0)
     if abs(n) == 0.5 or abs(n) in range(1, 9):
         result = ops.sqrt(base) if abs(n) == 0.5 else math.prod([base] * (int(abs(n)) - 1), start=base)
         return result if n > 0 else 1 / result

@@ -12,6 +12,8 @@ from lamella.features.encoder import Encoder
 from lamella.features.sparse import SparseEncoder
 from lamella.features.tables import TableEncoder
 from lamella.features.target_statistics import TargetStatistics
+from lamella.formats.atomic import require_writable
+from lamella.formats.kinds import ONNX
 from lamella.formats.onnx_graph import Graph
 from lamella.formats.onnx_lookups import statistics_of
 from lamella.formats.onnx_text import looked_up
@@ -29,6 +31,7 @@ _LABEL_TYPES: dict[str, Any] = {"b": bool, "i": np.int64, "u": np.int64, "f": np
 
 
 def export_model(model: Model, path: str | Path) -> None:
+    require_writable(Path(path), ONNX)
     encoder = model.encoder
     head = model.head
     traced = model.program()
@@ -97,8 +100,7 @@ def _parsed(graph: Graph, encoder: Encoder) -> dict[str, str]:
     if words := [lookup for lookup in encoder.lookups if not isinstance(lookup, TargetStatistics)]:
         raise ValueError(
             f"The model reads the words in {encoder.columns[words[0].positions[0]].name!r}, and ONNX cannot split "
-            "a text "
-            "as Lamella does. Export to C, or train with that column in ignored_features."
+            "a text as Lamella does. Export to C, or train with that column in ignored_features."
         )
     are_numbers = all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns)
     if not encoder.named and are_numbers and not statistics:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella import ops
+from lamella.ops import functions as ops
 from lamella.ops.dispatch import Array, apply
 from lamella.ops.functions import shape_of
 from lamella.ops.names import Op
@@ -36,9 +36,11 @@ _ELEMENTWISE: dict[Op, Sequence[Callable[..., Array] | None]] = {
     Op.LOG: (lambda g, y, x: g / x,),
     Op.TANH: (lambda g, y, x: g * (1 - y * y),),
     Op.ERF: (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * ops.exp(-x * x),),
+    Op.SIN: (lambda g, y, x: g * ops.cos(x),),
+    Op.COS: (lambda g, y, x: -g * ops.sin(x),),
     Op.WHERE: (None, lambda g, y, c, a, b: ops.where(c, g, 0), lambda g, y, c, a, b: ops.where(c, 0, g)),
 }
-_PIECEWISE_CONSTANT = (Op.FLOOR, Op.GREATER, Op.GREATER_EQUAL, Op.EQUAL, Op.UNIFORM)
+_PIECEWISE_CONSTANT = (Op.FLOOR, Op.GREATER, Op.GREATER_EQUAL, Op.EQUAL, Op.UNIFORM, Op.STOP_GRADIENT)
 
 
 def _unbroadcast(g: Array, shape: tuple[Any, ...]) -> Array:

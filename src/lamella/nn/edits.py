@@ -1,0 +1,31 @@
+"""Compiled code holds a network's structure. This tells, in well under a microsecond, whether that has changed."""
+
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+_COUNT = [0]  # of all the edits to any layer
+_LAST_EDITS: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+
+def note_edit(layer: object) -> None:
+    _COUNT[0] += 1
+    _LAST_EDITS[layer] = _COUNT[0]
+
+
+class Unedited:
+    """It is true until one of these layers is given a new attribute, or one of their lists changes."""
+
+    def __init__(self, layers: Iterable[object]) -> None:
+        layers = list(layers)
+        self._layers = list(map(ref, layers))
+        self._lists = [value for layer in layers for value in vars(layer).values() if isinstance(value, list)]
+        self._contents = [list(value) for value in self._lists]
+        self._count = _COUNT[0]
+
+    def __bool__(self) -> bool:
+        if self._count != _COUNT[0]:
+            if any(layer() is None or _LAST_EDITS.get(layer(), 0) > self._count for layer in self._layers):
+                return False
+            self._count = _COUNT[0]
+        return self._lists == self._contents
