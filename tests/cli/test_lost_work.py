@@ -19,27 +19,27 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 @pytest.fixture(autouse=True)
 def houses(cli):
-    for name in ("houses.csv", "other.csv", "notes"):
+    for name in ("houses.csv", "other.csv", "notes", "mine.c"):
         Path(name).write_text(as_csv(), encoding="utf-8")
 
 
 def test_only_a_file_of_the_same_kind_is_replaced(cli):
-    commands = [f"{TRAIN} --out a.lamella --report page", f"{TRAIN} --out b", "export b graph"]
+    commands = [f"{TRAIN} --out a.lamella --report page", f"{TRAIN} --out b", "export b graph.onnx", "export b graph.c"]
     for command in 2 * [*commands, "predict b houses.csv --keep id --out p.csv"]:
         cli(command)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     for command in (
         f"{TRAIN} --out other.csv",
         f"{TRAIN} --out notes",
-        f"{TRAIN} --out graph",
+        f"{TRAIN} --out graph.h",
         f"{TRAIN} --report b",
-        "export b a.lamella",
+        "export b mine.c",
         "predict b houses.csv --out other.csv",
         "predict b houses.csv --out a.lamella",
     ):
         assert "remove that file first" in cli(command, code=2).err
     model = lamella.load("b")
-    for write, name in ((model.save, "other.csv"), (model.export, "a.lamella"), (model.report, "b")):
+    for write, name in ((model.save, "other.csv"), (model.export, "mine.c"), (model.report, "b")):
         with pytest.raises(FileExistsError):
             write(name)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
@@ -82,7 +82,7 @@ def test_a_run_without_resume_deletes_no_checkpoint(cli, interrupted):
 BUSY = """
 import time
 from pathlib import Path
-import lamella.readers.files
+import lamella.readers.table_file
 from lamella.formats import atomic, kinds
 
 def wait(self):
@@ -90,7 +90,7 @@ def wait(self):
         Path("ready").touch()
         time.sleep(60)
 
-lamella.readers.files.TableFile.read = wait
+lamella.readers.table_file.TableFile.read = wait
 lamella.read_table("houses.csv")
 """
 

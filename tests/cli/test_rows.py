@@ -86,7 +86,7 @@ def test_a_streamed_file_gives_what_one_in_memory_does(cli, monkeypatch, name):
     rows = FIRMS.assign(day=days.strftime("%d/%m/%Y"))  # The first piece alone does not show that the day comes first.
     rows = pd.concat([rows[:12], *[rows] * 9])
     (rows.to_csv if name == "a.csv" else rows.to_parquet)(name, index=False)
-    monkeypatch.setattr("lamella.readers.files.PIECE_CELLS", 60)
+    monkeypatch.setattr("lamella.readers.table_file.PIECE_CELLS", 60)
     for command in (f"predict m {name} --keep firm --interval 0.5", f"evaluate m {name} --json"):
         assert cli(f"{command} --stream").out == cli(command).out
 

@@ -10,7 +10,7 @@ import pytest
 
 import lamella
 from lamella.features.robust import RobustEncoder
-from lamella.readers import delimited, files
+from lamella.readers import plain_text, table_file
 from lamella.table.cells import as_text
 from lamella.table.frames import as_input
 from tests.readers.encoding import encoded
@@ -82,7 +82,7 @@ def assert_reads_as_the_frame(table):
     np.testing.assert_allclose(encoded(table), encoded(as_input(FRAME)), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::lamella.readers.files.LeftOutWarning")
+@pytest.mark.filterwarnings("ignore::lamella.readers.table_file.LeftOutWarning")
 @pytest.mark.parametrize("name", SAVED)
 def test_text_file(name, tmp_path):
     content = SAVED[name]
@@ -163,7 +163,7 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, content, message):
 
 
 def test_a_file_that_unpacks_past_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGEST_TEXT", 10_000)
+    monkeypatch.setattr(plain_text, "LARGEST_TEXT", 10_000)
     with pytest.raises(ValueError, match="unpacks to more"):
         understood(tmp_path, gzip.compress(b"1,2\n" * 100_000))
 
@@ -192,7 +192,7 @@ def test_headers(tmp_path, content, names):
 
 @pytest.mark.parametrize("name", ["blank rows", "joined files", "a row of totals", "a row of units"])
 def test_lines_that_are_left_out_are_reported(tmp_path, name):
-    with pytest.warns(files.LeftOutWarning, match="left out"):
+    with pytest.warns(table_file.LeftOutWarning, match="left out"):
         understood(tmp_path, SAVED[name])
 
 

@@ -10,8 +10,9 @@ from lamella.features.drift import Drift
 from lamella.features.robust import RobustEncoder
 from lamella.features.standard import StandardEncoder
 from lamella.nn.inputs import flattened
-from lamella.readers.files import Reading, opened
+from lamella.readers.files import opened
 from lamella.readers.grid import Known
+from lamella.readers.reading import Reading
 from lamella.table.cells import Text
 from lamella.table.dates import read_dates
 from lamella.table.durations import read_durations

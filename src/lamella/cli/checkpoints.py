@@ -20,6 +20,8 @@ def _run_name(options: Options, rows: TrainingRows) -> str:
     X = rows.examples.X
     digest = hashlib.sha256()
     parts = [X] if not isinstance(X, Table) else list(X.columns) if X.matrix is None else [X.matrix]
+    if isinstance(X, Table) and X.is_sparse:
+        parts = [X.matrix.data, X.matrix.indices, X.matrix.indptr]
     for part in (*parts, rows.examples.y, np.asarray(rows.examples.groups)):
         for piece in vars(part).values() if is_dataclass(part) else [part]:
             is_plain = isinstance(piece, np.ndarray) and piece.dtype.kind != "O"

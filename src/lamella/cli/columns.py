@@ -43,9 +43,8 @@ def with_columns(rows: TrainingRows, options: Options, flags: ColumnFlags) -> Tr
     at = rows.source.position
     target = rows.source.name
     # A position counts the target's column too.
-    whole = Table(
-        [*table.names[:at], target, *table.names[at:]], [*table.columns[:at], examples.y, *table.columns[at:]]
-    )
+    names = [*table.names[:at], target, *table.names[at:]]
+    whole = Table(names, [examples.y] * len(names))
     named = {
         flag: [whole.labels[i] for i in columns_named(whole, text, f"--{flag}")] for flag, text in vars(flags).items()
     }

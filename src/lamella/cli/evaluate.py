@@ -11,13 +11,15 @@ from lamella import datasets
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json, print_scores
+from lamella.datasets.picture_folders import holds_pictures
 from lamella.ensemble.from_file import report_missing_targets, split_off_target
+from lamella.ensemble.from_pictures import test_pictures
 from lamella.features.drift import Drift
 from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn
 from lamella.model.model import Model
 from lamella.model.storage import read_model
-from lamella.readers.files import Reading
+from lamella.readers.reading import Reading
 from lamella.table.cells import Floats
 
 
@@ -62,7 +64,10 @@ def evaluate(
     """Score a model on rows whose targets are known, beside a baseline that ignores every column."""
     model = read_model(model_file)
     if datasets.holds_arrays(source):
-        examples = inputs.test_part(source)
+        if holds_pictures(source):
+            examples = test_pictures(source, model.encoder, model.head.labels, note)
+        else:
+            examples = inputs.test_part(source)
         y = examples.y
         predicted = model.predicted(examples.X)
     else:

@@ -12,14 +12,19 @@ from numpy.typing import NDArray
 from lamella import datasets
 from lamella.cli.options import listed
 from lamella.cli.printing import note
+from lamella.datasets.picture_folders import holds_pictures
 from lamella.ensemble.examples import Examples
 from lamella.ensemble.from_file import TrainingRows, training_rows, with_targets
+from lamella.ensemble.from_pictures import test_pictures, training_pictures
 from lamella.features.ignored import Ignored
+from lamella.features.images import ImageEncoder
 from lamella.features.new_files import as_in_training, with_known_names
 from lamella.features.tables import TableEncoder
 from lamella.features.target_column import TargetColumn, look_like_classes, position_of
 from lamella.model.model import Model
-from lamella.readers.files import Reading, TableFile, opened
+from lamella.readers.files import opened
+from lamella.readers.reading import Reading
+from lamella.readers.table_file import TableFile
 from lamella.table.table import Table
 
 _SLOW_BYTES = 2**24
@@ -64,9 +69,13 @@ def for_training(
     if datasets.holds_arrays(source):
         if target is not None or stream or replace(reading, na_values=tuple(reading.na_values)) != Reading():
             raise ValueError(f"{source} brings its own targets. --target and the reading options are for tables.")
+        if holds_pictures(source):
+            yield replace(training_pictures(source, note), classifies=classifies is not False)
+            return
         yield _arrays(datasets.load(source), classifies)
         return
     with open_table(source, replace(reading, expected=[target] if target else []), stream) as file:
+        target = target or file.usual_target
         if target is None:
             raise ValueError(f"Say which column to predict with --target: {', '.join(list(file.columns)[:40])}.")
         rows = training_rows(file, target, classifies, seed, note, test_share)
@@ -136,6 +145,10 @@ def test_part(source: str) -> Examples:
 
 
 def test_rows(source: str, reading: Reading, training: TrainingRows) -> Examples:
+    if holds_pictures(source):
+        if isinstance(training.examples.X, Table):
+            raise ValueError("The training rows are a table, so the test rows cannot be pictures.")
+        return test_pictures(source, ImageEncoder.fit(training.examples.X), np.unique(training.examples.y), note)
     if datasets.holds_arrays(source):
         return test_part(source)
     table = training.examples.X

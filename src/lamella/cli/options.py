@@ -9,7 +9,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A table (CSV, TSV, Excel, Parquet), a folder of IDX files, an .npz, digits, mnist or fashion-mnist.",
+        help="A table (CSV, Excel, Parquet, JSON, ARFF, LIBSVM), pictures, IDX files, .npz, or a name like digits.",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `lamella train --out`.")]

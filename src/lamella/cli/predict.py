@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -18,13 +19,15 @@ from lamella.checks import check_float, check_int
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
+from lamella.datasets.picture_folders import holds_pictures, pictures_in
 from lamella.features.drift import Drift
+from lamella.features.new_pictures import like_training_images
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
 from lamella.model.explain import explain
 from lamella.model.model import Model
 from lamella.model.storage import read_model
-from lamella.readers.files import Reading
+from lamella.readers.reading import Reading
 from lamella.table.cells import Floats, is_gap, label
 from lamella.table.frames import Input, as_input, take_rows
 
@@ -116,6 +119,14 @@ def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> I
             yield [*map(_inert, cells), *line]
 
 
+def _lines_of_pictures(writer: _Writer, model: Model, source: str) -> Iterator[Line]:
+    paths = pictures_in(source, note)
+    X = like_training_images(paths, model.encoder, note)
+    yield ["file", *writer.header]
+    for path, line in zip(paths, writer.lines(model, X), strict=True):
+        yield [_inert(os.fsencode(path).decode(errors="replace")), *line]
+
+
 def _require_no_columns_lost(out: Path, header: Line) -> None:
     """A table of the user's own may end in a column called "prediction", and so look like an earlier output."""
     if not out.is_file():
@@ -160,9 +171,11 @@ def predict(
     writer = _Writer(model, interval, threshold, reasons)
     with ExitStack() as stack:
         lines: Iterator[Line]
-        if datasets.holds_arrays(source):
-            if keep:
-                raise ValueError("--keep is for table files.")
+        if keep and datasets.holds_arrays(source):
+            raise ValueError("--keep is for table files.")
+        if holds_pictures(source):
+            lines = _lines_of_pictures(writer, model, source)
+        elif datasets.holds_arrays(source):
             arrays = datasets.load(source, need_targets=False)
             X = as_input(arrays.X if arrays.X_test is None else arrays.X_test)
             lines = itertools.chain([writer.header], writer.lines(model, X))

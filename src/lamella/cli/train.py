@@ -28,7 +28,7 @@ from lamella.formats.kinds import MODEL, PAGE
 from lamella.model import storage
 from lamella.model.findings import VALIDATIONS, findings_of
 from lamella.model.model import Model
-from lamella.readers.files import Reading
+from lamella.readers.reading import Reading
 from lamella.recipes.defaults import textbook_run
 from lamella.recipes.options import Options
 from lamella.recipes.resolve import recipe_name

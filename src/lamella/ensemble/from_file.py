@@ -9,7 +9,7 @@ import numpy as np
 from lamella.ensemble.examples import Examples, Stream
 from lamella.features.target_column import TargetColumn, position_of
 from lamella.model.heads.multiclass import MOST_CLASSES
-from lamella.readers.files import TableFile
+from lamella.readers.table_file import TableFile
 from lamella.table.table import Table
 
 Note = Callable[[str], None]
@@ -65,6 +65,7 @@ def training_rows(
         )
     source = TargetColumn.of(table := file.read(), target, classifies)
     source.second_header = file.second_header
+    source.first_index = file.first_index
     return TrainingRows(with_targets(table, source, None, note), None, source.classifies, source)
 
 

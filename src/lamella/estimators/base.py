@@ -15,24 +15,31 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from lamella.checks import warn_if_misaligned
+from lamella.datasets.picture_folders import as_pictures, holds_pictures
+from lamella.datasets.pictures import Picture, training_stack
 from lamella.diagnosis import Finding
 from lamella.ensemble import fitting
 from lamella.ensemble.bag import Hooks
 from lamella.ensemble.examples import Examples
 from lamella.ensemble.from_file import training_rows
+from lamella.ensemble.from_pictures import folder_labels, test_pictures, training_part
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.quick_steps import QuickSteps
 from lamella.estimators.attributes import FittedAttributes
 from lamella.features.drift import Drift
 from lamella.features.ignored import AS_ASKED
+from lamella.features.images import ImageEncoder
 from lamella.features.new_files import as_in_training, with_known_names
+from lamella.features.new_pictures import like_training_images
 from lamella.model import storage
 from lamella.model.explain import explain
 from lamella.model.export import export
 from lamella.model.findings import findings_of
 from lamella.model.model import Model
 from lamella.model.targets import as_targets
-from lamella.readers.files import LeftOutWarning, Reading, opened
+from lamella.readers.files import opened
+from lamella.readers.reading import Reading
+from lamella.readers.table_file import LeftOutWarning
 from lamella.recipes.options import Options
 from lamella.table.cells import Floats
 from lamella.table.frames import Input, as_input, only_columns, unmasked
@@ -109,6 +116,18 @@ def _warn(note: str) -> None:
     warnings.warn(note, LeftOutWarning, stacklevel=2)
 
 
+def _say_nothing(note: str) -> None:
+    """Bringing pictures to a model's size is no news in Python."""
+
+
+def _validation(X: Any, y: Any, training: Examples, model: Model | None) -> Examples | None:
+    if X is None:
+        return None
+    if not isinstance(training.X, Table) and (pictures := as_pictures(X, _warn)) is not None:
+        X = like_training_images(pictures, model.encoder if model else ImageEncoder.fit(training.X), _say_nothing)
+    return Examples.of(X, y)
+
+
 def _say_what_is_left_out(model: Model) -> None:
     names = [
         repr(column.name) for column in model.encoder.columns if column.kind == "ignored" and column.note != AS_ASKED
@@ -127,7 +146,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         X_val: Any = None,
@@ -139,9 +158,11 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
 
         Args:
             X: An array, a sparse matrix, a pandas, Polars or Arrow frame, a dictionary of columns, a list of
-                dictionaries, or a stack of images. It may also be the path of a table file, or of a folder of
-                Parquet files.
-            y: The targets, in the order of the rows. With a path, it is the name of the target's column.
+                dictionaries, a stack of images, or a list of pictures as paths or Pillow images. It may also be the
+                path of a table file, of a folder of Parquet files, or of a folder with a folder of pictures for each
+                class.
+            y: The targets, in the order of the rows. With a table file, it is the name of the target's column.
+                A folder of pictures needs none.
             sample_weight: How much each row counts.
             X_val: Rows to take the place of those that would be held out.
             y_val: Their targets.
@@ -150,18 +171,19 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
-        validation = None if X_val is None else Examples.of(X_val, y_val)
-        is_file = isinstance(X, str | Path)
+        is_file = isinstance(X, str | Path) and not holds_pictures(X)
         if stream and not is_file:
-            raise ValueError("stream=True is for a file. Give its path as X, and the target's name as y.")
+            raise ValueError("stream=True is for a table file. Give its path as X, and the target's name as y.")
         if is_file and (not isinstance(y, str) or sample_weight is not None or groups is not None):
             raise TypeError("With a file, y is the name of the target's column, and there are no weights or groups.")
         with _turn_of(self):
             previous = getattr(self, "model_", None) if self.warm_start else None
             if is_file:
+                validation = None if X_val is None else Examples.of(X_val, y_val)
                 self.model_ = self._fitted_to_file(previous, Path(X), y, validation, stream)
             else:
-                self.model_ = self._fitted(previous, self._examples(previous, X, y, sample_weight, groups), validation)
+                examples = self._examples(previous, X, y, sample_weight, groups)
+                self.model_ = self._fitted(previous, examples, _validation(X_val, y_val, examples, previous))
         return self
 
     def _fitted(self, previous: Model | None, examples: Examples, validation: Examples | None) -> Model:
@@ -196,8 +218,13 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
 
     def _examples(self, model: Model | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
         """If there is a model already, the columns must be its own."""
+        if y is None and isinstance(X, str | Path) and holds_pictures(X):
+            folder = training_part(X, _warn)
+            X = folder.paths
+            y = folder_labels(folder, model.head.labels if model else None)
         if model is None:
-            return Examples.of(X, y, sample_weight, groups)
+            pictures = as_pictures(X, _warn)
+            return Examples.of(X if pictures is None else training_stack(pictures, _warn), y, sample_weight, groups)
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         return Examples.of(self._input(X), y, sample_weight, groups)
 
@@ -211,7 +238,9 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
     def _input(self, X: Any) -> Input:
         """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
         check_is_fitted(self)
-        if isinstance(X, str | Path):
+        if (pictures := self._pictures(X)) is not None:
+            X = like_training_images(pictures, self.model_.encoder, _say_nothing)
+        elif isinstance(X, str | Path):
             X = self._read(Path(X))
         elif self.model_.encoder.named:
             X = only_columns(self._as_row(X), list(self.columns_))
@@ -223,6 +252,11 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
                 f"{self.n_features_in_} features as input."
             )
         return rows
+
+    def _pictures(self, X: Any) -> list[Picture] | None:
+        """A table's row may well start with the name of a picture."""
+        is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
+        return None if is_row else as_pictures(X, _warn)
 
     def _read(self, path: Path) -> Table:
         model = self.model_
@@ -247,8 +281,13 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         """
         return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, and R² for a regressor."""
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and R² for a regressor. A folder of pictures by class needs no y."""
+        if y is None and isinstance(X, str | Path) and holds_pictures(X):
+            check_is_fitted(self)
+            test = test_pictures(X, self.model_.encoder, self.model_.head.labels, _say_nothing)
+            X = test.X
+            y = test.y
         warn_if_misaligned(X, y=y, sample_weight=sample_weight)
         metric = accuracy_score if self.classifies else r2_score
         weight = None if sample_weight is None else unmasked(sample_weight)

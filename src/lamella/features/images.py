@@ -14,12 +14,14 @@ from lamella.checks import numeric_rows, require_finite
 from lamella.engines import Arrays
 from lamella.features.drift import Drift, DriftWarning
 from lamella.features.encoder import Encoder, InputStage
+from lamella.features.figures import FIGURE, Figure
 from lamella.ops import Array
 from lamella.table.cells import Cells, Floats, as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
 _FEWEST_IMAGES = 30  # It takes this many to say what the background is.
+_FIGURE_SAMPLE = 300
 
 
 def _pixels(cells: Cells) -> NDArray[Any]:
@@ -36,12 +38,16 @@ class ImageEncoder(Encoder):
         "factor": schema.NUMBER,
         "span": schema.optional(schema.sequence(schema.NUMBER, tuple)),
         "background": schema.TEXT,
+        "bits": schema.WHOLE,
+        "figure": schema.optional(FIGURE),
     }
 
     row_shape: tuple[int, ...]
     factor: float
     span: tuple[float, float] | None = None  # The least and the greatest pixel in training.
     background: str = ""  # "dark" or "light", if nearly every training image has that in its corners.
+    bits: int = 0  # It is 8 or 16 if the pixels were as a picture file of that depth holds them.
+    figure: Figure | None = None
 
     def __post_init__(self) -> None:
         self.columns = []
@@ -59,6 +65,12 @@ class ImageEncoder(Encoder):
             encoder.background = (
                 "dark" if dark > 0.9 and light < 0.002 else "light" if light > 0.9 and dark < 0.002 else ""
             )
+        if images.dtype.kind == "u" and high > 2 ** (8 * images.dtype.itemsize - 8) + 32:
+            encoder.bits = 8 * images.dtype.itemsize
+        sample = images[:: max(1, len(images) // _FIGURE_SAMPLE)].squeeze()
+        if encoder.background and sample.ndim == 3:
+            ink = (sample - np.float32(low)) / (high - low)
+            encoder.figure = Figure.fit(ink if encoder.background == "dark" else 1 - ink)
         return encoder
 
     def transform(self, X: Input, drift: Drift | None = None) -> NDArray[Any]:
@@ -123,11 +135,12 @@ class ImageEncoder(Encoder):
         shade = (corners.reshape(len(pixels), -1).mean(axis=1) - self.span[0]) / (self.span[1] - self.span[0])
         return shade < 1 / 3, shade > 2 / 3
 
+    def has_other_background(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+        return self._backgrounds(pixels)[self.background == "dark"] if self.background else np.zeros(len(pixels), bool)
+
     def _require_same_background(self, pixels: NDArray[Any]) -> None:
-        if not self.background:
-            return
-        dark, light = self._backgrounds(pixels)
-        other, inverted = ("light", light) if self.background == "dark" else ("dark", dark)
+        inverted = self.has_other_background(pixels)
+        other = "light" if self.background == "dark" else "dark"
         message = (
             f"The model was trained on images with a {self.background} background, and {inverted.sum():,} of these "
             f"{len(pixels):,} have a {other} one. Invert them: {sum(self.span or ()):g} - X."

@@ -6,8 +6,8 @@ from dataclasses import replace
 from lamella.features.column import Column
 from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn
-from lamella.readers.files import Reading
 from lamella.readers.grid import Known
+from lamella.readers.reading import Reading
 from lamella.table.cells import folded
 from lamella.table.names import match_names
 from lamella.table.table import Table
@@ -17,7 +17,9 @@ def as_in_training(reading: Reading, columns: Sequence[Column], target: TargetCo
     names = [column.name for column in columns] + ([target.name] if target else [])
     levels = {folded(level) for column in columns for level in column.spellings() or () if level}
     decimal = "," if any(isinstance(column, Numeric) and column.decimal == "," for column in columns) else None
-    known = Known(names, levels, target.second_header if target else (), decimal)
+    known = Known(names, levels, (), decimal)
+    if target:
+        known = replace(known, second_header=target.second_header, target=target.name, first_index=target.first_index)
     return replace(reading, na_values=[*reading.na_values, *(target.na_values if target else ())], known=known)
 
 

@@ -48,6 +48,7 @@ class TargetColumn:
     numbers: Numeric | None  # It parses a target of amounts. Labels need none.
     na_values: list[str] = field(default_factory=list)
     second_header: list[int] = field(default_factory=list)  # fingerprints of its cells
+    first_index: int | None = None  # For LIBSVM, the index of the first column.
 
     @property
     def classifies(self) -> bool:
@@ -80,7 +81,7 @@ class TargetColumn:
             values = self.numbers.parse(cells, table.style, quiet=known is None)
             return values[~np.isnan(values)], ~np.isnan(values)
         text = as_text(cells)
-        labels = _labels(text, typed=table.style.typed) if known is None else _as_known(text, known)
+        labels = labels_of(text, typed=table.style.typed) if known is None else as_known(text, known)
         return labels[text.codes[text.codes >= 0]], text.codes >= 0
 
 
@@ -92,11 +93,12 @@ TARGET_COLUMN = schema.record(
         "numbers": schema.optional(schema.one_of([Numeric])),
         "na_values": schema.sequence(schema.TEXT),
         "second_header": schema.sequence(schema.WHOLE),
+        "first_index": schema.optional(schema.WHOLE),
     },
 )
 
 
-def _labels(text: Text, typed: bool) -> NDArray[Any]:
+def labels_of(text: Text, typed: bool) -> NDArray[Any]:
     whole = [loosely(value) for value in text.values]
     padded = any(len(value) > 1 and value[0] == "0" and value.isdecimal() for value in text.values)
     if not padded and all(value.removeprefix("-").isdecimal() and len(value) < 19 for value in whole):
@@ -105,7 +107,7 @@ def _labels(text: Text, typed: bool) -> NDArray[Any]:
     return np.array([value if typed else usual[value] for value in text.values], object)
 
 
-def _as_known(text: Text, known: NDArray[Any]) -> NDArray[Any]:
+def as_known(text: Text, known: NDArray[Any]) -> NDArray[Any]:
     labels = looked_up(text.values, {label(value): value for value in known.tolist()})
     if None in labels:
         raise ValueError(

@@ -129,7 +129,13 @@ def _extent(encoder: Tree, number: int, is_binary: bool) -> Tree:
 
 def _encoder(encoder: Tree) -> Tree:
     if encoder[CLASS] == "ImageEncoder":
-        return _picked(encoder, "row_shape", "factor") | {"kind": "image", "span": None, "background": ""}
+        return _picked(encoder, "row_shape", "factor") | {
+            "kind": "image",
+            "span": None,
+            "background": "",
+            "bits": 0,
+            "figure": None,
+        }
     columns = []
     number = 0
     for column in encoder["columns"]:
@@ -153,4 +159,5 @@ def _source(source: Tree) -> Tree:
         "name": source["column"]["name"],
         "numbers": numbers,
         "second_header": [],
+        "first_index": None,
     }

@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,22 @@ import numpy as np
 
 from lamella.leftovers import scratch_path
 from lamella.resources import free_memory
-from lamella.table.cells import Cells, Text, Times
+from lamella.table.cells import LARGEST_EXACT, Cells, Text, Times, as_text
+from lamella.table.table import Style
 
 _FETCHED_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class TypedRows:
+    """A file that says itself what its columns are called and what they hold."""
+
+    source: str  # an SQL table
+    expressions: dict[str, str]  # For each column, one that gives numbers, times or text.
+    converters: dict[str, Callable[[Any], Cells]]  # For some columns, what makes cells of those.
+    description: str
+    is_slow: bool = False  # Each pass parses the whole file, so it is parsed once and kept.
+    style: Style = field(default_factory=Style)
 
 
 def quoted(text: str, mark: str = "'") -> str:
@@ -61,3 +75,20 @@ def fetch(database: Any, source: str, expressions: list[str], rows: int) -> list
             else:
                 columns.append(np.ma.filled(array, np.nan))
     return columns
+
+
+def typed_expression(database: Any, source: str, column: str, kind: str) -> str:
+    """A column of any SQL type as numbers, times or text."""
+    if re.fullmatch(r"U?(BIG|HUGE)INT|DECIMAL\(\d+,0\)", kind):  # A float would merge long identifiers.
+        too_long = f"SELECT max({column}) > {LARGEST_EXACT} OR min({column})::HUGEINT < -{LARGEST_EXACT} FROM {source}"
+        if database.execute(too_long).fetchone()[0]:
+            return f"{column}::VARCHAR"
+    if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN", kind):
+        return f"{column}::DOUBLE"
+    if re.fullmatch(r"DATE|TIMESTAMP[\w ]*", kind):
+        return f"make_timestamp(epoch_us({column}))"
+    return f"{column}::VARCHAR"
+
+
+def as_category(cells: Cells) -> Text:
+    return replace(as_text(cells), categorical=True)

@@ -1,32 +1,22 @@
-"""Delimited text, brought to one plain form: a UTF-8 file and how to split it."""
+"""Delimited text: how its lines are split into cells."""
 
-import codecs
 import csv
-import gzip
 import io
 import itertools
 import mmap
 import re
-import shutil
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lamella.readers.plain_text import SAMPLE_CHARACTERS, PlainText
 from lamella.table.numbers import read_numbers
 
 LONGEST_CELL = 131_072  # characters, the csv module's limit
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_ALPHABETS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874")
-_EAST_ASIAN = ("gb18030", "big5hkscs", "cp932", "cp949")
-_FAINT = 0.02  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
 _SEPARATORS = "\t;|,"  # where two fit equally, the comma is likelier to be inside the cells
 _SAMPLE_ROWS = 300
-_SAMPLE_CHARACTERS = 2**22
-_CHUNK = 2**23  # bytes; the encoding is told from the first
-LARGEST_TEXT = 2**38  # bytes, and at most a third of the free disk
 
 
 @dataclass(frozen=True)
@@ -38,60 +28,6 @@ class Delimited:
     first_rows: list[list[str]]
     description: str
     workbook: bool = False
-
-
-def _chunks(path: Path, room: float) -> Iterator[bytes]:
-    """The file's bytes, unpacked if it is gzipped."""
-    with path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        size = 0
-        try:
-            while chunk := stream.read(_CHUNK):
-                if (size := size + len(chunk)) > min(room, LARGEST_TEXT):
-                    raise ValueError(
-                        f"{path.name} unpacks to more than {min(room, LARGEST_TEXT):,.0f} bytes, the limit here."
-                    )
-                if len(chunk) == _CHUNK and b"\n" not in chunk and b"\r" not in chunk:
-                    raise ValueError(f"{path.name} has a line of over {_CHUNK:,} bytes, so it is not a table.")
-                yield chunk
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
-
-
-def _encoding(name: str, head: bytes) -> str:
-    """In a table, ASCII digits drown out the few words that tell the encoding. So chardet gets only those."""
-    import chardet
-
-    lines = head.splitlines()[: None if len(head) < _CHUNK else -1]  # The last may end in mid-character.
-    cells = (cell for line in lines if not line.isascii() for cell in re.split(rb"[\t,;]", line) if not cell.isascii())
-    words = head if b"\0" in head else b" ".join(dict.fromkeys(cells))
-    encodings = [*_UNICODE, *_ALPHABETS, *_EAST_ASIAN]
-    guess = chardet.detect(words, include_encodings=encodings, no_match_encoding="cp1252", compat_names=False)
-    if guess["encoding"] and guess["confidence"] > _FAINT:
-        return guess["encoding"]
-    if sum(map(len, re.findall(rb"[\x80-\xff]{3,}", words))) > len(words) / 2:  # Western words are mostly ASCII.
-        raise ValueError(f"The encoding of {name} cannot be told from its words. Give it with read_table(encoding=).")
-    return "cp1252"
-
-
-def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
-    """Write the text in UTF-8, with one kind of line end. Returns the encoding that it had."""
-    chunks = _chunks(path, shutil.disk_usage(scratch.parent).free / 3)
-    head = next(chunks, b"")
-    encoding = encoding or ("utf-8" if head.isascii() and b"\0" not in head else _encoding(path.name, head))
-    try:
-        # Windows reads five bytes that Python's table for it leaves undefined.
-        errors = "backslashreplace" if encoding == "cp1252" else "strict"
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
-        with scratch.open("w", encoding="utf-8", newline="") as file:
-            file.write(re.sub(r"\A\ufeff?(sep=.\n)?", "", decoder.decode(head)).removesuffix("\x1a"))  # Excel's, DOS's
-            file.writelines(map(decoder.decode, chunks))
-            file.write(decoder.decode(b"", final=True))
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(
-            f"Cannot read {path.name} as {encoding} ({error}). Give its encoding with read_table(encoding=)."
-        ) from error
-    return encoding
 
 
 def _rows(lines: Iterable[str], separator: str, quote: str = '"') -> Iterable[list[str]]:
@@ -216,24 +152,17 @@ def _quoting(path: Path, sample: str, separator: str, database: Any) -> tuple[st
     return quote, "\\" if escape == "\\" and (doubled or quote == "'") else quote
 
 
-def from_text(path: Path, encoding: str | None, scratch: Path, database: Any) -> Delimited:
-    encoding = _transcode(path, encoding, scratch)
-    with scratch.open(encoding="utf-8") as file:
-        sample = file.read(_SAMPLE_CHARACTERS)
-    if "\0" in sample:
-        raise ValueError(
-            f"{path.name} is no text table, workbook or Parquet. If it is text, try read_table(encoding=)."
-        )
-    if not sample.strip(_SEPARATORS + ' "\n'):
-        raise ValueError(f"{path.name} is empty.")
+def from_text(text: PlainText, database: Any) -> Delimited:
+    scratch = text.path
+    sample = text.sample
     separator = _separator(sample)
-    description = f"text in {encoding.replace('_', '-')}"
+    description = f"text in {text.encoding.replace('_', '-')}"
     try:
         quote, escape = ('"', '"') if separator == " " else _quoting(scratch, sample, separator, database)
         if escape == '"' and _holds(scratch, '\\"'):
             _double_escaped_quotes(scratch, separator)
             with scratch.open(encoding="utf-8") as file:
-                sample = file.read(_SAMPLE_CHARACTERS)
+                sample = file.read(SAMPLE_CHARACTERS)
         _require_closed_quotes(scratch, separator, quote, escape)
         rows = _first_rows(sample, separator, quote)
         one_column = all(len(row) == 1 for row in rows)
@@ -247,6 +176,6 @@ def from_text(path: Path, encoding: str | None, scratch: Path, database: Any) ->
                 )
     except csv.Error as error:
         raise ValueError(
-            f"{path.name} has an unclosed quote, or a cell of over {LONGEST_CELL:,} characters."
+            f"{text.name} has an unclosed quote, or a cell of over {LONGEST_CELL:,} characters."
         ) from error
     return Delimited(scratch, separator, quote, escape, rows, f"{description}, split at {separator!r}")

@@ -30,6 +30,8 @@ class Known:
     levels: Collection[str] = ()  # Its categories' values, folded. A row that holds one is no header and no title.
     second_header: Collection[int] = ()  # Fingerprints of the cells in a row of units or a second header row.
     decimal: str | None = None
+    target: str | None = None  # It is among the names.
+    first_index: int | None = None  # For LIBSVM, the index of the first column.
 
 
 def _filled(row: Row) -> int:

@@ -4,17 +4,16 @@ import base64
 import functools
 import glob
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from lamella.readers.database import quoted
+from lamella.readers.database import TypedRows, as_category, quoted, typed_expression
 from lamella.table import zones
-from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Floats, Text, Times, as_text
+from lamella.table.cells import Cells, Durations, Floats, Times
 from lamella.table.periods import EXTENSION, periods
 
 _SECONDS = {"SECOND": 1.0, "MILLI": 1e-3, "MICRO": 1e-6, "NANO": 1e-9}
@@ -30,7 +29,7 @@ class _Note:
     detail: str = ""
 
 
-def parquet_source(path: Path) -> tuple[str, list[str]]:
+def _source(path: Path) -> tuple[str, list[str]]:
     """A file, or all those in a folder; and their quoted names. A subfolder like year=2024 stands for a column."""
     by_keys = defaultdict(list)
     for file in sorted(path.rglob("*.parquet")) if path.is_dir() else [path]:
@@ -90,12 +89,8 @@ def _durations(tick: float, counts: Floats) -> Durations:
     return Durations(counts * tick, tick)
 
 
-def _category(cells: Cells) -> Text:
-    return replace(as_text(cells), categorical=True)
-
-
-def typed_columns(database: Any, source: str, files: list[str]) -> tuple[dict[str, str], dict[str, Converter]]:
-    """For each column, an expression that gives numbers, times or text; and for some, what makes cells of those."""
+def from_parquet(path: Path, database: Any) -> TypedRows:
+    source, files = _source(path)
     notes = _notes(database, files)
     expressions = {}
     converters = dict[str, Converter]()
@@ -114,21 +109,9 @@ def typed_columns(database: Any, source: str, files: list[str]) -> tuple[dict[st
             expressions[name] = f"epoch({column})"
             converters[name] = Durations
         else:
-            expressions[name] = _expression(database, source, column, kind)
+            expressions[name] = typed_expression(database, source, column, kind)
             if kind == "TIMESTAMP WITH TIME ZONE":
                 converters[name] = functools.partial(_zoned, note.detail or "UTC")
             elif note.kind == "category":
-                converters[name] = _category
-    return expressions, converters
-
-
-def _expression(database: Any, source: str, column: str, kind: str) -> str:
-    if re.fullmatch(r"U?(BIG|HUGE)INT|DECIMAL\(\d+,0\)", kind):  # A float would merge long identifiers.
-        too_long = f"SELECT max({column}) > {LARGEST_EXACT} OR min({column})::HUGEINT < -{LARGEST_EXACT} FROM {source}"
-        if database.execute(too_long).fetchone()[0]:
-            return f"{column}::VARCHAR"
-    if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN", kind):
-        return f"{column}::DOUBLE"
-    if re.fullmatch(r"DATE|TIMESTAMP[\w ]*", kind):
-        return f"make_timestamp(epoch_us({column}))"
-    return f"{column}::VARCHAR"
+                converters[name] = as_category
+    return TypedRows(source, expressions, converters, f"{len(files)} Parquet files" if len(files) > 1 else "Parquet")

@@ -70,9 +70,10 @@ class Table:
 
     def without(self, positions: Iterable[int]) -> "Table":
         kept = sorted(set(range(self.shape[1])) - set(positions))
-        return replace(
-            self, names=self.names and [self.names[i] for i in kept], columns=[self.columns[i] for i in kept]
-        )
+        names = self.names and [self.names[i] for i in kept]
+        if self.matrix is not None:
+            return replace(self, names=names, matrix=self.matrix[:, kept])
+        return replace(self, names=names, columns=[self.columns[i] for i in kept])
 
     @property
     def labels(self) -> list[str]:

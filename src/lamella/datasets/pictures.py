@@ -1,0 +1,167 @@
+"""Picture files and Pillow images, as arrays of one size."""
+
+import math
+import os
+import re
+import struct
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.readers.signatures import PICTURE_START
+from lamella.resources import require_memory
+
+Picture = Any  # a path, or a Pillow image
+Pixels = NDArray[np.float32]  # (height, width, 3), from 0 for black to 1 for white
+
+MOST_PIXELS = 80_000_000
+SUFFIXES = frozenset(
+    [
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".pbm",
+        ".pgm",
+        ".ppm",
+        ".pnm",
+        ".heic",
+        ".heif",
+    ]
+)
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+_LARGEST_KEPT = 64 * 64  # pixels; a larger picture is shrunk to about _SHRUNK
+_SHRUNK = 32 * 32
+_EXIF_ORIENTATION = 0x0112
+_MOST_NAMED = 10
+
+
+class DamagedPictureError(ValueError):
+    """A picture file cannot be decoded."""
+
+
+def is_picture(item: Any) -> bool:
+    """Whether it is a Pillow image, or the path of a file with a picture's suffix or first bytes."""
+    if not isinstance(item, str | Path):
+        return hasattr(item, "getbands")
+    if Path(item).suffix.lower() in SUFFIXES:
+        return not Path(item).is_dir()
+    if not os.path.isfile(item):
+        return False
+    with open(item, "rb") as file:
+        return bool(re.match(PICTURE_START, file.read(16), re.DOTALL))
+
+
+@contextmanager
+def _opened(picture: Picture) -> Iterator[Any]:
+    """Only the header has been read so far."""
+    from PIL import Image
+
+    if not isinstance(picture, str | Path):
+        if not is_picture(picture):
+            raise TypeError(f"X mixes pictures with a {type(picture).__name__}. Give only paths or Pillow images.")
+        yield picture
+        return
+    too_large = ValueError(f"{picture} has more than the limit of {MOST_PIXELS:,} pixels. Shrink it first.")
+    with open(picture, "rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data, and of sizes that are refused here.
+        try:
+            image = Image.open(file, formats=_FORMATS)
+            if image.width * image.height <= MOST_PIXELS:
+                yield image
+                return
+        except Image.DecompressionBombError:
+            pass
+        except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
+            is_heic = Path(picture).suffix.lower() in (".heic", ".heif")
+            problem = "is HEIC, which cannot be read. Save it as JPEG" if is_heic else "is damaged, or is no picture"
+            raise DamagedPictureError(f"{picture} {problem}.") from error
+    raise too_large
+
+
+def size_and_bits(picture: Picture) -> tuple[int, int, int]:
+    """Its height and width when upright, and 16 if it has more than 8 bits a pixel, or else 8."""
+    with _opened(picture) as image:
+        has_exif = image.format != "PNG" or "exif" in image.info  # To look further, Pillow would decode a PNG.
+        is_turned = has_exif and image.format != "TIFF" and image.getexif().get(_EXIF_ORIENTATION, 1) > 4
+        height, width = image.size if is_turned else image.size[::-1]
+        return height, width, 16 if image.mode[0] in "IF" else 8
+
+
+def _without_transparency(image: Any) -> Any:
+    """On white; or on black, where white would hide a light drawing."""
+    from PIL import Image, ImageStat
+
+    image = image.convert("RGBA")
+    shown = ImageStat.Stat(image.convert("L"), image.getchannel("A"))
+    is_light = shown.count[0] and shown.mean[0] > 200 and shown.stddev[0] < 25
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black" if is_light else "white"), image)
+
+
+def pixels_of(picture: Picture, height: int, width: int) -> Pixels:
+    """Upright, opaque, and stretched to this size."""
+    from PIL import Image, ImageOps
+
+    with _opened(picture) as image:
+        if image is not picture:  # A JPEG decodes faster at a fraction of its size.
+            image.draft(None, (4 * max(height, width),) * 2)
+        image = ImageOps.exif_transpose(image)
+        white = 255.0
+        if image.mode[0] in "IF":
+            values = np.nan_to_num(np.asarray(image, np.float32))
+            # An array of floats or of plain integers has no fixed white.
+            white = 65535.0 if image.mode.startswith("I;") or values.max() > 255 else 255.0 if values.max() > 1 else 1.0
+            image = Image.fromarray(values)
+        else:
+            image = (_without_transparency(image) if image.has_transparency_data else image).convert("RGB")
+        values = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32)
+    return np.broadcast_to(np.atleast_3d(values / white).clip(0, 1), (height, width, 3))
+
+
+def each_of(pictures: Sequence[Picture], read: Callable[[Picture], Any]) -> Iterator[Any]:
+    """One error names several damaged pictures, which saves running into them one by one."""
+    problems = []
+    for picture in pictures:
+        try:
+            yield read(picture)
+        except DamagedPictureError as error:
+            problems.append(str(error))
+    if problems:
+        more = f" So are {len(problems) - _MOST_NAMED:,} more." if len(problems) > _MOST_NAMED else ""
+        raise DamagedPictureError(" ".join(problems[:_MOST_NAMED]) + more)
+
+
+def in_grey(pixels: NDArray[Any]) -> NDArray[Any]:
+    """The brightness that an eye sees (ITU-R 601). It is exact for a pixel that is grey already."""
+    red, green, blue = np.moveaxis(pixels.astype(np.float32), -1, 0)
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)
+
+
+def training_stack(pictures: Sequence[Picture], note: Callable[[str], None]) -> NDArray[Any]:
+    """(pictures, height, width) if all are grey, and otherwise with 3 channels after. They take their median size."""
+    found = np.array(list(each_of(pictures, size_and_bits)))
+    height, width, bits = np.quantile(found, 0.5, axis=0, method="lower").tolist()
+    if height * width > _LARGEST_KEPT:
+        factor = math.sqrt(_SHRUNK / (height * width))
+        height, width = (max(2, round(side * factor)) for side in (height, width))
+    if resized := int((found[:, :2] != (height, width)).any(axis=1).sum()):
+        note(f"{resized:,} of the {len(found):,} pictures are brought to {width} by {height} pixels, to suit an MLP.")
+    require_memory("Reading the pictures", len(found) * height * width * bits / 2)
+    stack = np.empty((len(found), height, width, 3), f"uint{bits}")
+    white = 2**bits - 1
+    has_colour = False
+    for row, pixels in enumerate(each_of(pictures, lambda picture: pixels_of(picture, height, width))):
+        stack[row] = np.round(pixels * white)
+        has_colour = has_colour or np.ptp(pixels, axis=2).max() > 0.03  # JPEG leaves a little colour in grey.
+    return stack if has_colour else np.stack([np.round(in_grey(each)).astype(stack.dtype) for each in stack])
