@@ -10,7 +10,7 @@ import pytest
 
 import lamella
 from lamella.features.robust import RobustEncoder
-from lamella.readers import plain_text, table_file
+from lamella.readers import files, plain_text, table_file
 from lamella.table.cells import as_text
 from lamella.table.frames import as_input
 from tests.readers.encoding import encoded
