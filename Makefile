@@ -17,7 +17,8 @@ lint: .venv/installed-for-tests
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	@echo "Installing Lamella and what it needs into .venv. This takes a minute or two."
+	$(BIN)/pip install --editable .
 	touch $@
 
 .venv/installed-for-tests: .venv/installed

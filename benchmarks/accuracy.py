@@ -7,8 +7,9 @@ Loss is log loss or RMSE on the test rows. FOLDER/peers/NAME.json may hold other
 import argparse
 import json
 import time
+import warnings
 from pathlib import Path
-from statistics import geometric_mean, mean
+from statistics import geometric_mean
 
 import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -18,8 +19,9 @@ from benchmarks.speed.timing import header, row
 from benchmarks.tables import splits
 
 
-def ours(split):
-    model = (lamella.MLPClassifier if split.classifies else lamella.MLPRegressor)(random_state=0)
+def ours(split, **options):
+    warnings.simplefilter("ignore", UserWarning)  # Test rows often hold unseen values.
+    model = (lamella.MLPClassifier if split.classifies else lamella.MLPRegressor)(random_state=0, **options)
     return model.fit(split.X, split.y), split.X_test
 
 
@@ -46,43 +48,30 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", help="table names, with commas between them")
-    parser.add_argument("--no-catboost", action="store_true")
+    parser.add_argument("--no-catboost", action="store_true", help="use its recorded losses")
     options = parser.parse_args()
     peers = {path.stem: json.loads(path.read_text()) for path in sorted(options.folder.glob("peers/*.json"))}
-    results, timed, coverages = {}, {}, []
-    header(
-        "Table",
-        "Rows",
-        "Lamella",
-        "CatBoost",
-        "Ratio",
-        "Seconds",
-        "CPU seconds",
-        "CatBoost's",
-        "90% covers",
-        "Findings",
-    )
+    results = {}
+    header("Table", "Rows", "Lamella", "CatBoost", "LightGBM", "Over the better", "Seconds", "CPU seconds", "Findings")
     for split in splits(options.folder, options.only):
         model, result = measure(ours, split)
-        results[split.name], covered = result, ""
+        results[split.name] = result
         if not options.no_catboost:
-            timed[split.name] = measure(catboost, split)[1]
-        peer = timed.get(split.name) or peers.get("catboost", {}).get(split.name, {"loss": np.nan})
-        if not split.classifies:
-            lower, upper = model.predict_interval(split.X_test).T
-            coverages.append(((lower <= split.y_test) & (split.y_test <= upper)).mean())
-            covered = f"{coverages[-1]:.1%}"
-        losses = (f"{result['loss']:.4g}", f"{peer['loss']:.4g}", f"{result['loss'] / peer['loss']:.3f}")
-        times = (f"{seconds:.1f}" for seconds in (result["wall"], result["cpu"], peer.get("cpu", np.nan)))
-        row(split.name, f"{len(split.y):,}", *losses, *times, covered, ", ".join(f.kind for f in model.diagnose()))
+            peers.setdefault("catboost", {})[split.name] = measure(catboost, split)[1]
+        trees = [peers.get(name, {}).get(split.name, {}).get("loss") for name in ("catboost", "lightgbm")]
+        best = min(filter(None, trees), default=np.nan)
+        peers.setdefault("the better tree", {})[split.name] = {"loss": best}
+        losses = (f"{loss:.4g}" if loss else "" for loss in (result["loss"], *trees))
+        times = (f"{result[clock]:.1f}" for clock in ("wall", "cpu"))
+        findings = ", ".join(finding.kind for finding in model.diagnose())
+        row(split.name, f"{len(split.y):,}", *losses, f"{result['loss'] / best:.3f}", *times, findings)
     header("Peer", "Our loss over theirs", "We are better on")
-    for name, scores in (peers | ({"catboost": timed} if timed else {})).items():
+    for name, scores in peers.items():
         ratios = [results[table]["loss"] / scores[table]["loss"] for table in results if table in scores]
         row(name, f"{geometric_mean(ratios):.3f}", f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}")
-    if timed:
-        print(f"\nCPU time over CatBoost's: {geometric_mean(results[t]['cpu'] / timed[t]['cpu'] for t in timed):.2f}")
-    if coverages:
-        print(f"Mean coverage of 90% intervals: {mean(coverages):.1%}")
+    if not options.no_catboost:
+        ratios = [result["cpu"] / peers["catboost"][table]["cpu"] for table, result in results.items()]
+        print(f"\nCPU time over CatBoost's: {geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

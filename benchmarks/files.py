@@ -16,9 +16,9 @@ from benchmarks.speed.timing import header, row
 CAP = 1024 * 2**20  # bytes of data memory
 READ = """
 import sys, lamella
-from lamella.features.encoder import TableEncoder
+from lamella.features.robust import RobustEncoder
 table = lamella.read_table(sys.argv[1])
-TableEncoder.fit(table, robust=True).transform(table)
+RobustEncoder.fit(table).transform(table)
 """
 
 

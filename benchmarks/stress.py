@@ -4,12 +4,15 @@ import argparse
 import copy
 import itertools
 import math
+import multiprocessing
 import random
+import resource
 import time
 
 import numpy as np
 import pandas as pd
 import psutil
+import scipy.sparse
 
 import lamella
 from benchmarks.speed.timing import header, row
@@ -20,23 +23,63 @@ def megabytes():
     return psutil.Process().memory_info().rss >> 20
 
 
+def shops(rng, rows):
+    X = pd.DataFrame(rng.standard_normal((rows, 9), np.float32)).add_prefix("x")
+    shop = rng.integers(rows // 2, size=rows)
+    X["shop"] = pd.Series(shop).map("shop {}".format)
+    return X, X.x0 * X.x1 + 2 * rng.standard_normal(rows)[shop] + rng.logistic(size=rows) > 0
+
+
+def reviews(rng, rows):
+    words = rng.zipf(1.2, (rows, 40)) % 30_000
+    spelled = np.array(
+        [f"{number:x}".translate(str.maketrans("0123456789", "ghiklmnopr")) + "s" for number in range(30_000)]
+    )
+    scores = rng.standard_normal(30_000)[words].sum(axis=1)
+    return {"review": [" ".join(each) for each in spelled[words].tolist()]}, scores > np.median(scores)
+
+
+def wide(rng, rows):
+    y = rng.integers(2, size=rows)
+    return rng.standard_normal((rows, 10_000)) + 0.1 * y[:, None], y
+
+
+def sparse(rng, rows):
+    X = scipy.sparse.random(rows, 100_000, 0.001, "csr", random_state=rng)
+    return X, X[:, :5000].sum(axis=1).A1 > 2.5
+
+
+def classes(rng, rows):
+    y = np.arange(rows) % 1000
+    return rng.standard_normal((1000, 16))[y] + 0.3 * rng.standard_normal((rows, 16)), y
+
+
+TABLES = [
+    ("10 columns; one has a value for every two rows", shops, (300_000, 3_000_000)),
+    ("A text of 40 words", reviews, (20_000, 200_000)),
+    ("100,000 sparse columns", sparse, (1000, 10_000)),
+    ("10,000 columns", wide, (500,)),
+    ("1,000 classes", classes, (5000,)),
+]
+
+
+def fit_one(name, table, rows):
+    X, y = table(np.random.default_rng(0), rows)
+    began = time.perf_counter()
+    model = lamella.MLPClassifier(random_state=0).fit(X, y)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    scores = (f"{side['accuracy']:.3f}" for side in (model.validation_, model.model_.validation.baseline))
+    row(name, f"{rows:,}", f"{time.perf_counter() - began:.0f}", f"{peak:,}", *scores)
+
+
 def sizes():
-    rng = np.random.default_rng(0)
-    header("Default fit", "Seconds", "MB", "Validation accuracy", "Baseline")
-
-    def fit(name, X, y):
-        began = time.perf_counter()
-        model = lamella.MLPClassifier(random_state=0).fit(X, y)
-        scores = (f"{side['accuracy']:.3f}" for side in (model.validation_, model.model_.validation.baseline))
-        row(name, f"{time.perf_counter() - began:.0f}", megabytes(), *scores)
-
-    y = rng.integers(2, size=500)
-    fit("500 rows, 10,000 columns", rng.standard_normal((500, 10_000)) + 0.1 * y[:, None], y)
-    y = np.arange(5000) % 1000
-    fit("5,000 rows, 1,000 classes", rng.standard_normal((1000, 16))[y] + 0.3 * rng.standard_normal((5000, 16)), y)
-    X = pd.DataFrame(rng.standard_normal((1_000_000, 19), np.float32)).add_prefix("x")
-    X["shop"] = pd.Series(rng.integers(100_000, size=len(X))).map("shop {}".format)
-    fit("1,000,000 rows, 20 columns, one of 100,000 levels", X, X.x0 * X.x1 + X.x2 + rng.logistic(size=len(X)) > 0)
+    """Each fit has a process of its own, so that its peak memory is its own."""
+    header("Table", "Rows", "Seconds", "Peak MB", "Validation accuracy", "Baseline")
+    for name, table, counts in TABLES:
+        for rows in counts:
+            process = multiprocessing.get_context("spawn").Process(target=fit_one, args=(name, table, rows))
+            process.start()
+            process.join()
 
 
 def fits():

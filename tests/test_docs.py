@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import runpy
 from dataclasses import fields
 from pathlib import Path
 
@@ -24,6 +25,7 @@ CODE = {
 @pytest.mark.parametrize("page", CODE)
 def test_code_blocks_run(page, cli):
     Path("houses.csv").write_text(as_csv(), encoding="utf-8")
+    runpy.run_path(str(ROOT / "examples/data/customers.py"))
     namespace = {}
     for language, code in CODE[page]:
         if language == "python":
@@ -35,8 +37,13 @@ def test_code_blocks_run(page, cli):
 
 def test_links():
     for path, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+        prose = re.sub(r"```.*?```|`.*?`", "", text, flags=re.S)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            linked = (path.parent / target).resolve() if target else path
+            assert linked.exists(), f"{path.name} links to {target}"
+            headings = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.M)
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in ("", *anchors), f"{path.name} links to {target}#{anchor}"
 
 
 def test_every_public_name_and_option_is_documented():

@@ -42,7 +42,14 @@ def test_backward_needs_one_number():
         Tensor([1.0, 2.0], requires_grad=True).backward()
 
 
-@pytest.mark.parametrize("name", CASES)
+def test_stop_gradient_makes_a_value_a_constant():
+    x = Tensor(3.0, requires_grad=True)
+    y = x * ops.stop_gradient(x * x)
+    y.backward()
+    assert (y.item(), x.grad) == (27, 9)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "stop_gradient"])
 def test_every_derivative_against_finite_differences(name):
     rng = np.random.default_rng(3)
     rows, state, _, _ = random_inputs(rng)

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
 from lamella.ensemble import from_file, shards
-from lamella.readers import files
+from lamella.readers import table_file
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, regressor, weights
 
 
@@ -29,7 +29,7 @@ TRAIN, TEST = table(20_000, 0), table(10_000, 1)
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(from_file, "SAMPLE_CELLS", 8000)
-    monkeypatch.setattr(files, "PIECE_CELLS", 12_000)
+    monkeypatch.setattr(table_file, "PIECE_CELLS", 12_000)
     monkeypatch.setattr(shards, "SHARD_BYTES", 50_000)
 
 
@@ -57,7 +57,7 @@ def test_a_stream_keeps_rare_classes_and_repeats(tmp_path, small_pieces):
 
 def test_a_table_streams_by_itself_when_memory_is_short(tmp_path, small_pieces, monkeypatch):
     TRAIN.to_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr(files, "_MEMORY_PER_CELL", 2**40)
+    monkeypatch.setattr(table_file, "_MEMORY_PER_CELL", 2**40)
     assert regressor(max_iter=1).fit(tmp_path / "t.parquet", "a").model_.validation.rows < 2500
     with pytest.raises(MemoryError, match="GB is free"):
         regressor().fit(tmp_path / "t.parquet", "a", stream=False)

@@ -64,8 +64,8 @@ CASES = {
     "sgd": (lambda: optim.SGD(0.05, weight_decay=0.1), lambda p: [torch.optim.SGD(groups(p, 0.1), 0.05)]),
     "momentum": (lambda: optim.SGD(0.02, 0.9, clip_norm=0.3), lambda p: [torch.optim.SGD(p.values(), 0.02, 0.9)]),
     "nesterov": (
-        lambda: optim.SGD(0.02, 0.9, nesterov=True, clip_value=0.02),
-        lambda p: [torch.optim.SGD(p.values(), 0.02, 0.9, nesterov=True)],
+        lambda: optim.SGD(0.04, 0.9, nesterov=True, clip_value=0.02),
+        lambda p: [torch.optim.SGD(p.values(), 0.04, 0.9, nesterov=True)],
     ),
     "groups": (lambda: optim.SGD(0.05, groups=[optim.Group("0.*", lr=0.5, momentum=0.5)]), first_layer_faster),
     "adam": (lambda: optim.Adam(0.005, weight_decay=0.1), lambda p: [torch.optim.Adam(groups(p, 0.1), 0.005)]),

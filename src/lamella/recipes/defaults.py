@@ -1,4 +1,4 @@
-"""The recipes: every default in one place. docs/accuracy.md says what each part is worth."""
+"""The recipes: every default in one place. docs/recipes.md describes them."""
 
 import itertools
 import math
