@@ -16,8 +16,12 @@ def save(model: Any, path: str | Path) -> None:
     """Write an estimator or a network to one file, which `load` opens. Only a file of that kind is replaced."""
     if isinstance(model, nn.Layer):
         container.write(path, "network", network_tree(model))
-    else:
+    elif hasattr(model, "save"):
         model.save(path)
+    else:
+        raise TypeError(
+            f"save takes an estimator or a network; got a {type(model).__name__}. A TrainStep can be pickled."
+        )
 
 
 def load(path: str | Path, layers: Iterable[type[nn.Layer]] = ()) -> Any:

@@ -146,3 +146,28 @@ def test_the_command_line_says_which_score_applies(cli):
     found = cli(command + " --json").json
     assert list(found["validations"]) == ["random", "later"]
     assert found["columns"]["w"] == "ignored"
+
+
+def visits(customers, seed):
+    own = np.random.default_rng(customers).normal(0, 5, len(customers))
+    rng = np.random.default_rng(seed)
+    who = rng.integers(len(customers), size=2000)
+    frame = pd.DataFrame({"customer_id": [f"Cust-{customers[i]}" for i in who], "x": rng.normal(size=2000)})
+    return frame, own[who] + frame.x + rng.normal(size=2000)
+
+
+def test_intervals_hold_for_known_customers_and_for_new_ones():
+    model = regressor(**LONGER).fit(*visits(range(200), 0))
+    known, new = visits(range(200), 1), visits(range(1000, 1500), 2)
+    assert min(covered(model, *known).mean(), covered(model, *new).mean()) > 0.84
+    widths = [np.diff(model.predict_interval(rows)).mean() for rows, _ in (known, new)]
+    assert widths[0] < widths[1] / 2
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_customer_is_one_group_in_any_letter_case(is_named):
+    frame, y = visits(range(100), 0)
+    frame = frame.assign(**{f"fixed{k}": frame.customer_id.str[5:].astype(int) * k % 101 / 7 for k in (13, 29, 47)})
+    frame.loc[::2, "customer_id"] = frame.customer_id[::2].str.upper()
+    model = regressor(**LONGER).fit(frame, y, groups=frame.customer_id if is_named else None)
+    assert model.validations_["new_groups"]["r2"] < 0.15

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 import lamella
 from lamella.datasets.pictures import pixels_of, size_and_bits, training_stack
@@ -170,3 +170,43 @@ def test_a_huge_picture_is_refused_from_its_header(model, side, tmp_path):
 def test_a_model_of_a_table_says_that_it_takes_no_pictures():
     with pytest.raises(ValueError, match="trained on a table"):
         lamella.MLPRegressor(**QUICK).fit(RAMP, RAMP[:, 0]).predict(drawn("bar"))
+
+
+@pytest.mark.parametrize("clutter", ["frame", "ruling", "speck", "no margin"])
+def test_what_else_is_on_a_page_does_not_count(model, clutter):
+    pages = [drawn(shape, (400, 300), (40, 40), 100, 8, "black", "white") for shape in SHAPES]
+    for page in pages:
+        pen = ImageDraw.Draw(page)
+        if clutter == "frame":
+            pen.rectangle((1, 1, 398, 298), outline="black", width=2)
+        for row in range(15, 300, 30) if clutter == "ruling" else ():
+            page.paste(ImageChops.darker(page.crop((0, row, 400, row + 2)), Image.new("L", (400, 2), 170)), (0, row))
+        if clutter == "speck":
+            pen.ellipse((370, 270, 380, 280), fill="black")
+    if clutter == "no margin":
+        pages = [page.crop(ImageOps.invert(page).getbbox()) for page in pages[1:]]
+    assert model.predict(pages).tolist() == [*SHAPES][-len(pages) :]
+
+
+def test_a_blank_page_warns_and_a_folder_takes_no_labels(model, tmp_path):
+    Image.new("L", (50, 50), "white").save(tmp_path / "blank.png")
+    with pytest.warns(UserWarning, match="are blank"):
+        model.predict(tmp_path)
+    with pytest.raises(ValueError, match="list of their paths"):
+        model.score(tmp_path, ["bar"])
+
+
+def test_a_colour_keeps_its_hue_on_any_ground_and_is_explained():
+    colours = ["red", "yellow", "blue"]
+
+    def square(colour, ground, shift=0):
+        return drawn("square", (32, 32), (6 + shift, 8), 16, 5, colour, ground, "RGBA")
+
+    training = [square(colour, (0, 0, 0, 0), shift % 5) for shift in range(20) for colour in colours]
+    model = lamella.MLPClassifier(**QUICK).fit(training, colours * 20)
+    for ground in ("white", "black", (0, 0, 0, 0)):
+        assert model.predict([square(colour, ground) for colour in colours]).tolist() == colours
+    why = model.explain(training[0])
+    np.testing.assert_allclose(why.base_values + why.values.sum(axis=1), model.predict_proba(training[0]), atol=1e-5)
+    assert why.feature_names[4] == "pixel [0, 1, 1]"
+    assert not why.values.reshape(32, 32, 3, 3)[:4].any()  # Every picture is white there.

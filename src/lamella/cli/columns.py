@@ -11,6 +11,7 @@ from lamella.features.numeric import Numeric
 from lamella.losses.base import sample_weights
 from lamella.recipes.options import Options
 from lamella.table.cells import Floats, as_text
+from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
 
 
@@ -60,7 +61,7 @@ def with_columns(rows: TrainingRows, options: Options, flags: ColumnFlags) -> Tr
     options.ignored_features = named["ignore"] + named["groups"] + named["weights"] or None
     options.monotonic_cst = dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1) or None
     if named["groups"]:
-        codes = as_text(table.column(table.names.index(named["groups"][0]))).codes
+        codes = in_usual_spellings(as_text(table.column(table.names.index(named["groups"][0])))).codes
         examples = replace(examples, groups=np.where(codes < 0, -1 - np.arange(len(codes)), codes))  # A gap is alone.
     if named["weights"]:
         examples = replace(examples, weight=_weights(table, named["weights"][0]))

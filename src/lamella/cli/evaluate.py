@@ -1,6 +1,5 @@
 """`lamella evaluate`."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,25 +11,13 @@ from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json, print_scores
 from lamella.datasets.picture_folders import holds_pictures
-from lamella.ensemble.from_file import report_missing_targets, split_off_target
+from lamella.ensemble.from_file import report_missing_targets, split_off_target, target_of
 from lamella.ensemble.from_pictures import test_pictures
 from lamella.features.drift import Drift
-from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn
-from lamella.model.model import Model
 from lamella.model.storage import read_model
 from lamella.readers.reading import Reading
 from lamella.table.cells import Floats
-
-
-def _target_column(model: Model, name: str | None) -> TargetColumn:
-    if name is not None and model.source is not None:
-        return replace(model.source, name=name)
-    if name is not None:
-        return TargetColumn(name, model.encoder.column_count, None if model.head.classifies else Numeric(name))
-    if model.source is None:
-        raise ValueError("This model does not know its target's column. Name it with --target.")
-    return model.source
 
 
 def _targets_and_predictions(rows: inputs.NewRows, target: TargetColumn) -> tuple[NDArray[Any], Floats]:
@@ -72,7 +59,7 @@ def evaluate(
         predicted = model.predicted(examples.X)
     else:
         reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-        column = _target_column(model, target)
+        column = target_of(model, target)
         with inputs.new_rows(source, reading, model, column, stream) as rows:
             y, predicted = _targets_and_predictions(rows, column)
     scores, baseline = model.scores(y, predicted)

@@ -185,7 +185,8 @@ def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: R
     (mask,) = held_out(len(examples.y), 1, fraction, seed, classes, examples.groups)
     if not mask.any():
         raise ValueError("There are too few rows to set any aside as a test.")
-    note(f"{mask.sum():,} rows are set aside as a test.")
+    instead = ", in place of the data set's own" if rows.test else ""
+    note(f"{mask.sum():,} rows are set aside as a test{instead}.")
     return replace(rows, examples=examples.take(~mask), test=examples.take(mask))
 
 

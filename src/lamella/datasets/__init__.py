@@ -36,7 +36,9 @@ def load(source: str | Path, need_targets: bool = True) -> Dataset:
     if not holds_arrays(source):
         raise ValueError(f"{source} is not a folder of IDX files, or an .npz file.")
     if holds_pictures(source):
-        raise ValueError(f"{source} holds pictures. Give its path to an estimator's fit or predict.")
+        raise ValueError(
+            f"{source} holds picture files, and not IDX or .npz arrays. Training and predicting take its path as it is."
+        )
     if name := _name(source):
         return named.digits() if name == "digits" else named.download(name)
     return read_idx_folder(Path(source)) if Path(source).is_dir() else read_npz(Path(source), need_targets)

@@ -62,8 +62,10 @@ def pictures_in(source: str | Path, note: Note) -> list[Path]:
 
 def as_pictures(X: Any, note: Note) -> list[Picture] | None:
     """From a Pillow image, a path of a picture or of a folder, or a sequence of pictures. Any other X gives None."""
+    if isinstance(X, Iterator):
+        raise TypeError("X cannot be a generator. Give a list, such as sorted(folder.glob('*.png')).")
     if isinstance(X, str | Path):
-        return pictures_in(X, note) if holds_pictures(X) else None
+        return sorted(pictures_in(X, note), key=str) if holds_pictures(X) else None
     if hasattr(type(X), "getbands"):
         return [X]
     is_sequence = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype.kind in "OU")

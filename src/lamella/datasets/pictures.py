@@ -99,17 +99,19 @@ def size_and_bits(picture: Picture) -> tuple[int, int, int]:
         return height, width, 16 if image.mode[0] in "IF" else 8
 
 
-def _without_transparency(image: Any) -> Any:
-    """On white; or on black, where white would hide a light drawing."""
+def _without_transparency(image: Any, ground: str) -> Any:
+    """On this ground, "white" or "black"; or on the other one, where it would hide a drawing of its own shade."""
     from PIL import Image, ImageStat
 
     image = image.convert("RGBA")
-    shown = ImageStat.Stat(image.convert("L"), image.getchannel("A"))
-    is_light = shown.count[0] and shown.mean[0] > 200 and shown.stddev[0] < 25
-    return Image.alpha_composite(Image.new("RGBA", image.size, "black" if is_light else "white"), image)
+    shown = ImageStat.Stat(image.convert("RGB"), image.getchannel("A"))
+    shade = 255 if ground == "white" else 0
+    if shown.count[0] and all(abs(mean - shade) < 55 for mean in shown.mean) and max(shown.stddev) < 25:
+        shade = 255 - shade
+    return Image.alpha_composite(Image.new("RGBA", image.size, (shade, shade, shade)), image)
 
 
-def pixels_of(picture: Picture, height: int, width: int) -> Pixels:
+def pixels_of(picture: Picture, height: int, width: int, ground: str = "white") -> Pixels:
     """Upright, opaque, and stretched to this size."""
     from PIL import Image, ImageOps
 
@@ -124,7 +126,7 @@ def pixels_of(picture: Picture, height: int, width: int) -> Pixels:
             white = 65535.0 if image.mode.startswith("I;") or values.max() > 255 else 255.0 if values.max() > 1 else 1.0
             image = Image.fromarray(values)
         else:
-            image = (_without_transparency(image) if image.has_transparency_data else image).convert("RGB")
+            image = (_without_transparency(image, ground) if image.has_transparency_data else image).convert("RGB")
         values = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32)
     return np.broadcast_to(np.atleast_3d(values / white).clip(0, 1), (height, width, 3))
 

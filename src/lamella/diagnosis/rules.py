@@ -108,7 +108,7 @@ def dead_units(run: Facts) -> Verdict:
     evidence = f"{dead[layer]:.0%} of the units of layer {layer} were off for every sampled row."
     return (
         evidence,
-        "Let a gradient through below zero, and take smaller steps",
+        "Let a gradient through below zero, and start more gently",
         {"activation": "leakyrelu"} | run.calmer(),
     )
 

@@ -22,6 +22,7 @@ class Examples:
     weight: NDArray[np.float64] | None = None
     groups: NDArray[Any] | None = None
     stream: "Stream | None" = None  # all the rows, where these are only a sample of them
+    files: NDArray[np.str_] | None = None  # the name of each picture
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Examples":
@@ -44,8 +45,10 @@ class Examples:
         return 1.0 if self.weight is None else float(self.weight.mean())
 
     def take(self, rows: Any) -> "Examples":
-        weight, groups = (None if part is None else part[rows] for part in (self.weight, self.groups))
-        return Examples(take_rows(self.X, rows), self.y[rows], weight, groups, self.stream)
+        weight, groups, files = (
+            None if part is None else part[rows] for part in (self.weight, self.groups, self.files)
+        )
+        return Examples(take_rows(self.X, rows), self.y[rows], weight, groups, self.stream, files)
 
 
 @dataclass

@@ -12,8 +12,8 @@ import numpy as np
 
 from lamella.checks import check_float
 from lamella.ensemble.adapting import following
-from lamella.ensemble.bag import Hooks, train_all
-from lamella.ensemble.blend import blend
+from lamella.ensemble.bag import Hooks, Trained, train_all
+from lamella.ensemble.blend import Views, blend, out_of_bag
 from lamella.ensemble.examples import Examples, class_weights, weighted
 from lamella.ensemble.folds import Masks, Split, split_for
 from lamella.ensemble.prepare import Prepared, prepare
@@ -22,6 +22,7 @@ from lamella.ensemble.start import columns_for, new_model, seed_from
 from lamella.ensemble.structure import Structure, structure_of
 from lamella.features.column import Column
 from lamella.features.robust import RobustEncoder
+from lamella.features.target_statistics import TargetStatistics
 from lamella.model.background import background_of
 from lamella.model.decisions import Decisions
 from lamella.model.heads import Head, Request, head_for
@@ -135,7 +136,7 @@ def _score_on_later_rows(
     data = prepare(trial, earlier, None, trial_split)
     allowed = None if deadline is None else 0.2 * (deadline - time.monotonic())
     members = train_all(trial, dict(enumerate(trial.members)), data, Hooks(), allowed)
-    trial = _with_spread(blend(trial, members, data), data)
+    trial = _blended(trial, members, data, None)
     predicted, sizes = trial.predicted_with_error_sizes(later.X)
     validation = Validation(len(later.y), *trial.scores(later.y, predicted, later.weight))
     return validation, trial.spread.growth(later.y, predicted, sizes) if trial.spread else 1.0
@@ -150,14 +151,33 @@ def _widened_for_later_rows(model: Model, structure: Structure, growth: float) -
     return model.spread.after(growth, number, float(encoder.in_scaled_units(number, last_hour)))
 
 
-def _with_spread(model: Model, data: Prepared) -> Model:
+def _blended(model: Model, members: Trained, data: Prepared, views: Views | None) -> Model:
+    """The finished model, with its intervals."""
+    views = views or out_of_bag([member for member, _ in members])
+    model = blend(model, members, data, views)
     held_out = model.out_of_bag
     if held_out is None or model.head.classifies or len(held_out.rows) < 2:
         return replace(model, spread=None)
     rows = np.random.default_rng(0).permutation(len(held_out.rows))[: Spread.MOST_ROWS]
     y = data.scored.y[held_out.rows[rows]]
     features = model.encoder.plain_features(data.held_out_inputs(held_out.rows[rows]))
-    return replace(model, spread=Spread.fit(y, held_out.predicted[rows], features, data.scored.y))
+    spread = Spread.fit(y, held_out.predicted[rows], features, data.scored.y)
+    if held_out is views.get("new_groups") and (count := _count_of_subject(model, data)):
+        known = views["random"].predicted[rows]
+        growth = spread.growth(y, known, spread.usual_sizes(known, features))
+        spread = spread.for_known_subjects(growth, *count)
+    return replace(model, spread=spread)
+
+
+def _count_of_subject(model: Model, data: Prepared) -> tuple[int, float] | None:
+    """The place, among all the lookups' features, of the count of a subject's rows; and its value for a new subject."""
+    subject = data.split.structure.subject
+    start = 0
+    for lookup in model.encoder.lookups if isinstance(model.encoder, RobustEncoder) else ():
+        if isinstance(lookup, TargetStatistics) and subject is not None and (found := lookup.count_feature(subject)):
+            return start + found[0], found[1]
+        start += len(lookup.owners)
+    return None
 
 
 def trained(
@@ -173,7 +193,7 @@ def trained(
         members, views = train_until(deadline, model, data, hooks)
     else:
         members, views = train_all(model, dict(enumerate(model.members)), data, hooks), None
-    model = _with_spread(blend(model, members, data, views), data)
+    model = _blended(model, members, data, views)
     held_out = model.out_of_bag
     model.decisions = None
     if held_out is not None and model.head.task == "binary":

@@ -13,7 +13,8 @@ from lamella.features.units import DAY
 from lamella.model.heads import Head
 from lamella.recipes.defaults import FEWEST_ROWS
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
+from lamella.table.cells import Floats, Text
+from lamella.table.spellings import in_usual_spellings
 
 Masks = list[NDArray[np.bool_]]
 
@@ -116,4 +117,8 @@ def held_out(
 
 
 def _group_numbers(groups: NDArray[Any]) -> NDArray[np.intp]:
-    return np.unique(groups.astype(str) if groups.dtype.kind == "O" else groups, return_inverse=True)[1]
+    """A customer is the same in any letter case."""
+    if groups.dtype.kind in "OU":
+        text = in_usual_spellings(Text.of(groups.astype(str).tolist()))
+        groups = text.spread(np.argsort(np.argsort(text.values)), -1)
+    return np.unique(groups, return_inverse=True)[1]

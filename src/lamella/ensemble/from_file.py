@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from lamella.ensemble.examples import Examples, Stream
+from lamella.features.numeric import Numeric
 from lamella.features.target_column import TargetColumn, position_of
 from lamella.model.heads.multiclass import MOST_CLASSES
+from lamella.model.model import Model
 from lamella.readers.table_file import TableFile
 from lamella.table.table import Table
 
@@ -25,6 +27,17 @@ class TrainingRows:
     classifies: bool
     source: TargetColumn | None = None
     validation: Examples | None = None
+
+
+def target_of(model: Model, name: str | None) -> TargetColumn:
+    """Where a file holds the true values for this model: under this name, or by default as in training."""
+    if name is not None and model.source is not None:
+        return replace(model.source, name=name)
+    if name is not None:
+        return TargetColumn(name, model.encoder.column_count, None if model.head.classifies else Numeric(name))
+    if model.source is None:
+        raise ValueError("This model does not know its target's column. Give that column's name.")
+    return model.source
 
 
 def split_off_target(table: Table, source: TargetColumn, known: Any) -> Examples:

@@ -1,5 +1,6 @@
 """Examples from folders of pictures."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,13 @@ def folder_labels(part: Labelled, known: NDArray[Any] | None) -> NDArray[Any]:
     return (labels_of(names, typed=True) if known is None else as_known(names, known))[names.codes]
 
 
+def _named(examples: Examples, part: Labelled) -> Examples:
+    return replace(examples, files=np.array([path.name for path in part.paths]))
+
+
 def _new_examples(part: Labelled, encoder: Encoder, known: NDArray[Any], note: Note) -> Examples:
     y = folder_labels(part, known)
-    return Examples.of(like_training_images(part.paths, encoder, note), y)
+    return _named(Examples.of(like_training_images(part.paths, encoder, note), y), part)
 
 
 def _training_part(folder: str | Path, parts: dict[str, Labelled]) -> Labelled:
@@ -43,7 +48,7 @@ def training_pictures(folder: str | Path, note: Note) -> TrainingRows:
     """With no test/, val/ is the test. With both, it takes the place of the rows that would be held out."""
     parts = labelled_parts(folder, note)
     training = _training_part(folder, parts)
-    examples = Examples.of(training_stack(training.paths, note), folder_labels(training, None))
+    examples = _named(Examples.of(training_stack(training.paths, note), folder_labels(training, None)), training)
     encoder = ImageEncoder.fit(examples.X)
     others = {name: _new_examples(part, encoder, np.unique(examples.y), note) for name, part in parts.items()}
     test = others.pop("test", None) or others.pop("validation", None)

@@ -16,6 +16,7 @@ from lamella.features.date import Date
 from lamella.features.identifiers import names_a_subject
 from lamella.features.units import DAY, YEAR
 from lamella.table.cells import Cells, Floats, Text, as_text
+from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
 
 Numbers = NDArray[np.intp]
@@ -35,6 +36,7 @@ class Structure:
     seconds: Floats | None = None  # its values
     subjects: Numbers | None = None  # a number for each row's subject
     copies: Numbers | None = None  # a number for each row, which its exact copies share
+    subject: int | None = None  # the position of the subjects' column
 
 
 def _codes(cells: Cells) -> Numbers:
@@ -42,6 +44,10 @@ def _codes(cells: Cells) -> Numbers:
     if isinstance(cells, np.ndarray):
         return np.where(np.isnan(cells), 0, 1 + np.unique(cells, return_inverse=True)[1])
     return as_text(cells).codes.astype(np.intp) + 1
+
+
+def _however_spelled(cells: Cells, column: Column) -> Cells:
+    return in_usual_spellings(cells) if isinstance(cells, Text) and isinstance(column, Category) else cells
 
 
 def _time(table: Table, columns: list[Column]) -> tuple[int | None, Floats | None]:
@@ -75,8 +81,8 @@ def _counts_up(cells: Cells, distinct: int) -> bool:
     return isinstance(cells, np.ndarray) and (cells == np.floor(cells)).all() and np.ptp(cells) < 2 * distinct
 
 
-def _subject(table: Table, columns: list[Column], codes: dict[int, Numbers]) -> Numbers | None:
-    """From a column with many values, which is named like a person, or within which most other columns stand still."""
+def _subject(table: Table, columns: list[Column], codes: dict[int, Numbers]) -> int | None:
+    """A column with many values, which is named like a person, or within which most other columns stand still."""
     chances = {at: ((np.bincount(each) / len(each)) ** 2).sum() for at, each in codes.items()}
     best = None
     best_merit = 0.0
@@ -93,9 +99,13 @@ def _subject(table: Table, columns: list[Column], codes: dict[int, Numbers]) -> 
         fixed = _fixed_columns(groups, [codes[at] for at in others], np.array([chances[at] for at in others]))
         merit = is_named_so + (fixed.mean() if fixed.sum() > 1 else 0)
         if merit >= 0.5 and merit > best_merit:
-            best = groups
+            best = position
             best_merit = merit
-    return None if best is None else np.where(best == 0, best.max() + 1 + np.arange(len(best)), best)  # A gap is alone.
+    return best
+
+
+def _with_gaps_alone(groups: Numbers) -> Numbers:
+    return np.where(groups == 0, groups.max() + 1 + np.arange(len(groups)), groups)
 
 
 def _row_numbers(columns: list[Numbers]) -> Numbers:
@@ -127,14 +137,15 @@ def structure_of(examples: Examples, columns: list[Column]) -> Structure:
     if not isinstance(table, Table) or table.is_sparse or table.shape[0] < _FEWEST_ROWS:
         return Structure()
     positions = [at for at, column in enumerate(columns) if column.kind != "ignored"][:_MOST_COLUMNS]
-    codes = {at: _codes(table.column(at)) for at in positions}
+    codes = {at: _codes(_however_spelled(table.column(at), columns[at])) for at in positions}
     if not codes:
         return Structure()
-    subjects = None if examples.groups is not None else _subject(table, columns, codes)
+    subject = None if examples.groups is not None else _subject(table, columns, codes)
+    subjects = None if subject is None else _with_gaps_alone(codes[subject])
     y = examples.y.reshape(len(examples.y), -1)[:, 0]
     targets = _codes(y if y.dtype.kind in "biuf" else Text.of(map(str, y.tolist())))
     has_measurements = any(columns[at].kind != "category" and codes[at].max() >= 20 for at in positions)
-    return Structure(*_time(table, columns), subjects, _copies([*codes.values(), targets], has_measurements))
+    return Structure(*_time(table, columns), subjects, _copies([*codes.values(), targets], has_measurements), subject)
 
 
 def repeats_yearly(seconds: Floats, outcomes: Floats) -> bool:

@@ -21,7 +21,7 @@ from lamella.diagnosis import Finding
 from lamella.ensemble import fitting
 from lamella.ensemble.bag import Hooks
 from lamella.ensemble.examples import Examples
-from lamella.ensemble.from_file import training_rows
+from lamella.ensemble.from_file import target_of, training_rows, with_targets
 from lamella.ensemble.from_pictures import folder_labels, test_pictures, training_part
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.quick_steps import QuickSteps
@@ -31,6 +31,7 @@ from lamella.features.ignored import AS_ASKED
 from lamella.features.images import ImageEncoder
 from lamella.features.new_files import as_in_training, with_known_names
 from lamella.features.new_pictures import like_training_images
+from lamella.features.target_column import TargetColumn
 from lamella.model import storage
 from lamella.model.explain import explain
 from lamella.model.export import export
@@ -128,6 +129,13 @@ def _validation(X: Any, y: Any, training: Examples, model: Model | None) -> Exam
     return Examples.of(X, y)
 
 
+def _require_known_order(X: Any, y: Any) -> None:
+    if y is not None and isinstance(X, str | Path) and Path(X).is_dir() and holds_pictures(X):
+        raise ValueError(
+            "A folder gives its pictures in no order that y could follow. Give a list of their paths as X."
+        )
+
+
 def _say_what_is_left_out(model: Model) -> None:
     names = [
         repr(column.name) for column in model.encoder.columns if column.kind == "ignored" and column.note != AS_ASKED
@@ -218,6 +226,10 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
 
     def _examples(self, model: Model | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
         """If there is a model already, the columns must be its own."""
+        _require_known_order(X, y)
+        if model and isinstance(X, str | Path) and not holds_pictures(X) and (y is None or isinstance(y, str)):
+            rows = self._labelled_file(Path(X), y)
+            return Examples.of(rows.X, rows.y, sample_weight, groups)
         if y is None and isinstance(X, str | Path) and holds_pictures(X):
             folder = training_part(X, _warn)
             X = folder.paths
@@ -241,7 +253,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         if (pictures := self._pictures(X)) is not None:
             X = like_training_images(pictures, self.model_.encoder, _say_nothing)
         elif isinstance(X, str | Path):
-            X = self._read(Path(X))
+            X = self.model_.features_of(self._read(Path(X), self.model_.source))
         elif self.model_.encoder.named:
             X = only_columns(self._as_row(X), list(self.columns_))
         rows = as_input(self._as_row(X))
@@ -258,11 +270,17 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
         return None if is_row else as_pictures(X, _warn)
 
-    def _read(self, path: Path) -> Table:
-        model = self.model_
-        with opened(path, as_in_training(Reading(), model.file_columns, model.source), stream=False) as file:
+    def _read(self, path: Path, target: TargetColumn | None) -> Table:
+        columns = self.model_.file_columns
+        with opened(path, as_in_training(Reading(), columns, target), stream=False) as file:
             file.warn()
-            return model.features_of(with_known_names(file.read(), path.name, model.file_columns, model.source))
+            return with_known_names(file.read(), path.name, columns, target)
+
+    def _labelled_file(self, path: Path, name: str | None) -> Examples:
+        model = self.model_
+        target = target_of(model, name)
+        known = model.head.labels if model.head.classifies else np.zeros(0)
+        return with_targets(self._read(path, target), target, known, _warn)
 
     def _predicted(self, X: Any, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
         if self.__sklearn_is_fitted__() and (row := self.model_.predicted_for_plain_row(self._as_row(X))) is not None:
@@ -282,10 +300,16 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, and R² for a regressor. A folder of pictures by class needs no y."""
+        """Accuracy for a classifier, and R² for a regressor. With a file, y is the name of the target's column."""
+        _require_known_order(X, y)
         if y is None and isinstance(X, str | Path) and holds_pictures(X):
             check_is_fitted(self)
             test = test_pictures(X, self.model_.encoder, self.model_.head.labels, _say_nothing)
+            X = test.X
+            y = test.y
+        elif isinstance(X, str | Path) and (y is None or isinstance(y, str)):
+            check_is_fitted(self)
+            test = self._labelled_file(Path(X), y)
             X = test.X
             y = test.y
         warn_if_misaligned(X, y=y, sample_weight=sample_weight)

@@ -15,7 +15,7 @@ from lamella.features.column import Column, Source, Tally
 from lamella.features.identifiers import MANY_LEVELS, MOST_LEVELS, is_mostly_unique
 from lamella.ops import Array
 from lamella.table.cells import Cells, Floats, Text, as_text, folded
-from lamella.table.spellings import fingerprint, looked_up, usual_spellings
+from lamella.table.spellings import fingerprint, in_usual_spellings, looked_up, usual_spellings
 from lamella.table.table import Style
 
 _MOST_CANDIDATES = 1024
@@ -47,7 +47,7 @@ class Category(Column):
         text = as_text(source.cells)
         if not (source.categorical or source.partial or text.categorical) and is_mostly_unique(source.name, text):
             return None
-        distinct = int((text.counts() > 0).sum())
+        distinct = int(((text if source.style.typed else in_usual_spellings(text)).counts() > 0).sum())
         return cls(
             source.name, int((text.codes < 0).sum()), f"{distinct:,} value{'s' * (distinct != 1)}", distinct=distinct
         )

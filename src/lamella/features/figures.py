@@ -15,6 +15,7 @@ Ink = NDArray[Any]  # (height, width), from 0 for the ground to 1 for the strong
 
 _FAINT = 0.2  # Less ink than this is noise, or the grain of paper.
 _SPECK = 0.03  # of the largest blot
+_FAR_SPECK = 0.25
 
 
 def _box(ink: Ink) -> tuple[slice, slice]:
@@ -33,30 +34,63 @@ def _stroke_width(ink: Ink) -> float:
     return float(2 * ink.sum() / outline)
 
 
+def _ring(grey: NDArray[Any], depth: int) -> NDArray[Any]:
+    """The pixels that lie so far from the edge."""
+    inner = grey[depth : len(grey) - depth, depth : grey.shape[1] - depth]
+    return np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
+
+
+def _without_frame(grey: NDArray[Any]) -> NDArray[Any]:
+    """A screenshot may have a thin line all round it."""
+    reach = min(grey.shape) // 20
+    paper = np.median(_ring(grey, reach))
+    lines = [depth for depth in range(reach) if np.mean(np.abs(_ring(grey, depth) - paper) > _FAINT) > 0.9]
+    return grey[lines[-1] + 2 : -lines[-1] - 2, lines[-1] + 2 : -lines[-1] - 2] if lines else grey
+
+
+def _without_ruling(away: NDArray[Any]) -> NDArray[Any]:
+    """The lines of ruled or squared paper cross the whole page, and are paler than the pen."""
+    for axis in (0, 1):
+        lines = np.quantile(away, 0.15, axis=axis, keepdims=True)
+        away = np.where((lines < 0.7 * away.max()) & (away < 1.4 * lines), 0, away)
+    return away
+
+
+def _without_specks(away: NDArray[Any]) -> NDArray[Any]:
+    """A blot goes if it is tiny, or if it is small and lies far from the largest."""
+    from scipy import ndimage
+
+    blots = ndimage.label(away > _FAINT * away.max(), np.ones((3, 3)))[0]
+    amounts = np.bincount(blots.ravel(), (away * (blots > 0)).ravel())
+    box = _box(blots == amounts.argmax())
+    reach = max(side.stop - side.start for side in box) // 2
+    near = blots[tuple(slice(max(side.start - reach, 0), side.stop + reach) for side in box)]
+    least = np.where(np.isin(np.arange(len(amounts)), near), _SPECK, _FAR_SPECK) * amounts.max()
+    return np.where((amounts > least)[blots], away, 0)
+
+
 def _ground(grey: NDArray[Any]) -> NDArray[Any]:
     """The shade of the paper, which may be unevenly lit: a smooth surface through the pixels that lie near it."""
     down, across = (each.ravel() for each in np.indices(grey.shape) / max(grey.shape))
     terms = np.stack([np.ones_like(down), down, across, down * down, down * across, across * across], axis=1)
-    ground = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
+    # A figure that is cropped tightly may cover most of the edge. It is then taken to be dark on light.
+    ground = np.quantile(_ring(grey, 0), 0.75)
     step = 1 + grey.size // 5000
-    for _ in range(3):
+    for _ in range(4):
         distances = np.abs(grey.ravel() - ground)
-        paper = np.flatnonzero(distances <= max(_FAINT * distances.max(), np.median(distances)))[::step]
+        paper = np.flatnonzero(distances <= max(_FAINT * distances.max(), np.quantile(distances, 0.3)))[::step]
         ground = terms @ np.linalg.lstsq(terms[paper], grey.ravel()[paper])[0]
     return ground.reshape(grey.shape)
 
 
 def ink_of(grey: NDArray[Any]) -> Ink | None:
     """How far each pixel is from the ground's shade, without specks. None for a blank picture."""
-    from scipy import ndimage
-
+    grey = _without_frame(grey)
     away = grey - _ground(grey)
     away = away if away.max() > -away.min() else -away
     if away.max() < 0.05:
         return None
-    blots = ndimage.label(away > _FAINT * away.max(), np.ones((3, 3)))[0]
-    amounts = np.bincount(blots.ravel(), (away * (blots > 0)).ravel())
-    ink = np.where(amounts[blots] > _SPECK * amounts.max(), away, 0)
+    ink = _without_specks(_without_ruling(away))
     return ink / ink.max()
 
 

@@ -80,7 +80,8 @@ class ImageEncoder(Encoder):
             images = np.column_stack([_pixels(cells) for cells in X.columns]) if X.matrix is None else X.matrix
         pixels = numeric_rows("X", images)
         if pixels.shape[1:] not in (self.row_shape, (self.column_count,)):
-            raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.")
+            hint = " For one image, give X[None]." if pixels.shape == self.row_shape else ""
+            raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.{hint}")
         require_finite("X", pixels)
         pixels = pixels.reshape(len(pixels), *self.row_shape)
         if len(pixels) and drift is not None:

@@ -39,12 +39,15 @@ class _Converter:
         self.resized = 0
         self.inverted = 0
         self.framed = 0
+        self.blank = 0
 
     def __call__(self, picture: Picture) -> NDArray[Any]:
         encoder = self._encoder
         height, width, bits = size_and_bits(picture)
         low, high = encoder.span or (0.0, 1 / encoder.factor)
-        pixels = pixels_of(picture, self._height, self._width)
+        ground = "black" if encoder.background == "dark" and self._channels > 1 else "white"
+        pixels = pixels_of(picture, self._height, self._width, ground)
+        self.blank += bool(np.ptp(pixels, axis=(0, 1)).max() < 0.004)
         pixels = in_grey(pixels)[:, :, None] if self._channels == 1 else pixels
         pixels = np.round(pixels * (2**bits - 1)) if bits == encoder.bits else low + pixels * (high - low)
         is_resized = (height, width) != (self._height, self._width)
@@ -54,7 +57,9 @@ class _Converter:
         if (is_resized or is_inverted) and (ink := self._framed(picture, height, width)) is not None:
             pixels = low + (high - low) * (ink if encoder.background == "dark" else 1 - ink)[:, :, None]
         elif is_inverted:
-            pixels = np.clip(low + high - pixels, low, high)
+            # Only the lightness turns over. Black becomes white, and yellow stays yellow.
+            lightness = (pixels.max(axis=2, keepdims=True) + pixels.min(axis=2, keepdims=True)) / 2
+            pixels = np.clip(pixels + low + high - 2 * lightness, low, high)
         if self._channels == 4:
             pixels = np.dstack([pixels, np.full_like(pixels[:, :, 0], high)])
         return (np.moveaxis(pixels, 2, 0) if self._channels_first else pixels).reshape(encoder.row_shape)
@@ -91,6 +96,9 @@ def like_training_images(
     stack = np.empty((len(pictures), *encoder.row_shape), np.float32)
     for row, pixels in enumerate(each_of(pictures, converter)):
         stack[row] = pixels
+    if converter.blank and encoder.background:
+        message = f"{converter.blank:,} of the {len(pictures):,} pictures are blank. The model can only guess there."
+        warnings.warn(message, DriftWarning, stacklevel=2)
     if changes := converter.changes():
         note(f"Pictures: {'; '.join(changes)}.")
     return stack

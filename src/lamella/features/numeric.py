@@ -101,7 +101,7 @@ class Numeric(Measured):
     def adapted_to(self, cells: Cells, style: Style) -> Self:
         if not isinstance(cells, Text):
             return self
-        return replace(self, decimal=_decimal_mark(self.name, cells, read_numbers(cells.values), style, self.decimal))
+        return replace(self, decimal=_decimal_mark(self.name, cells, read_numbers(cells.values), style, self))
 
     def _from_typed(self, cells: Typed, quiet: bool) -> Floats:
         if isinstance(cells, Durations):
@@ -123,7 +123,7 @@ class Numeric(Measured):
         if self.binary:
             cells = [digit or cell for digit, cell in zip(looked_up(cells, {"1": "1", "0": "0"}), cells, strict=True)]
         numbers = read_numbers(cells)
-        mark = _decimal_mark(self.name, text, numbers, style, self.decimal)
+        mark = _decimal_mark(self.name, text, numbers, style, self)
         if style.typed and not quiet and mark != (self.decimal or ".") and numbers.ambiguous.any():
             self._warn_of_change("decimal mark", mark, self.decimal or ".")
         values = numbers.values(mark)
@@ -152,16 +152,32 @@ class Numeric(Measured):
         return values
 
 
-def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, trained: str) -> str:
+def _mark_that_fits(numbers: Numbers, column: Numeric) -> str:
+    """The two readings differ a thousandfold, so usually only one lies near the training values. Otherwise it is ""."""
+    if column.extent is None:
+        return ""
+    largest = max(abs(column.extent.low), abs(column.extent.high))
+    sizes = np.abs(numbers.with_point[numbers.ambiguous])
+    if largest < 100:
+        return "."
+    return "," if (sizes < column.extent.low / 10).all() and (1000 * sizes < 10 * largest).all() else ""
+
+
+def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column: Numeric | None) -> str:
+    """`column` is what training found, if these are new rows."""
     if style.decimal_given and style.decimal:
         return style.decimal
+    trained = column.decimal if column else ""
     usual = trained if style.decimal == "?" and trained == "," else style.decimal or trained or "."
     (evident, clear) = numbers.evidence()
     doubtful = [text.values[i] for i in np.flatnonzero(numbers.ambiguous).tolist()]
     if evident and (usual in (evident, "?") or outweighs(clear, len(doubtful))):
         return evident
-    if not evident and (usual != "?" or not any("," in cell for cell in doubtful)):
+    if not evident and (usual != "?" or not doubtful):
         return usual.replace("?", ".")
+    only_points = not evident and not any("," in cell for cell in doubtful)
+    if column and only_points and (mark := _mark_that_fits(numbers, column) or trained):
+        return mark
     raise ValueError(
         f"In column {name!r}, the mark in {doubtful[0]!r} could stand for decimals or for thousands. "
         "Give the decimal mark with read_table(decimal=',' or '.')."
@@ -190,7 +206,7 @@ def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
             f"Column {name!r} mixes units: {', '.join(sorted(unit_counts))}. Convert it to one, leave it out with "
             "ignored_features, or make it a category with categorical_features."
         )
-    column = Numeric(name, unit=unit, decimal=_decimal_mark(name, text, numbers, style, ""))
+    column = Numeric(name, unit=unit, decimal=_decimal_mark(name, text, numbers, style, None))
     column.per_cent = 100.0 if unit == "%" and style.workbook else 1.0
     return column
 

@@ -196,6 +196,15 @@ class TargetStatistics(Lookup):
     def owners(self) -> list[int]:
         return [self.keys[s.keys[0]].position for s in self.statistics for _ in range(s.table.shape[1])]
 
+    def count_feature(self, position: int) -> tuple[int, float] | None:
+        """Which feature counts the rows of this column's value, and what it is for a value that is new."""
+        place = 0
+        for statistic in self.statistics:
+            if [self.keys[key].position for key in statistic.keys] == [position]:
+                return place, float(statistic.table[-1, 0])
+            place += statistic.table.shape[1]
+        return None
+
     def parse(self, cells_of: CellsOf) -> Numbers:
         return np.stack([key.parse(cells_of(key.position)) for key in self.keys]).T
 

@@ -15,6 +15,24 @@ class UnknownLayerError(Exception):
     """A file names a layer that is not Lamella's."""
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    if isinstance(value, dict):
+        return all(_is_plain(key) and _is_plain(item) for key, item in value.items())
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    return isinstance(value, int | float | str)
+
+
+def _plain_attributes(net: nn.Layer) -> dict[str, dict[str, Any]]:
+    """The numbers and arrays of each layer, by its name. An author's constructor may draw them at random."""
+    return {
+        place: {name: value for name, value in vars(layer).items() if _is_plain(value)}
+        for place, layer in net.named_layers()
+    }
+
+
 def network_tree(net: nn.Layer) -> dict[str, Any]:
     """Raises if the network could not be built again from it."""
     layers: dict[nn.Layer, int] = {}
@@ -45,6 +63,7 @@ def network_tree(net: nn.Layer) -> dict[str, Any]:
     return {
         "layers": described,
         "state": net.state_dict(),
+        **({"attributes": _plain_attributes(net)} if any(entry["own"] for entry in described) else {}),
         "dtype": net.dtype.name,
         "frozen": [name for slot, name in names.items() if not slot.trainable],
         "tied": {name: names[slot] for name, slot in everywhere.items() if name != names[slot]},
@@ -69,6 +88,9 @@ def build_from_tree(tree: dict[str, Any], own_layers: Iterable[type[nn.Layer]] =
         layers.append(kinds[entry["own"]][entry["class"]](*(layers[i] for i in entry["layers"]), **entry["settings"]))
     net = layers[-1].astype(np.dtype(tree["dtype"]))
     parts = dict(net.named_layers())
+    if any(entry["own"] for entry in tree["layers"]):
+        for place, attributes in tree.get("attributes", {}).items():
+            vars(parts[place]).update(attributes)
     slots = net.slots()
     for name, original in tree["tied"].items():
         place, _, key = name.rpartition(".")

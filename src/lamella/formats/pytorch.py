@@ -112,6 +112,9 @@ def from_torch(module: Any) -> Any:
                 setattr(inner, key, own.get(slot, slot))
         return layer
 
+    for name, part in module.named_modules() if isinstance(module, torch.nn.Module) else ():
+        if part._forward_hooks or part._forward_pre_hooks:
+            raise TypeError(f"{name or 'The module'} has a hook, such as spectral_norm's, which Lamella cannot follow.")
     return convert(module)
 
 

@@ -30,7 +30,7 @@ def _module_for(node: Any, root: Any) -> Any:
     if node.op == "call_module":
         return root.get_submodule(node.target)
     name = getattr(node.target, "__name__", node.target)
-    settings = {key: value for key, value in node.kwargs.items() if key not in ("inplace", "_stacklevel", "dtype")}
+    settings = {key: value for key, value in node.kwargs.items() if key not in ("_stacklevel", "dtype")}
     if name in _MODULES and (name != "softmax" or node.args[1:] or settings.get("dim") is not None):
         return getattr(torch.nn, _MODULES[name])(*node.args[1:], **settings)
     if node.target is functional.dropout:
@@ -41,6 +41,13 @@ def _module_for(node: Any, root: Any) -> Any:
     if name in ("view", "reshape") and len(sizes) == 2 and -1 in sizes:
         return torch.nn.Flatten()
     raise TypeError(f"Lamella has no layer for {name}, which {type(root).__name__}.forward uses.")
+
+
+def _changes_its_input(layers: list[Any]) -> bool:
+    """Whether the first layer that does not just pass its input on works in place."""
+    passing = (torch.nn.Identity, torch.nn.Flatten, torch.nn.Dropout)
+    first = next((layer for layer in layers if not isinstance(layer, passing)), None)
+    return getattr(first, "inplace", False)
 
 
 def as_sequential(module: Any) -> Any:
@@ -57,6 +64,8 @@ def as_sequential(module: Any) -> Any:
             values.append(node)
         elif node.target in _SUMS and not node.kwargs and set(node.args) <= set(values) and values[-1] in node.args:
             start = min(map(values.index, node.args))
+            if _changes_its_input(layers[start:]):
+                raise TypeError(f"{name}.forward adds a value that an activation has changed. Set inplace=False.")
             layers[start:] = [Residual(*layers[start:])]
             values[start + 1 :] = [node]
         elif not node.args or node.args[0] is not values[-1]:

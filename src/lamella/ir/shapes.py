@@ -95,7 +95,11 @@ def _interpolate(x: Shape, knots: Shape, values: Shape) -> Shape:
 
 def _require_one_row_axis(shape: Shape) -> None:
     rows = sum(not isinstance(size, int) for size in shape)
-    _require(rows <= 1, "A compiled step cannot pair each row of its batch with every other", shape)
+    if rows > 1:
+        raise ValueError(
+            f"A compiled step cannot pair each row of its batch with every other, as shape {shape} does. "
+            "If an array y of shape (rows,) meets one of shape (rows, 1), write y[:, None]."
+        )
 
 
 _RULES: dict[Op, Callable[..., Shape]] = dict.fromkeys(ELEMENTWISE, _elementwise) | {

@@ -1,7 +1,8 @@
 """One step of gradient descent, with every number shown.
 
-The forward pass gives 0.5 for a target of 0.8. Each weight's gradient is the error at its unit times
-the value that it carries. A step of 0.1 against the gradient lowers the loss from 0.09 to 0.0138.
+The forward pass gives y = 0.5 for a target of t = 0.8, and the loss is (y − t)². Each weight's gradient is the
+error at its unit times the value that it carries. A step of 0.1 against the gradient lowers the loss from 0.09 to
+0.0138.
 In matrix form the same rule is ∂L/∂W = δᵀ x, with δ = ∂L/∂y · y (1 − y) for a sigmoid layer.
 """
 

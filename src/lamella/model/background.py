@@ -18,7 +18,10 @@ _MOST_VALUES = 2**22
 
 
 def background_of(encoder: Encoder, X: Input) -> Arrays:
-    """Parsed arrays, or none where the rows are too few or are not a table's."""
+    """Parsed arrays, or none where the rows are too few or are sparse. For images, it is their mean."""
+    if isinstance(encoder, ImageEncoder) and X.shape[0] >= 2 * _GROUP:
+        sample = encoder.transform(take_rows(X, slice(None, None, 1 + X.shape[0] // _SAMPLE)))
+        return {"pixels": sample.mean(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)}
     if not isinstance(encoder, TableEncoder) or X.shape[0] < 2 * _GROUP:
         return {}
     rng = np.random.default_rng(0)

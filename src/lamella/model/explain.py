@@ -26,6 +26,8 @@ from lamella.table.frames import Input
 from lamella.table.table import Table
 
 MOST_COLUMNS = 2000
+_MOST_PIXELS = 1024
+_PATCHES = 256
 _MOST_EXACT = 6  # columns; up to here, every subset is tried
 _FEWEST_ORDERS = 8
 _BLOCK_VALUES = 2**20
@@ -75,22 +77,36 @@ def _sampled_plan(players: int, backgrounds: int) -> _Plan:
     return _Plan(known, (np.arange(count) % backgrounds).repeat(2 * (players + 1)), weights)
 
 
+def _patches(shape: tuple[int, ...]) -> NDArray[np.intp]:
+    """The player of each value in an image: its own in a small one, and otherwise that of a square patch."""
+    if math.prod(shape) <= _MOST_PIXELS:
+        return np.arange(math.prod(shape)).reshape(shape)
+    sides = [size for size in shape if size > 4] or shape  # An axis of channels is short.
+    across = round(_PATCHES ** (1 / len(sides)))
+    counts = [min(size, across) if size in sides else 1 for size in shape]
+    places = [index * count // size for index, count, size in zip(np.indices(shape), counts, shape, strict=True)]
+    return np.asarray(np.ravel_multi_index(places, counts))
+
+
 class Explainer:
     def __init__(self, model: Model) -> None:
         encoder = model.encoder
         self._model = model
         if isinstance(encoder, TableEncoder):
             self._used = encoder.used
-            owners = encoder.parsed_owners()
+            self._players = np.arange(len(self._used))
+            owners = {name: np.searchsorted(self._used, places) for name, places in encoder.parsed_owners().items()}
         elif isinstance(encoder, ImageEncoder):
             self._used = list(range(encoder.column_count))
-            owners = {"pixels": np.arange(encoder.column_count).reshape(encoder.row_shape)}
-        if not isinstance(encoder, TableEncoder | ImageEncoder) or len(self._used) > MOST_COLUMNS:
+            owners = {"pixels": _patches(encoder.row_shape)}
+            self._players = owners["pixels"].ravel()
+        if not isinstance(encoder, TableEncoder | ImageEncoder) or self._players.max() >= MOST_COLUMNS:
             raise ValueError(f"Explanations are for up to {MOST_COLUMNS:,} columns, not {encoder.column_count:,}.")
         self.background = model.background or plain_background(encoder)
-        planner = _exact_plan if len(self._used) <= _MOST_EXACT else _sampled_plan
-        self._plan = plan = planner(len(self._used), len(next(iter(self.background.values()))))
-        self._own = {name: plan.known[:, np.searchsorted(self._used, places)] for name, places in owners.items()}
+        self._sizes = np.bincount(self._players)  # The columns of one player share its value equally.
+        planner = _exact_plan if len(self._sizes) <= _MOST_EXACT else _sampled_plan
+        self._plan = plan = planner(len(self._sizes), len(next(iter(self.background.values()))))
+        self._own = {name: plan.known[:, players] for name, players in owners.items()}
         self._others = {name: part[plan.backgrounds] for name, part in self.background.items()}
         # For two classes, the second one's probability says all.
         self._outputs = slice(1, 2) if model.head.task == "binary" else slice(None)
@@ -112,7 +128,7 @@ class Explainer:
         outputs = predicted.shape[1]
         values = np.zeros((len(predicted) // trials, self._model.encoder.column_count, outputs))
         for row, each in zip(values, predicted.reshape(-1, trials, outputs), strict=True):
-            row[self._used] = self._plan.weights @ each
+            row[self._used] = (self._plan.weights @ each / self._sizes[:, None])[self._players]
         return values
 
     def values_of(self, X: Input, drift: Drift | None) -> Floats:
@@ -127,7 +143,8 @@ class Explainer:
 
     def importances(self) -> Floats:
         """Each column's mean absolute value over the background's own rows, as a share of all."""
-        rows = self._model.background or scattered_rows(self._model.encoder)
+        encoder = self._model.encoder
+        rows = (isinstance(encoder, TableEncoder) and self._model.background) or scattered_rows(encoder)
         sizes = np.abs(np.concatenate(self._in_small_blocks(rows, 0))).mean(axis=(0, 2))
         return sizes / (sizes.sum() or 1)
 
@@ -161,4 +178,7 @@ def explain(model: Model, X: Input, drift: Drift | None = None) -> Explanation:
     if values.shape[2] == 1:
         values = values[:, :, 0]
         base_values = base_values[:, 0]
-    return Explanation(values, base_values, cells_of(model, X), [column.name for column in model.file_columns])
+    names = [column.name for column in model.file_columns]
+    if isinstance(model.encoder, ImageEncoder) and len(model.encoder.row_shape) > 1:
+        names = [f"pixel {list(place)}" for place in np.ndindex(model.encoder.row_shape)]
+    return Explanation(values, base_values, cells_of(model, X), names)

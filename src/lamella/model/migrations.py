@@ -44,7 +44,7 @@ def _spread(tree: Tree) -> Tree:
     """Version 1 kept quantiles of the errors' sizes, and gave every row the same width."""
     sizes = tree["errors"]
     floor = 0.0 if tree["target"]["counts"] else -np.inf
-    return dict.fromkeys(("knots", "weights", "limits", "later")) | {
+    return dict.fromkeys(("knots", "weights", "limits", "later", "known")) | {
         "rows": tree["validation_rows"],
         "errors": np.concatenate([-sizes[:0:-1], sizes]),
         "bounds": np.array([[floor], [np.inf]]).repeat(sizes.shape[1], axis=1),

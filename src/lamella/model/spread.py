@@ -84,6 +84,7 @@ class Spread:
     weights: Floats | None = None  # (outputs, basis). With none, every size is 1.
     limits: Floats | None = None  # (2, outputs): the least and the greatest log(size) among the held-out rows
     later: tuple[float, ...] | None = None  # which number is the time, its last value, and how errors grow after it
+    known: tuple[float, ...] | None = None  # which lookup counts a subject's rows, its value for none, and a factor
 
     @classmethod
     def fit(cls, y: NDArray[Any], predicted: Floats, features: Floats, all_targets: NDArray[Any]) -> Self:
@@ -105,22 +106,37 @@ class Spread:
         scores = (y.astype(np.float64).reshape(predicted.shape) - predicted) / sizes
         low, high = self._errors_at([0.05, 0.95])
         middle = (low + high) / 2
-        return max(float(np.quantile(np.abs(scores - middle) / np.maximum(high - middle, 1e-300), 0.9)), 1.0)
+        return float(np.quantile(np.abs(scores - middle) / np.maximum(high - middle, 1e-300), 0.9))
 
     def after(self, growth: float, number: int, last: float) -> Self:
         """With errors that are so many times larger once this number, the time, is past its last value."""
-        return replace(self, later=(number, last, growth))
+        return replace(self, later=(number, last, max(growth, 1.0)))
+
+    def for_known_subjects(self, growth: float, lookup: int, unknown: float) -> Self:
+        """The errors were measured as on new subjects. They are so many times as large where this lookup knows one."""
+        return replace(self, known=(lookup, unknown, min(growth, 1.0)))
+
+    def usual_sizes(self, predicted: Floats, features: Floats) -> Floats:
+        """(rows, outputs): the size of an error among rows like the held-out ones."""
+        if self.weights is None or self.knots is None or self.limits is None:
+            return np.ones_like(predicted)
+        features = features[:, : self.weights.shape[1] - len(_KNOTS)]
+        parts = zip(predicted.T, self.knots, self.weights, strict=True)
+        logarithms = np.array([(_basis(each, knots, features) * weights).sum(axis=1) for each, knots, weights in parts])
+        return np.asarray(np.exp(np.clip(logarithms.T, *self.limits)))
 
     def sizes(self, encoder: Encoder, scaled: dict[str, Floats], predicted: Floats, trend: Floats | float) -> Floats:
         """(rows, outputs): the usual size of each row's error. `trend` is what a trend has added to the prediction."""
-        if self.weights is None or self.knots is None or self.limits is None:
+        if self.weights is None:
             return np.ones_like(predicted)
         features = np.zeros((len(predicted), 0))
         if self.weights.shape[1] > len(_KNOTS):
             features = encoder.plain_features(encoder.inputs(scaled, encoder.constants))
-        parts = zip(predicted.T, self.knots, self.weights, strict=True)
-        logarithms = np.array([(_basis(each, knots, features) * weights).sum(axis=1) for each, knots, weights in parts])
-        sizes = np.exp(np.clip(logarithms.T, *self.limits))
+        sizes = self.usual_sizes(predicted, features)
+        if self.known is not None:
+            lookup, unknown, factor = self.known
+            counts = scaled["lookups"][:, [int(lookup)]]
+            sizes *= np.where((counts > unknown) & (counts != 0), factor, 1)  # A gap gives exactly 0.
         if isinstance(encoder, TableEncoder) and "numbers" in scaled:
             z = scaled["numbers"]
             low, high = encoder.ranges
@@ -156,6 +172,6 @@ SPREAD = schema.record(
         "errors": schema.ARRAY,
         "bounds": schema.ARRAY,
         **dict.fromkeys(("knots", "weights", "limits"), schema.optional(schema.ARRAY)),
-        "later": schema.optional(schema.sequence(schema.NUMBER, tuple)),
+        **dict.fromkeys(("later", "known"), schema.optional(schema.sequence(schema.NUMBER, tuple))),
     },
 )

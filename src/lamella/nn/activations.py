@@ -42,7 +42,7 @@ class ReLU(Activation):
     """y = max(x, 0)"""
 
     def forward(self, x: Array, ctx: Context) -> Array:
-        return ops.where(x <= 0, 0, x)  # Written so, its slope at 0 is 0 by autograd too.
+        return ops.relu(x)
 
     def backward(self, dy: Array, ctx: Context) -> Array:
         return ops.where(ctx.y > 0, dy, 0)

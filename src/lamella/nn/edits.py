@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+import numpy as np
+
 _COUNT = [0]  # of all the edits to any layer
 _LAST_EDITS: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
@@ -14,12 +16,14 @@ def note_edit(layer: object) -> None:
 
 
 class Unedited:
-    """It is true until one of these layers is given a new attribute, or one of their lists changes."""
+    """It is true until one of these layers is given a new attribute, or one of their lists or plain arrays changes."""
 
     def __init__(self, layers: Iterable[object]) -> None:
         layers = list(layers)
         self._layers = list(map(ref, layers))
-        self._lists = [value for layer in layers for value in vars(layer).values() if isinstance(value, list)]
+        values = [value for layer in layers for value in vars(layer).values()]
+        self._arrays = [(value, value.tobytes()) for value in values if isinstance(value, np.ndarray)]
+        self._lists = [value for value in values if isinstance(value, list)]
         self._contents = [list(value) for value in self._lists]
         self._count = _COUNT[0]
 
@@ -28,4 +32,6 @@ class Unedited:
             if any(layer() is None or _LAST_EDITS.get(layer(), 0) > self._count for layer in self._layers):
                 return False
             self._count = _COUNT[0]
+        if self._arrays and any(array.tobytes() != before for array, before in self._arrays):
+            return False
         return self._lists == self._contents

@@ -87,6 +87,11 @@ class Parameter:
         unchanged = self._given is not None and np.array_equal(self._given.astype(np.float32), self._array)
         self._array = np.array(self._given if unchanged else self._array, dtype)
 
+    def __array__(self, *_: Any, **__: Any) -> NDArray[Any]:
+        raise TypeError(
+            "A Parameter is read through the layer that holds it. Set net.k = nn.Parameter(...), and use net.k."
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_array": self.array}  # drawn first, so that a copy has the same values
 

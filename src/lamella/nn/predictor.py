@@ -50,6 +50,13 @@ def traced_state(net: LayerTree) -> dict[str, Array]:
     return {name: trace.state(name, slot.shape) for name, slot in net.slots().items()}
 
 
+def traced_output(net: LayerTree, x: Array) -> Array:
+    y = Tape(net, traced_state(net)).forward(x)
+    if isinstance(y, tuple | dict):
+        raise ValueError("To be compiled alone or exported, a network must return one array. Use ops.concatenate.")
+    return y
+
+
 def _evaluated(net: LayerTree, x: NDArray[Any]) -> Array:
     tape = Tape(net)
     y = tape.forward(x)
@@ -127,9 +134,7 @@ class Predictor:
 
     def _open(self, data: Arrays, batch_size: int) -> Session:
         symbols = symbols_for(data)
-        y = Tape(self._net, traced_state(self._net)).forward(inputs_in(symbols))
-        if isinstance(y, tuple | dict):
-            raise ValueError("Only a network that returns one array can be compiled alone. Join its outputs.")
+        y = traced_output(self._net, inputs_in(symbols))
         # It is 0 for a finite row, and otherwise NaN. So the check costs no second pass over the input.
         floats = [x for name, x in symbols.items() if data[name].dtype.kind == "f"]
         probe = sum(ops.sum(x - x, tuple(range(1, x.ndim))) for x in floats)

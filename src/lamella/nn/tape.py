@@ -66,6 +66,11 @@ class Context:
         self._tape.streams += 1
         return ops.uniform(self._tape.key, self._tape.streams - 1, shape)
 
+    def normal(self, shape: tuple[Any, ...]) -> Array:
+        """Random numbers with mean 0 and variance 1, from two uniform ones (Box and Muller, 1958)."""
+        radius = ops.sqrt(-2 * ops.log(1 - self.uniform(shape)))
+        return radius * ops.cos(2 * np.pi * self.uniform(shape))
+
     def update(self, **buffers: Array) -> None:
         """Give the layer's buffers new values."""
         for name, value in buffers.items():

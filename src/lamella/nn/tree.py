@@ -93,16 +93,7 @@ class LayerTree:
     def named_children(self) -> Iterator[tuple[str, "LayerTree"]]:
         """The layers among the attributes, and in their lists and dictionaries."""
         for name, value in vars(self).items():
-            items = (
-                value.items()
-                if isinstance(value, dict)
-                else enumerate(value)
-                if isinstance(value, list | tuple)
-                else ()
-            )
-            if isinstance(value, LayerTree):
-                yield name, value
-            yield from ((f"{name}.{key}", item) for key, item in items if isinstance(item, LayerTree))
+            yield from _layers_in(name, value)
 
     def named_layers(self, prefix: str = "") -> Iterator[tuple[str, "LayerTree"]]:
         """This layer and all within it, outermost first."""
@@ -197,3 +188,12 @@ class LayerTree:
         """The constructor's arguments that are kept as attributes of the same name."""
         names = inspect.signature(type(self)).parameters
         return {name: vars(self)[name] for name in names if name in vars(self)}
+
+
+def _layers_in(name: str, value: Any) -> Iterator[tuple[str, LayerTree]]:
+    if isinstance(value, LayerTree):
+        yield name, value
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, (LayerTree, dict, list, tuple)):
+                yield from _layers_in(f"{name}.{key}", item)

@@ -194,16 +194,27 @@ def argmax(x: Array) -> Array:
     return size - max(equal(x, max(x, -1, keepdims=True)) * countdown, -1)
 
 
-def log_softmax(x: Array) -> Array:
-    """x − log Σ eˣ along the last axis, shifted by the maximum so that nothing overflows."""
-    shifted = x - max(x, -1, keepdims=True)
-    return shifted - log(sum(exp(shifted), -1, keepdims=True))
+def relu(x: Array) -> Array:
+    """max(x, 0), written so that its slope at 0 is 0."""
+    return where(x <= 0, 0, x)
 
 
-def softmax(x: Array) -> Array:
-    """eˣ / Σ eˣ along the last axis."""
-    powers = exp(x - max(x, -1, keepdims=True))
-    return powers * (1 / sum(powers, -1, keepdims=True))
+def logsumexp(x: Array, axis: int = -1, keepdims: bool = False) -> Array:
+    """log Σ eˣ along an axis, shifted by the maximum so that nothing overflows."""
+    shifted = x - max(x, axis, keepdims=True)
+    return max(x, axis, keepdims) + log(sum(exp(shifted), axis, keepdims))
+
+
+def log_softmax(x: Array, axis: int = -1) -> Array:
+    """x − log Σ eˣ along an axis. The maximum is taken from x first, so that large values keep their digits."""
+    shifted = x - max(x, axis, keepdims=True)
+    return shifted - log(sum(exp(shifted), axis, keepdims=True))
+
+
+def softmax(x: Array, axis: int = -1) -> Array:
+    """eˣ / Σ eˣ along an axis."""
+    powers = exp(x - max(x, axis, keepdims=True))
+    return powers * (1 / sum(powers, axis, keepdims=True))
 
 
 def one_hot(labels: Array, classes: int) -> Array:

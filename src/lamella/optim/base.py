@@ -3,7 +3,6 @@
 import copy
 import fnmatch
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from lamella import ops
 from lamella.checks import check_float
 from lamella.nn import Layer, Parameter
 from lamella.ops import Array
+from lamella.optim.progress import Progress, ProgressByNetwork
 
 
 class Group:
@@ -23,8 +23,16 @@ class Group:
     """
 
     def __init__(self, *members: Any, **settings: Any) -> None:
-        self.members = members
-        self.settings = settings
+        vars(self).update(members=members, settings=settings)
+
+    def __getattr__(self, name: str) -> Any:
+        """A setting reads as an attribute, and may be changed as one: `group.lr = 0.1`."""
+        if name not in vars(self).get("settings", ()):
+            raise AttributeError(f"This group does not set {name!r}.")
+        return self.settings[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        (vars(self) if name in vars(self) else self.settings)[name] = value
 
     def __repr__(self) -> str:
         return f"Group({', '.join([*map(repr, self.members), *(f'{k}={v!r}' for k, v in self.settings.items())])})"
@@ -59,25 +67,13 @@ class State:
         self.__dict__[name] = value
 
 
-@dataclass(eq=False)
-class Progress:
-    """How far an optimiser has taken one network."""
-
-    net: Layer
-    steps: int = 0
-    epochs: int = 0
-    engine: str | None = None
-    averaged_from: int = 0  # the step at which a running average of the weights began
-    state: dict[str, NDArray[Any]] = field(default_factory=dict)
-
-
 class Optimizer:
     """Subclass it and write `update`.
 
     `l2` adds λw to the gradient, whatever the optimiser does with `weight_decay`. Both leave out biases
     and normalisation, unless a group sets them there. `clip_value` bounds each gradient's elements,
     and then `clip_norm` bounds the length of all gradients together.
-    An optimiser remembers the network that it last trained, and given the same one, carries on.
+    An optimiser keeps a state for each network that it trains, and given the same one again, carries on.
     """
 
     def __new__(cls, *args: Any, **settings: Any) -> Self:
@@ -101,7 +97,7 @@ class Optimizer:
         self.groups = list(groups)
         self.clip_norm = clip_norm
         self.clip_value = clip_value
-        self._progress: Progress | None = None
+        self._progress = ProgressByNetwork()
         self.check()
 
     def update(self, w: Array, g: Array, state: State, t: Array) -> Array:
@@ -154,21 +150,19 @@ class Optimizer:
         values: Mapping[str, Array],
         gradients: Mapping[str, Array],
         stored: Callable[[str, tuple[int, ...]], Array],
-        t: Array,
+        steps: Mapping[str, Array],
     ) -> dict[str, Array]:
-        """New values of the parameters, and of their state under names like "0.weight/m"."""
+        """New values of the parameters, and of their state under names like "0.weight/m". `steps` gives t."""
         new = {}
         for name, g in self.clipped(gradients).items():
             state = State(lambda key, name=name: stored(f"{name}/{key}", values[name].shape))  # type: ignore[misc]
-            new[name] = rules[name].update(values[name], g + rules[name].l2 * values[name], state, t)
+            new[name] = rules[name].update(values[name], g + rules[name].l2 * values[name], state, steps[name])
             new |= {f"{name}/{key}": value for key, value in vars(state).items() if key != "_stored"}
         return new
 
     def progress(self, net: Layer) -> Progress:
-        """Its state and step count for this network. For another than the last, they start afresh."""
-        if self._progress is None or self._progress.net is not net:
-            self._progress = Progress(net)
-        return self._progress
+        """Its state and step count for this network."""
+        return self._progress.of(net)
 
     def carry_on_from(self, other: "Optimizer") -> None:
         """Take over another optimiser's state and step count."""
@@ -183,12 +177,14 @@ class Optimizer:
         for name, gradient in gradients.items():
             if name not in rules or np.shape(gradient) != values[name].shape:
                 raise ValueError(f"The network has no trainable {name!r} of shape {np.shape(gradient)}.")
+        progress.note_frozen(net)
         progress.steps += 1
+        steps = {name: progress.steps - progress.skipped.get(name, 0) for name in rules}
 
         def stored(key: str, shape: tuple[int, ...]) -> NDArray[Any]:
             return progress.state[key] if key in progress.state else np.zeros(shape, dtype)
 
-        updates = self.updates(rules, values, gradients, stored, progress.steps)
+        updates = self.updates(rules, values, gradients, stored, steps)
         for name, value in {name: np.array(value) for name, value in updates.items()}.items():  # None is then a view.
             if name in values:
                 values[name][...] = value

@@ -23,6 +23,7 @@ from lamella.table.table import Style, Table
 
 PIECE_CELLS = 2**20  # A file on disk is read this many cells at a time.
 # bytes, to read a table and train on it
+_DOUBTFUL_NUMBER = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _MEMORY_PER_CELL = 40
 _MEMORY_PER_CHARACTER = 8
 _MOST_EXTRA_HEADERS = 3
@@ -140,6 +141,7 @@ class TableFile:
         rows = TextRows(self._database, file, cells)
         rows.remove_top(len(top) - len(body))
         self.left_out += rows.remove_repeated(header)
+        self.left_out += rows.remove_sums(levels=known.levels if known else ())
         self.left_out += rows.remove_footer(for_training=not known, levels=known.levels if known else ())
         self.left_out += rows.remove_padding() if known else rows.remove_empty()
         return ["", *header] if header and grid.lacks_first_name(header, body) else header, body
@@ -155,9 +157,11 @@ class TableFile:
         self.description = file.description + ("" if header else ", with no header")
 
         gaps = ", ".join(map(quoted, sorted(GAP_WORDS)))
-        facts = (
-            f"count({c}), bool_and(regexp_full_match({c}, '{_PLAIN_NUMBER}') OR lower({c}) IN ({gaps}))" for c in cells
-        )
+        decimal = reading.decimal or _decimal_mark(body, file.separator)
+        is_plain = f"regexp_full_match(CELL, '{_PLAIN_NUMBER}')"
+        if decimal == "?":  # Such a cell stays text, until the rest of its column has shown what the point means.
+            is_plain += f" AND NOT regexp_full_match(CELL, '{_DOUBTFUL_NUMBER}')"
+        facts = (f"count({c}), bool_and({is_plain.replace('CELL', c)} OR lower({c}) IN ({gaps}))" for c in cells)
         self.rows, *found = self.ask(f"SELECT count(*), {', '.join(facts)} FROM cells")
         filled = found[::2]
         numeric = found[1::2]
@@ -168,7 +172,6 @@ class TableFile:
                 f"A row of {self._name} has more cells than the {len(names)} columns: {row[:200]!r}. "
                 f"A cell that holds {file.separator!r} needs quotes round it."
             )
-        decimal = reading.decimal or _decimal_mark(body, file.separator)
         usual = decimal if decimal in (".", ",") or not reading.known else reading.known.decimal
         stays_text = usual == "," and (file.separator != "," or file.workbook or bool(reading.decimal))
         stays_text &= decimal == "," or file.separator == ";"

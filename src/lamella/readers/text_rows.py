@@ -5,6 +5,9 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
+from lamella.readers import totals
 from lamella.readers.database import quoted
 from lamella.readers.delimited import LONGEST_CELL, Delimited
 from lamella.table.cells import folded
@@ -12,6 +15,8 @@ from lamella.table.cells import folded
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
 _REMARK = re.compile(r"```|(source|notes?): .*")
 _LONGEST_FOOTER = 5  # rows
+_SHEET_ROWS = 2**20  # A longer file was not summed in a spreadsheet.
+_MOST_SUMMED = 50  # columns
 _FEWEST_COLUMNS = 6  # In a narrower table, a row with few cells is no sign of a footer.
 
 
@@ -66,6 +71,57 @@ class TextRows:
         trailing = f"rowid > (SELECT max(rowid) FROM cells WHERE {self._filled})"
         (count,) = self._ask(f"SELECT count(*) FROM cells WHERE {trailing}")
         return _counted(self._remove(trailing), "trailing empty row") if count > 1 else []
+
+    def _column(self, cell: str, condition: str = "true") -> list[Any]:
+        query = f"SELECT {cell} FROM cells WHERE {self._filled} AND {condition} ORDER BY rowid"
+        return [value for (value,) in self._database.execute(query).fetchall()]
+
+    def remove_sums(self, levels: Collection[str]) -> list[str]:
+        """Subtotals, and then a total with whatever follows it. A row that starts with one of `levels` stays."""
+        if self._ask("SELECT count(*) FROM cells")[0] > _SHEET_ROWS:
+            return []
+        return self._remove_subtotals() + self._remove_total(levels)
+
+    def _remove_subtotals(self) -> list[str]:
+        tests = (f"coalesce(regexp_full_match({c}, {quoted(totals.SUBTOTAL)}), false)" for c in self._cells[:3])
+        marked = f"({' OR '.join(tests)})"
+        (first, count) = self._ask(f"SELECT min(rowid), count(*) FROM cells WHERE {marked}")
+        if (
+            not count
+            or self._ask(f"SELECT count(*) FROM cells WHERE {self._filled} AND rowid > {first}")[0] < _LONGEST_FOOTER
+        ):
+            return []
+        is_marked = np.array(self._column(marked))
+        end = (
+            np.flatnonzero(is_marked)[:10][-1] + 1
+        )  # The first few sections show which columns are worth reading whole.
+        (last,) = self._ask(f"SELECT rowid FROM cells WHERE {self._filled} ORDER BY rowid LIMIT 1 OFFSET {end - 1}")
+        for cell in self._cells[:_MOST_SUMMED]:
+            starts_so = totals.are_subtotals(self._column(cell, f"rowid <= {last}"), is_marked[:end])
+            if starts_so and totals.are_subtotals(self._column(cell), is_marked):
+                return _counted(self._remove(marked), "subtotal")
+        return []
+
+    def _remove_total(self, levels: Collection[str]) -> list[str]:
+        cells = self._cells[:_MOST_SUMMED]
+        query = f"SELECT rowid, {', '.join(cells)} FROM cells WHERE {self._filled} ORDER BY rowid DESC LIMIT 60"
+        last = self._database.execute(query).fetchall()
+        for place in reversed(range(min(_LONGEST_FOOTER, len(last) - 1))):
+            row = last[place]
+            labels = [each[1] or "" for each in last]
+            start = next((at for at in range(place + 1, len(last)) if not totals.STATISTIC.fullmatch(labels[at])), 0)
+            if not start or folded(labels[place]) in levels:
+                continue
+            for at, cell in enumerate(cells, 1):
+                could_be = totals.towers_over(row[at], [each[at] for each in last[start:]])
+                if could_be and totals.is_total(row[at], self._column(cell, f"rowid <= {last[start][0]}")):
+                    self._remove(f"rowid > {last[start][0]}")
+                    return [
+                        f"the last row, {labels[0]!r}"
+                        if start == 1 and labels[0]
+                        else f"{start} of the last rows, as totals"
+                    ]
+        return []
 
     def remove_footer(self, for_training: bool, levels: Collection[str]) -> list[str]:
         """A last row that starts with one of a model's `levels` is a row, whatever it looks like."""

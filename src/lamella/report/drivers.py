@@ -18,8 +18,10 @@ from lamella.report import plots
 from lamella.report.page import Grid, Page, Plot
 from lamella.report.rows import Scored
 from lamella.report.style import shortened, shown_number
-from lamella.table.cells import Floats, label
+from lamella.table.cells import Floats, Text, label
 from lamella.table.frames import take_rows
+from lamella.table.spellings import in_usual_spellings
+from lamella.table.table import Table
 
 _MOST_COLUMNS = 300
 _ROWS = 400
@@ -28,10 +30,11 @@ _PLOTTED = 3
 _FEWEST = 4  # A value or a word must be in so many rows to be named.
 
 
-def _mean_effects(column: Column, cells: NDArray[Any], effects: Floats) -> dict[str, float]:
+def _mean_effects(column: Column, cells: NDArray[Any], effects: Floats, is_typed: bool) -> dict[str, float]:
     """For each value of a category, or each word of a text, the mean effect of the rows that hold it."""
     found = defaultdict(list)
-    for cell, effect in zip(cells.tolist(), effects.tolist(), strict=True):
+    texts = cells.tolist() if is_typed else in_usual_spellings(Text.of(cells.tolist())).cells()
+    for cell, effect in zip(texts, effects.tolist(), strict=True):
         words = (
             re.findall(r"[\u2e80-\u9fff]|[^\W\d_]{3,}", cell.lower()) if column.kind == "text" else [cell or "(gap)"]
         )
@@ -70,13 +73,15 @@ def _subject(model: Model, output: int) -> str:
 
 def _add_pixels(page: Page, model: Model, encoder: ImageEncoder, scored: Scored) -> None:
     sizes = np.abs(Explainer(model).values_of(take_rows(scored.examples.X, slice(24)), None)).mean(axis=(0, 2))
-    draw = functools.partial(plots.images, pictures=sizes.reshape(1, *encoder.row_shape), captions=[""], across=1)
+    sizes = sizes.reshape(encoder.row_shape)
+    sizes = sizes.sum(axis=int(np.argmin(sizes.shape))) if sizes.ndim == 3 else sizes  # The channels add up.
+    draw = functools.partial(plots.images, pictures=sizes[None], captions=[""], across=1)
     page.driver_plots.append(Plot("Pixels that count", "The darker a pixel, the more it moves the predictions.", draw))
 
 
 def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     encoder = model.encoder
-    if isinstance(encoder, ImageEncoder) and scored and encoder.column_count <= 1024:
+    if isinstance(encoder, ImageEncoder) and scored:
         _add_pixels(page, model, encoder, scored)
     if not isinstance(encoder, TableEncoder) or len(encoder.used) > _MOST_COLUMNS:
         return
@@ -108,7 +113,7 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
             shown = numbers[usual_rows].astype("datetime64[s]" if column.kind == "date" else float)
             draw = functools.partial(plots.effects, values=shown, effect=effects[usual_rows], name=column.name)
         else:
-            means = _mean_effects(column, cells[:, position], effects)
+            means = _mean_effects(column, cells[:, position], effects, isinstance(X, Table) and X.style.typed)
             direction = _extremes(means, 3 if column.kind == "text" else 1)
             draw = functools.partial(plots.importance, by_column=means, most=12, label="Mean effect of its rows")
         subject = _subject(model, output)

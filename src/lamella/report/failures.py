@@ -21,6 +21,7 @@ from lamella.report.page import Grid, Page, Plot
 from lamella.report.rows import Scored
 from lamella.report.style import shortened, shown_number
 from lamella.table.cells import as_text
+from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
 
 _MISTAKES = 12
@@ -33,6 +34,7 @@ def _segments_of(column: Column, table: Table, position: int) -> Iterator[tuple[
     """A category's commonest values, or the quarters of a column of numbers or of dates."""
     if isinstance(column, Category):
         text = as_text(table.column(position))
+        text = text if table.style.typed else in_usual_spellings(text)
         for code in np.argsort(-text.counts(), kind="stable")[:12].tolist():
             yield shortened(text.values[code]), text.codes == code
         yield "a gap", text.codes < 0
@@ -113,9 +115,14 @@ def add_failures(page: Page, model: Model, scored: Scored) -> None:
     decided = head.decide(scored.predicted)
     worst = [row for row in np.argsort(-badness, kind="stable")[:_MISTAKES].tolist() if badness[row] > 0]
     if isinstance(encoder, ImageEncoder) and worst:
-        captions = [f"{_shown(y[row])} → {_shown(decided[row])}" for row in worst]
+        files = scored.examples.files
+        titles = [f"No. {scored.numbers[row] + 1}" if files is None else str(files[row]) for row in worst]
+        lines = zip(titles, map(_shown, y[worst]), (f"→ {_shown(value)}" for value in decided[worst]), strict=True)
+        captions = ["\n".join(each) for each in lines]
         draw = functools.partial(plots.images, pictures=encoder.transform(X)[worst], captions=captions, across=4)
-        page.failure_plots.append(Plot("Worst mistakes", "Actual → predicted.", draw))
+        page.failure_plots.append(
+            Plot("Worst mistakes", "Under each picture stand its name, its class and the prediction.", draw)
+        )
     if not (isinstance(encoder, TableEncoder) and isinstance(X, Table)):
         return
     names = page.ranking or [encoder.columns[position].name for position in encoder.used]

@@ -22,6 +22,9 @@ from lamella.report.rows import scored_rows
 from lamella.report.style import shown_number
 from lamella.version import __version__
 
+_SCORED = "The baseline is one constant guess. These rows were held out of training."
+_UNSCORED = "There were no rows to score it on, so nothing here shows how it does on new ones."
+
 
 def write_report(
     model: Model,
@@ -45,7 +48,7 @@ def write_report(
         f"{history[-1]['epoch']} epochs on the {history.engine} engine. Lamella {__version__}.",
         verdicts=[_verdict(model, *part[1:]) for part in parts],
         results=_results(model, parts),
-        results_note="The baseline is one constant guess. Validation rows were held out of training.",
+        results_note=_SCORED if parts else _UNSCORED,
         findings=findings,
         network=model.members[0].net.summary(each_input(lambda part: part.shape[1:], model.encoder.example())),
         repeat=command or _constructor(model),

@@ -148,10 +148,12 @@ def images(ax: Axes, pictures: ArrayLike, captions: Sequence[object], across: in
         stack = np.moveaxis(stack, 1, -1) if stack.shape[1] < stack.shape[-1] else stack
         stack = stack if stack.shape[3:] == (3,) else stack.reshape(*stack.shape[:3], -1).mean(axis=3)
     stack = (stack - stack.min()) / (np.ptp(stack) or 1)
-    for number, (picture, caption) in enumerate(zip(stack, captions, strict=True)):
-        top = 1.3 * (number // across)
+    lines = [[shortened(line, 14) for line in str(caption).split("\n")] for caption in captions]
+    pitch = 1.12 + 0.18 * max(map(len, lines), default=1)
+    for number, (picture, caption) in enumerate(zip(stack, lines, strict=True)):
+        top = pitch * (number // across)
         left = 1.1 * (number % across)
         ax.imshow(picture, cmap="gray_r", vmin=0, vmax=1, extent=(left, left + 1, top + 1, top), interpolation="none")
-        ax.text(left + 0.5, top + 1.04, shortened(caption, 14), ha="center", va="top", fontsize=9)
-    ax.set(xlim=(0, 1.1 * across), ylim=(1.3 * -(-len(stack) // across), 0))
+        ax.text(left + 0.5, top + 1.04, "\n".join(caption), ha="center", va="top", fontsize=8)
+    ax.set(xlim=(0, 1.1 * across), ylim=(pitch * -(-len(stack) // across), 0))
     ax.axis("off")

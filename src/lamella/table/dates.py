@@ -13,12 +13,25 @@ from numpy.typing import NDArray
 
 from lamella.table.cells import Times
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
+    "january januar janner janvier enero gennaio janeiro januari",
+    "february februar fevrier febrero febbraio fevereiro februari",
+    "march marz mrz mars marzo marco maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember decembre diciembre dicembre dezembro",
+)
 _TIME = re.compile(
     r"(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s?([ap]m)?\s?(z|utc|gmt|([-+])(\d\d):?(\d\d)?)?$"
 )
 _DOTTED_TIME = re.compile(r"(\d\d)\.(\d\d)\.(\d\d)")
-_NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b|\bof\b")
+_NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th|er)\b|\b(of|de)\b")
 _LONGEST = 64
 _NONE = (math.nan, math.nan)
 
@@ -64,13 +77,20 @@ def _seconds(year: str, month: int | str, day: str) -> float:
     return 86400.0 * days if len(year) in (2, 4) and 1500 < full < 2500 else math.nan
 
 
+def _month(word: str) -> int:
+    """The one month whose name starts so, or 0."""
+    start = "".join(letter for letter in unicodedata.normalize("NFD", word) if not unicodedata.combining(letter))
+    found = [number for number, names in enumerate(_MONTHS, 1) if f" {start}" in f" {names}"]
+    return found[0] if len(found) == 1 else 0
+
+
 @functools.lru_cache(maxsize=2**16)
 def _day(text: str, year_first: bool) -> tuple[float, float]:
     parts = re.findall(r"[0-9]{1,5}|[^-/.,\s0-9年月日]+", _NOISE.sub("", text))
     digits = [part for part in parts if part.isascii() and part.isdigit()]
     words = [part for part in parts if part not in digits]
     if len(words) == 1 and len(words[0]) >= 3 and len(digits) in (1, 2):
-        month = next((i for i, name in enumerate(_MONTHS, 1) if name.startswith(words[0])), 0)
+        month = _month(words[0])
         if len(digits) == 1:  # "Jan 2018"
             return (_seconds(digits[0], month, "1"),) * 2 if len(digits[0]) == 4 else _NONE
         day, year = digits[::-1] if len(digits[0]) == 4 else digits

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TypeVar
 
-from lamella.table.cells import folded, label
+import numpy as np
+
+from lamella.table.cells import Text, folded, label
 
 T = TypeVar("T")
 
@@ -97,6 +99,13 @@ def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
     usual = {value: first[keys[value]] for value in counts}
     may_be_codes = len(first) > 3 and not are_answers
     return {v: v if may_be_codes and len(v) == 1 and 4 * counts[v] > counts[u] else u for v, u in usual.items()}
+
+
+def in_usual_spellings(text: Text) -> Text:
+    """The same column, in which "paris" and "PARIS" have become "Paris"."""
+    usual = usual_spellings(dict(zip(text.values, text.counts().tolist(), strict=True)))
+    merged = Text.of(usual[value] for value in text.values)
+    return Text(text.spread(merged.codes, -1).astype(np.int32), merged.values, text.categorical)
 
 
 def fingerprint(value: str, bits: int = 16) -> int:

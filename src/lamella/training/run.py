@@ -25,7 +25,7 @@ from lamella.training.pacing import Pacing
 from lamella.training.probe import Probe, Statistics
 from lamella.training.shuffles import Shuffles
 from lamella.training.sources import Block, InMemory, Source
-from lamella.training.steps import add_totals, means
+from lamella.training.steps import AVERAGE, add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
 from lamella.training.traces import Traces
 from lamella.training.trainer import Snapshot, Trainer
@@ -112,6 +112,7 @@ class Run:
             if not slot.drawn:
                 slot.draw(rng)
         self._progress = self.optimizer.progress(self.net)
+        self._progress.note_frozen(self.net)
         self._last_epoch = self._progress.epochs + self.epochs
         self._best_metric = self.early_stopping and copy.copy(self.early_stopping.best_metric)
         self._best = None
@@ -306,7 +307,9 @@ class Run:
         """Leave the latest snapshot in the network and the optimiser, from which another engine can go on."""
         last = self._snapshots[-1]
         self._show(weights or last.weights)
-        self._progress.state = last.state()
+        frozen = tuple(f"{name}/" for name in self._progress.frozen)  # Their moments wait until they thaw.
+        waiting = {k: v for k, v in self._progress.state.items() if k.startswith(frozen) and not k.endswith(AVERAGE)}
+        self._progress.state = waiting | last.state()
         self._progress.steps = last.steps
         self._progress.epochs = last.epochs
 

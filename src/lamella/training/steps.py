@@ -82,8 +82,9 @@ class TrainingStep:
         for name, rule in rules.items():
             rule.lr = trace.scalar(f"{name}/lr") * trace.scalar("factor")
             rule.weight_decay, rule.l2 = (trace.scalar(f"{name}/{key}") for key in ("weight_decay", "l2"))
-        t = trace.scalar("t")
-        updates = tape.updates | self._optimizer.updates(rules, values, gradients, trace.state, t)
+        steps = dict.fromkeys(rules, trace.scalar("t"))
+        steps |= {name: trace.scalar("t") - trace.scalar(f"{name}/skipped") for name in self._skipped()}
+        updates = tape.updates | self._optimizer.updates(rules, values, gradients, trace.state, steps)
         if self._average is not None:
             share = ops.maximum(trace.scalar("average"), 1 / trace.scalar("averaged"))  # at first, a plain mean
             for name in [name for name in values if name in updates]:
@@ -96,7 +97,12 @@ class TrainingStep:
         numbers = {"average": 1 - (self._average or 0)}
         for name, rule in self._optimizer.rules(self._net).items():
             numbers |= {f"{name}/{key}": getattr(rule, key) for key in ("lr", "weight_decay", "l2")}
-        return numbers
+        return numbers | {f"{name}/skipped": count for name, count in self._skipped().items()}
+
+    def _skipped(self) -> dict[str, int]:
+        """For each parameter that trains now but was once frozen, the steps that it missed."""
+        progress = self._optimizer.progress(self._net)
+        return {name: count for name, count in progress.skipped.items() if count and name not in progress.frozen}
 
 
 def evaluation_program(net: Layer, loss: Loss | Objective, with_outputs: bool, data: Arrays) -> Program:

@@ -1,6 +1,8 @@
 """`lamella.TrainStep`."""
 
 import functools
+import operator
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +32,7 @@ from lamella.training.stopping import DivergenceError
 Form = tuple[Any, ...]  # the name and the row shape of each array in a batch
 
 _FEWEST_ROWS = 16
+_CHANGES_BEFORE_WARNING = 5
 
 
 @dataclass
@@ -43,6 +46,8 @@ class _Compiled:
     unedited: Unedited
     settings: dict[str, Any]  # a copy of the optimiser's attributes
     groups: list[dict[str, Any]]
+    goal: Loss | Objective
+    loss_settings: list[Any]
     state: Arrays
     is_random: bool
     after_first: Callable[[], None] | None
@@ -87,6 +92,7 @@ class TrainStep:
         self._placement = Placement.of(engine, threads, "cpu", precision=precision)
         self._compiled: dict[Form, _Compiled] = {}
         self._outputs: Arrays = {}
+        self._changes = 0  # of the values that the objective reads
         self._takes_a_column = False  # The loss takes one target a row, shaped (rows, 1).
         # A loss that checks its targets in a way of its own cannot leave that to the compiled code.
         self._checks_first = isinstance(loss, Loss) and type(loss).check_targets is not Loss.check_targets
@@ -127,6 +133,10 @@ class TrainStep:
         self._outputs = outputs
         return outputs["loss"].item() / (outputs["(loss count)"].item() or 1)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy compiles for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_check"} | {"_compiled": {}}
+
     def metrics(self) -> dict[str, float]:
         """The last batch's loss and its metrics, such as the accuracy, as they were before the update."""
         return means(self._outputs)[0] if self._outputs else {}
@@ -157,6 +167,7 @@ class TrainStep:
             compiled.scalars.update(dict.fromkeys(compiled.following, rate))
         return bool(
             compiled.unedited
+            and _is_as_traced(compiled)
             and vars(optimizer) == compiled.settings
             and optimizer.progress(self.net).state is compiled.state
             and (not optimizer.groups or [group.settings for group in optimizer.groups] == compiled.groups)
@@ -176,6 +187,10 @@ class TrainStep:
     def _compile(self, data: Arrays, rows: int, before: _Compiled | None) -> _Compiled:
         net = self.net
         optimizer = self.optimizer
+        optimizer.progress(net).note_frozen(net)
+        if isinstance(self._goal, Objective):
+            self._count_change(before)
+            self._goal = self._goal.afresh()
         step = TrainingStep(net, self._goal, optimizer, None)
         program = self._program(step, {name: part.astype(net.dtype) for name, part in data.items()})
         capacity = max(rows, _FEWEST_ROWS if rows > 1 else 1)
@@ -202,10 +217,23 @@ class TrainStep:
             unedited=Unedited(layers),
             settings=dict(vars(optimizer)),
             groups=[dict(group.settings) for group in optimizer.groups],
+            goal=self._goal,
+            loss_settings=list(vars(self._goal).values()),
             state=state,
             is_random=any(node.op == Op.UNIFORM for node in program.nodes()),
             after_first=functools.partial(keep_compiled, net) if is_native else None,
         )
+
+    def _count_change(self, before: _Compiled | None) -> None:
+        if before is None or _is_as_traced(before):
+            return
+        self._changes += 1
+        if self._changes == _CHANGES_BEFORE_WARNING:
+            warnings.warn(
+                "A value that the objective reads keeps changing, and each change compiles the step again. "
+                "Put a number into the batch instead, and refresh another network with load_state_dict.",
+                stacklevel=4,
+            )
 
     def _program(self, step: TrainingStep, data: Arrays) -> Program:
         """The training step, with one more output that is finite only if every value and every target is valid."""
@@ -218,6 +246,13 @@ class TrainStep:
                 probe = probe + ops.sum(ops.where(valid, 0, np.nan))
         outputs = {name: Symbol(node) for name, node in program.outputs.items()} | {"(probe)": probe}
         return Program.of(outputs, {name: Symbol(node) for name, node in program.updates.items()})
+
+
+def _is_as_traced(compiled: _Compiled) -> bool:
+    """Whether the loss or the objective still has the values that the step holds."""
+    if isinstance(compiled.goal, Objective):
+        return not compiled.goal.has_changed
+    return all(map(operator.is_, vars(compiled.goal).values(), compiled.loss_settings))
 
 
 def _form_of(batch: Mapping[str, Any]) -> tuple[Form, int]:

@@ -68,6 +68,11 @@ class Trainer:
         numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
         numbers["seed"], numbers["position"] = ops.random_key(seed, done)
         if isinstance(self._loss, Objective):
+            if self._loss.has_changed:
+                raise ValueError(
+                    "A value that the objective reads has changed, but `fit` compiles it once. "
+                    "Call `fit` again for each value, or use a TrainStep and put the value into its batch."
+                )
             self.runner.write(self._loss.other_arrays)
         return self.runner.run(block, self._settings | numbers)
 

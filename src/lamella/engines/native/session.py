@@ -124,8 +124,8 @@ class NativeSession(Session):
             self._code.run(address, thread, self._scratch[thread])
 
         def run() -> None:
-            WORKERS.lend([functools.partial(take_part, thread) for thread in range(1, threads)])
-            take_part(0)
+            own_part, *helpers = (functools.partial(take_part, thread) for thread in range(threads))
+            WORKERS.run(own_part, helpers)
 
         return run if threads > 1 else functools.partial(take_part, 0)
 

@@ -6,7 +6,14 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+
+def _take_one(helpers: list[Callable[[], None]]) -> Callable[[], None]:
+    try:
+        return helpers.pop()
+    except IndexError:
+        return lambda: None
 
 
 class _Workers:
@@ -16,19 +23,23 @@ class _Workers:
         self.forget()
 
     def forget(self) -> None:
-        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[list[Callable[[], None]]] = queue.SimpleQueue()
         self._count = 0
 
-    def lend(self, helpers: list[Callable[[], None]]) -> None:
-        while self._count < len(helpers):
+    def run(self, own_part: Callable[[], None], helpers: Iterable[Callable[[], None]]) -> None:
+        """A helper that has not started by the end is taken back, so that it keeps no arrays alive in the queue."""
+        waiting = list(helpers)
+        while self._count < len(waiting):
             self._count += 1
             threading.Thread(target=self._serve, name="lamella", daemon=True).start()
-        for helper in helpers:
-            self._requests.put(helper)
+        for _ in range(len(waiting)):
+            self._requests.put(waiting)
+        own_part()
+        waiting.clear()
 
     def _serve(self) -> None:
         while True:
-            self._requests.get()()
+            _take_one(self._requests.get())()
 
 
 WORKERS = _Workers()
