@@ -157,3 +157,9 @@ def test_a_refusal_says_what_the_file_seems_to_be(message, tmp_path):
     Path(path := tmp_path / "data.csv").write_bytes(REFUSED[message])
     with pytest.raises(ValueError, match=message):
         lamella.read_table(path)
+
+
+def test_a_remark_above_json_is_named(tmp_path):
+    (tmp_path / "t.jsonl").write_text('// exported today\n{"a": 1, "b": "x"}\n{"a": 2, "b": "y"}\n')
+    with pytest.raises(ValueError, match="line '// exported today' is not"):
+        lamella.read_table(tmp_path / "t.jsonl")

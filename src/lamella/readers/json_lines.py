@@ -14,10 +14,12 @@ from lamella.readers.plain_text import PlainText
 from lamella.table.cells import LARGEST_EXACT
 
 _TYPES = {"UBIGINT": "HUGEINT", "BIGINT": "HUGEINT", "HUGEINT": "HUGEINT", "DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}
+_START = r'\s*(\[\s*)?\{\s*("([^"\\]|\\.)*"\s*:|\})|\s*\[\s*\['
+_REMARK = r"((```|//|#).*\n)"
 
 
 def recognises(text: PlainText) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*("([^"\\]|\\.)*"\s*:|\})|\s*\[\s*\[', text.sample))
+    return bool(re.match(f"{_REMARK}{{0,5}}({_START})", text.sample))
 
 
 def _leaves(structure: dict[str, Any], keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -34,6 +36,8 @@ def _pointer(keys: tuple[str, ...]) -> str:
 
 
 def from_json(text: PlainText, database: Any) -> TypedRows:
+    if remark := re.match(_REMARK, text.sample):
+        raise ValueError(f"{text.name} is JSON, but its line {remark[0].strip()[:60]!r} is not. Remove that line.")
     layout = "array" if text.sample.lstrip().startswith("[") else "unstructured"
     objects = f"read_json_objects({quoted(str(text.path))}, format='{layout}')"
     found, rows = database.execute(f"SELECT json_group_structure(json), count(*) FROM {objects}").fetchone()
