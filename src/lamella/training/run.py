@@ -213,7 +213,7 @@ class Run:
         before = self._snapshots[-1]
         totals: dict[str, Any] = defaultdict(float)  # Each has a sum for each epoch.
         steps = before.steps
-        for block in self._shuffles.blocks(epochs):
+        for block in self._shuffles.blocks(epochs, self._trainer.runner.threads):
             self._note_start(block, before)
             done = steps + np.arange(block.epochs * block.steps)  # the steps before each
             factor = np.broadcast_to(self._rate_factor(done - before.steps, before.epochs), done.shape)

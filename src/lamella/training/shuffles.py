@@ -23,23 +23,34 @@ class Shuffles:
     def _of_epoch(self, epoch: int) -> Iterator[Block]:
         return self._source.blocks(None if self._seed is None else np.random.default_rng([self._seed, _STREAM, epoch]))
 
-    def _joined(self, epochs: range) -> Block:
+    def _of_each(self, epochs: range) -> list[Block]:
+        return [next(self._of_epoch(epoch)) for epoch in epochs]
+
+    def _is_slow(self, epochs: range) -> bool:
+        return self._seed is not None and len(epochs) * (self._source.rows or 0) >= _WORTH_A_THREAD
+
+    def _joined(self, epochs: range, threads: int = 1) -> Block:
+        """If the engine has several threads, they wait now. So the helper can take half of the epochs."""
         if self._seed is None:
             block = next(self._of_epoch(0))
             return replace(block, order=np.tile(block.order, len(epochs)), epochs=len(epochs))
-        blocks = [next(self._of_epoch(epoch)) for epoch in epochs]
+        half = len(epochs) // 2
+        if threads > 1 and self._is_slow(epochs[:half]):
+            later = self._helper.submit(self._of_each, epochs[half:])
+            blocks = self._of_each(epochs[:half]) + later.result()
+        else:
+            blocks = self._of_each(epochs)
         return replace(blocks[0], order=np.concatenate([block.order for block in blocks]), epochs=len(epochs))
 
-    def blocks(self, epochs: range) -> Iterator[Block]:
+    def blocks(self, epochs: range, threads: int) -> Iterator[Block]:
         """Only rows in memory can be asked for several epochs at once. They then come as one block."""
         if epochs in self._ahead:
             return iter([self._ahead.pop(epochs).result()])
-        return self._of_epoch(epochs[0]) if len(epochs) == 1 else iter([self._joined(epochs)])
+        return self._of_epoch(epochs[0]) if len(epochs) == 1 else iter([self._joined(epochs, threads)])
 
     def prepare(self, epochs: range) -> None:
         """Shuffle for these epochs on another thread, while the engine trains."""
-        is_slow = self._seed is not None and len(epochs) * (self._source.rows or 0) >= _WORTH_A_THREAD
-        if is_slow and isinstance(self._source, InMemory):
+        if self._is_slow(epochs) and isinstance(self._source, InMemory):
             self._ahead = {epochs: self._helper.submit(self._joined, epochs)}
 
     def close(self) -> None:
