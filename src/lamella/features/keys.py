@@ -1,8 +1,9 @@
 """A key gives each value of a column a number, however many values there are. An unknown value gets −1."""
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import mmh3
 import numpy as np
@@ -10,20 +11,24 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.units import DAY
-from lamella.table.cells import Cells, Floats, Text, as_text
+from lamella.table.cells import Cells, Floats, Text, as_text, is_gap
 from lamella.table.spellings import GAP_WORDS, loosely, usual_spellings
 
 Numbers = NDArray[np.int64]
 
 
-def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
+def _hash(value: str) -> int:
     """By MurmurHash3, which ONNX Runtime has too."""
-    return np.array([mmh3.hash(value.encode(errors="replace"), 0, False) for value in values], np.uint32)
+    return mmh3.hash(value.encode(errors="replace"), 0, False)
+
+
+def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
+    return np.fromiter(map(_hash, values), np.uint32, len(values))
 
 
 def places_in(table: NDArray[np.integer], wanted: NDArray[np.integer]) -> Numbers:
     """Where each wanted number stands in a sorted table, or −1."""
-    places = np.searchsorted(table, wanted) % len(table)
+    places = table.searchsorted(wanted) % len(table)
     return np.where(table[places] == wanted, places, -1)
 
 
@@ -70,6 +75,14 @@ class ValueKey:
             places[missed] = places_in(self.hashes, _hashed([loosely(text.values[i]) for i in missed.tolist()]))
         return text.spread(np.where(places < 0, -1, self.numbers[places]), 0).astype(np.int64)
 
+    def parse_plain(self, value: Any) -> int | None:
+        """The number of a gap, or of a text that training had in this very spelling. Any other value gives None."""
+        if type(value) is not str:
+            return 0 if is_gap(value) else None
+        wanted = _hash(value)
+        place = bisect.bisect_left(self.hashes.data, wanted) % len(self.hashes)
+        return self.numbers.item(place) if self.hashes.item(place) == wanted else None
+
 
 @dataclass
 class DayKey:
@@ -92,3 +105,7 @@ class DayKey:
     def parse(self, seconds: Cells) -> Numbers:
         days = np.floor(np.asarray(seconds) / DAY) - self.first
         return np.where((days >= 0) & (days < self.count), days, -1).astype(np.int64)
+
+    def parse_plain(self, value: Any) -> int | None:
+        """A date is never plain: its column must read it first."""
+        return None

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.table.cells import Cells, Floats
+from lamella.table.frames import from_objects
 
 Features = NDArray[np.float32]  # (rows, features), each of a size near 1, and 0 for "nothing is known"
 Parts = NDArray[np.intp]  # For each row, a number below PARTS. A row learns nothing from the rows of its own part.
@@ -53,6 +54,13 @@ class Lookup(ABC):
     @abstractmethod
     def parse(self, cells_of: CellsOf) -> NDArray[Any]:
         """(rows, len(positions)). Each value follows from one cell."""
+
+    def parse_plain(self, cells: list[Any]) -> NDArray[Any] | None:
+        """The same for one row's cells at `positions`, or None if one of them needs a table's care."""
+        if not all(type(cell) in (str, int) for cell in cells):
+            return None
+        by_position = dict(zip(self.positions, cells, strict=True))
+        return self.parse(lambda position: from_objects(position, [by_position[position]]))
 
     def features(self, parsed: NDArray[Any]) -> Features:
         return parsed.astype(np.float32, copy=False)

@@ -27,7 +27,7 @@ from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
 from lamella.table.cells import Cells, Floats
-from lamella.table.frames import Input, from_objects
+from lamella.table.frames import Input
 from lamella.table.names import match_names
 from lamella.table.table import Table
 
@@ -311,12 +311,12 @@ class TableEncoder(Encoder):
                     return None
                 values.append(value)
             parsed[kind] = np.array([values], np.float64)
-        if not has_a_value or not self.lookups:
-            return parsed if has_a_value else None
-        cells = [row.get(self.columns[at].name, ()) for lookup in self.lookups for at in set(lookup.positions)]
-        if not all(type(cell) in (str, int) for cell in cells):
-            return None
-        return parsed | self._for_lookups(lambda at: from_objects(at, [row[self.columns[at].name]]))
+        for number, lookup in enumerate(self.lookups):
+            found = lookup.parse_plain([row.get(self.columns[at].name, ()) for at in lookup.positions])
+            if found is None:
+                return None
+            parsed[lookup_name(number)] = found
+        return parsed if has_a_value else None
 
     def empty(self) -> Arrays:
         parsed = {group.kind.kind: np.empty((0, len(group.columns))) for group in self.groups}

@@ -73,6 +73,19 @@ class Statistic:
             raise ValueError("a category's tables differ in length")
 
 
+@dataclass(frozen=True)
+class _Joined:
+    """All the statistics end to end, so that one search finds a row's features."""
+
+    strides: Numbers  # (keys, statistics)
+    starts: Numbers  # what is added to each statistic's codes, to keep them apart
+    codes: Numbers
+    table: Features  # a row for each code, and then one of zeros
+    unknown: Numbers  # each statistic's row for a code that it does not know
+    uses: NDArray[np.bool_]  # (keys, statistics)
+    silenced_by: NDArray[np.bool_]  # the same, for the keys in which a gap says nothing
+
+
 _STATISTIC = {
     "keys": schema.sequence(schema.WHOLE),
     "smoothing": schema.NUMBER,
@@ -162,7 +175,7 @@ class TargetStatistics(Lookup):
         stems: list[tuple[int, ...]] = [(key,) for key in keys if key < singles]
         while len(chosen) < room:
             grown = {tuple(sorted({*stem, key})) for stem in stems for key in keys if key not in stem}
-            fitting = (used for used in sorted(grown) if math.prod(self.counts[key] for key in used) < 2**62)
+            fitting = (used for used in sorted(grown) if math.prod(self.counts[key] for key in used) < 2**57)
             gains |= {used: gain(used) for used in fitting if used not in chosen}
             # A gain seldom grows as others are chosen, so only the likeliest few are worked out again.
             likeliest = sorted(gains, key=lambda used: -gains[used])[:_RECHECKED]
@@ -181,12 +194,35 @@ class TargetStatistics(Lookup):
     def counts(self) -> list[int]:
         return [key.count for key in self.keys]
 
+    def _strides(self, used: list[int]) -> Numbers:
+        """What each key's number is multiplied by in a code, as a digit is by its place."""
+        strides = np.zeros(len(self.keys), np.int64)
+        strides[used] = [math.prod(self.counts[key] for key in used[at + 1 :]) for at in range(len(used))]
+        return strides
+
     def _codes(self, numbers: Numbers, used: list[int]) -> Numbers:
-        """One number for a value or a combination. It is negative if any part is unknown."""
-        codes = numbers[:, used[0]]
-        for key in used[1:]:
-            codes = np.where((codes < 0) | (numbers[:, key] < 0), -1, codes * self.counts[key] + numbers[:, key])
-        return codes
+        """One number for a value or a combination. It is −1 if any part is unknown."""
+        codes = sum(numbers[:, key] * stride for key, stride in zip(used, self._strides(used)[used], strict=True))
+        return np.where(functools.reduce(np.minimum, (numbers[:, key] for key in used)) < 0, -1, codes)
+
+    @functools.cached_property
+    def _joined(self) -> "_Joined":
+        strides = np.stack([self._strides(statistic.keys) for statistic in self.statistics], axis=1)
+        spans = [math.prod(self.counts[key] for key in statistic.keys) for statistic in self.statistics]
+        starts = np.cumsum([1, *(span + 2 for span in spans[:-1])])
+        codes = [
+            start + np.append(s.codes, span) for s, start, span in zip(self.statistics, starts, spans, strict=True)
+        ]
+        tables = [statistic.table for statistic in self.statistics]
+        return _Joined(
+            strides=strides,
+            starts=starts,
+            codes=np.concatenate(codes),
+            table=np.vstack([*tables, np.zeros_like(tables[0][:1])]),
+            unknown=np.cumsum([len(table) for table in tables]) - 1,
+            uses=strides > 0,
+            silenced_by=(strides > 0) & [[not key.had_gaps] for key in self.keys],
+        )
 
     @property
     def positions(self) -> list[int]:
@@ -208,14 +244,16 @@ class TargetStatistics(Lookup):
     def parse(self, cells_of: CellsOf) -> Numbers:
         return np.stack([key.parse(cells_of(key.position)) for key in self.keys]).T
 
+    def parse_plain(self, cells: list[Any]) -> NDArray[Any] | None:
+        numbers = [key.parse_plain(cell) for key, cell in zip(self.keys, cells, strict=True)]
+        return super().parse_plain(cells) if None in numbers else np.array([numbers], np.int64)
+
     def features(self, parsed: NDArray[Any]) -> Features:
-        is_silent = (parsed == 0) & [not key.had_gaps for key in self.keys]
-        found = []
-        for statistic in self.statistics:
-            rows = statistic.table[places_in(statistic.codes, self._codes(parsed, statistic.keys))]
-            rows[is_silent[:, statistic.keys].any(axis=1)] = 0
-            found.append(rows)
-        return np.hstack(found)
+        joined = self._joined
+        places = places_in(joined.codes, parsed @ joined.strides + joined.starts)  # (rows, statistics)
+        places = np.where((places < 0) | ((parsed < 0) @ joined.uses), joined.unknown, places)
+        places[(parsed == 0) @ joined.silenced_by] = -1
+        return joined.table.take(places, axis=0).reshape(len(parsed), places.shape[1] * joined.table.shape[1])
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:
         numbers = self.parse(cells_of)

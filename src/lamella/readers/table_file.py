@@ -22,8 +22,9 @@ from lamella.table.spellings import GAP_WORDS
 from lamella.table.table import Style, Table
 
 PIECE_CELLS = 2**20  # A file on disk is read this many cells at a time.
-# bytes, to read a table and train on it
+
 _DOUBTFUL_NUMBER = r"[-+]?[1-9]\d{0,2}\.\d{3}"
+# These are bytes, to read a table and train on it.
 _MEMORY_PER_CELL = 40
 _MEMORY_PER_CHARACTER = 8
 _MOST_EXTRA_HEADERS = 3

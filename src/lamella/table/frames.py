@@ -84,6 +84,12 @@ def _from_series(series: Any) -> Cells:
         return Times(clock, np.round(clock - utc), dtype.time_zone)
     if dtype == nw.Datetime:
         return _clock(series)
+    native = series.to_native()
+    if dtype == nw.String and hasattr(native, "factorize") and native.dtype != object:  # pandas finds repeats quickly.
+        codes, values = native.factorize()
+        distinct = Text.of(values.tolist())
+        if distinct.values:
+            return Text(np.append(distinct.codes, np.int32(-1))[codes], distinct.values)
     return from_objects(series.name, series.to_list(), dtype in (nw.Categorical, nw.Enum))
 
 
