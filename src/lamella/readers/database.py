@@ -58,7 +58,7 @@ def open_database(name: str) -> Iterator[tuple[Any, Path]]:
 
 def move_to_disk(database: Any, folder: Path) -> None:
     """Tables made from now on lie in a file, and DuckDB keeps to a share of the memory."""
-    database.execute(f"SET memory_limit = '{min(free_memory() // 5, 2**30) // 2**20}MiB'; SET threads = 1")
+    database.execute(f"SET memory_limit = '{min(free_memory() // 3, 2**30) // 2**20}MiB'; SET threads = 1")
     database.execute(f"ATTACH {quoted(str(folder / 'cells.db'))} AS disk (ROW_GROUP_SIZE 16384); USE disk")
 
 

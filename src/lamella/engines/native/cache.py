@@ -60,7 +60,10 @@ def load(key: str) -> Executable | None:
         if folder is None or not (path := folder / (key + _SUFFIX)).is_file():
             return None
         with path.open("rb") as file:
-            checksum, content = file.read(_DIGEST), file.read(MOST_BYTES)
+            checksum = file.read(_DIGEST)
+            content = file.read(
+                min(os.fstat(file.fileno()).st_size, MOST_BYTES)
+            )  # A read reserves all that it asks for.
             if not _is_ours(os.fstat(file.fileno())) or checksum != _checksum(key, content):
                 return None
         with suppress(OSError):  # The folder may be read-only.
