@@ -170,7 +170,7 @@ def _blended(model: Model, members: Trained, data: Prepared, views: Views | None
 
 
 def _count_of_subject(model: Model, data: Prepared) -> tuple[int, float] | None:
-    """The place, among all the lookups' features, of the count of a subject's rows; and its value for a new subject."""
+    """Which lookup feature counts a subject's rows, and the value that it has for a new subject."""
     subject = data.split.structure.subject
     start = 0
     for lookup in model.encoder.lookups if isinstance(model.encoder, RobustEncoder) else ():

@@ -215,7 +215,8 @@ class Loops:
                 return _Value(shape, lambda index: _broadcast(x, index))
             case Op.SLICE:
                 x = self._value(node.args[0])
-                axis, start = attrs["axis"], attrs["start"]
+                axis = attrs["axis"]
+                start = attrs["start"]
                 return _Value(shape, lambda index: x.at(_with(index, axis, _plus(index[axis], start))), None, x.is_free)
             case Op.CONCATENATE:
                 return self._joined(node)

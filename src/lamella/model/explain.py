@@ -78,7 +78,7 @@ def _sampled_plan(players: int, backgrounds: int) -> _Plan:
 
 
 def _patches(shape: tuple[int, ...]) -> NDArray[np.intp]:
-    """The player of each value in an image: its own in a small one, and otherwise that of a square patch."""
+    """For each value in an image, the number of its patch. In a small image, each value is a patch of its own."""
     if math.prod(shape) <= _MOST_PIXELS:
         return np.arange(math.prod(shape)).reshape(shape)
     sides = [size for size in shape if size > 4] or shape  # An axis of channels is short.

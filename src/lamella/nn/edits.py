@@ -1,4 +1,4 @@
-"""Compiled code holds a network's structure. This tells, in well under a microsecond, whether that has changed."""
+"""Compiled code holds a network's structure. This tells quickly whether that has changed."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -77,7 +77,7 @@ class TextRows:
         return [value for (value,) in self._database.execute(query).fetchall()]
 
     def remove_sums(self, levels: Collection[str]) -> list[str]:
-        """Subtotals, and then a total with whatever follows it. A row that starts with one of `levels` stays."""
+        """Subtotals, and then a total with whatever follows it. A total that starts with one of `levels` stays."""
         if self._ask("SELECT count(*) FROM cells")[0] > _SHEET_ROWS:
             return []
         return self._remove_subtotals() + self._remove_total(levels)
@@ -110,10 +110,10 @@ class TextRows:
             row = last[place]
             labels = [each[1] or "" for each in last]
             start = next((at for at in range(place + 1, len(last)) if not totals.STATISTIC.fullmatch(labels[at])), 0)
-            if not start or folded(labels[place]) in levels:
+            if not start or len(last) - start < totals.FEWEST_ROWS or folded(labels[place]) in levels:
                 continue
             for at, cell in enumerate(cells, 1):
-                could_be = totals.towers_over(row[at], [each[at] for each in last[start:]])
+                could_be = totals.is_far_larger(row[at], [each[at] for each in last[start:]])
                 if could_be and totals.is_total(row[at], self._column(cell, f"rowid <= {last[start][0]}")):
                     self._remove(f"rowid > {last[start][0]}")
                     return [
@@ -157,12 +157,8 @@ class TextRows:
         others = [i for i in usual if i > 1]
         if sum(row[i] is None for i in others) > len(others) / 2:
             return True
-        for cell in (self._cells[i - 1] for i in others[:50] if row[i] is not None):
-            number = f"TRY_CAST(regexp_replace({cell}, '[^0-9.-]', '', 'g') AS DOUBLE)"
-            above = f"FILTER (rowid < {row[0]})"
-            figures = f"max({number}) FILTER (rowid = {row[0]}), sum({number}) {above}, max({number}) {above}"
-            value, total, most = self._ask(f"SELECT {figures} FROM cells")
-            is_sum = value and total and abs(value - total) <= 0.001 * abs(total) and total != most
-            if is_sum or (for_training and value and most and value > 2 * most > 0):
+        for at in (at for at in others[:_MOST_SUMMED] if row[at] is not None):
+            above = self._column(self._cells[at - 1], f"rowid BETWEEN {row[0] - _SHEET_ROWS} AND {row[0] - 1}")
+            if totals.is_total(row[at], above) or (for_training and totals.is_far_larger(row[at], above)):
                 return True
         return False

@@ -11,12 +11,12 @@ from lamella.table.numbers import read_numbers
 
 Column = Sequence[str | None]
 
-# These patterns are for Python and for SQL alike.
+# DuckDB matches this one, so it keeps to RE2's syntax.
 SUBTOTAL = r"(?i)(.{0,30} )?((sub-?|sous-)?totaa?l[es]?|(zwischen)?summe|gesamt|ergebnis|итого|小计|合计)( .{0,30})?:?"
 STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|minimum|max|maximum|std|stdev)\.?:?")
 
 _TOLERANCE = 0.001
-_FEWEST_ROWS = 5
+FEWEST_ROWS = 5  # Fewer may add up to the next by chance.
 
 
 def _readings(cells: Column) -> list[Floats]:
@@ -31,14 +31,13 @@ def _is_sum(value: float, parts: Floats) -> bool:
     return bool(len(parts) and abs(value - parts.sum()) <= _TOLERANCE * abs(value) and abs(value) > np.abs(parts).max())
 
 
-def towers_over(cell: str | None, above: Column) -> bool:
-    """A quick test, on a few rows, of whether a cell could be a total."""
-    return any(abs(values[0]) > max(2 * np.abs(values[1:]).max(), 0) for values in _readings([cell, *above]))
+def is_far_larger(cell: str | None, above: Column) -> bool:
+    """Whether a cell is over twice the largest above it, as a total is."""
+    return any(abs(values[0]) > 2 * np.abs(values[1:]).max(initial=0) > 0 for values in _readings([cell, *above]))
 
 
 def is_total(cell: str | None, above: Column) -> bool:
-    readings = _readings([cell, *above])
-    return len(above) >= _FEWEST_ROWS and any(_is_sum(values[0], values[1:]) for values in readings)
+    return any(_is_sum(values[0], values[1:]) for values in _readings([cell, *above]))
 
 
 def are_subtotals(cells: Column, is_marked: NDArray[np.bool_]) -> bool:
@@ -48,6 +47,6 @@ def are_subtotals(cells: Column, is_marked: NDArray[np.bool_]) -> bool:
     sections = [(start, end) for start, end in zip(starts, ends, strict=True) if end - start > 1]
     for values in _readings(cells):
         sizes = [end - start for start, end in sections if _is_sum(values[end], values[start:end])]
-        if len(sizes) >= 0.8 * len(sections) and sum(sizes) >= _FEWEST_ROWS:
+        if len(sizes) >= 0.8 * len(sections) and sum(sizes) >= FEWEST_ROWS:
             return True
     return False
