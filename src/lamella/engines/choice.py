@@ -30,16 +30,27 @@ _COMPILING = 0.1
 _COMPILING_PER_NODE = 1e-3
 
 
+def _numpy_seconds(program: Program) -> tuple[float, float]:
+    """For each step, and for each row."""
+    per_step = per_row = 0.0
+    for node in program.nodes():
+        values = fixed_size(node.shape)
+        per_step += _NUMPY_PER_CALL
+        seconds = values * _NUMPY_PER_VALUE
+        if node.op == Op.MATMUL and isinstance(inner := node.args[0].shape[1], int):
+            seconds += values * inner * _NUMPY_PER_PRODUCT
+        elif node.op == Op.MATMUL:  # It sums over the rows.
+            per_row += values * _NUMPY_PER_PRODUCT
+        if row_axis(node.shape) is None:
+            per_step += seconds
+        else:
+            per_row += seconds
+    return per_step, per_row
+
+
 def _repays_compiling(program: Program, rows: int, steps: int) -> bool:
-    nodes = program.nodes()
-    seconds = 0.0
-    for node in nodes:
-        values = fixed_size(node.shape) * (steps if row_axis(node.shape) is None else rows)
-        seconds += steps * _NUMPY_PER_CALL + values * _NUMPY_PER_VALUE
-        if node.op == Op.MATMUL:
-            inner = node.args[0].shape[1]
-            seconds += values * (inner if isinstance(inner, int) else rows / steps) * _NUMPY_PER_PRODUCT
-    return seconds > _COMPILING + _COMPILING_PER_NODE * len(nodes)
+    per_step, per_row = program.derive(_numpy_seconds)
+    return steps * per_step + rows * per_row > _COMPILING + _COMPILING_PER_NODE * len(program.nodes())
 
 
 def _has_cuda() -> bool:

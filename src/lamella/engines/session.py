@@ -65,6 +65,10 @@ class Session(ABC):
     def close(self) -> None:  # noqa: B027
         """Give back what must not wait for the garbage collector. Snapshots stay readable."""
 
+    def shuffle(self, order: NDArray[np.int64], rng: np.random.Generator) -> None:
+        """Shuffle a contiguous array in place. Given a new generator, every engine makes the same swaps."""
+        rng.shuffle(order)
+
     def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
         """A quick way to run one row. The next call may overwrite its results."""
         types = {node.attrs["name"]: node.attrs["dtype"] for node in self._batches}

@@ -32,6 +32,7 @@ from lamella.recipes.defaults import DataSummary
 from lamella.recipes.options import Options, kept_options, same
 from lamella.recipes.recipe import Recipe
 from lamella.recipes.resolve import recipe_name, resolve
+from lamella.resources import serial_blas
 from lamella.table.cells import Floats
 
 _FIXED_OPTIONS = (
@@ -96,6 +97,7 @@ def _split(
     return split_for(recipe, head, examples, seed, structure, holds_out=not validation)
 
 
+@serial_blas()
 def _untrained(
     options: Options,
     recipe: Recipe,
@@ -151,6 +153,7 @@ def _widened_for_later_rows(model: Model, structure: Structure, growth: float) -
     return model.spread.after(growth, number, float(encoder.in_scaled_units(number, last_hour)))
 
 
+@serial_blas()
 def _blended(model: Model, members: Trained, data: Prepared, views: Views | None) -> Model:
     """The finished model, with its intervals."""
     views = views or out_of_bag([member for member, _ in members])

@@ -1,6 +1,7 @@
 """The record of a trace: nodes, and passes over them."""
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -40,7 +41,7 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
         if node not in seen:
             seen.add(node)
             waiting.extend(node.args)
-    return sorted(seen, key=lambda node: node.serial)
+    return sorted(seen, key=operator.attrgetter("serial"))
 
 
 def count_uses(roots: list[Node]) -> dict[Node, int]:
@@ -66,9 +67,10 @@ def rewrite(roots: list[Node], rule: Callable[[Node], Node] = lambda node: node)
     copies: dict[Node, Node] = {}
     known: dict[Any, Node] = {}
     for node in in_order(roots):
-        args = tuple(copies[arg] for arg in node.args)
+        args = tuple(map(copies.__getitem__, node.args))
         key = identity(node), args
-        if key not in known:
-            known[key] = rule(node.with_args(args))
-        copies[node] = known[key]
+        copy = known.get(key)
+        if copy is None:
+            copy = known[key] = rule(node.with_args(args))
+        copies[node] = copy
     return [copies[root] for root in roots]

@@ -11,7 +11,10 @@ from lamella.ops.reference import ELEMENTWISE
 
 def row_axis(shape: Shape) -> int | None:
     """Which axis runs over the batch's rows, if any."""
-    return next((axis for axis, size in enumerate(shape) if not isinstance(size, int)), None)
+    for axis, size in enumerate(shape):
+        if not isinstance(size, int):
+            return axis
+    return None
 
 
 def fixed_size(shape: Shape) -> int:
@@ -25,6 +28,8 @@ def _require(condition: bool, message: str, *shapes: Shape) -> None:
 
 
 def _elementwise(*shapes: Shape) -> Shape:
+    if len(shapes) <= 2 and (shapes[0] == shapes[-1] or not shapes[0] or not shapes[-1]):  # Most are so.
+        return shapes[0] or shapes[-1]
     result: list[Any] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

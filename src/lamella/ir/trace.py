@@ -81,7 +81,7 @@ def _as_shape(sizes: Sequence[Any]) -> Shape:
 def as_node(value: Array) -> Node:
     if isinstance(value, Symbol):
         return value.node
-    if np.ndim(value) == 0:
+    if isinstance(value, float | int) or np.ndim(value) == 0:
         return Node(Op.CONSTANT, (), (), value=float(value))
     array = np.array(value, dtype=np.float64)
     return Node(Op.ARRAY, (), array.shape, value=array)

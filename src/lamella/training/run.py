@@ -23,7 +23,7 @@ from lamella.training.history import History
 from lamella.training.objective import Objective
 from lamella.training.pacing import Pacing
 from lamella.training.probe import Probe, Statistics
-from lamella.training.shuffles import Shuffles
+from lamella.training.shuffles import shuffled_blocks
 from lamella.training.sources import Block, InMemory, Source
 from lamella.training.steps import AVERAGE, add_totals, means
 from lamella.training.stopping import DivergenceError, EarlyStopping
@@ -138,7 +138,6 @@ class Run:
             self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size, self.traces
         )
         self._snapshots = [self._trainer.start]  # the last two
-        self._shuffles = Shuffles(self.training, self.seed if self.shuffle else None)
         self._layers: Statistics = self.history[-1].get("layers", {}) if self.history.records else {}
 
     def _job_size(self, block: Block) -> tuple[int, int]:
@@ -213,12 +212,11 @@ class Run:
         before = self._snapshots[-1]
         totals: dict[str, Any] = defaultdict(float)  # Each has a sum for each epoch.
         steps = before.steps
-        for block in self._shuffles.blocks(epochs, self._trainer.runner.threads):
+        seed = self.seed if self.shuffle else None
+        for block in shuffled_blocks(self.training, epochs, seed, self._trainer.runner.session):
             self._note_start(block, before)
             done = steps + np.arange(block.epochs * block.steps)  # the steps before each
             factor = np.broadcast_to(self._rate_factor(done - before.steps, before.epochs), done.shape)
-            if self._trainer.runner.has_a_spare_thread:
-                self._shuffles.prepare(self._stretch_from(epochs.stop))
             results = self._trainer.train(block, done, factor, self.seed)
             if not np.isfinite(results["loss"]).all():
                 return self._diverged(
@@ -256,7 +254,7 @@ class Run:
         """What the diagnosis needs to know of the rows, and of the network before any step."""
         if self._probe and self._block is None and not self.history.start:
             self.history.start = self._probe.layers(block, before.weights, None)
-        self._block = replace(block, order=block.order[: block.rows], epochs=1)
+        self._block = Block(block.data, block.order[: block.rows], block.batch_size)
         if "baseline" not in self.history.setup and isinstance(self.loss, Loss):
             self.history.setup |= bounds_of(self.loss, self._block)
             self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block)
@@ -320,7 +318,6 @@ class Run:
                 part.runner.close()
         del self._trainer
         self._validator = None
-        self._shuffles.close()
 
     def _conclude(self) -> None:
         last = self._snapshots[-1]

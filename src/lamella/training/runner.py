@@ -1,6 +1,5 @@
 """Feed blocks of rows to a program, on whichever engine suits the job."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines import Arrays, Placement, Session
 from lamella.ir.trace import Program
-from lamella.resources import thread_limit
 from lamella.training.sources import Block
 from lamella.training.traces import form_of
 
@@ -35,14 +33,6 @@ class Runner:
     @property
     def threads(self) -> int:
         return self.session.threads if self.session else 1
-
-    @functools.cached_property
-    def _thread_limit(self) -> int:
-        return thread_limit(self.placement.threads)
-
-    @property
-    def has_a_spare_thread(self) -> bool:
-        return self.session is not None and self.session.threads < self._thread_limit
 
     @property
     def precision(self) -> str:

@@ -1,6 +1,7 @@
 """LLVM IR text to machine code."""
 
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ from llvmlite import binding as llvm
 from lamella.engines.native.target import Target
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_SHUFFLE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 LOCK = threading.RLock()
 if sys.platform != "win32":  # a child must not inherit LLVM in mid-compile
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
@@ -65,6 +67,12 @@ class MachineCode:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self.run = _RUN(self.address("run"))
+
+    @functools.cached_property
+    def shuffle(self) -> Any:
+        """`shuffle(order, draws, count, last)`, which the module of every step has."""
+        with LOCK:
+            return _SHUFFLE(self.address("shuffle"))
 
     def address(self, function: str) -> int:
         return self._engine.get_function_address(function)

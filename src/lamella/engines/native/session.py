@@ -1,5 +1,6 @@
 """A compiled step with an arena of its own."""
 
+import ctypes
 import functools
 import struct
 import weakref
@@ -22,6 +23,7 @@ from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
 
 _WORK_PER_CALL = 1e8  # vector instructions, under 0.1 s: Python sees Ctrl-C between calls
+_MOST_RANDOM_WORDS = 2**14  # at a time, so that they stay in the cache
 
 
 class NativeSession(Session):
@@ -61,6 +63,13 @@ class NativeSession(Session):
 
         self._snapshots[weakref.ref(read)] = saved
         return read
+
+    def shuffle(self, order: NDArray[np.int64], rng: np.random.Generator) -> None:
+        last = ctypes.c_int64(len(order) - 1)
+        while last.value > 0:
+            # A row takes under two draws on average, and a word holds two.
+            words = rng.bit_generator.random_raw(min(last.value * 3 // 4 + 16, _MOST_RANDOM_WORDS))
+            self._code.shuffle(address_of(order), address_of(words), 2 * len(words), ctypes.addressof(last))
 
     def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
         if self.threads > 1:

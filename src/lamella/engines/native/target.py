@@ -60,14 +60,18 @@ def host_target() -> Target:
     return check_choice("LAMELLA_TARGET", os.environ.get("LAMELLA_TARGET") or next(iter(supported)), supported)
 
 
-def has_bfloat16(target: Target) -> bool:
-    """Whether code for `target` can multiply in bfloat16 on this CPU."""
+@functools.cache
+def _host() -> tuple[str, dict[str, bool]]:
+    """The processor's name and features, as LLVM knows them."""
     from llvmlite import binding
 
-    return target.name == "avx512" and bool(binding.get_host_cpu_features().get(_BFLOAT16))
+    return binding.get_host_cpu_name(), binding.get_host_cpu_features()
+
+
+def has_bfloat16(target: Target) -> bool:
+    """Whether code for `target` can multiply in bfloat16 on this CPU."""
+    return target.name == "avx512" and bool(_host()[1].get(_BFLOAT16))
 
 
 def gains_from_bfloat16(target: Target) -> bool:
-    from llvmlite import binding
-
-    return has_bfloat16(target) and binding.get_host_cpu_name() in _FASTER_IN_BFLOAT16
+    return has_bfloat16(target) and _host()[0] in _FASTER_IN_BFLOAT16

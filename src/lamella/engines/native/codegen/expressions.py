@@ -156,31 +156,40 @@ class Expressions:
     # Reductions
 
     def _reduction(self, node: Node, index: Index) -> Value:
+        return self.reductions(node, [index])[0]
+
+    _sum = _max = _reduction
+
+    def reductions(self, node: Node, indices: list[Index]) -> list[Value]:
+        """At several indices in one loop, so that what their terms have in common is computed once."""
         source = node.args[0]
         axis = node.attrs["axis"]
         if not node.attrs["keepdims"]:
-            index = (*index[:axis], 0, *index[axis:])
+            indices = [(*index[:axis], 0, *index[axis:]) for index in indices]
         if axis != natural_lane(source.shape):
-            return self._down_lines(node, index)
-        spread = next((a for a, entry in enumerate(index) if isinstance(entry, Lanes)), None)
+            return self._down_lines(node, indices)
+        spread = next((a for a, entry in enumerate(indices[0]) if isinstance(entry, Lanes)), None)
         code = self._code
         combine = _COMBINE[node.op][0]
         if spread is None:
-            return _fold_lanes(self._over_panels(node, index), combine)
-        lanes = index[spread]  # each lane of the result is a reduction of its own
+            return [_fold_lanes(vector, combine) for vector in self._over_panels(node, indices)]
+        lanes = indices[0][spread]  # Each lane of the result is a reduction of its own.
         assert isinstance(lanes, Lanes)
-        square, results = (code.stack(f"[{size} x float]") for size in (code.lanes**2, lanes.width))
-        code.store(self._filled(0.0, lanes.width), results)
+        squares = code.stack(f"[{len(indices) * code.lanes**2} x float]")
+        results = code.stack(f"[{len(indices) * lanes.width} x float]")
+        code.store(self._filled(0.0, len(indices) * lanes.width), results)
         start, stop = self._frame.span(source.shape[spread], lanes.panel)
         with self._loop(start, stop, code.lanes) as first:
             with self._loop(first, code.least(first + code.lanes, stop)) as position:
-                vector = self._over_panels(node, _replaced(index, spread, position))
-                code.store(vector, square.at((position - first) * code.lanes))
-            vectors = code.load(square, code.lanes, changing=True).parts[: source.shape[spread]]
-            code.store(_fold_each(vectors, combine), results.at(first - start))
-        return code.load(results, self._frame.parts(lanes.width), changing=True)
-
-    _sum = _max = _reduction
+                vectors = self._over_panels(node, [_replaced(index, spread, position) for index in indices])
+                for line, vector in enumerate(vectors):
+                    code.store(vector, squares.at((position - first) * code.lanes).at(line * code.lanes**2))
+            with self._loop(0, len(indices)) as each:
+                square = code.load(squares.at(each * code.lanes**2), code.lanes, changing=True)
+                folded = _fold_each(square.parts[: source.shape[spread]], combine)
+                code.store(folded, results.at(each * lanes.width).at(first - start))
+        parts = self._frame.parts(lanes.width)
+        return [code.load(results.at(line * lanes.width), parts, changing=True) for line in range(len(indices))]
 
     def _filled(self, number: float, width: int) -> Value:
         value = self._code.constant(number)
@@ -198,21 +207,22 @@ class Expressions:
             return self._plus(total, node.args[0], index)
         return FUNCTIONS[Op.MAXIMUM](total, self.value(node.args[0], index))
 
-    def _down_lines(self, node: Node, index: Index) -> Value:
+    def _down_lines(self, node: Node, indices: list[Index]) -> list[Value]:
         axis = node.attrs["axis"]
-        width = max((entry.width for entry in index if isinstance(entry, Lanes)), default=0)
-        total = Variable(self._filled(_COMBINE[node.op][1], width))
+        width = max((entry.width for entry in indices[0] if isinstance(entry, Lanes)), default=0)
+        totals = [Variable(self._filled(_COMBINE[node.op][1], width)) for _ in indices]
         count = self._live_panels(ROWS) if "blocks" in node.attrs else node.args[0].shape[axis]
         with self._loop(0, count) as position:
-            total.set(self._accumulate(node, total.get(), _replaced(index, axis, position)))
-        return total.get()
+            for total, index in zip(totals, indices, strict=True):
+                total.set(self._accumulate(node, total.get(), _replaced(index, axis, position)))
+        return [total.get() for total in totals]
 
     def _live_panels(self, size: Any) -> Int:
         geometry = self._frame.geometry
         width = geometry.width(size)
         return 1 if geometry.panels(size) == 1 else (self._frame.live(size) + (width - 1)) // width
 
-    def _over_panels(self, node: Node, index: Index) -> Value:
+    def _over_panels(self, node: Node, indices: list[Index]) -> list[Value]:
         """Panel by panel, then register by register: one order on any thread. The lanes are still to combine."""
         code = self._code
         axis = node.attrs["axis"]
@@ -221,16 +231,19 @@ class Expressions:
         live = self._frame.live(size)
         combine, neutral = _COMBINE[node.op]
 
-        def with_panel(before: Value, panel: Int) -> Value:
+        def with_panel(before: Value, index: Index, panel: Int) -> Value:
             after = self._accumulate(node, before, _replaced(index, axis, Lanes(panel, width)))
             return code.select(code.counting(self._frame.parts(width)) < live - panel * width, after, before)
 
         if is_blockwise(node):
-            return functools.reduce(combine, with_panel(self._filled(neutral, width), self._frame.panel).parts)
-        total = Variable(self._filled(neutral, width))
-        with self._loop(0, self._live_panels(size)) as panel:
-            total.set(with_panel(total.get(), panel))
-        return functools.reduce(combine, total.get().parts)
+            sums = [with_panel(self._filled(neutral, width), index, self._frame.panel) for index in indices]
+        else:
+            totals = [Variable(self._filled(neutral, width)) for _ in indices]
+            with self._loop(0, self._live_panels(size)) as panel:
+                for total, index in zip(totals, indices, strict=True):
+                    total.set(with_panel(total.get(), index, panel))
+            sums = [total.get() for total in totals]
+        return [functools.reduce(combine, total.parts) for total in sums]
 
 
 def _fold_each(vectors: list[Value], combine: Callable[[Value, Value], Value]) -> Value:

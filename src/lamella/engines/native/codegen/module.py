@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella.engines.native.codegen import gather, pairing, runtime, tiles, transfer, writers
+from lamella.engines.native.codegen import gather, pairing, runtime, shuffle, tiles, transfer, writers
 from lamella.engines.native.codegen.builder import Code
 from lamella.engines.native.codegen.frame import Frame
 from lamella.engines.native.plan import kernels
@@ -16,6 +16,7 @@ from lamella.ir.trace import ROWS
 
 _WRITERS: dict[type[Kernel], type[writers.Writer[Any]]] = {
     kernels.MapKernel: writers.MapWriter,
+    kernels.SumTileKernel: writers.SumTileWriter,
     kernels.BlockSumKernel: writers.BlockSumWriter,
     kernels.ScatterKernel: writers.ScatterWriter,
     kernels.ProductKernel: tiles.ProductWriter,
@@ -58,7 +59,9 @@ class Module:
         return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *arguments]
 
     def _module(self, runner: Code) -> str:
-        declarations = runner.declarations.union(*(frame.code.declarations for frame in self._frames.values()))
+        shuffler = shuffle.shuffle_code(runner.lanes)
+        functions = [runner, shuffler, *(frame.code for frame in self._frames.values())]
+        declarations = {line for code in functions for line in code.declarations}
         names = ", ".join(f"ptr @kernel{number}" for number in self._bodies.values())
         return "\n".join(
             [
@@ -69,5 +72,6 @@ class Module:
                     for body, number in self._bodies.items()
                 ),
                 f"define void @run({runtime.RUN_PARAMETERS}) {ATTRIBUTES} {{\n{runner.text()}\n}}",
+                f"define void @shuffle({shuffle.PARAMETERS}) {ATTRIBUTES} {{\n{shuffler.text()}\n}}",
             ]
         )

@@ -45,6 +45,36 @@ class MapWriter(Writer[kernels.MapKernel]):
             self.epilogue(frame, self.expressions(frame), tuple(index))
 
 
+class SumTileWriter(Writer[kernels.SumTileKernel]):
+    def emit(self, frame: Frame) -> None:
+        code = frame.code
+        kernel = self.kernel
+        with ExitStack() as loops:
+            corner: list[Int | Lanes] = []
+            for axis, size in enumerate(kernel.shape):
+                start, stop = (frame.first, frame.last) if axis == kernel.split else (0, size)
+                step = kernel.height if axis == kernel.tiled else 1
+                is_lane = axis == kernel.axis
+                corner.append(self.lanes(frame) if is_lane else loops.enter_context(code.loop(start, stop, step)))
+
+            def index_of(line: Int) -> Index:
+                return (
+                    *corner[: kernel.tiled],
+                    frame.positions(corner[kernel.tiled]) + line,
+                    *corner[kernel.tiled + 1 :],
+                )
+
+            sums = self.expressions(frame).reductions(kernel.total, [index_of(line) for line in range(kernel.height)])
+            waiting = code.stack(f"[{kernel.height * kernel.width} x float]")
+            code.store(code.join([code.splat(total, frame.parts(kernel.width)) for total in sums]), waiting)
+            with code.loop(0, kernel.height) as line:
+                index = index_of(line)
+                expressions = self.expressions(frame)
+                total = code.load(waiting.at(line * kernel.width), frame.parts(kernel.width), changing=True)
+                expressions.given(kernel.total, index, total)
+                self.epilogue(frame, expressions, index)
+
+
 class BlockSumWriter(Writer[kernels.BlockSumKernel]):
     def emit(self, frame: Frame) -> None:
         with frame.code.loop(frame.first, frame.last) as columns:

@@ -5,7 +5,7 @@ import math
 
 from lamella.engines.native.plan.costs import COSTS
 from lamella.engines.native.plan.fuse import REDUCTIONS, Fusion, Group
-from lamella.engines.native.plan.layout import Geometry, ceil_div, lane_of
+from lamella.engines.native.plan.layout import Geometry, ceil_div, lane_of, natural_lane
 from lamella.engines.native.plan.lower import is_blockwise
 from lamella.engines.precision import is_bfloat16
 from lamella.ir.graph import Node
@@ -67,6 +67,40 @@ class MapKernel(Kernel):
     def _cut(self) -> None:
         self.split = next((a for a, size in enumerate(self.shape) if a != self.axis and size > 1), None)
         self.pieces = 1 if self.split is None else self.shape[self.split]
+
+
+class SumTileKernel(MapKernel):
+    """A sum of products whose one factor is the same all along `tiled`, as in an einsum.
+
+    `height` lines along that axis are summed in one loop, so that the factor is computed once for them all.
+    """
+
+    def _cut(self) -> None:
+        super()._cut()
+        self.total, self.tiled = _shared_factor(self.group, self.fusion) or (self.node, 0)
+        lanes_of_terms = self.total.args[0].shape[natural_lane(self.total.args[0].shape) or 0]
+        parts = self.geometry.width(lanes_of_terms) // self.geometry.target.lanes
+        tallest = min(self.geometry.target.accumulators // parts, _TALLEST)
+        self.height = max(height for height in range(1, tallest + 1) if self.shape[self.tiled] % height == 0)
+
+
+def _shared_factor(group: Group, fusion: Fusion) -> tuple[Node, int] | None:
+    """A sum of the group's shape, and an axis that is neither its lanes nor its first, along which a factor is fixed."""
+    shape = group.nodes[0].shape
+    lines = [axis for axis, size in enumerate(shape) if axis != natural_lane(shape) and size != 1]
+    for total in group.having(Op.SUM):
+        (terms,) = total.args
+        is_fused = terms in fusion.inline or terms in group.nodes
+        if (
+            terms.op == Op.MULTIPLY
+            and is_fused
+            and total.shape == shape == terms.shape[:-1]
+            and total.attrs["axis"] == len(shape)
+        ):
+            for axis in lines[1:]:
+                if any(len(factor.shape) == len(terms.shape) and factor.shape[axis] == 1 for factor in terms.args):
+                    return total, axis
+    return None
 
 
 class BlockSumKernel(Kernel):
@@ -207,4 +241,6 @@ def kernel_for(group: Group, fusion: Fusion, geometry: Geometry) -> Kernel:
         kind = PairLanesKernel if first.attrs["paired"] == lane_of(first) else PairLinesKernel
     else:
         kind = next((_KERNELS[node.op] for node in group.nodes if node.op in _KERNELS), MapKernel)
+    if kind is MapKernel and _shared_factor(group, fusion):
+        kind = SumTileKernel
     return kind(group, fusion, geometry)

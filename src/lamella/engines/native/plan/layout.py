@@ -57,10 +57,13 @@ class Layout:
         if self.lane is None:
             return [(array.reshape(1), memory[:1])]
         table = array.swapaxes(self.lane, -1).reshape(-1, self.shape[self.lane])
+        if self.lines == 1 or self.panels == 1:  # Each line is then in one piece.
+            return [(table, memory[: self.size].reshape(self.lines, -1)[: len(table), : table.shape[1]])]
         stored = memory[: self.size].reshape(self.panels, self.lines, self.width)[:, : len(table)]
         whole, rest = divmod(table.shape[1], self.width)
         head = table[:, : whole * self.width].reshape(len(table), whole, self.width)
-        return [(head, stored[:whole].swapaxes(0, 1)), (table[:, whole * self.width :], stored[-1, :, :rest])]
+        pairs = [(head, stored[:whole].swapaxes(0, 1))]
+        return [*pairs, (table[:, whole * self.width :], stored[-1, :, :rest])] if rest else pairs
 
     def write(self, array: NDArray[Any], memory: NDArray[np.float32]) -> None:
         for plain, stored in self._pairs(array, memory):
