@@ -1,7 +1,7 @@
 """A model's program, compiled.
 
-Rows lie along the vector lanes, even if there is only one, and no lane affects another. So a row's answer has the
-same bits alone and anywhere in a batch, whichever of the two sizes of batch the code was compiled for.
+No row affects another, and each sum adds its terms in one order. So a row's answer has the same bits alone and
+anywhere in a batch, whichever of the three sizes of batch the code was compiled for.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,8 @@ from lamella.engines import Arrays, Placement, Session
 from lamella.model.program import ModelProgram
 from lamella.nn.predictor import take_idle
 
-_SMALL_BATCH = 16  # One vector of rows, which is quick to compile and quick for a single row.
+_ONE_ROW = 2  # Code for a batch of 1 would sum along the lanes, and so in another order.
+_SMALL_BATCH = 16  # One vector of rows, which is quick to compile.
 _LARGE_BATCH = 1024
 _WORTH_LARGE = 2**33  # rows times weights; below this, the faster code would not repay its compiling
 
@@ -42,7 +43,7 @@ class ModelPredictor:
             # BLAS sums in an order that depends on a row's place. In float64, that is lost in the final rounding.
             session = self._placement.open(self._traced.program, _LARGE_BATCH, np.float64)
         else:
-            placement = replace(self._placement, threads=1) if batch_size == _SMALL_BATCH else self._placement
+            placement = replace(self._placement, threads=1) if batch_size <= _SMALL_BATCH else self._placement
             session = placement.open(self._traced.program, batch_size)
         session.write(self._state)
         return session
@@ -56,7 +57,7 @@ class ModelPredictor:
         if rows == 0:
             return np.empty((0, self.width), np.float32)
         if rows == 1:
-            step = take_idle(self._idle_for_one) or self._open(_SMALL_BATCH).single_step()
+            step = take_idle(self._idle_for_one) or self._open(_ONE_ROW).single_step()
             answer = step(scaled)["answer"].astype(np.float32)
             self._idle_for_one.append(step)
             return answer

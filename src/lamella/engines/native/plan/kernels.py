@@ -6,7 +6,7 @@ import math
 from lamella.engines.native.plan.costs import COSTS
 from lamella.engines.native.plan.fuse import REDUCTIONS, Fusion, Group
 from lamella.engines.native.plan.layout import Geometry, ceil_div, lane_of, natural_lane
-from lamella.engines.native.plan.lower import is_blockwise
+from lamella.engines.native.plan.lower import is_blockwise, is_turned
 from lamella.engines.precision import is_bfloat16
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
@@ -20,6 +20,7 @@ class Kernel:
     """Its work is a grid of `panels` by `pieces`, whose cells threads may take in any order."""
 
     pieces = 1
+    owns_lines = False  # whether each thread should keep to its own pieces of every panel
     workspace = 0  # floats of the thread's scratch that it uses during a call
 
     def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
@@ -28,7 +29,7 @@ class Kernel:
         self.geometry = geometry
         self.node = group.nodes[0]
         self.shape = self.node.shape
-        rows = row_axis(self.node.shape)
+        rows = None if is_turned(self.node) else row_axis(self.node.shape)
         self.has_rows = rows is not None or is_blockwise(self.node)  # then each panel is a block of rows
         self.axis = lane_of(self.node) if rows is None else rows
         self.lane_panels = 1 if self.axis is None else geometry.panels(self.shape[self.axis])
@@ -85,7 +86,7 @@ class SumTileKernel(MapKernel):
 
 
 def _shared_factor(group: Group, fusion: Fusion) -> tuple[Node, int] | None:
-    """A sum of the group's shape, and an axis that is neither its lanes nor its first, along which a factor is fixed."""
+    """A sum of the group's shape, and an axis along which one factor is fixed. It is not the lanes' or the pieces'."""
     shape = group.nodes[0].shape
     lines = [axis for axis, size in enumerate(shape) if axis != natural_lane(shape) and size != 1]
     for total in group.having(Op.SUM):
@@ -141,13 +142,16 @@ class ProductKernel(Kernel):
         # The last panel may need fewer registers across than the others: 79 rows are 48 and 32.
         extent = geometry.extent(self.shape[self.axis or 0])
         self.last_parts = ceil_div(extent - (self.lane_panels - 1) * self.width, geometry.target.lanes)
-        lines = self.scalar_operand.shape[1 - self.inner]
+        lines = geometry.extent(self.scalar_operand.shape[1 - self.inner])
         run = lines if self.inner_in_lanes else geometry.width(lines)  # No tile straddles two panels.
         tallest = min(geometry.target.accumulators // self.parts, _TALLEST)
         self.heights = [h for at in range(0, lines, run) for h in _heights(min(run, lines - at), tallest)]
         self.pieces = len(self.heights)
         self.reloads = self.vector_operand.op == Op.RELOAD
         self.workspace = self.deepest * self.width if self.reloads else 0
+        # The first layer's forward pass shares its weights out by lines. If the update does so too, no weight moves
+        # between cores. Each thread then gathers all the rows, which pays only if they are fewer than the lines.
+        self.owns_lines = self.reloads and lines > 2 * geometry.batch
 
     def _cost(self) -> float:
         return (

@@ -95,6 +95,11 @@ class Geometry:
     def panels(self, size: Any) -> int:
         return ceil_div(self.extent(size), self.width(size))
 
+    def line_cost(self, size: Any) -> float:
+        """Multiply-adds for one line along an axis, with its padding and the slowness of narrow tiles."""
+        parts = self.width(size) // self.target.lanes
+        return self.panels(size) * parts * _SLOWDOWN[parts]
+
     def layout(self, node: Node, one_block: bool = False) -> Layout:
         """With `one_block`, the layout has room for a single panel of rows."""
         lane = lane_of(node)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lamella import ops
+from lamella.engines.native.plan.costs import PACKING_WEIGHTS, TURNING, UNFUSED_EPILOGUE
 from lamella.engines.native.plan.layout import Geometry, lane_of, natural_lane
 from lamella.engines.precision import is_bfloat16
 from lamella.ir import debug
@@ -22,6 +23,7 @@ from lamella.ops.functions import sum_of_ramps
 from lamella.ops.names import Op
 
 REMAINDER = " (remainder)"  # After a state's name, it stands for what float32 leaves out of its values.
+_FEWEST_LINES = 3  # A lower tile takes no less time, because it waits for its loads.
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def choose_lanes(node: Node, setting: _Setting) -> Node:
     if node.op == Op.RESHAPE:
         return _reshaped(node.args[0], node.shape)
     if node.op == Op.MATMUL:
-        return _product(node)
+        return _product(node, setting)
     if node.attrs.get("axes") == (1, 0) and row_axis(node.shape) is None and min(node.shape) > 1:
         return node.with_args((_along(node.args[0], 0),))
     if node.op == Op.COMMIT and not node.args[0].args:
@@ -143,16 +145,45 @@ def _along(matrix: Node, lane: int | None) -> Node:
     return matrix.args[0] if matrix.op == Op.PACK else Node(Op.PACK, (matrix,), matrix.shape, lane=lane)
 
 
-def _product(node: Node) -> Node:
+def _product(node: Node, setting: _Setting) -> Node:
     """product(vectors, scalars): lines of the first, times single elements of the second."""
     operands = []
     for matrix, inner in zip(node.args, (1, 0), strict=True):
         while matrix.op == Op.TRANSPOSE:
             matrix, inner = matrix.args[0], matrix.attrs["axes"][inner]
         operands.append((matrix, inner))
-    (vectors, across), (scalars, inner) = operands if natural_lane(node.shape) == 0 else operands[::-1]
+    usual = natural_lane(node.shape)
+    turns = node.shape[0] is ROWS and _is_faster_turned(node, *operands[1], setting)
+    (vectors, across), (scalars, inner) = operands if usual == 0 and not turns else operands[::-1]
     args = _along(vectors, 1 - across), _along(scalars, natural_lane(scalars.shape))
+    if turns:
+        return _along(Node(Op.PRODUCT, args, node.shape, inner=inner, lane=1, **node.attrs), usual)
     return Node(Op.PRODUCT, args, node.shape, inner=inner, **node.attrs)
+
+
+def _is_faster_turned(node: Node, weights: Node, inner: int, setting: _Setting) -> bool:
+    """Whether the features should lie along the lanes, because the rows would leave too many lanes empty.
+
+    The result must then be packed before its epilogue, and the weights may need packing too.
+    """
+    geometry = setting.geometry
+    depth = weights.shape[inner]
+    features = node.shape[1]
+    if geometry.panels(ROWS) > 1 or not isinstance(depth, int) or min(depth, features) == 1:
+        return False
+    words = depth / 2 if is_bfloat16(node) else depth
+    usual = features * words * geometry.line_cost(ROWS)
+    turned = max(geometry.batch, _FEWEST_LINES) * words * geometry.line_cost(features)
+    turned += TURNING + UNFUSED_EPILOGUE * features * geometry.line_cost(ROWS)
+    stored = weights.args[0] if weights.op == Op.PACK else weights
+    if lane_of(stored) == inner and not _is_fixed(stored, setting.program):
+        turned += PACKING_WEIGHTS[node.attrs.get("precision", "float32")] * features * words / geometry.target.lanes
+    return turned < usual
+
+
+def _is_fixed(node: Node, program: Program) -> bool:
+    """Whether it is an array or a state that no step changes."""
+    return node.op == Op.ARRAY or (node.op == Op.STATE and node.attrs["name"] not in program.updates)
 
 
 def _takes_input(product: Node) -> bool:
@@ -189,6 +220,11 @@ def is_blockwise(node: Node) -> bool:
     return node.attrs.get("blocks") == "each"
 
 
+def is_turned(node: Node) -> bool:
+    """Whether it is a product over rows that has its features along the lanes."""
+    return node.op == Op.PRODUCT and "lane" in node.attrs
+
+
 def reload_rows(node: Node, setting: _Setting) -> Node:
     """A product that sums over all the input's rows gathers them for itself, a panel at a time."""
     if node.op != Op.PRODUCT or "blocks" in node.attrs or not _takes_input(node):
@@ -199,10 +235,8 @@ def reload_rows(node: Node, setting: _Setting) -> Node:
 
 def pack_in_advance(node: Node, setting: _Setting) -> Node:
     """What no step changes is packed once, as the session stores it."""
-    if node.op == Op.PACK:
-        source = node.args[0]
-        if source.op == Op.ARRAY or (source.op == Op.STATE and source.attrs["name"] not in setting.program.updates):
-            return Node(source.op, (), source.shape, **source.attrs | node.attrs)
+    if node.op == Op.PACK and _is_fixed(source := node.args[0], setting.program):
+        return Node(source.op, (), source.shape, **source.attrs | node.attrs)
     return node
 
 
