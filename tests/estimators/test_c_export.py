@@ -169,6 +169,23 @@ def test_c_takes_the_spellings_that_python_takes(tmp_path):
     assert_c_agrees(classifier(max_iter=2, categorical_features=["zip"]).fit(rows, LABEL), pd.DataFrame(new), tmp_path)
 
 
+def test_c_takes_other_spellings_of_per_cents_and_times(tmp_path):
+    known = {
+        "rate": ["25%", "2.5%", "0.1", "300%", "0.002%", "-1200%"],
+        "slot": ["2024-05-01", "2024-05-01 09:30:00", "2024-05-01T09:30:15"],
+    }
+    new = {
+        "rate": ["0.25", "25.0 %", "0,025", "10%", "3", "0.00002", "-12.0", "25", "250%", "0%", "25 % "],
+        "slot": [
+            *("2024-05-01T00:00", "2024-05-01 00:00:00.000", "2024-05-01T09:30", "2024-05-01 09:30:15.0"),
+            *("2024-05-01 09:30:15.5", "2024-05-01 09:31", "2024-05-01T09", "2024-05-01 09:30:", "2024", "x", None),
+        ],
+    }
+    rows = pd.DataFrame({name: np.resize(values, 300) for name, values in known.items()})
+    model = classifier(max_iter=2, categorical_features=list(known)).fit(rows, LABEL)
+    assert_c_agrees(model, pd.DataFrame(new), tmp_path)
+
+
 def test_a_wide_sparse_table_and_a_constraint(tmp_path):
     wide = scipy.sparse.random(300, 2100, 0.02, "csr", random_state=0)
     assert_c_agrees(regressor(max_iter=2).fit(wide, VALUE), wide[:9].toarray(), tmp_path)

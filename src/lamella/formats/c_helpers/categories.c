@@ -20,32 +20,80 @@ static void append(Spelling *spelling, char byte)
 }
 
 
-/* It spells "03", "3.0" and "3,00" as "3". It gives 0 if the text is no such number. */
+/* It spells "03", "3.0", "3,00" and "300 %" as "3", and "0.00002" as "2e-05". It gives 0 for any other kind of text. */
 static int as_number(const char *text, Spelling *spelling)
 {
-    const char *whole = text + (*text == '-');
-    const char *mark = whole + strspn(whole, "0123456789");
+    const char *first = text + (*text == '-');
+    const char *mark = first + strspn(first, "0123456789");
     const char *end = *mark == '.' || *mark == ',' ? mark + 1 + strspn(mark + 1, "0123456789") : mark;
-    if (mark == whole || end == mark + 1 || *end)
+    int is_per_cent = !strcmp(end, "%") || !strcmp(end, " %");
+    long power = (long)(mark - first) - 1 - 2 * is_per_cent; /* of ten, for the digit at `first` */
+    long shown;
+    if (mark == first || end == mark + 1 || (*end && !is_per_cent))
         return 0;
-    while (*whole == '0' && whole + 1 < mark)
-        whole++;
-    while (end > mark && (end[-1] == '0' || end == mark + 1))
+    for (; first < end && (*first == '0' || first == mark); first++)
+        power -= first != mark;
+    while (end > first && (end[-1] == '0' || end - 1 == mark))
         end--;
-    if (*text == '-' && (*whole != '0' || end > mark))
+    if (first == end)
+        power = 0;
+    else if (*text == '-')
         append(spelling, '-');
-    for (; whole < end; whole++)
-        append(spelling, whole == mark ? '.' : *whole);
+    shown = power < -4 ? 0 : power;
+    for (long place = shown > 0 ? shown : 0; place >= 0 || first < end; place--) {
+        first += first == mark && first < end;
+        if (place == -1)
+            append(spelling, '.');
+        append(spelling, place > shown || first == end ? '0' : *first++);
+    }
+    if (power < -4) {
+        append(spelling, 'e');
+        append(spelling, '-');
+        if (power < -99)
+            append(spelling, (char)('0' + -power / 100 % 10));
+        append(spelling, (char)('0' + -power / 10 % 10));
+        append(spelling, (char)('0' + -power % 10));
+    }
     return 1;
 }
 
 
-/* One spelling for texts that differ only in letter case, spacing, leading zeros or a last full stop. */
+/* What follows the pattern, in which 9 stands for any digit; or NULL if the text does not start so. */
+static const char *after(const char *text, const char *pattern)
+{
+    for (; text && *pattern; pattern++)
+        text = (*pattern == '9' ? *text >= '0' && *text <= '9' : *text == *pattern) ? text + 1 : NULL;
+    return text;
+}
+
+
+/* It spells "2024-05-01T09:30" as "2024-05-01 09:30:00", and midnight as the day alone. It gives 0 for other texts. */
+static int as_time(const char *text, Spelling *spelling)
+{
+    const char *end = after(text, "9999-99-99T99:99");
+    const char *seconds;
+    end = end ? end : after(text, "9999-99-99 99:99");
+    seconds = after(end, ":99") ? end : NULL;
+    end = seconds ? end + 3 : end;
+    if (after(end, ".0"))
+        end += 1 + strspn(end + 1, "0");
+    if (!end || *end)
+        return 0;
+    memcpy(spelling->text, text, 16);
+    memcpy(spelling->text + 16, seconds ? seconds : ":00", 3);
+    spelling->text[10] = ' ';
+    spelling->length = strncmp(spelling->text + 10, " 00:00:00", 9) ? 19 : 10;
+    spelling->text[spelling->length] = 0;
+    return 1;
+}
+
+
+/* One spelling for texts that differ only in letter case, spacing, a last full stop, or how they write a number or a time. */
 static const char *loosely(const char *text, const Fold *folds, Spelling *spelling)
 {
     char *end;
     spelling->text[spelling->length = 0] = 0;
-    if (as_number(text, spelling))
+    if (as_number(text, spelling) || as_time(text, spelling))
         return spelling->text;
     while (*text) {
         const Fold *fold = folds;
