@@ -171,3 +171,26 @@ def test_a_customer_is_one_group_in_any_letter_case(is_named):
     frame.loc[::2, "customer_id"] = frame.customer_id[::2].str.upper()
     model = regressor(**LONGER).fit(frame, y, groups=frame.customer_id if is_named else None)
     assert model.validations_["new_groups"]["r2"] < 0.15
+
+
+def test_a_stream_has_a_score_for_later_rows(tmp_path):
+    swelling = 8 * np.sin(np.arange(1277) / 150) + np.random.default_rng(3).normal(size=1277)
+    DAYS.assign(y=swelling).to_parquet(tmp_path / "a.parquet")
+    model = regressor(**LONGER).fit(tmp_path / "a.parquet", "y", stream=True)
+    assert model.validations_["later"]["rmse"] > 1.5 * model.validations_["random"]["rmse"]
+    inside, after = np.ptp(model.predict_interval({"day": ["2024-06-20", "2024-07-20"]}), axis=1)
+    assert after > 1.3 * inside
+
+
+def test_a_stream_has_a_score_for_new_groups(tmp_path):
+    """Each customer's amount is their own, with a spread of 5. So nothing can be known of a new one."""
+    rng = np.random.default_rng(0)
+    customers = rng.integers(300, size=3000)
+    rows = pd.DataFrame({"customer_id": [f"C{number}" for number in customers], "x": rng.normal(size=3000)})
+    rows.assign(y=rng.normal(0, 5, 300)[customers] + rng.normal(size=3000)).to_parquet(tmp_path / "a.parquet")
+    model = regressor(**LONGER).fit(tmp_path / "a.parquet", "y", stream=True)
+    assert model.validations_["random"]["rmse"] < 2
+    assert model.validation_["rmse"] == pytest.approx(5, rel=0.25)
+    strangers = rows.assign(customer_id=[f"D{number}" for number in range(3000)])
+    assert covered(model, strangers, rng.normal(0, 26**0.5, 3000)).mean() > 0.75
+    assert np.ptp(model.predict_interval(rows), axis=1).mean() < 7

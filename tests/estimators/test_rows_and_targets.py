@@ -114,3 +114,39 @@ def test_images_in_another_range_or_polarity_are_refused():
     ):
         with pytest.raises(ValueError, match=cause):
             model.predict(rows)
+
+
+def sales():
+    return pd.DataFrame({"region": np.repeat(["North", "South", "East"], 200), "units": np.exp(X[:, 1]), "y": Y + 9})
+
+
+def with_a_total(rows):
+    return pd.concat([rows, pd.DataFrame([{"region": "Alle", **rows[["units", "y"]].sum()}])], ignore_index=True)
+
+
+def with_subtotals(rows):
+    parts = [with_a_total(part).replace("Alle", f"{name} Total") for name, part in rows.groupby("region", sort=False)]
+    return pd.concat([*parts, with_a_total(rows)[-1:]], ignore_index=True)
+
+
+@pytest.mark.parametrize("summed", [with_a_total, with_subtotals])
+def test_totals_in_a_frame_or_in_parquet_are_no_rows(summed, tmp_path):
+    clean = sales()
+    expected = MLPRegressor(**QUICK).fit(clean.drop(columns="y"), clean["y"])
+    rows = summed(clean)
+    rows.to_parquet(tmp_path / "a.parquet")
+    for given in ((tmp_path / "a.parquet", "y"), (rows.drop(columns="y"), rows["y"])):
+        with pytest.warns(UserWarning, match="left out"):
+            model = MLPRegressor(**QUICK).fit(*given)
+        np.testing.assert_array_equal(model.predict(clean.drop(columns="y")), expected.predict(clean.drop(columns="y")))
+    is_row = rows["region"].isin(clean["region"])
+    np.testing.assert_array_equal(model.oob_prediction_[is_row], expected.oob_prediction_)
+    assert np.isnan(model.oob_prediction_[~is_row]).all()
+
+
+def test_a_count_that_is_a_sum_by_chance_stays():
+    rare = np.zeros(600)
+    rare[[5, 50, 500, 599]] = 1, 1, 1, 3
+    rows = pd.DataFrame(X, columns=list("abc")).assign(rare=rare)
+    model = MLPRegressor(**QUICK | {"n_members": 2, "validation_fraction": 0.5}).fit(rows, Y)
+    assert np.isfinite(model.oob_prediction_).all()

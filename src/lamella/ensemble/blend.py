@@ -7,8 +7,12 @@ import numpy as np
 from lamella.ensemble.bag import Trained
 from lamella.ensemble.folds import NEW_DAYS
 from lamella.ensemble.prepare import Prepared
+from lamella.features.robust import RobustEncoder
+from lamella.features.target_statistics import TargetStatistics
 from lamella.model.member import HeldOutPredictions, Member
 from lamella.model.model import Model, Validation
+from lamella.model.spread import Spread
+from lamella.resources import serial_blas
 from lamella.training import History
 
 Views = dict[str, HeldOutPredictions]
@@ -76,3 +80,32 @@ def _validation(model: Model, view: HeldOutPredictions, data: Prepared) -> Valid
     examples = data.scored
     weight = None if examples.weight is None else examples.weight[view.rows]
     return Validation(len(view.rows), *model.scores(examples.y[view.rows], view.predicted, weight))
+
+
+@serial_blas()
+def finished(model: Model, members: Trained, data: Prepared, views: Views | None) -> Model:
+    """The finished model, with its intervals."""
+    views = views or out_of_bag([member for member, _ in members])
+    model = blend(model, members, data, views)
+    held_out = model.out_of_bag
+    if held_out is None or model.head.classifies or len(held_out.rows) < 2:
+        return replace(model, spread=None)
+    rows = np.random.default_rng(0).permutation(len(held_out.rows))[: Spread.MOST_ROWS]
+    y = data.scored.y[held_out.rows[rows]]
+    features = model.encoder.plain_features(data.held_out_inputs(held_out.rows[rows]))
+    spread = Spread.fit(y, held_out.predicted[rows], features, data.scored.y)
+    if held_out is views.get("new_groups") and (count := count_of_subject(model, data.split.structure.subject)):
+        known = views["random"].predicted[rows]
+        growth = spread.growth(y, known, spread.usual_sizes(known, features))
+        spread = spread.for_known_subjects(growth, *count)
+    return replace(model, spread=spread)
+
+
+def count_of_subject(model: Model, subject: int | None) -> tuple[int, float] | None:
+    """Which lookup feature counts a subject's rows, and the value that it has for a new subject."""
+    start = 0
+    for lookup in model.encoder.lookups if isinstance(model.encoder, RobustEncoder) else ():
+        if isinstance(lookup, TargetStatistics) and subject is not None and (found := lookup.count_feature(subject)):
+            return start + found[0], found[1]
+        start += len(lookup.owners)
+    return None

@@ -1,5 +1,6 @@
 """Rows with their targets, weights and groups, checked against each other."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,10 @@ from lamella.checks import check_float, warn_if_misaligned
 from lamella.losses.base import sample_weights
 from lamella.model.heads import Head
 from lamella.model.targets import as_targets
+from lamella.readers.table_file import LeftOutWarning
+from lamella.readers.totals import summed_rows, sums_left_out
 from lamella.table.frames import Input, as_input, take_rows, unmasked
+from lamella.table.table import Table
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,19 @@ class Stream:
     rows: int  # about so many; exact once the chunks have been read
     chunks: Callable[[], Iterator[Examples]]
     folder: Path  # for scratch files
+    holds_out: bool  # whether random rows were set aside for validation
+
+
+def without_sums(examples: Examples) -> tuple[Examples, NDArray[np.bool_]]:
+    """A frame that came from a spreadsheet may still hold its totals. Also says which rows those were."""
+    X = examples.X
+    if not isinstance(X, Table) or X.names is None or not X.style.typed or examples.stream:
+        return examples, np.zeros(len(examples.y), bool)
+    is_sum = summed_rows(X, examples.y)
+    if not is_sum.any():
+        return examples, is_sum
+    warnings.warn(sums_left_out(is_sum), LeftOutWarning, stacklevel=5)
+    return examples.take(~is_sum), is_sum
 
 
 def class_weights(wanted: Any, head: Head, examples: Examples) -> NDArray[np.float64] | None:

@@ -12,6 +12,7 @@ from lamella.features.target_column import TargetColumn, position_of
 from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.model.model import Model
 from lamella.readers.table_file import TableFile
+from lamella.readers.totals import summed_rows, sums_left_out
 from lamella.table.table import Table
 
 Note = Callable[[str], None]
@@ -54,7 +55,16 @@ def report_missing_targets(source: TargetColumn, kept: int, rows: int, note: Not
         note(f"{lacking} (it is empty, or a word like NA), and are left out.")
 
 
+def _without_sums(table: Table, note: Note) -> Table:
+    """A text file has lost its totals as it was read. A typed one, such as Parquet, has not."""
+    if not table.style.typed or not (is_sum := summed_rows(table)).any():
+        return table
+    note(sums_left_out(is_sum))
+    return table.take(~is_sum)
+
+
 def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> Examples:
+    table = _without_sums(table, note)
     examples = split_off_target(table, source, known)
     report_missing_targets(source, len(examples.y), table.shape[0], note)
     return Examples.of(examples.X, examples.y)
@@ -76,7 +86,8 @@ def training_rows(
         return _streamed(
             file, target, classifies, seed, note, (test_share, 0.1 if validation_share is None else validation_share)
         )
-    source = TargetColumn.of(table := file.read(), target, classifies)
+    table = _without_sums(file.read(), note)
+    source = TargetColumn.of(table, target, classifies)
     source.second_header = file.second_header
     source.first_index = file.first_index
     return TrainingRows(with_targets(table, source, None, note), None, source.classifies, source)
@@ -120,6 +131,6 @@ def _streamed(
         stream.rows = kept
         report_missing_targets(source, kept + sum(len(part.y) for part in held), file.rows, note)
 
-    stream = Stream(int(file.rows * (1 - test - validation)), chunks, file.folder)
+    stream = Stream(int(file.rows * (1 - test - validation)), chunks, file.folder, validation > 0)
     test_rows, validation_rows = (part if len(part.y) else None for part in held)
     return TrainingRows(replace(sample, stream=stream), test_rows, source.classifies, source, validation_rows)

@@ -1,5 +1,6 @@
 """A model before it is trained: its encoder and its head are fitted, and its members have their starting weights."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 
 from lamella.checks import check_int
 from lamella.ensemble.examples import Examples
-from lamella.ensemble.folds import NEW_DAYS, Split
+from lamella.ensemble.folds import NEW_DAYS, Masks, Split, split_for
 from lamella.ensemble.prepare import outcomes_of
-from lamella.ensemble.structure import repeats_yearly
+from lamella.ensemble.structure import Structure, repeats_yearly, structure_of
 from lamella.features.column import Column
 from lamella.features.date import Date
 from lamella.features.encoder import Encoder
@@ -27,6 +28,7 @@ from lamella.model.trend import Trend
 from lamella.recipes.networks import build_network
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
+from lamella.resources import serial_blas
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -152,3 +154,33 @@ def new_model(
     members = new_members(recipe, encoder, head, seed)
     constant = head.constant_prediction(examples.y, examples.weight)
     return Model(options, encoder, head, members, seed, constant, adapts=partial, trend=trend)
+
+
+def split_of(
+    recipe: Recipe, head: Head, examples: Examples, columns: list[Column], seed: int, validation: Examples | None
+) -> Split:
+    """Validation rows of the user's own say what the model is for, so the rows are then taken as they are."""
+    looks_closer = recipe.name == "table" and recipe.stopping.held_out and not examples.stream and not validation
+    structure = structure_of(examples, columns) if looks_closer else Structure()
+    return split_for(recipe, head, examples, seed, structure, holds_out=not validation)
+
+
+@serial_blas()
+def untrained(
+    options: Options,
+    recipe: Recipe,
+    head: Head,
+    examples: Examples,
+    columns: list[Column],
+    seed: int,
+    validation: Examples | None = None,
+) -> tuple[Model, Split]:
+    split = split_of(recipe, head, examples, columns, seed, validation)
+    model = new_model(options, recipe, head, examples, columns, split, seed)
+    model.mean_weight = examples.mean_weight
+    model.split = split_checksum(model, examples, split.folds)
+    return model, split
+
+
+def split_checksum(model: Model, examples: Examples, folds: Masks) -> int:
+    return zlib.crc32(b"".join(part.tobytes() for part in (model.head.encode(examples.y), *folds)))

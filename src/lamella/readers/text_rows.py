@@ -10,13 +10,11 @@ import numpy as np
 from lamella.readers import totals
 from lamella.readers.database import quoted
 from lamella.readers.delimited import LONGEST_CELL, Delimited
+from lamella.readers.totals import LONGEST_FOOTER, MOST_SUMMED, SHEET_ROWS
 from lamella.table.cells import folded
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
 _REMARK = re.compile(r"```|(source|notes?): .*")
-_LONGEST_FOOTER = 5  # rows
-_SHEET_ROWS = 2**20  # A longer file was not summed in a spreadsheet.
-_MOST_SUMMED = 50  # columns
 _FEWEST_COLUMNS = 6  # In a narrower table, a row with few cells is no sign of a footer.
 
 
@@ -78,7 +76,7 @@ class TextRows:
 
     def remove_sums(self, levels: Collection[str]) -> list[str]:
         """Subtotals, and then a total with whatever follows it. A total that starts with one of `levels` stays."""
-        if self._ask("SELECT count(*) FROM cells")[0] > _SHEET_ROWS:
+        if self._ask("SELECT count(*) FROM cells")[0] > SHEET_ROWS:
             return []
         return self._remove_subtotals() + self._remove_total(levels)
 
@@ -88,7 +86,7 @@ class TextRows:
         (first, count) = self._ask(f"SELECT min(rowid), count(*) FROM cells WHERE {marked}")
         if (
             not count
-            or self._ask(f"SELECT count(*) FROM cells WHERE {self._filled} AND rowid > {first}")[0] < _LONGEST_FOOTER
+            or self._ask(f"SELECT count(*) FROM cells WHERE {self._filled} AND rowid > {first}")[0] < LONGEST_FOOTER
         ):
             return []
         is_marked = np.array(self._column(marked))
@@ -96,17 +94,17 @@ class TextRows:
             np.flatnonzero(is_marked)[:10][-1] + 1
         )  # The first few sections show which columns are worth reading whole.
         (last,) = self._ask(f"SELECT rowid FROM cells WHERE {self._filled} ORDER BY rowid LIMIT 1 OFFSET {end - 1}")
-        for cell in self._cells[:_MOST_SUMMED]:
+        for cell in self._cells[:MOST_SUMMED]:
             starts_so = totals.are_subtotals(self._column(cell, f"rowid <= {last}"), is_marked[:end])
             if starts_so and totals.are_subtotals(self._column(cell), is_marked):
                 return _counted(self._remove(marked), "subtotal")
         return []
 
     def _remove_total(self, levels: Collection[str]) -> list[str]:
-        cells = self._cells[:_MOST_SUMMED]
+        cells = self._cells[:MOST_SUMMED]
         query = f"SELECT rowid, {', '.join(cells)} FROM cells WHERE {self._filled} ORDER BY rowid DESC LIMIT 60"
         last = self._database.execute(query).fetchall()
-        for place in reversed(range(min(_LONGEST_FOOTER, len(last) - 1))):
+        for place in reversed(range(min(LONGEST_FOOTER, len(last) - 1))):
             row = last[place]
             labels = [each[1] or "" for each in last]
             start = next((at for at in range(place + 1, len(last)) if not totals.STATISTIC.fullmatch(labels[at])), 0)
@@ -125,7 +123,7 @@ class TextRows:
 
     def remove_footer(self, for_training: bool, levels: Collection[str]) -> list[str]:
         """A last row that starts with one of a model's `levels` is a row, whatever it looks like."""
-        query = f"SELECT rowid, * FROM cells WHERE {self._filled} ORDER BY rowid DESC LIMIT {_LONGEST_FOOTER + 20}"
+        query = f"SELECT rowid, * FROM cells WHERE {self._filled} ORDER BY rowid DESC LIMIT {LONGEST_FOOTER + 20}"
         last = self._database.execute(query).fetchall()
         if len(last) < 3:
             return []
@@ -143,7 +141,7 @@ class TextRows:
         """How many half-empty rows, with no first cell, stand below the table and apart from it."""
         if len(usual) < _FEWEST_COLUMNS or 1 not in usual:
             return 0
-        for count, row in enumerate(last[: min(_LONGEST_FOOTER, len(last) - 1)], 1):
+        for count, row in enumerate(last[: min(LONGEST_FOOTER, len(last) - 1)], 1):
             if row[1] is not None or sum(row[i] is not None for i in usual) > len(usual) / 2:
                 break
             if row[0] - last[count][0] > 1:
@@ -157,8 +155,8 @@ class TextRows:
         others = [i for i in usual if i > 1]
         if sum(row[i] is None for i in others) > len(others) / 2:
             return True
-        for at in (at for at in others[:_MOST_SUMMED] if row[at] is not None):
-            above = self._column(self._cells[at - 1], f"rowid BETWEEN {row[0] - _SHEET_ROWS} AND {row[0] - 1}")
+        for at in (at for at in others[:MOST_SUMMED] if row[at] is not None):
+            above = self._column(self._cells[at - 1], f"rowid BETWEEN {row[0] - SHEET_ROWS} AND {row[0] - 1}")
             if totals.is_total(row[at], above) or (for_training and totals.is_far_larger(row[at], above)):
                 return True
         return False
