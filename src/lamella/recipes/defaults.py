@@ -80,6 +80,9 @@ def table(data: DataSummary) -> dict[str, Any]:
     if data.learns_quickly and data.rows >= 2000:
         epochs = max(round(0.35 * epochs), min(epochs, 16))
     restraint = min(1, 40_000 / data.rows)  # Many rows hold a network back by themselves.
+    decay = min(restraint, (200 / data.rows) ** (1 / 6))
+    # Muon's cost is the same at any batch size, so a dozen long steps an epoch are cheaper than many short ones.
+    batch_size = 64 if data.rows < 400 else _power_of_two(data.rows / 12, 128, 512)
     shared = {
         "hidden_layer_sizes": (128, 96, 96) if data.rows < 8000 else (128, 128, 128),
         "embedding_dim": 6 if data.row_shape[0] <= 32 else 3,
@@ -87,11 +90,11 @@ def table(data: DataSummary) -> dict[str, Any]:
         "solver": "muon",
         "ns_steps": _TWO_STEEP_STEPS,
         "beta_2": 0.95,
-        "batch_size": max(_power_of_two(data.rows / 24, 64, 256), _power_of_two(data.rows / 160, 64, 1024)),
+        "batch_size": max(batch_size, _power_of_two(data.rows / 160, 64, 1024)),
         "max_iter": epochs,
         "average_epochs": 2.0,
         "early_stopping": True,
-        "n_iter_no_change": 15,
+        "n_iter_no_change": 12,
         "validation_fraction": None,  # one fold for each member
         "n_members": 2 if data.rows < FEWEST_ROWS else 8 if data.rows < 10_000 else 6 if data.rows < 100_000 else 4,
     }
@@ -100,7 +103,7 @@ def table(data: DataSummary) -> dict[str, Any]:
         "input_dropout": restraint * min(0.01 + data.row_shape[0] / 400, 0.12),  # Many columns repeat each other.
         "dropout": 0.05,
         "learning_rate_init": 0.01,
-        "weight_decay": 0.7 * restraint,
+        "weight_decay": 0.7 * decay,
         "metric": "calibrated_loss",
     }
     for_quantities = {
@@ -108,7 +111,7 @@ def table(data: DataSummary) -> dict[str, Any]:
         "input_dropout": restraint**2 * min(data.row_shape[0] / 500, 0.03),
         "bins": 64,
         "learning_rate_init": 0.016,
-        "weight_decay": 0.5 * restraint,
+        "weight_decay": 0.5 * decay,
     }
     if data.rows >= 200_000:  # So many amounts hold more detail than a small network can take in.
         for_quantities |= {"hidden_layer_sizes": (256, 128, 128), "n_members": 2, "max_iter": round(1.5 * epochs)}
