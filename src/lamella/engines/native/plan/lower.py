@@ -207,7 +207,8 @@ def sum_by_blocks(node: Node, setting: _Setting) -> Node:
     elif node.op == Op.PRODUCT and row_axis(node.args[0].shape) is not None:
         vectors, scalars = (fixed_size(arg.shape) for arg in node.args)
         crossing = scalars + (0 if _takes_input(node) else vectors)  # for each row, if summed all at once
-        if vectors * scalars > geometry.width(ROWS) * crossing:
+        words = crossing / 2 if is_bfloat16(node) else crossing
+        if vectors * scalars > geometry.width(ROWS) * words:
             return node
         each = Node(Op.PRODUCT, node.args, (blocks, *node.shape), **node.attrs, blocks="each")
     else:
