@@ -55,17 +55,6 @@ def test_products_of_few_rows_in_bfloat16(batch_size):
     np.testing.assert_allclose(found["z"], rows["x"][:, :237] @ state["w"], atol=0.25)
 
 
-def test_a_wide_first_layer_stays_with_its_threads():
-    def step(rows, state):
-        y = rows["x"] @ state["w"].T / 30
-        return {}, {"w": state["w"] - 0.001 * y.T @ rows["x"]}
-
-    rows, state = normal(x=(100, 900)), normal(w=(400, 900))
-    assert [kernel.shape for kernel in kernels_of(step, rows, state, 70, 2) if kernel.owns_lines] == [(400, 900)]
-    alone, shared = (assert_engines_agree(step, rows, state, 70, np.arange(100), threads=n) for n in (1, 3))
-    np.testing.assert_array_equal(alone["state w"], shared["state w"])
-
-
 @pytest.mark.parametrize(("outputs", "bins", "batch_size"), [(3, 32, 64), (6, 70, 150), (8, 5, 17), (7, 16, 64)])
 def test_an_einsum_computes_a_shared_factor_once(outputs, bins, batch_size):
     def step(rows, state):

@@ -20,7 +20,6 @@ class Kernel:
     """Its work is a grid of `panels` by `pieces`, whose cells threads may take in any order."""
 
     pieces = 1
-    owns_lines = False  # whether each thread should keep to its own pieces of every panel
     workspace = 0  # floats of the thread's scratch that it uses during a call
 
     def __init__(self, group: Group, fusion: Fusion, geometry: Geometry) -> None:
@@ -149,9 +148,6 @@ class ProductKernel(Kernel):
         self.pieces = len(self.heights)
         self.reloads = self.vector_operand.op == Op.RELOAD
         self.workspace = self.deepest * self.width if self.reloads else 0
-        # The first layer's forward pass shares its weights out by lines. If the update does so too, no weight moves
-        # between cores. Each thread then gathers all the rows, which pays only if they are fewer than the lines.
-        self.owns_lines = self.reloads and lines > 2 * geometry.batch
 
     def _cost(self) -> float:
         return (

@@ -59,9 +59,7 @@ class Phase:
         total = sum(kernel.cost for kernel in self.kernels)
         size = max(total / (threads * _TASKS_PER_THREAD), SMALLEST_TASK) if threads > 1 else total
         for kernel in self.split:
-            if not kernel.owns_lines:
-                tasks += _split(kernel, math.ceil(kernel.cost / size))
-        total -= sum(kernel.cost for kernel in self.split if kernel.owns_lines)
+            tasks += _split(kernel, math.ceil(kernel.cost / size))
         owners = max(1, min(threads, len(tasks), int(total // SMALLEST_TASK)))
         shares: list[list[Task]] = [[] for _ in range(threads)]
         before = 0.0
@@ -69,10 +67,6 @@ class Phase:
             cost = sum(call.cost for call in task)
             shares[min(int((before + cost / 2) * owners / total), owners - 1)].append(task)
             before += cost
-        for kernel in (kernel for kernel in self.split if kernel.owns_lines):
-            spans = _ranges(kernel.panels, math.ceil(kernel.cost / (size * threads)))
-            for share, part in zip(shares, _ranges(kernel.pieces, threads), strict=False):
-                share += [[Call(kernel, panel, *part) for panel in range(*span)] for span in spans]
         return shares
 
 
