@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from lamella.engines.native.codegen.builder import Code, Variable
-from lamella.engines.native.jit import MachineCode, object_code
+from lamella.engines.native.jit import MachineCode, object_files
 from lamella.engines.native.target import host_target
 from lamella.resources import thread_limit
 
@@ -22,7 +22,7 @@ def peak_flops() -> float:
         sums.set(code.fma(factor, sums.get(), factor))
     code.store(sums.get(), memory)
     head = 'define void @run(ptr %memory, i64, ptr) "min-legal-vector-width"="512" {'
-    machine = MachineCode(object_code("\n".join([*code.declarations, head, code.text(), "}"]), target), target)
+    machine = MachineCode(object_files(["\n".join([*code.declarations, head, code.text(), "}"])], target), target)
 
     def seconds(_):
         space = np.zeros(1024, np.float32)

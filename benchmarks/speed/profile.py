@@ -18,9 +18,9 @@ from lamella.engines.native.plan.plan import Plan
 
 def name_kernels_for_perf(plan, code):
     names = {code.address("run"): "(waiting, and the list of calls)"}
-    for kernel, number in Module(plan).numbers.items():
+    for kernel, name in Module(plan).names.items():
         operations = " ".join(dict.fromkeys(node.op for node in kernel.group.nodes))
-        names[code.address(f"kernel{number}")] = f"{number} {kernel.shape} {operations}"[:70]
+        names[code.address(name)] = f"{name[-4:]} {kernel.shape} {operations}"[:70]
     spans = itertools.pairwise([*sorted(names), max(names) + 4096])
     lines = [f"{start:x} {stop - start:x} {names[start]}\n" for start, stop in spans]
     Path(f"/tmp/perf-{os.getpid()}.map").write_text("".join(lines))

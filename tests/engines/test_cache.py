@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 def compiles(monkeypatch):
     """A function that predicts as a new process would, and says whether it had to compile."""
     built, build = [], compiler.build
-    monkeypatch.setattr(compiler, "build", lambda plan: built.append(plan) or build(plan))
+    monkeypatch.setattr(compiler, "build", lambda plan, new: built.append(plan) or build(plan, new))
 
     def predict(width=4):
         compiler._compiled.cache_clear()
@@ -34,6 +34,30 @@ def compiles(monkeypatch):
         return bool(built)
 
     return predict
+
+
+def programs_in(folder):
+    """The other entries are single kernels."""
+    return {path for path in folder.iterdir() if b'"calls"' in path.read_bytes()}
+
+
+def test_another_table_compiles_only_the_kernels_that_differ(monkeypatch):
+    counts, object_files = [], compiler.object_files
+    monkeypatch.setattr(
+        compiler, "object_files", lambda units, target: counts.append(len(units)) or object_files(units, target)
+    )
+    compiler._compiled.cache_clear()
+    for columns in (3, 2):
+        net = nn.Sequential(nn.Linear(columns, 40), nn.Tanh(), nn.Linear(40, 50), nn.ReLU(), nn.Linear(50, 2))
+        np.testing.assert_allclose(net.compile()(X[:, :columns]), net(X[:, :columns]), atol=1e-5)
+    assert 0 < counts[1] <= counts[0] - 4  # The two later products, the export and the shuffle are the same.
+
+
+def test_a_damaged_kernel_is_compiled_again(compiles, folder):
+    compiles()
+    for path in folder.iterdir():
+        path.write_bytes(path.read_bytes()[:-300] + bytes(300))
+    assert [compiles(), compiles()] == [True, False]
 
 
 def test_a_second_process_does_not_compile(compiles):
@@ -55,9 +79,9 @@ def test_a_second_process_does_not_compile(compiles):
 )
 def test_a_doubtful_entry_is_compiled_again(compiles, folder, harm):
     compiles()
-    (path,) = folder.iterdir()
+    (path,) = programs_in(folder)
     compiles(width=5)
-    (other,) = set(folder.iterdir()) - {path}
+    (other,) = programs_in(folder) - {path}
     harm(path, other)
     assert [compiles(), compiles()] == [True, False]
 
@@ -77,16 +101,19 @@ def test_it_can_be_off_or_unwritable(compiles, folder, monkeypatch):
     assert list(folder.parent.iterdir()) == [folder]
 
 
-def test_the_entries_used_longest_ago_make_room(compiles, folder, monkeypatch):
-    compiles(4)
-    monkeypatch.setattr(cache, "MOST_BYTES", int(2.7 * next(folder.iterdir()).stat().st_size))
+@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 2700), ("MOST_ENTRIES", 2)])
+def test_the_entries_used_longest_ago_make_room(folder, monkeypatch, limit, value):
+    monkeypatch.setattr(cache, limit, value)
+    folder.mkdir()
     (folder / "notes.txt").write_text("It is not the cache's.")
     found = []
-    for width in (5, 4, 6, 4, 5):
+    for key in "abacab":
         for entry in folder.iterdir():  # A file system's clock may be too coarse to tell these uses apart.
             os.utime(entry, (entry.stat().st_mtime - 10,) * 2)
-        found.append(compiles(width))
-    assert found == [True, False, True, False, True]
+        found.append(cache.load(key) is not None)
+        if not found[-1]:
+            cache.store({key: bytes(1000)})
+    assert found == [False, False, True, False, True, False]
     assert len(list(folder.iterdir())) == 3
 
 
@@ -94,4 +121,5 @@ def test_processes_share_it_at_the_same_time(folder):
     program = "from lamella import nn; print(nn.Linear(3, 1, init='constant:2').compile()([[1., 2, 3]] * 2).sum())"
     processes = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in range(3)]
     assert [float(process.communicate()[0]) for process in processes] == [24] * 3
-    assert len(list(folder.iterdir())) == 1
+    assert len(programs_in(folder)) == 1
+    assert {path.suffix for path in folder.iterdir()} == {".lamella-code"}

@@ -73,14 +73,19 @@ def test_a_training_step_on_neon(tmp_path):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(opt=2, codemodel="small")
-    assembly = machine.emit_assembly(optimised(module.text, machine, None))
-    assert "fmla" in assembly
+    units = [optimised(text, machine, None) for text in module.units]
+    assert any("fmla" in machine.emit_assembly(unit.clone()) for unit in units)
     if not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-ld")):
         pytest.skip("compiled; running needs qemu-user and binutils-aarch64-linux-gnu")
-    (tmp_path / "step.s").write_text(assembly + start)
+    (tmp_path / "step.s").write_text(start)
+    objects = [f"unit{number}.o" for number in range(len(units))]
+    for name, unit in zip(objects, units, strict=True):
+        (tmp_path / name).write_bytes(machine.emit_object(unit))
     (tmp_path / "before").write_bytes(image)
     subprocess.run(["aarch64-linux-gnu-as", "step.s", "-o", "step.o"], cwd=tmp_path, check=True)
-    subprocess.run(["aarch64-linux-gnu-ld", f"--section-start=.image={BASE:x}", "step.o"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["aarch64-linux-gnu-ld", f"--section-start=.image={BASE:x}", "step.o", *objects], cwd=tmp_path, check=True
+    )
     with (tmp_path / "image").open("wb") as printed:
         subprocess.run(["qemu-aarch64", "a.out"], cwd=tmp_path, check=True, stdout=printed, timeout=60)
     after = np.fromfile(tmp_path / "image", "f", offset=job["arena"] - BASE)

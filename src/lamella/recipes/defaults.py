@@ -82,7 +82,7 @@ def table(data: DataSummary) -> dict[str, Any]:
     restraint = min(1, 40_000 / data.rows)  # Many rows hold a network back by themselves.
     decay = min(restraint, (200 / data.rows) ** (1 / 6))
     # Muon's cost is the same at any batch size, so a dozen long steps an epoch are cheaper than many short ones.
-    batch_size = 64 if data.rows < 400 else _power_of_two(data.rows / 12, 128, 512)
+    batch_size = 64 if data.rows < 600 else _power_of_two(data.rows / 12, 128, 512)
     shared = {
         "hidden_layer_sizes": (128, 96, 96) if data.rows < 8000 else (128, 128, 128),
         "embedding_dim": 6 if data.row_shape[0] <= 32 else 3,

@@ -1,4 +1,4 @@
-"""Compiled programs on disk, so that a later process need not compile them again.
+"""Compiled programs and their kernels on disk, so that they need not be compiled again.
 
 An entry is written whole, under a name that follows from all that decides its content. So processes can share the
 folder without locks. An entry that cannot be read or written costs a compile, and nothing else.
@@ -6,19 +6,16 @@ folder without locks. An entry that cannot be read or written costs a compile, a
 
 import functools
 import hashlib
-import json
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
-
-from lamella.engines.native.executable import Executable
 from lamella.leftovers import scratch_path
 
 MOST_BYTES = 2**28
+MOST_ENTRIES = 4096  # Each compile lists them all.
 _SUFFIX = ".lamella-code"
 _DIGEST = hashlib.sha256().digest_size
 
@@ -54,43 +51,45 @@ def _checksum(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
 
 
-def load(key: str) -> Executable | None:
+def load(key: str) -> bytes | None:
     with suppress(OSError, RuntimeError):  # There may be no home folder.
         folder = _folder()
         if folder is None or not (path := folder / (key + _SUFFIX)).is_file():
             return None
         with path.open("rb") as file:
             checksum = file.read(_DIGEST)
-            content = file.read(
-                min(os.fstat(file.fileno()).st_size, MOST_BYTES)
-            )  # A read reserves all that it asks for.
-            if not _is_ours(os.fstat(file.fileno())) or checksum != _checksum(key, content):
+            status = os.fstat(file.fileno())
+            content = file.read(min(status.st_size, MOST_BYTES))  # A read reserves all that it asks for.
+            if not _is_ours(status) or checksum != _checksum(key, content):
                 return None
         with suppress(OSError):  # The folder may be read-only.
             os.utime(path)  # The entries that were used longest ago are removed first.
-        arrays = safetensors.numpy.load(content)
-        return Executable.restored(json.loads(arrays["facts"].tobytes()), arrays)
+        return content
     return None
 
 
-def store(key: str, executable: Executable) -> None:
+def store(entries: Mapping[str, bytes]) -> None:
     with suppress(OSError, RuntimeError):
         if (folder := _folder()) is None:
             return
-        facts, arrays = executable.stored()
-        content = safetensors.numpy.save(arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)})
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with scratch_path(folder, ".", ".part") as partial:
-            partial.touch(mode=0o600, exist_ok=False)
-            partial.write_bytes(_checksum(key, content) + content)
-            partial.replace(folder / (key + _SUFFIX))
+            for key, content in entries.items():
+                partial.touch(mode=0o600, exist_ok=False)
+                partial.write_bytes(_checksum(key, content) + content)
+                partial.replace(folder / (key + _SUFFIX))
         _trim(folder)
 
 
 def _trim(folder: Path) -> None:
-    entries = [(entry.stat(), entry.path) for entry in os.scandir(folder) if entry.name.endswith(_SUFFIX)]
+    entries = []
+    with os.scandir(folder) as listing:
+        for entry in listing:
+            if entry.name.endswith(_SUFFIX):
+                with suppress(FileNotFoundError):  # Another process may be trimming too.
+                    entries.append((entry.stat(), entry.path))
     total = 0
-    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+    for count, (status, path) in enumerate(sorted(entries, key=lambda entry: -entry[0].st_mtime), 1):
         total += status.st_size
-        if total > MOST_BYTES:
+        if total > MOST_BYTES or count > MOST_ENTRIES:
             Path(path).unlink(missing_ok=True)

@@ -7,9 +7,10 @@ import numpy as np
 
 from lamella.engines.native import cache
 from lamella.engines.native.executable import Executable
-from lamella.engines.native.jit import LOCK, MachineCode, object_code, toolchain
+from lamella.engines.native.jit import LOCK, MachineCode, object_files, toolchain
 from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.plan import Plan
+from lamella.engines.native.target import Target
 from lamella.ir import debug
 from lamella.ir.graph import identity
 from lamella.ir.trace import Program
@@ -23,17 +24,32 @@ class _Shape:
     program: Program = field(compare=False)
 
 
-def build(plan: Plan) -> Executable:
+def _loaded(key: str) -> bytes | None:
+    return None if debug.is_on() else cache.load(key)
+
+
+def _object_files(units: list[str], target: Target, new: dict[str, bytes]) -> list[bytes]:
+    """A new table changes only a network's first and last layers, so most kernels are in the cache already."""
+    texts = {cache.key_of(text, target, toolchain()): text for text in units}
+    found = {key: _loaded(key) for key in texts}
+    missing = [key for key, file in found.items() if file is None]
+    new.update(zip(missing, object_files([texts[key] for key in missing], target), strict=True))
+    return [file or new[key] for key, file in found.items()]
+
+
+def build(plan: Plan, new: dict[str, bytes]) -> Executable:
+    """What had to be compiled is added to `new`, under its key for the cache."""
     from lamella.engines.native.codegen.module import Module  # A process that finds all in the cache never needs it.
 
     debug.show("the plan", plan)
-    module, memory = Module(plan), plan.memory
+    module = Module(plan)
+    memory = plan.memory
     with np.errstate(over="ignore"):
         arrays = [
             (memory.buffers[node], np.array(node.attrs["value"], np.float32, order="C")) for node in memory.arrays
         ]
     return Executable(
-        code=object_code(module.text, plan.geometry.target),
+        code=_object_files(module.units, plan.geometry.target, new),
         calls=module.calls,
         inputs=plan.inputs,
         outputs=plan.outputs,
@@ -50,10 +66,12 @@ def build(plan: Plan) -> Executable:
 @functools.lru_cache(maxsize=64)
 def _compiled(shape: _Shape, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
     key = cache.key_of(shape.structure, geometry, most_threads, toolchain())
-    executable = None if debug.is_on() else cache.load(key)
-    if executable is None:
-        executable = build(Plan(shape.program, geometry, most_threads))
-        cache.store(key, executable)
+    if (content := _loaded(key)) is not None:
+        executable = Executable.restored(content)
+    else:
+        new: dict[str, bytes] = {}
+        executable = build(Plan(shape.program, geometry, most_threads), new)
+        cache.store(new | {key: executable.stored()})
     return executable, MachineCode(executable.code, geometry.target)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.native.jit import MachineCode, object_code
+from lamella.engines.native.jit import MachineCode, object_files
 from lamella.engines.native.plan.memory import Buffer
 from lamella.engines.native.target import Target
 
@@ -21,7 +21,7 @@ def _machine_code(target: Target) -> MachineCode:
     from lamella.engines.native.codegen.exchange import module_text
     from lamella.engines.native.codegen.module import ATTRIBUTES
 
-    return MachineCode(object_code(module_text(target.lanes, ATTRIBUTES), target), target)
+    return MachineCode(object_files([module_text(target.lanes, ATTRIBUTES)], target), target)
 
 
 def runs_of(array: NDArray[np.float32], buffer: Buffer, arena: NDArray[np.float32]) -> NDArray[np.int64]:

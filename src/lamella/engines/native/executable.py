@@ -1,9 +1,12 @@
 """All that a session needs of a compiled program, as plain data that can be kept on disk."""
 
+import itertools
+import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from lamella.engines.native.plan.layout import Layout
@@ -12,7 +15,7 @@ from lamella.engines.native.plan.memory import Buffer
 
 @dataclass(frozen=True)
 class Executable:
-    code: bytes  # an object file
+    code: list[bytes]  # an object file for each function
     calls: NDArray[np.int64]
     inputs: list[str]
     outputs: list[str]
@@ -24,8 +27,8 @@ class Executable:
     lasting: int  # What outlives a step lies before this place in the arena.
     scratch: list[int]  # Where each thread's scratch starts, and then where the arena ends.
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        """As what JSON can hold, and arrays."""
+    def stored(self) -> bytes:
+        """In the safetensors format, with all that is no array as JSON."""
 
         def plain(buffer: Buffer) -> list[Any]:
             return [vars(buffer.layout), buffer.offset]
@@ -33,15 +36,22 @@ class Executable:
         facts = {name: value for name, value in vars(self).items() if name not in ("code", "calls")}
         facts["states"] = {name: list(map(plain, buffers)) for name, buffers in self.states.items()}
         facts["arrays"] = [plain(buffer) for buffer, _ in self.arrays]
-        arrays = {str(number): value for number, (_, value) in enumerate(self.arrays)}
-        return facts, arrays | {"code": np.frombuffer(self.code, np.uint8), "calls": self.calls}
+        arrays: dict[str, NDArray[Any]] = {str(number): value for number, (_, value) in enumerate(self.arrays)}
+        arrays["calls"] = self.calls
+        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+        arrays["code"] = np.frombuffer(b"".join(self.code), np.uint8)
+        arrays["code ends"] = np.cumsum([0, *map(len, self.code)])
+        return safetensors.numpy.save(arrays)
 
     @classmethod
-    def restored(cls, facts: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> "Executable":
+    def restored(cls, content: bytes) -> "Executable":
         def buffer(layout: dict[str, Any], offset: int) -> Buffer:
             layout["shape"] = tuple(layout["shape"])
             return Buffer(Layout(**layout), offset)
 
+        arrays = safetensors.numpy.load(content)
+        facts = json.loads(arrays["facts"].tobytes())
+        code = [arrays["code"][start:end].tobytes() for start, end in itertools.pairwise(arrays["code ends"])]
         facts["states"] = {name: [buffer(*entry) for entry in entries] for name, entries in facts["states"].items()}
         facts["arrays"] = [(buffer(*entry), arrays[str(number)]) for number, entry in enumerate(facts["arrays"])]
-        return cls(arrays["code"].tobytes(), arrays["calls"], **facts)
+        return cls(code, arrays["calls"], **facts)

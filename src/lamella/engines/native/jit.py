@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite
@@ -46,25 +47,25 @@ def toolchain() -> str:
     return f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()}"
 
 
-def object_code(text: str, target: Target) -> bytes:
-    with (
-        LOCK,
-        llvm.create_context() as context,
-        _machine(target) as machine,
-        optimised(text, machine, context) as module,
-    ):
-        return machine.emit_object(module)
+def object_files(units: Sequence[str], target: Target) -> list[bytes]:
+    files = []
+    with LOCK, llvm.create_context() as context, _machine(target) as machine:
+        for text in units:
+            with optimised(text, machine, context) as module:
+                files.append(machine.emit_object(module))
+    return files
 
 
 class MachineCode:
     """Owns the memory that `run(job, thread, scratch)` lives in."""
 
-    def __init__(self, code: bytes, target: Target) -> None:
+    def __init__(self, files: Sequence[bytes], target: Target) -> None:
         with LOCK:
             context = llvm.create_context()
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _machine(target))
-            weakref.finalize(self, _close, self._engine, context, code).atexit = False
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            weakref.finalize(self, _close, self._engine, context, files).atexit = False
+            for file in files:
+                self._engine.add_object_file(llvm.ObjectFileRef.from_data(file))
             self._engine.finalize_object()
             self.run = _RUN(self.address("run"))
 
@@ -78,7 +79,7 @@ class MachineCode:
         return self._engine.get_function_address(function)
 
 
-def _close(engine: Any, context: Any, code: bytes) -> None:
-    """The engine reads `code` where it lies, so that must live until now."""
+def _close(engine: Any, context: Any, files: Sequence[bytes]) -> None:
+    """The engine reads `files` where they lie, so they must live until now."""
     engine.close()  # before the context that its module lives in
     context.close()

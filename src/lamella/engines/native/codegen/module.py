@@ -1,6 +1,11 @@
-"""A whole plan as one module of LLVM IR, with the list of calls that it runs."""
+"""A whole plan as LLVM IR, with the list of calls that it runs.
 
+Each function is a unit of its own, so that programs which have a kernel in common compile it once between them.
+"""
+
+import hashlib
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,46 +37,44 @@ _CACHED = 2**17  # floats that stay in a core's own cache
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
 
+def _unit(name: str, parameters: str, code: Code, declarations: Iterable[str] = ()) -> str:
+    head = f"define void @{name}({parameters}) {ATTRIBUTES} {{"
+    return "\n".join([*sorted(code.declarations), *declarations, head, code.text(), "}"])
+
+
 class Module:
     def __init__(self, plan: Plan) -> None:
         arrays = [f"in {name}" for name in plan.inputs] + [f"out {name}" for name in plan.outputs]
         cold = plan.threads > 1 or plan.memory.scratch_start(1) > _CACHED
         self._frames = {kernel: Frame(plan.geometry, plan.memory, arrays, cold) for kernel in plan.kernels}
-        self._bodies: dict[str, int] = {}
-        self.numbers: dict[Kernel, int] = {}  # kernels with the same code share a number
+        self.names: dict[Kernel, str] = {}  # A kernel is named by its code.
+        units = {}
         for kernel, frame in self._frames.items():
             _WRITERS[type(kernel)](kernel).emit(frame)
-            self.numbers[kernel] = self._bodies.setdefault(frame.code.text(), len(self._bodies))
+            name = self.names[kernel] = "kernel" + hashlib.sha256(frame.code.text().encode()).hexdigest()[:24]
+            units[name] = _unit(name, runtime.KERNEL_PARAMETERS, frame.code)
+        self._numbers = {name: number for number, name in enumerate(units)}
 
         shares = [share for phase in plan.phases for share in phase.tasks(plan.threads)]
         tasks = [[word for call in task for word in self._words(call)] for share in shares for task in share]
         self.calls = np.array([word for task in tasks for word in task], np.int64)
         task_starts = [0, *itertools.accumulate(map(len, tasks))]
         share_starts = [0, *itertools.accumulate(map(len, shares))]
-        self.text = self._module(runtime.Runner(plan.geometry.target, task_starts, share_starts, plan.threads).code)
-        del self._frames, self._bodies
+        target = plan.geometry.target
+        runner = runtime.Runner(target, task_starts, share_starts, plan.threads).code
+        declarations = [f"declare void @{name}({runtime.KERNEL_PARAMETERS})" for name in units]
+        addresses = ", ".join(f"ptr @{name}" for name in units)
+        declarations.append(f"@kernels = private constant [{len(units)} x ptr] [{addresses}]")
+        self.units = [
+            *units.values(),
+            _unit("run", runtime.RUN_PARAMETERS, runner, declarations),
+            _unit("shuffle", shuffle.PARAMETERS, shuffle.shuffle_code(target.lanes)),
+        ]
+        del self._frames
 
     def _words(self, call: Call) -> list[int]:
         kernel = call.kernel
         arguments = self._frames[kernel].arguments.values()
         first_row = call.panel * kernel.geometry.width(ROWS) if kernel.has_rows else 0
         length = runtime.CALL_HEADER + len(arguments)
-        return [length, self.numbers[kernel], first_row, call.panel, call.first, call.last, *arguments]
-
-    def _module(self, runner: Code) -> str:
-        shuffler = shuffle.shuffle_code(runner.lanes)
-        functions = [runner, shuffler, *(frame.code for frame in self._frames.values())]
-        declarations = {line for code in functions for line in code.declarations}
-        names = ", ".join(f"ptr @kernel{number}" for number in self._bodies.values())
-        return "\n".join(
-            [
-                *sorted(declarations),
-                f"@kernels = private constant [{len(self._bodies)} x ptr] [{names}]",
-                *(
-                    f"define void @kernel{number}({runtime.KERNEL_PARAMETERS}) {ATTRIBUTES} {{\n{body}\n}}"
-                    for body, number in self._bodies.items()
-                ),
-                f"define void @run({runtime.RUN_PARAMETERS}) {ATTRIBUTES} {{\n{runner.text()}\n}}",
-                f"define void @shuffle({shuffle.PARAMETERS}) {ATTRIBUTES} {{\n{shuffler.text()}\n}}",
-            ]
-        )
+        return [length, self._numbers[self.names[kernel]], first_row, call.panel, call.first, call.last, *arguments]
