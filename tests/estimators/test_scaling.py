@@ -1,5 +1,7 @@
 """Streaming from disk, and members on a cluster."""
 
+import threading
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ from distributed import Client, LocalCluster
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
-from lamella.ensemble import from_file, shards
+from lamella.ensemble import bag, from_file, shards
 from lamella.readers import table_file
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, regressor, weights
 
@@ -76,3 +78,22 @@ def test_a_dask_cluster_gives_the_local_model():
         np.testing.assert_array_equal(weights(model.fit(FRAME, LABEL)), local[0])
         assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
         np.testing.assert_array_equal(search.fit(X, CLASS).cv_results_["mean_test_score"], local[1]["mean_test_score"])
+
+
+@pytest.mark.parametrize(("n_jobs", "together"), [(None, 3), (1, 1)])
+def test_no_member_waits_for_a_round_of_its_own(monkeypatch, n_jobs, together):
+    """Three members share two cores from the start, unless the user has set a limit."""
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    everyone = threading.Barrier(together, timeout=30)
+    threads = set()
+    train_member = bag.train_member
+
+    def train_once_all_have_started(task):
+        threads.add(threading.get_ident())
+        everyone.wait()
+        return train_member(task)
+
+    monkeypatch.setattr(bag, "train_member", train_once_all_have_started)
+    classifier(n_members=3, max_iter=1, n_jobs=n_jobs).fit(X, CLASS)
+    assert len(threads) == together

@@ -54,6 +54,11 @@ def cores_for(options: Options) -> int:
     return thread_limit(options.n_jobs) if is_on_cpu else 1  # On a GPU, members take turns.
 
 
+def _at_once(members: int, cores: int) -> int:
+    """8 members on 6 cores would leave 4 idle in a second round. So those left over share the cores in the first."""
+    return cores + members % cores
+
+
 def train_all(
     model: Model, members: dict[int, Member], data: Prepared, hooks: Hooks, seconds: float | None = None
 ) -> Trained:
@@ -91,7 +96,9 @@ def train_all(
 
         try:
             with serial_blas():
-                jobs = min(count, max(cores, joblib.effective_n_jobs(None)))
+                # A time limit is planned in whole rounds, and a limit on the cores is a limit on the threads.
+                is_limited = seconds is not None or cores < joblib.cpu_count()
+                jobs = min(count, max(cores if is_limited else _at_once(count, cores), joblib.effective_n_jobs(None)))
                 return joblib.Parallel(jobs, prefer="threads")(map(joblib.delayed(train_member), tasks))
         finally:
             listeners.abandoned = True
