@@ -10,7 +10,7 @@ from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.plan import Plan
 from lamella.engines.native.target import TARGETS
 from lamella.ir import trace
-from tests.engines.harness import assert_engines_agree, run_on_engine
+from tests.engines.harness import assert_engines_agree
 
 
 def normal(**shapes):
@@ -43,16 +43,16 @@ def test_products_of_few_rows(batch_size, threads):
     assert_engines_agree(linear_step, rows, state, batch_size, np.arange(count), threads=threads)
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("batch_size", [3, 18])
-def test_products_of_few_rows_in_bfloat16(batch_size):
-    rows, state = normal(x=(batch_size, 301)), normal(w=(237, 301))
-
+def test_a_turned_product_can_be_any_operand_of_another(batch_size, precision):
     def step(rows, state):
-        return {"y": rows["x"] @ state["w"].T, "z": rows["x"][:, :237] @ state["w"]}, {"w": state["w"] * 2}
+        y = rows["x"] @ state["w"].T
+        z = y @ state["w"]
+        return {"y": y, "z": z}, {"w": y.T @ z}
 
-    found = run_on_engine(step, rows, state, batch_size, np.arange(batch_size), precision="bfloat16")
-    np.testing.assert_allclose(found["y"], rows["x"] @ state["w"].T, atol=0.25)
-    np.testing.assert_allclose(found["z"], rows["x"][:, :237] @ state["w"], atol=0.25)
+    rows, state = normal(x=(batch_size, 301)), normal(w=(237, 301))
+    assert_engines_agree(step, rows, state, batch_size, np.arange(batch_size), 0.01, precision=precision)
 
 
 @pytest.mark.parametrize(("outputs", "bins", "batch_size"), [(3, 32, 64), (6, 70, 150), (8, 5, 17), (7, 16, 64)])

@@ -142,7 +142,13 @@ def _load(shape: Shape, **attrs: Any) -> Node:
 def _along(matrix: Node, lane: int | None) -> Node:
     if lane_of(matrix) == lane:
         return matrix
-    return matrix.args[0] if matrix.op == Op.PACK else Node(Op.PACK, (matrix,), matrix.shape, lane=lane)
+    source = _unpacked(matrix)
+    return source if source is not matrix else Node(Op.PACK, (matrix,), matrix.shape, lane=lane)
+
+
+def _unpacked(matrix: Node) -> Node:
+    """What a pack was made from. Only a pack can read a turned product, so that one stays."""
+    return matrix.args[0] if matrix.op == Op.PACK and not is_turned(matrix.args[0]) else matrix
 
 
 def _product(node: Node, setting: _Setting) -> Node:
@@ -175,7 +181,7 @@ def _is_faster_turned(node: Node, weights: Node, inner: int, setting: _Setting) 
     usual = features * words * geometry.line_cost(ROWS)
     turned = max(geometry.batch, _FEWEST_LINES) * words * geometry.line_cost(features)
     turned += TURNING + UNFUSED_EPILOGUE * features * geometry.line_cost(ROWS)
-    stored = weights.args[0] if weights.op == Op.PACK else weights
+    stored = _unpacked(weights)
     if lane_of(stored) == inner and not _is_fixed(stored, setting.program):
         turned += PACKING_WEIGHTS[node.attrs.get("precision", "float32")] * features * words / geometry.target.lanes
     return turned < usual
@@ -253,7 +259,7 @@ def pair_operands(node: Node, setting: _Setting) -> Node:
 def _paired(matrix: Node, axis: int) -> Node:
     if matrix.op == Op.RELOAD:  # The product converts the rows as it gathers them.
         return matrix
-    source = matrix.args[0] if matrix.op == Op.PACK else matrix  # Pairs are packed in half as many moves.
+    source = _unpacked(matrix)  # Pairs are packed in half as many moves.
     return Node(Op.PAIR, (source,), matrix.shape, lane=lane_of(matrix), paired=axis)
 
 
