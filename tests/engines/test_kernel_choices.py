@@ -35,6 +35,15 @@ def test_features_lie_along_the_lanes_where_the_rows_would_not_fill_them(batch_s
     assert sum(lower.is_turned(kernel.node) for kernel in found) == turned
 
 
+@pytest.mark.parametrize(("batch_size", "turned"), [(2, 1), (16, 0), (18, 0)])
+def test_fixed_weights_are_packed_only_for_fewer_rows_than_a_bound_step_takes(batch_size, turned):
+    def step(rows, state):
+        return {"y": rows["x"] @ state["w"].T}, {}
+
+    found = kernels_of(step, normal(x=(1, 256)), normal(w=(256, 256)), batch_size)
+    assert sum(lower.is_turned(kernel.node) for kernel in found) == turned
+
+
 @pytest.mark.parametrize("batch_size", [2, 3, 7, 13, 18, 35])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_products_of_few_rows(batch_size, threads):

@@ -182,7 +182,11 @@ def _is_faster_turned(node: Node, weights: Node, inner: int, setting: _Setting) 
     turned = max(geometry.batch, _FEWEST_LINES) * words * geometry.line_cost(features)
     turned += TURNING + UNFUSED_EPILOGUE * features * geometry.line_cost(ROWS)
     stored = _unpacked(weights)
-    if lane_of(stored) == inner and not _is_fixed(stored, setting.program):
+    if lane_of(stored) == inner and _is_fixed(stored, setting.program):
+        # They are packed in advance. But a bound step, which takes a vector of rows or more, copies them in at each
+        # call.
+        return geometry.batch < geometry.target.lanes and turned < usual
+    if lane_of(stored) == inner:
         turned += PACKING_WEIGHTS[node.attrs.get("precision", "float32")] * features * words / geometry.target.lanes
     return turned < usual
 
