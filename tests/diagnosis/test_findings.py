@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import torch
 import lamella
 from lamella import losses, nn, optim
 from lamella.cli.flags import as_flags
+from lamella.training import History
 from tests.training.common import same, train
 
 RNG = np.random.default_rng(0)
@@ -46,6 +48,19 @@ def test_a_planted_fault_is_named_and_the_advice_helps(kind):
     assert any(character.isdigit() for character in finding.evidence)
     assert all(f"{name}=" in finding.advice for name in finding.options)
     assert fitted(**FAULTS[kind] | finding.options).validation_["loss"] < model.validation_["loss"]
+
+
+@pytest.mark.parametrize(("members", "kinds"), [(1, ["overfitting"]), (3, [])])
+def test_a_wide_gap_is_no_finding_in_a_bag_that_kept_its_best_epochs(members, kinds):
+    records = [
+        {"epoch": epoch, "loss": loss, "validation_loss": validation_loss}
+        for epoch, loss, validation_loss in [(1, 0.9, 0.9), (2, 0.2, 0.6), (3, 0.1, 0.61)]
+    ]
+    history = replace(fitted(max_iter=1).history_, records=records, best_epoch=2, start={})
+    history.setup |= {"baseline": 1.0, "validation_baseline": 1.0, "pattern": 0.0, "weight_decay": 0.29706684}
+    findings = History.mean([history] * members).diagnose()
+    assert [finding.kind for finding in findings] == kinds
+    assert all("weight_decay=0.59." in finding.advice for finding in findings)
 
 
 def test_random_targets():

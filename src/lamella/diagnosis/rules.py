@@ -133,7 +133,10 @@ def overfitting(run: Facts) -> Verdict:
     rise = kept["validation_loss"] - lowest["validation_loss"]
     gap = kept["validation_loss"] - kept["loss"]
     turned = rise > 0.1 * lowest["validation_loss"] + 0.01 * scale and kept["loss"] < lowest["loss"]
-    if not ((turned and gap > 0.03 * scale) or gap > 0.35 * scale) or kept["loss"] > 0.7 * kept["validation_loss"]:
+    # Members that each kept their best epoch may know their rows by heart, since their mean cancels that out.
+    is_stopped_bag = run.setup.get("members", 1) > 1 and bool(run.best_epoch)
+    far_apart = gap > 0.35 * scale and not is_stopped_bag
+    if not ((turned and gap > 0.03 * scale) or far_apart) or kept["loss"] > 0.7 * kept["validation_loss"]:
         return None
     evidence = f"The training loss is {kept['loss']:.3g}, but the validation loss is {kept['validation_loss']:.3g}."
     if turned:
@@ -141,7 +144,8 @@ def overfitting(run: Facts) -> Verdict:
     options: dict[str, Any] = {} if run.best_epoch else {"early_stopping": True}
     if run.setup["widths"]:
         options["dropout"] = round(min(run.setup["dropout"] + 0.2, 0.7), 2)
-    options["weight_decay"] = max(2 * run.setup["weight_decay"], 0.001 if run.setup["solver"] == "sgd" else 0.1)
+    decay = max(2 * run.setup["weight_decay"], 0.001 if run.setup["solver"] == "sgd" else 0.1)
+    options["weight_decay"] = float(f"{decay:.2g}")
     return evidence, "More rows would help most. Failing that, hold the network back", options
 
 

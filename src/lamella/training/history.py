@@ -53,7 +53,7 @@ class History:
             _mean([history[min(number, len(history) - 1)] for history in histories]) | {"epoch": record["epoch"]}
             for number, record in enumerate(longest)
         ]
-        setup = _mean([history.setup for history in histories])
+        setup = _mean([history.setup for history in histories]) | {"members": len(histories)}
         return replace(
             histories[0], records=records, setup=setup, best_epoch=statistics.median_low(best) if best else None
         )
