@@ -7,7 +7,7 @@ from lamella.training.sources import Source
 
 # These are seconds, roughly, on a desktop core.
 _PER_STEP = 3e-6
-_PER_WEIGHT_AND_ROW = 4e-11
+_PER_WEIGHT_AND_ROW = 1.5e-11
 _PROBE_PER_LAYER = 2e-4
 _PROBE_PER_WEIGHT = 2e-8
 _LONGEST_STRETCH = 0.03

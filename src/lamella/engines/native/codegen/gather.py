@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lamella.engines.native.codegen.bfloat16 import pair_neighbours
 from lamella.engines.native.codegen.builder import Code, Int, Value
 from lamella.engines.native.codegen.frame import Frame
 from lamella.engines.native.codegen.microkernels import Microkernel
@@ -59,6 +60,14 @@ class InputRows:
             value = value.cast({"f": "fptrunc", "i": "sitofp"}.get(dtype.kind, "uitofp"), "float")
         return value if scale == 1 else value * scale
 
+    def read_pairs(self, row: Value, column: Int, count: int) -> Value:
+        """Up to two vectors of elements, as one vector of words in bfloat16. Zeros follow them."""
+        code = self._code
+        first = self.read(row, column, min(count, code.lanes))
+        if count <= code.lanes:
+            return pair_neighbours(first, code.splat(code.constant(0.0)))
+        return pair_neighbours(first, self.read(row, column + code.lanes, count - code.lanes))
+
     def prefetch_start(self, row: Int) -> None:
         """The first bytes of the row that will take this one's place."""
         size = min(self._bytes, _LONG_ROW)
@@ -106,7 +115,7 @@ class LoadWriter(Writer[kernels.LoadKernel]):
         code = frame.code
         rows = InputRows(frame, self.kernel.node)
         if not self.kernel.has_rows:  # a single row has its features along the lanes
-            for column, count in _vectors_of(code, rows.columns):
+            for column, count in _runs_of(code, rows.columns, code.lanes):
                 code.store(rows.read(rows.address(0), column, count), frame.address(self.kernel.node, (0, column)))
             return
         sources = code.stack(f"[{code.lanes} x ptr]")
@@ -114,21 +123,24 @@ class LoadWriter(Writer[kernels.LoadKernel]):
             with code.loop(0, code.lanes) as row:
                 code.store(rows.address(first + row), sources.at(row, "ptr"))
                 rows.prefetch_start(first + row)
-            for column, count in _vectors_of(code, rows.columns):
+            depth = 2 if "paired" in self.kernel.node.attrs else 1  # columns in a word
+            for column, count in _runs_of(code, rows.columns, depth * code.lanes):
                 places = [code.load(sources.at(row, "ptr"), kind="ptr", changing=True) for row in range(code.lanes)]
-                for place in places if count == code.lanes else ():
-                    rows.prefetch_along(place, column)
-                square = transposed(code, [rows.read(place, column, count) for place in places])
+                for place in places:
+                    for start in range(0, count - code.lanes + 1, code.lanes):
+                        rows.prefetch_along(place, column + start)
+                read = rows.read_pairs if depth == 2 else rows.read
+                square = transposed(code, [read(place, column, count) for place in places])
                 corner = frame.address(self.kernel.node, (first, column))
-                for number, line in enumerate(square[:count]):
+                for number, line in enumerate(square[: ceil_div(count, depth)]):
                     code.store(line, corner.at(number * self.kernel.width))
 
 
-def _vectors_of(code: Code, columns: int) -> Iterator[tuple[Int, int]]:
-    """A loop over whole vectors of columns, then the rest: the first column, and how many."""
-    whole, rest = divmod(columns, code.lanes)
+def _runs_of(code: Code, columns: int, length: int) -> Iterator[tuple[Int, int]]:
+    """A loop over whole runs of columns, then the rest: the first column, and how many."""
+    whole, rest = divmod(columns, length)
     if whole:
-        with code.loop(0, whole * code.lanes, code.lanes) as column:
-            yield column, code.lanes
+        with code.loop(0, whole * length, length) as column:
+            yield column, length
     if rest:
-        yield whole * code.lanes, rest
+        yield whole * length, rest

@@ -23,6 +23,7 @@ from lamella.ops.functions import sum_of_ramps
 from lamella.ops.names import Op
 
 REMAINDER = " (remainder)"  # After a state's name, it stands for what float32 leaves out of its values.
+_LONG_ROW = 64  # columns
 _FEWEST_LINES = 3  # A lower tile takes no less time, because it waits for its loads.
 
 
@@ -257,7 +258,12 @@ def pair_operands(node: Node, setting: _Setting) -> Node:
         return node
     vectors, scalars = node.args
     vectors_inner = 0 if lane_of(vectors) == 1 else 1
-    return node.with_args((_paired(vectors, vectors_inner), _paired(scalars, node.attrs["inner"])))
+    if vectors.op == Op.LOAD and vectors.shape[0] is ROWS and vectors_inner == 1 and vectors.shape[1] >= _LONG_ROW:
+        # Pairs are transposed in half as many moves. The gradient reloads such long rows, so it needs no other copy.
+        paired = Node(Op.LOAD, (), vectors.shape, **vectors.attrs, paired=1)
+    else:
+        paired = _paired(vectors, vectors_inner)
+    return node.with_args((paired, _paired(scalars, node.attrs["inner"])))
 
 
 def _paired(matrix: Node, axis: int) -> Node:
