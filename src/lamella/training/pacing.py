@@ -10,7 +10,8 @@ _PER_STEP = 3e-6
 _PER_WEIGHT_AND_ROW = 1.5e-11
 _PROBE_PER_LAYER = 2e-4
 _PROBE_PER_WEIGHT = 2e-8
-_LONGEST_STRETCH = 0.03
+_LONGEST_STRETCH = 0.1
+_UNCOMPILED = 10  # Other engines take about so many times as long.
 
 _STATISTICS_SHARE = 0.01  # of the training time
 _MOST_ROWS = 2**19  # in a stretch's order
@@ -23,4 +24,10 @@ class Pacing:
         epoch = (source.steps or 1) * _PER_STEP + rows * max(weights, 1) * _PER_WEIGHT_AND_ROW
         probe = len(list(net.named_layers())) * _PROBE_PER_LAYER + weights * _PROBE_PER_WEIGHT
         self.statistics_interval = max(math.ceil(probe / (_STATISTICS_SHARE * epoch)), 1)
-        self.longest_stretch = max(int(min(_LONGEST_STRETCH / epoch, _MOST_ROWS / rows)), 1)  # in epochs
+        self._epoch = epoch
+        self._rows = rows
+
+    def longest_stretch(self, engine: str) -> int:
+        """In epochs. A progress bar stands still for so long, and Ctrl-C loses as much."""
+        seconds = self._epoch if engine == "native" else _UNCOMPILED * self._epoch
+        return max(int(min(_LONGEST_STRETCH / seconds, _MOST_ROWS / self._rows)), 1)

@@ -196,7 +196,7 @@ class Run:
         adapts = type(self.schedule).observe is not Schedule.observe
         restores = self.early_stopping is not None and self.early_stopping.restore
         in_memory = isinstance(self.training, InMemory)
-        longest = self._pacing.longest_stretch
+        longest = self._pacing.longest_stretch(self._trainer.runner.placement.engine)
         if self.validation or self.callbacks or adapts or restores or not in_memory or self._is_replaying:
             longest = 1
         if self.early_stopping and self._best_metric:  # Patience cannot run out any sooner than this.
