@@ -30,7 +30,7 @@ PARTS = {
     "bfloat16": recipe_with(precision="float32"),
     "Statistics of large categories": patch("lamella.features.robust.TargetStatistics.fit", return_value=None),
     "The words of a text": patch("lamella.features.robust.BagOfWords.fit", return_value=None),
-    "Folds by time and by subject": patch("lamella.ensemble.fitting.structure_of", return_value=Structure()),
+    "Folds by time and by subject": patch("lamella.ensemble.start.structure_of", return_value=Structure()),
 }
 
 
