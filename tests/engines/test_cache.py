@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 def compiles(monkeypatch):
     """A function that predicts as a new process would, and says whether it had to compile."""
     built, build = [], compiler.build
-    monkeypatch.setattr(compiler, "build", lambda plan, new: built.append(plan) or build(plan, new))
+    monkeypatch.setattr(compiler, "build", lambda plan: built.append(plan) or build(plan))
 
     def predict(width=4):
         compiler._compiled.cache_clear()

@@ -29,19 +29,19 @@ def linear_step(rows, state):
     return {"y": y, "dx": y @ state["w"]}, {"w": state["w"] - 0.01 * y.T @ rows["x"]}
 
 
-@pytest.mark.parametrize(("batch_size", "turned"), [(2, 2), (5, 2), (16, 1), (23, 1), (32, 0), (200, 0)])
-def test_features_lie_along_the_lanes_where_the_rows_would_not_fill_them(batch_size, turned):
+@pytest.mark.parametrize(("batch_size", "row_major"), [(2, 2), (5, 2), (16, 1), (23, 1), (32, 0), (200, 0)])
+def test_features_lie_along_the_lanes_where_the_rows_would_not_fill_them(batch_size, row_major):
     found = kernels_of(linear_step, normal(x=(1, 256)), normal(w=(256, 256)), batch_size)
-    assert sum(lower.is_turned(kernel.node) for kernel in found) == turned
+    assert sum(lower.is_row_major(kernel.node) for kernel in found) == row_major
 
 
-@pytest.mark.parametrize(("batch_size", "turned"), [(2, 1), (16, 0), (18, 0)])
-def test_fixed_weights_are_packed_only_for_fewer_rows_than_a_bound_step_takes(batch_size, turned):
+@pytest.mark.parametrize(("batch_size", "row_major"), [(2, 1), (16, 0), (18, 0)])
+def test_fixed_weights_are_packed_only_for_fewer_rows_than_a_bound_step_takes(batch_size, row_major):
     def step(rows, state):
         return {"y": rows["x"] @ state["w"].T}, {}
 
     found = kernels_of(step, normal(x=(1, 256)), normal(w=(256, 256)), batch_size)
-    assert sum(lower.is_turned(kernel.node) for kernel in found) == turned
+    assert sum(lower.is_row_major(kernel.node) for kernel in found) == row_major
 
 
 @pytest.mark.parametrize("batch_size", [2, 3, 7, 13, 18, 35])
@@ -54,7 +54,7 @@ def test_products_of_few_rows(batch_size, threads):
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("batch_size", [3, 18])
-def test_a_turned_product_can_be_any_operand_of_another(batch_size, precision):
+def test_a_row_major_product_can_be_any_operand_of_another(batch_size, precision):
     def step(rows, state):
         y = rows["x"] @ state["w"].T
         z = y @ state["w"]

@@ -133,7 +133,7 @@ def overfitting(run: Facts) -> Verdict:
     rise = kept["validation_loss"] - lowest["validation_loss"]
     gap = kept["validation_loss"] - kept["loss"]
     turned = rise > 0.1 * lowest["validation_loss"] + 0.01 * scale and kept["loss"] < lowest["loss"]
-    # Members that each kept their best epoch may know their rows by heart, since their mean cancels that out.
+    # In a bag that stopped early, a low training loss does no harm: averaging cancels the noise that each member fits.
     is_stopped_bag = run.setup.get("members", 1) > 1 and bool(run.best_epoch)
     far_apart = gap > 0.35 * scale and not is_stopped_bag
     if not ((turned and gap > 0.03 * scale) or far_apart) or kept["loss"] > 0.7 * kept["validation_loss"]:

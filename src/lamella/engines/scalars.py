@@ -26,18 +26,9 @@ _ON_FLOATS: dict[Op, Callable[..., Any]] = {Op.POWER: math.pow, Op.GREATER: oper
 def _power(base: Any, exponent: Any) -> Any:
     """Adam's βᵗ underflows in a long run, and NumPy then takes twenty times as long to give the zero."""
     if np.ndim(base) == 0 and 0 < base < 1 and np.ndim(exponent):
-        return np.power(base, exponent, out=np.zeros(len(exponent)), where=~(exponent * math.log(base) < -700))
+        underflows = exponent * math.log(base) < -700
+        return np.power(base, exponent, out=np.zeros(len(exponent)), where=~underflows)
     return np.power(base, exponent)
-
-
-# Most formulas are of single numbers, for which an operator is far quicker than a NumPy function.
-_ON_TABLES: dict[Op, Callable[..., Any]] = ELEMENTWISE | {
-    Op.ADD: operator.add,
-    Op.SUBTRACT: operator.sub,
-    Op.MULTIPLY: operator.mul,
-    Op.DIVIDE: operator.truediv,
-    Op.POWER: _power,
-}
 
 
 class StepScalars:
@@ -51,11 +42,6 @@ class StepScalars:
         self.program = program.with_roots([self._column(root) for root in roots])
         self._formulas = in_order(self._columns)
         self.count = len(self._columns)
-        formulas = self._formulas
-        self._constants = {node: np.float64(node.attrs["value"]) for node in formulas if node.op == Op.CONSTANT}
-        self._row_counts = [node for node in formulas if node.op == Op.ROWS]
-        self._inputs = [(node, node.attrs["name"]) for node in formulas if node.op == Op.SCALAR]
-        self._operations = [(node, _ON_TABLES[node.op]) for node in formulas if node.args]
 
     def _lift(self, node: Node) -> Node:
         from_numbers = all(arg in self._lifted or arg.op == Op.CONSTANT for arg in node.args)
@@ -104,12 +90,19 @@ class StepScalars:
 
     def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike], dtype: np.dtype[Any]) -> NDArray[Any]:
         """The (steps, columns) table, given each step's row count."""
-        values: dict[Node, Any] = self._constants | dict.fromkeys(self._row_counts, rows.astype(np.float64))
-        values |= {node: np.float64(scalars[name]) for node, name in self._inputs}  # type: ignore[arg-type]
+        values: dict[Node, Any] = {}
         with np.errstate(all="ignore"):
-            for node, function in self._operations:
-                values[node] = function(*map(values.__getitem__, node.args))
+            for node in self._formulas:
+                if node.op == Op.ROWS:
+                    values[node] = rows.astype(np.float64)
+                elif node.op == Op.SCALAR:
+                    values[node] = np.asarray(scalars[node.attrs["name"]], np.float64)
+                elif node.op == Op.CONSTANT:
+                    values[node] = node.attrs["value"]
+                else:
+                    function = _power if node.op == Op.POWER else ELEMENTWISE[node.op]
+                    values[node] = function(*(values[arg] for arg in node.args))
             table = np.empty((len(self._columns), len(rows)), dtype)
-            for number, node in enumerate(self._columns):
-                table[number] = values[node]
+            for column, node in zip(table, self._columns, strict=True):
+                column[:] = values[node]
         return table.T.copy()

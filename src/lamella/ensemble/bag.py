@@ -96,7 +96,8 @@ def train_all(
 
         try:
             with serial_blas():
-                # A time limit is planned in whole rounds, and a limit on the cores is a limit on the threads.
+                # A time limit assumes a whole core for each member. Extra threads would also break a user's limit on
+                # cores.
                 is_limited = seconds is not None or cores < joblib.cpu_count()
                 jobs = min(count, max(cores if is_limited else _at_once(count, cores), joblib.effective_n_jobs(None)))
                 return joblib.Parallel(jobs, prefer="threads")(map(joblib.delayed(train_member), tasks))

@@ -60,12 +60,13 @@ def fit(
     hooks.on_start(model)
     sample = replace(examples, stream=None)
     structure = split.structure if split.folds else Structure()
+    trial_recipe = recipe
     new_groups = None
     if examples.stream and examples.stream.holds_out and recipe.name == "table":
-        recipe = resolve(options, summary_of(sample, head, columns), recipe.name, changes=changes)  # for the trials
+        trial_recipe = resolve(options, summary_of(sample, head, columns), recipe.name, changes=changes)
         structure = structure_of(sample, columns)
-        new_groups = trials.on_new_groups(model, recipe, sample, structure, deadline)
-    later = trials.on_later_rows(model, recipe, sample, structure, deadline)
+        new_groups = trials.on_new_groups(model, trial_recipe, sample, structure, deadline)
+    later = trials.on_later_rows(model, trial_recipe, sample, structure, deadline)
     model = trained(model, examples, validation, split, hooks, deadline)
     if model.out_of_bag is not None and validation is None:
         model.predicted_out_of_bag = _for_every_row(model, given, is_sum)

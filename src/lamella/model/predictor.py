@@ -14,7 +14,7 @@ from lamella.engines import Arrays, Placement, Session
 from lamella.model.program import ModelProgram
 from lamella.nn.predictor import take_idle
 
-_ONE_ROW = 2  # Code for a batch of 1 would sum along the lanes, and so in another order.
+_SMALLEST_BATCH = 2  # It serves one row. Code for a batch of 1 would add its terms in another order.
 _SMALL_BATCH = 16  # One vector of rows, which is quick to compile.
 _LARGE_BATCH = 1024
 _WORTH_LARGE = 2**33  # rows times weights; below this, the faster code would not repay its compiling
@@ -57,7 +57,7 @@ class ModelPredictor:
         if rows == 0:
             return np.empty((0, self.width), np.float32)
         if rows == 1:
-            step = take_idle(self._idle_for_one) or self._open(_ONE_ROW).single_step()
+            step = take_idle(self._idle_for_one) or self._open(_SMALLEST_BATCH).single_step()
             answer = step(scaled)["answer"].astype(np.float32)
             self._idle_for_one.append(step)
             return answer

@@ -21,6 +21,7 @@ _LABEL = re.compile(SUBTOTAL)
 LONGEST_FOOTER = 5  # rows
 SHEET_ROWS = 2**20  # A longer table was not summed in a spreadsheet.
 MOST_SUMMED = 50  # columns
+_NEAREST_ROWS = 60
 _TOLERANCE = 0.001
 FEWEST_ROWS = 5  # Fewer may add up to the next by chance.
 
@@ -97,7 +98,7 @@ def summed_rows(table: Table, y: NDArray[Any] | None = None) -> NDArray[np.bool_
 
 def _is_typed_total(value: float, values: Floats, above: NDArray[np.intp]) -> bool:
     """The last few rows above it rule out nearly every value, before a whole column is added up."""
-    if not abs(value) > 2 * np.abs(_finite(values[above[-60:]])).max():
+    if not abs(value) > 2 * np.abs(_finite(values[above[-_NEAREST_ROWS:]])).max():
         return False
     return _is_sum(value, _finite(values[above]))
 

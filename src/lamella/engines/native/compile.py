@@ -28,17 +28,17 @@ def _loaded(key: str) -> bytes | None:
     return None if debug.is_on() else cache.load(key)
 
 
-def _object_files(units: list[str], target: Target, new: dict[str, bytes]) -> list[bytes]:
-    """A new table changes only a network's first and last layers, so most kernels are in the cache already."""
+def _object_files(units: list[str], target: Target) -> list[bytes]:
+    """A new table changes mostly a network's first and last layers, so the other kernels are in the cache already."""
     texts = {cache.key_of(text, target, toolchain()): text for text in units}
     found = {key: _loaded(key) for key in texts}
     missing = [key for key, file in found.items() if file is None]
-    new.update(zip(missing, object_files([texts[key] for key in missing], target), strict=True))
-    return [file or new[key] for key, file in found.items()]
+    compiled = dict(zip(missing, object_files([texts[key] for key in missing], target), strict=True))
+    cache.store(compiled)
+    return [file or compiled[key] for key, file in found.items()]
 
 
-def build(plan: Plan, new: dict[str, bytes]) -> Executable:
-    """What had to be compiled is added to `new`, under its key for the cache."""
+def build(plan: Plan) -> Executable:
     from lamella.engines.native.codegen.module import Module  # A process that finds all in the cache never needs it.
 
     debug.show("the plan", plan)
@@ -49,7 +49,7 @@ def build(plan: Plan, new: dict[str, bytes]) -> Executable:
             (memory.buffers[node], np.array(node.attrs["value"], np.float32, order="C")) for node in memory.arrays
         ]
     return Executable(
-        code=_object_files(module.units, plan.geometry.target, new),
+        code=_object_files(module.units, plan.geometry.target),
         calls=module.calls,
         inputs=plan.inputs,
         outputs=plan.outputs,
@@ -69,9 +69,8 @@ def _compiled(shape: _Shape, geometry: Geometry, most_threads: int) -> tuple[Exe
     if (content := _loaded(key)) is not None:
         executable = Executable.restored(content)
     else:
-        new: dict[str, bytes] = {}
-        executable = build(Plan(shape.program, geometry, most_threads), new)
-        cache.store(new | {key: executable.stored()})
+        executable = build(Plan(shape.program, geometry, most_threads))
+        cache.store({key: executable.stored()})
     return executable, MachineCode(executable.code, geometry.target)
 
 

@@ -59,7 +59,7 @@ static int as_number(const char *text, Spelling *spelling)
 
 
 /* What follows the pattern, in which 9 stands for any digit; or NULL if the text does not start so. */
-static const char *after(const char *text, const char *pattern)
+static const char *after_pattern(const char *text, const char *pattern)
 {
     for (; text && *pattern; pattern++)
         text = (*pattern == '9' ? *text >= '0' && *text <= '9' : *text == *pattern) ? text + 1 : NULL;
@@ -70,12 +70,12 @@ static const char *after(const char *text, const char *pattern)
 /* It spells "2024-05-01T09:30" as "2024-05-01 09:30:00", and midnight as the day alone. It gives 0 for other texts. */
 static int as_time(const char *text, Spelling *spelling)
 {
-    const char *end = after(text, "9999-99-99T99:99");
+    const char *end = after_pattern(text, "9999-99-99T99:99");
     const char *seconds;
-    end = end ? end : after(text, "9999-99-99 99:99");
-    seconds = after(end, ":99") ? end : NULL;
+    end = end ? end : after_pattern(text, "9999-99-99 99:99");
+    seconds = after_pattern(end, ":99") ? end : NULL;
     end = seconds ? end + 3 : end;
-    if (after(end, ".0"))
+    if (after_pattern(end, ".0"))
         end += 1 + strspn(end + 1, "0");
     if (!end || *end)
         return 0;

@@ -26,7 +26,7 @@ def _broadcast(index: Index, shape: Shape) -> Index:
     return tuple(0 if size == 1 else entry for entry, size in zip(tail, shape, strict=True))
 
 
-def _replaced(index: Index, axis: int, entry: Int | Lanes) -> Index:
+def replaced(index: Index, axis: int, entry: Int | Lanes) -> Index:
     return (*index[:axis], entry, *index[axis + 1 :])
 
 
@@ -119,7 +119,7 @@ class Expressions:
     def _slice(self, node: Node, index: Index) -> Value:
         axis = node.attrs["axis"]
         position = self._frame.positions(index[axis]) + node.attrs["start"]
-        return self.value(node.args[0], _replaced(index, axis, position))
+        return self.value(node.args[0], replaced(index, axis, position))
 
     def _concatenate(self, node: Node, index: Index) -> Value:
         axis = node.attrs["axis"]
@@ -127,7 +127,7 @@ class Expressions:
         position = self._frame.positions(index[axis])
         for part in node.args:
             within = self._code.clamp(position - start, part.shape[axis])
-            value = self.value(part, _replaced(index, axis, within))
+            value = self.value(part, replaced(index, axis, within))
             if start == 0 or (isinstance(position, int) and position >= start):
                 result = value
             elif isinstance(position, Value):
@@ -181,7 +181,7 @@ class Expressions:
         start, stop = self._frame.span(source.shape[spread], lanes.panel)
         with self._loop(start, stop, code.lanes) as first:
             with self._loop(first, code.least(first + code.lanes, stop)) as position:
-                vectors = self._over_panels(node, [_replaced(index, spread, position) for index in indices])
+                vectors = self._over_panels(node, [replaced(index, spread, position) for index in indices])
                 for line, vector in enumerate(vectors):
                     code.store(vector, squares.at((position - first) * code.lanes).at(line * code.lanes**2))
             with self._loop(0, len(indices)) as each:
@@ -214,7 +214,7 @@ class Expressions:
         count = self._live_panels(ROWS) if "blocks" in node.attrs else node.args[0].shape[axis]
         with self._loop(0, count) as position:
             for total, index in zip(totals, indices, strict=True):
-                total.set(self._accumulate(node, total.get(), _replaced(index, axis, position)))
+                total.set(self._accumulate(node, total.get(), replaced(index, axis, position)))
         return [total.get() for total in totals]
 
     def _live_panels(self, size: Any) -> Int:
@@ -232,7 +232,7 @@ class Expressions:
         combine, neutral = _COMBINE[node.op]
 
         def with_panel(before: Value, index: Index, panel: Int) -> Value:
-            after = self._accumulate(node, before, _replaced(index, axis, Lanes(panel, width)))
+            after = self._accumulate(node, before, replaced(index, axis, Lanes(panel, width)))
             return code.select(code.counting(self._frame.parts(width)) < live - panel * width, after, before)
 
         if is_blockwise(node):

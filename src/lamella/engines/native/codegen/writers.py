@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Generic, TypeVar
 
 from lamella.engines.native.codegen.builder import Int
-from lamella.engines.native.codegen.expressions import Expressions
+from lamella.engines.native.codegen.expressions import Expressions, replaced
 from lamella.engines.native.codegen.frame import Frame, Index, Lanes
 from lamella.engines.native.plan import kernels
 
@@ -58,11 +58,7 @@ class SumTileWriter(Writer[kernels.SumTileKernel]):
                 corner.append(self.lanes(frame) if is_lane else loops.enter_context(code.loop(start, stop, step)))
 
             def index_of(line: Int) -> Index:
-                return (
-                    *corner[: kernel.tiled],
-                    frame.positions(corner[kernel.tiled]) + line,
-                    *corner[kernel.tiled + 1 :],
-                )
+                return replaced(tuple(corner), kernel.tiled, frame.positions(corner[kernel.tiled]) + line)
 
             sums = self.expressions(frame).reductions(kernel.total, [index_of(line) for line in range(kernel.height)])
             waiting = code.stack(f"[{kernel.height * kernel.width} x float]")

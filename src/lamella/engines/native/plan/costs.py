@@ -17,6 +17,6 @@ COSTS = {
 }
 
 # What a product over rows pays to have its features along the lanes.
-TURNING = 400  # for its two further kernels
+EXTRA_KERNELS = 400  # for its two further kernels
 UNFUSED_EPILOGUE = 12  # for each vector of its result, which is stored, packed and read again
 PACKING_WEIGHTS = {"float32": 14, "bfloat16": 8}  # for each vector of weights that lie the other way

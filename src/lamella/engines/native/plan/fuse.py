@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lamella.engines.native.plan.costs import COSTS
-from lamella.engines.native.plan.lower import is_blockwise, is_turned
+from lamella.engines.native.plan.lower import is_blockwise, is_row_major
 from lamella.ir.graph import Node, count_uses
 from lamella.ir.shapes import fixed_size, row_axis
 from lamella.ops.names import Op
@@ -145,7 +145,7 @@ class Fusion:
 
 
 def _stands_alone(node: Node) -> bool:
-    return node.op in _UNFUSED or is_blockwise(node) or is_turned(node)
+    return node.op in _UNFUSED or is_blockwise(node) or is_row_major(node)
 
 
 def _can_join(node: Node, group: Group, loop: Node | None) -> bool:

@@ -6,7 +6,7 @@ import math
 from lamella.engines.native.plan.costs import COSTS
 from lamella.engines.native.plan.fuse import REDUCTIONS, Fusion, Group
 from lamella.engines.native.plan.layout import Geometry, ceil_div, lane_of, natural_lane
-from lamella.engines.native.plan.lower import is_blockwise, is_turned
+from lamella.engines.native.plan.lower import is_blockwise, is_row_major
 from lamella.engines.precision import is_bfloat16
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
@@ -28,7 +28,7 @@ class Kernel:
         self.geometry = geometry
         self.node = group.nodes[0]
         self.shape = self.node.shape
-        rows = None if is_turned(self.node) else row_axis(self.node.shape)
+        rows = None if is_row_major(self.node) else row_axis(self.node.shape)
         self.has_rows = rows is not None or is_blockwise(self.node)  # then each panel is a block of rows
         self.axis = lane_of(self.node) if rows is None else rows
         self.lane_panels = 1 if self.axis is None else geometry.panels(self.shape[self.axis])

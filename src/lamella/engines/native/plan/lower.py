@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lamella import ops
-from lamella.engines.native.plan.costs import PACKING_WEIGHTS, TURNING, UNFUSED_EPILOGUE
+from lamella.engines.native.plan.costs import EXTRA_KERNELS, PACKING_WEIGHTS, UNFUSED_EPILOGUE
 from lamella.engines.native.plan.layout import Geometry, lane_of, natural_lane
 from lamella.engines.precision import is_bfloat16
 from lamella.ir import debug
@@ -148,8 +148,8 @@ def _along(matrix: Node, lane: int | None) -> Node:
 
 
 def _unpacked(matrix: Node) -> Node:
-    """What a pack was made from. Only a pack can read a turned product, so that one stays."""
-    return matrix.args[0] if matrix.op == Op.PACK and not is_turned(matrix.args[0]) else matrix
+    """What a pack was made from. A row-major product keeps its pack, since no other kernel can read it."""
+    return matrix.args[0] if matrix.op == Op.PACK and not is_row_major(matrix.args[0]) else matrix
 
 
 def _product(node: Node, setting: _Setting) -> Node:
@@ -160,15 +160,15 @@ def _product(node: Node, setting: _Setting) -> Node:
             matrix, inner = matrix.args[0], matrix.attrs["axes"][inner]
         operands.append((matrix, inner))
     usual = natural_lane(node.shape)
-    turns = node.shape[0] is ROWS and _is_faster_turned(node, *operands[1], setting)
-    (vectors, across), (scalars, inner) = operands if usual == 0 and not turns else operands[::-1]
+    row_major = node.shape[0] is ROWS and _is_faster_row_major(node, *operands[1], setting)
+    (vectors, across), (scalars, inner) = operands if usual == 0 and not row_major else operands[::-1]
     args = _along(vectors, 1 - across), _along(scalars, natural_lane(scalars.shape))
-    if turns:
+    if row_major:
         return _along(Node(Op.PRODUCT, args, node.shape, inner=inner, lane=1, **node.attrs), usual)
     return Node(Op.PRODUCT, args, node.shape, inner=inner, **node.attrs)
 
 
-def _is_faster_turned(node: Node, weights: Node, inner: int, setting: _Setting) -> bool:
+def _is_faster_row_major(node: Node, weights: Node, inner: int, setting: _Setting) -> bool:
     """Whether the features should lie along the lanes, because the rows would leave too many lanes empty.
 
     The result must then be packed before its epilogue, and the weights may need packing too.
@@ -180,16 +180,16 @@ def _is_faster_turned(node: Node, weights: Node, inner: int, setting: _Setting) 
         return False
     words = depth / 2 if is_bfloat16(node) else depth
     usual = features * words * geometry.line_cost(ROWS)
-    turned = max(geometry.batch, _FEWEST_LINES) * words * geometry.line_cost(features)
-    turned += TURNING + UNFUSED_EPILOGUE * features * geometry.line_cost(ROWS)
+    row_major = max(geometry.batch, _FEWEST_LINES) * words * geometry.line_cost(features)
+    row_major += EXTRA_KERNELS + UNFUSED_EPILOGUE * features * geometry.line_cost(ROWS)
     stored = _unpacked(weights)
     if lane_of(stored) == inner and _is_fixed(stored, setting.program):
-        # They are packed in advance. But a bound step, which takes a vector of rows or more, copies them in at each
-        # call.
-        return geometry.batch < geometry.target.lanes and turned < usual
+        # Fixed weights are packed once, for nothing. But a TrainStep and its live network copy them in at each call,
+        # which is slow once they are packed. Their batches fill a vector, so only smaller batches are let through.
+        return geometry.batch < geometry.target.lanes and row_major < usual
     if lane_of(stored) == inner:
-        turned += PACKING_WEIGHTS[node.attrs.get("precision", "float32")] * features * words / geometry.target.lanes
-    return turned < usual
+        row_major += PACKING_WEIGHTS[node.attrs.get("precision", "float32")] * features * words / geometry.target.lanes
+    return row_major < usual
 
 
 def _is_fixed(node: Node, program: Program) -> bool:
@@ -232,7 +232,7 @@ def is_blockwise(node: Node) -> bool:
     return node.attrs.get("blocks") == "each"
 
 
-def is_turned(node: Node) -> bool:
+def is_row_major(node: Node) -> bool:
     """Whether it is a product over rows that has its features along the lanes."""
     return node.op == Op.PRODUCT and "lane" in node.attrs
 
