@@ -32,7 +32,7 @@ def test_a_parent_control_groups_limit_counts(tmp_path, groups, files):
 
 
 def test_arm_waits_with_isb():
-    assert "llvm.aarch64.isb" in Runner(TARGETS["neon"], [0, 6, 12], [0, 1, 2], 2).code.text()
+    assert "llvm.aarch64.isb" in Runner(TARGETS["neon"]).code.text()
 
 
 def test_every_onnx_node_has_its_own_name(tmp_path):

@@ -42,8 +42,8 @@ def main():
     end = time.perf_counter() + 4
     while time.perf_counter() < end:
         train(10)
-    shape, geometry, threads = compiled[0]
-    name_kernels_for_perf(Plan(shape.program, geometry, threads), compile_(*compiled[0])[1])
+    shape, *settings = compiled[0]
+    name_kernels_for_perf(Plan(shape.program, *settings), compile_(*compiled[0])[1])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import functools
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,38 @@ def thread_limit(asked: int | None) -> int:
     if share.isdecimal() and int(share) > 0:
         cores = min(cores, int(share))
     return max(1, min(cores + 1 + (asked or -1), MOST_THREADS))
+
+
+class SharedCores:
+    """The cores of some jobs that each start with `each`. Those that no job is left for are lent to the others."""
+
+    def __init__(self, cores: int, jobs: int, each: int) -> None:
+        self.spare = cores - each  # the most that one job can ever borrow
+        self._cores = cores
+        self._jobs = jobs
+        self._each = each
+        self._lent = 0
+        self._lock = threading.Lock()
+
+    def finish_job(self) -> None:
+        with self._lock:
+            self._jobs -= 1
+
+    def borrow(self, counts: Iterable[int]) -> int:
+        """The greatest of these counts of threads that a job may use now. It must then `give_back` that count."""
+        with self._lock:
+            idle = self._cores - self._jobs * self._each - self._lent
+            fair = -(-self._cores // self._jobs)
+            threads = max(count for count in counts if count <= max(min(self._each + idle, fair), self._each))
+            self._lent += max(threads - self._each, 0)
+        return threads
+
+    def give_back(self, threads: int) -> None:
+        with self._lock:
+            self._lent -= max(threads - self._each, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedCores, (self._each, 1, self._each)  # Another process cannot tell when the other jobs end.
 
 
 @functools.cache

@@ -38,7 +38,7 @@ def compiles(monkeypatch):
 
 def programs_in(folder):
     """The other entries are single kernels."""
-    return {path for path in folder.iterdir() if b'"calls"' in path.read_bytes()}
+    return {path for path in folder.iterdir() if b'"facts"' in path.read_bytes()}
 
 
 def test_another_table_compiles_only_the_kernels_that_differ(monkeypatch):

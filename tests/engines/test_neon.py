@@ -24,6 +24,7 @@ BASE, BATCH = 0x10000000, 50
 START = """
 .section .image, "aw"
 image: .incbin "before"
+kernels: .quad {kernels}
 .text
 .global _start
 _start:
@@ -58,14 +59,23 @@ def test_a_training_step_on_neon(tmp_path):
         image.extend(array.tobytes())
         return BASE + len(image) - array.nbytes
 
-    job = {"arena": place(arena), "calls": place(module.calls), "order": place(order), "scalars": place(scalars)}
+    job = {
+        "arena": place(arena),
+        "order": place(order),
+        "scalars": place(scalars),
+    }
+    tasks = module.tasks[2]
+    job |= {"calls": place(tasks.calls), "task_starts": place(tasks.starts), "shares": place(tasks.shares)}
+    job |= {"threads": 2, "phases": len(plan.phases)}
     job |= {"counters": place(np.zeros(4096)), "yield": 0, "columns": scalars.shape[1], "rows": 140}
     job |= {"batch": BATCH, "starts": place(np.array([0, 50, 100, 140])), "first_step": 0, "steps": 3}
     arrays = [place(data[name]) for name in plan.inputs] + [place(np.zeros(3)) for _ in plan.outputs]
+    job["kernels"] = place(np.zeros(0))  # The linker writes their addresses after the image.
     words = np.array([*(job[field] for field in FIELDS), *arrays]).tobytes()
     image[: len(words)] = words
     start = START.format(
         size=len(image),
+        kernels=", ".join(module.kernels),
         yield_offset=8 * list(FIELDS).index("yield"),
         scratch=job["arena"] + 4 * plan.memory.scratch_start(0),
     )

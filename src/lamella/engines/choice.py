@@ -18,7 +18,7 @@ from lamella.engines.torch.ranks import Ranks
 from lamella.ir.shapes import fixed_size, row_axis
 from lamella.ir.trace import Program
 from lamella.ops.names import Op
-from lamella.resources import thread_limit
+from lamella.resources import SharedCores, thread_limit
 
 ENGINES = ("auto", "numpy", "native", "torch")
 
@@ -69,6 +69,7 @@ class Placement:
     device: str = "cpu"
     ranks: Ranks | None = None
     precision: str = "float32"
+    cores: SharedCores | None = None  # from which the native engine may borrow, beyond its own `threads`
 
     @classmethod
     def of(
@@ -128,4 +129,4 @@ class Placement:
         rounds = {"float32": False, "bfloat16": has_bfloat16(target), "auto": gains_from_bfloat16(target)}
         if rounds[self.precision]:
             program = program.derive(with_bfloat16)
-        return NativeSession(program, batch_size, target, thread_limit(self.threads))
+        return NativeSession(program, batch_size, target, thread_limit(self.threads), self.cores)

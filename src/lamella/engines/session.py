@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ Arrays = dict[str, NDArray[Any]]
 
 class EngineUnavailableError(RuntimeError):
     """The engine asked for cannot run on this machine."""
+
+
+@dataclass(frozen=True)
+class EpochStates:
+    """States to copy between the epochs of one run. Each array is a stack, with an entry for every epoch."""
+
+    before: Arrays = field(default_factory=dict)  # An epoch starts from its entry.
+    after: Arrays = field(default_factory=dict)  # An entry is filled when its epoch ends.
 
 
 def _stacked_shape(shape: Shape, rows: int, steps: int) -> Shape:
@@ -85,6 +94,7 @@ class Session(ABC):
         scalars: Mapping[str, ArrayLike] | None = None,
         batch_size: int | None = None,
         epochs: int = 1,
+        states: EpochStates | None = None,
     ) -> Arrays:
         """Take the rows `order` of `data` a batch at a time, with one step for each batch.
 
@@ -100,8 +110,41 @@ class Session(ABC):
         starts = np.append(starts, epochs * length).astype(np.int64, copy=False)
         rows = starts[1:] - starts[:-1]
         outputs = self._empty_outputs(len(order), len(rows))
-        self._run(data, order, starts, self._scalars.table(rows, scalars or {}, self.dtype), outputs)
+        table = self._scalars.table(rows, scalars or {}, self.dtype)
+        if states is None:
+            self._run(data, order, starts, table, outputs)
+        else:
+            self._run_epochs(data, order, starts, table, outputs, epochs, self._checked_states(states, epochs))
         return self._indices.verify(outputs)
+
+    def _checked_states(self, states: EpochStates, epochs: int) -> EpochStates:
+        """Without the names that the program lacks."""
+        before = {name: stack for name, stack in states.before.items() if name in self.state_shapes}
+        for name, stack in (*before.items(), *states.after.items()):
+            if stack.shape != (epochs, *self.state_shapes[name]):
+                raise ValueError(f"{name} must have shape {(epochs, *self.state_shapes[name])}; got {stack.shape}.")
+        return EpochStates(before, states.after)
+
+    def _run_epochs(
+        self,
+        data: Mapping[str, NDArray[Any]],
+        order: NDArray[np.int64],
+        starts: NDArray[np.int64],
+        scalars: NDArray[Any],
+        outputs: Arrays,
+        epochs: int,
+        states: EpochStates,
+    ) -> None:
+        """As `_run`, with the `states` copied in and out between the epochs."""
+        starts = starts[: len(scalars) // epochs + 1]
+        for epoch in range(epochs):
+            self.write({name: stack[epoch] for name, stack in states.before.items()})
+            parts = {name: np.split(array, epochs)[epoch] for name, array in outputs.items()}
+            self._run(data, np.split(order, epochs)[epoch], starts, np.split(scalars, epochs)[epoch], parts)
+            if states.after:
+                read = self.snapshot()
+                for name, stack in states.after.items():
+                    stack[epoch] = read(name)
 
     def _empty_outputs(self, rows: int, steps: int) -> Arrays:
         nodes = self.program.outputs.items()

@@ -1,7 +1,7 @@
 """Train a model's members side by side."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from lamella.ensemble.prepare import Prepared
 from lamella.model.member import Member
 from lamella.model.model import Model
 from lamella.recipes.options import Options
-from lamella.resources import serial_blas, thread_limit
+from lamella.resources import SharedCores, serial_blas, thread_limit
 from lamella.training import History
 from lamella.training.progress import progress_bar
 from lamella.training.run import Callback
@@ -69,7 +69,8 @@ def train_all(
     options = model.options
     count = len(members)
     cores = cores_for(options)
-    placement = Placement.of(options.engine, max(1, cores // count), options.device)  # A thread each needs no barrier.
+    each = max(1, cores // count)  # A thread for each member needs no barrier.
+    placement = replace(Placement.of(options.engine, each, options.device), cores=SharedCores(cores, count, each))
     with progress_bar(sum(member.recipe.solver.epochs for member in members.values()), hooks.progress) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
         traces = Traces()

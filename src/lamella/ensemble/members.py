@@ -24,7 +24,6 @@ from lamella.training import EarlyStopping, History, Run, lbfgs
 from lamella.training.checkpoint import MemberCheckpoint
 from lamella.training.run import Callback
 from lamella.training.traces import Traces
-from lamella.training.validator import Metric
 
 Record = dict[str, Any]  # one epoch's line of a history
 
@@ -70,6 +69,8 @@ def train_member(task: MemberTask) -> tuple[Member, History]:
         views = np.split(task.head.finish(task.head.decode(outputs)), len(held_out.views))
         for names, predicted in zip(held_out.views, views, strict=True):
             member.held_out |= dict.fromkeys(names, HeldOutPredictions(held_out.numbers, predicted))
+    if task.placement.cores:
+        task.placement.cores.finish_job()
     return member, history
 
 
@@ -115,14 +116,10 @@ def _descend(task: MemberTask, training: Part, held_out: HeldOut | None, began: 
     calibration = None
     if watched and recipe.stopping.metric == "calibrated_loss":
         calibration = task.head.calibration(watched.subset.weights())
-    metrics: dict[str, Metric] = {}
-    if calibration:
-        metrics = {"calibrated_loss": calibration, "scaling": lambda y, output: calibration.factor}
+    parts = watched.parts if watched and recipe.name != "plain" else None  # That recipe scores as scikit-learn does.
     selection = None
-    if (
-        watched and watched.parts is not None and recipe.name != "plain"
-    ):  # The plain recipe scores as scikit-learn does.
-        selection = Selection(watched, loss, calibration)
+    if watched and (calibration or parts is not None):
+        selection = Selection(watched.subset, parts, task.head.width, loss, calibration)
     early_stopping = _early_stopping(recipe, watched is not None, calibration is not None)
     averaged_steps = min(math.ceil(rows / solver.batch_size) * solver.average_epochs, _LONGEST_AVERAGE)
 
@@ -148,7 +145,6 @@ def _descend(task: MemberTask, training: Part, held_out: HeldOut | None, began: 
         schedule=schedule_for(recipe, rows, optimizer.progress(member.net).epochs, early_stopping.best_metric.metric),
         average=1 - 1 / averaged_steps if averaged_steps else None,
         early_stopping=early_stopping,
-        metrics=metrics,
         observer=selection,
         callbacks=callbacks,
         listeners=[task.on_epoch],

@@ -4,13 +4,15 @@ A member keeps the epoch that suits its held-out rows best, so its outputs for t
 The rows are therefore cut into parts, and each part gets the outputs of the epoch that suited the *other* parts best.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines import Arrays
-from lamella.ensemble.rows import HeldOut
+from lamella.ensemble.rows import Subset
+from lamella.features.lookup import Parts
 from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 
@@ -19,37 +21,54 @@ _MOST_VALUES = 2**19  # With more outputs than this, the choice of an epoch cann
 
 
 class Selection:
-    def __init__(self, held_out: HeldOut, loss: Loss, calibration: Calibration | None) -> None:
-        assert held_out.parts is not None
-        self._parts = held_out.parts % _PARTS
-        self._weight = held_out.subset.weights()
+    """An observer of a run. Without `parts`, it only adds the calibration's columns to the history."""
+
+    def __init__(
+        self, held_out: Subset, parts: Parts | None, width: int, loss: Loss, calibration: Calibration | None
+    ) -> None:
+        self.columns: Sequence[str] = ("calibrated_loss", "scaling") if calibration else ()
+        self.size = held_out.count * width
+        self.kept: Arrays = {}  # A checkpoint holds these.
+        self._parts = None if parts is None or self.size > _MOST_VALUES else parts % _PARTS
+        self._weight = held_out.weights()
         self._loss = loss
         self._calibration = calibration
-        self.kept: Arrays = {}  # A checkpoint holds these.
 
-    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> None:
-        """Take one epoch's outputs."""
-        if outputs.size > _MOST_VALUES:
+    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> Arrays:
+        """`outputs` is (epochs, rows, width)."""
+        if self._calibration is None:
+            self._keep_best(y, outputs, np.ones(len(outputs)))
+            return {}
+        factors, losses = self._calibration(y, outputs)
+        self._keep_best(y, outputs, factors)
+        return dict(zip(self.columns, (losses, factors), strict=True))
+
+    def _keep_best(self, y: NDArray[Any], outputs: NDArray[Any], factors: NDArray[np.float64]) -> None:
+        if self._parts is None:
             return
-        factor = np.float32(self._calibration.factor if self._calibration else 1)
-        losses = self._loss.forward(factor * outputs, y)
-        by_part = np.bincount(self._parts, losses if self._weight is None else self._weight * losses, _PARTS)
-        elsewhere = by_part.sum() - by_part
+        epochs, rows, width = outputs.shape
+        scaled = factors.astype(np.float32)[:, None, None] * outputs
+        losses = self._loss.forward(scaled.reshape(-1, width), np.concatenate([y] * epochs)).reshape(epochs, rows)
+        weighted = losses if self._weight is None else self._weight * losses
+        by_part = np.array([np.bincount(self._parts, of_epoch, _PARTS) for of_epoch in weighted])
+        elsewhere = by_part.sum(axis=1, keepdims=True) - by_part
         best = self.kept.setdefault("losses", np.full(_PARTS, np.inf))
-        for part in np.flatnonzero(elsewhere <= best):
-            best[part] = elsewhere[part]
-            self.kept[f"outputs {part}"] = outputs
+        for epoch, part in np.argwhere(elsewhere <= np.fmin(best, np.fmin.reduce(elsewhere))):
+            best[part] = elsewhere[epoch, part]
+            self.kept[f"outputs {part}"] = outputs[epoch].copy()
         self.kept["y"] = y
 
     def outputs(self) -> NDArray[np.float64] | None:
-        if not self.kept:
+        if self._parts is None or not self.kept:
             return None
         chosen = np.empty(self.kept["outputs 0"].shape)
         for part in np.unique(self._parts):
             outputs = self.kept[f"outputs {part}"]
             others = self._parts != part
-            calibration = Calibration(None if self._weight is None else self._weight[others])
+            factor = 1.0
             if self._calibration and others.any():
-                calibration(self.kept["y"][others], outputs[others])
-            chosen[~others] = calibration.factor * outputs[~others]
+                calibration = Calibration(None if self._weight is None else self._weight[others])
+                factors, _ = calibration(self.kept["y"][others], outputs[None, others])
+                factor = factors.item()
+            chosen[~others] = factor * outputs[~others]
         return chosen

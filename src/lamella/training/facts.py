@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from lamella import nn
+from lamella.engines import Arrays
+from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn.inputs import inputs_in, symbols_for
 from lamella.nn.predictor import traced_state
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
+from lamella.training.traces import Traces
 
 
 def bounds_of(loss: Loss, block: Block, prefix: str = "") -> dict[str, float | None]:
@@ -19,9 +22,13 @@ def bounds_of(loss: Loss, block: Block, prefix: str = "") -> dict[str, float | N
         return {f"{prefix}baseline": loss.baseline(y, weight), f"{prefix}floor": loss.floor(y, weight)}
 
 
-def zero_output_loss(net: nn.Layer, loss: Loss, block: Block) -> float:
+def zero_output_loss(net: nn.Layer, loss: Loss, block: Block, traces: Traces) -> float:
     """About where a network with small weights starts. For a rare class, that is far above the baseline."""
-    output = nn.Tape(net, traced_state(net)).forward(inputs_in(symbols_for(block.data)))
+
+    def forward(data: Arrays) -> Program:
+        return Program({"output": nn.Tape(net, traced_state(net)).forward(inputs_in(symbols_for(data))).node}, {})
+
+    output = traces.shared("output", forward)(block.data).outputs["output"]
     y = block.data["y"][block.order[:1000]]
     with np.errstate(all="ignore"):
         return float(np.mean(loss.forward(np.zeros((len(y), *output.shape[1:]), y.dtype), y)))

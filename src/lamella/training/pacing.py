@@ -15,19 +15,24 @@ _UNCOMPILED = 10  # Other engines take about so many times as long.
 
 _STATISTICS_SHARE = 0.01  # of the training time
 _MOST_ROWS = 2**19  # in a stretch's order
+_MOST_KEPT = 2**21  # weights and outputs, of all a stretch's epochs
 
 
 class Pacing:
-    def __init__(self, net: Layer, source: Source) -> None:
+    """`kept` is the count of numbers that each epoch of a stretch leaves behind for Python to look at."""
+
+    def __init__(self, net: Layer, training: Source, validation: Source | None, kept: int) -> None:
         weights = sum(math.prod(slot.shape) for slot in net.slots().values())
-        rows = source.rows or math.inf  # A stream of unknown length is taken to be long.
-        epoch = (source.steps or 1) * _PER_STEP + rows * max(weights, 1) * _PER_WEIGHT_AND_ROW
+        per_row = max(weights, 1) * _PER_WEIGHT_AND_ROW
+        rows = training.rows or math.inf  # A stream of unknown length is taken to be long.
+        epoch = (training.steps or 1) * _PER_STEP + rows * per_row
         probe = len(list(net.named_layers())) * _PROBE_PER_LAYER + weights * _PROBE_PER_WEIGHT
         self.statistics_interval = max(math.ceil(probe / (_STATISTICS_SHARE * epoch)), 1)
-        self._epoch = epoch
-        self._rows = rows
+        scored = (validation.rows or math.inf) if validation else 0
+        self._epoch = epoch + scored * per_row / 3  # A forward pass is a third of a step.
+        self._most_epochs = min(_MOST_ROWS / (rows + scored), _MOST_KEPT / max(kept, 1))
 
     def longest_stretch(self, engine: str) -> int:
         """In epochs. A progress bar stands still for so long, and Ctrl-C loses as much."""
         seconds = self._epoch if engine == "native" else _UNCOMPILED * self._epoch
-        return max(int(min(_LONGEST_STRETCH / seconds, _MOST_ROWS / self._rows)), 1)
+        return max(int(min(_LONGEST_STRETCH / seconds, self._most_epochs)), 1)

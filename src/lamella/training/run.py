@@ -117,7 +117,12 @@ class Run:
         self._best_metric = self.early_stopping and copy.copy(self.early_stopping.best_metric)
         self._best = None
         self._block: Block | None = None  # the latest
-        self._pacing = Pacing(self.net, self.training)
+        restores = self.early_stopping is not None and self.early_stopping.restore
+        self._keeps_each_epoch = self.validation is not None or restores
+        kept = sum(slot.array.size for slot in self._slots.values()) if self._keeps_each_epoch else 0
+        self._pacing = Pacing(
+            self.net, self.training, self.validation, kept + (self.observer.size if self.observer else 0)
+        )
         self._is_replaying = False
         self._validator: Validator | None = None
         self._probe = Probe(self.net, self.loss) if self.statistics and isinstance(self.loss, Loss) else None
@@ -135,7 +140,14 @@ class Run:
 
     def _start_engine(self) -> None:
         self._trainer = Trainer(
-            self.net, self.loss, self.optimizer, self.average, self.placement, self._job_size, self.traces
+            self.net,
+            self.loss,
+            self.optimizer,
+            self.average,
+            self.placement,
+            self._job_size,
+            self.traces,
+            self._keeps_each_epoch,
         )
         self._snapshots = [self._trainer.start]  # the last two
         self._layers: Statistics = self.history[-1].get("layers", {}) if self.history.records else {}
@@ -152,7 +164,8 @@ class Run:
         rules = [{name: value for name, value in settings if isinstance(value, str | float | int) and name[0] != "_"}]
         if self.early_stopping:
             rules += self.early_stopping.stored_settings()
-        return repr((self.net, self.loss, self.optimizer, options, rules, list(self.metrics)))
+        metrics = [*self.metrics, *(self.observer.columns if self.observer else ())]
+        return repr((self.net, self.loss, self.optimizer, options, rules, metrics))
 
     def _identity(self) -> Identity:
         checksums = [source.checksums() for source in (self.training, self.validation) if source]
@@ -192,12 +205,11 @@ class Run:
         return self._probe is not None and (is_due or epoch in (self._last_epoch - self.epochs, self._last_epoch - 1))
 
     def _stretch_from(self, first: int) -> range:
-        """It is one epoch wherever something needs the weights after each, or could change the next."""
+        """It is one epoch wherever the user's code runs after each, or something could change the next."""
         adapts = type(self.schedule).observe is not Schedule.observe
-        restores = self.early_stopping is not None and self.early_stopping.restore
-        in_memory = isinstance(self.training, InMemory)
+        in_memory = isinstance(self.training, InMemory) and isinstance(self.validation, InMemory | None)
         longest = self._pacing.longest_stretch(self._trainer.runner.placement.engine)
-        if self.validation or self.callbacks or adapts or restores or not in_memory or self._is_replaying:
+        if self.metrics or self.callbacks or adapts or not in_memory or self._is_replaying:
             longest = 1
         if self.early_stopping and self._best_metric:  # Patience cannot run out any sooner than this.
             longest = min(longest, self.early_stopping.patience - self._best_metric.waited)
@@ -228,8 +240,8 @@ class Run:
         if not all(np.isfinite(array).all() for array in after.weights.values()):
             return self._diverged(epochs)
         self._show(after.weights)  # A source of batches, a metric or a callback may call the network.
-        scores = self._validate(after.weights)
-        if not math.isfinite(scores.get("validation_loss", 0)):
+        scores = self._validate(epochs, after)
+        if not all(math.isfinite(figures.get("validation_loss", 0)) for figures in scores):
             return self._diverged(epochs)
         if self._probe and self._is_measured(epochs[-1]):
             self._layers = self._probe.layers(block, after.weights, before.weights)
@@ -238,8 +250,8 @@ class Run:
         shared = {"layers": self._layers} if self._probe else {}
         seconds = (time.perf_counter() - began) / len(epochs)
         return [
-            {"epoch": epoch + 1, **figures, **scores, "lr": rate, **shared, "seconds": seconds}
-            for epoch, figures, rate in zip(epochs, means(totals), rates.tolist(), strict=True)
+            {"epoch": epoch + 1, **trained, **scored, "lr": rate, **shared, "seconds": seconds}
+            for epoch, trained, scored, rate in zip(epochs, means(totals), scores, rates.tolist(), strict=True)
         ]
 
     def _rate_factor(self, steps_done: NDArray[np.int64], first_epoch: int) -> Any:
@@ -253,20 +265,20 @@ class Run:
     def _note_start(self, block: Block, before: Snapshot) -> None:
         """What the diagnosis needs to know of the rows, and of the network before any step."""
         if self._probe and self._block is None and not self.history.start:
-            self.history.start = self._probe.layers(block, before.weights, None)
-        self._block = Block(block.data, block.order[: block.rows], block.batch_size)
+            self.history.start = self._probe.layers(block.first_epoch(), before.weights, None)
+        self._block = block.first_epoch()
         if "baseline" not in self.history.setup and isinstance(self.loss, Loss):
             self.history.setup |= bounds_of(self.loss, self._block)
-            self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block)
+            self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block, self.traces)
 
-    def _validate(self, weights: Arrays) -> dict[str, float]:
+    def _validate(self, epochs: range, after: Snapshot) -> list[dict[str, float]]:
         if self.validation is None:
-            return {}
+            return [{} for _ in epochs]
         placement = replace(self._trainer.runner.placement, precision="float32")  # It scores as prediction will.
         self._validator = self._validator or Validator(
             self.net, self.loss, self.metrics, self.observer, placement, self._job_size, self.traces
         )
-        return self._validator.scores(self.validation, weights, self.history.setup)
+        return self._validator.scores(self.validation, epochs, after, self.history.setup)
 
     # After it
 
@@ -277,7 +289,7 @@ class Run:
         self.history.precision = runner.precision
         self.history.records.append(record)
         if self._observe(record):
-            self._best = self._snapshots[-1].weights
+            self._best = self._snapshots[-1].weights_after(record["epoch"])
             self.history.best_epoch = record["epoch"]
         for listener in self.listeners:
             listener(record)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.engines import Arrays, Placement, Session
+from lamella.engines import Arrays, EpochStates, Placement, Session
 from lamella.ir.trace import Program
 from lamella.training.sources import Block
 from lamella.training.traces import form_of
@@ -45,16 +45,22 @@ class Runner:
         if self.session is not None:
             self.session.close()
 
-    def run(self, block: Block, scalars: Mapping[str, ArrayLike] | None = None) -> Arrays:
+    def session_for(self, block: Block) -> Session:
         form = form_of(block.data)
         needed = min(block.batch_size, block.rows)
         if self.session is None or form != self._form or needed > self.session.batch_size:
             self.session = self._open(block, needed)
             self._form = form
-        self.session.write(self._unwritten)
+        return self.session
+
+    def run(
+        self, block: Block, scalars: Mapping[str, ArrayLike] | None = None, states: EpochStates | None = None
+    ) -> Arrays:
+        session = self.session_for(block)
+        session.write(self._unwritten)
         self._unwritten = {}
-        self.session.unchanging = block.data if block.lasting else None
-        return self.session.run(block.data, block.order, scalars, needed, block.epochs)
+        session.unchanging = block.data if block.lasting else None
+        return session.run(block.data, block.order, scalars, min(block.batch_size, block.rows), block.epochs, states)
 
     def _open(self, block: Block, needed: int) -> Session:
         capacity = min(block.batch_size, max(_EXACT_BATCH, 1 << (needed - 1).bit_length()))

@@ -49,6 +49,9 @@ class Block:
         """In one epoch."""
         return -(-self.rows // self.batch_size)
 
+    def first_epoch(self) -> "Block":
+        return Block(self.data, self.order[: self.rows], self.batch_size)
+
 
 def _is_built_in(part: object) -> bool:
     return type(part).__module__.startswith("lamella.")

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
-from lamella.engines import Arrays, Placement
+from lamella.engines import Arrays, EpochStates, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
@@ -28,6 +28,11 @@ class Snapshot:
     state: Callable[[], Arrays]
     steps: int
     epochs: int
+    by_epoch: Arrays = field(default_factory=dict)  # If kept: each changing weight, after every epoch of the stretch.
+
+    def weights_after(self, epoch: int) -> Arrays:
+        """`epoch` is counted from 1, and lies in the stretch that ends here."""
+        return self.weights | {name: stack[epoch - self.epochs - 1, ...] for name, stack in self.by_epoch.items()}
 
 
 class Trainer:
@@ -42,15 +47,19 @@ class Trainer:
         placement: Placement,
         size: JobSize,
         traces: Traces,
+        keeps_each_epoch: bool,
     ) -> None:
         self._loss = loss
+        self._keeps_each_epoch = keeps_each_epoch
+        self._by_epoch: Arrays = {}  # of the latest block
         self._progress = progress = optimizer.progress(net)
         self._step = TrainingStep(net, loss, optimizer, average)
         self._settings = self._step.settings()
+        self._dtype = net.dtype
         self._suffix = "" if average is None else AVERAGE
         if placement.engine == "auto" and progress.engine in ("numpy", "native"):
             placement = replace(placement, engine=progress.engine)
-        self.runner = Runner(traces.shared("training", self._step.program), placement, net.dtype, size)
+        self.runner = Runner(traces.shared("training", self._step.program), placement, self._dtype, size)
         weights = net.state_dict()
         state = dict(progress.state)
         averages = {name: state.pop(name + AVERAGE) for name in weights if name + AVERAGE in state}
@@ -74,7 +83,15 @@ class Trainer:
                     "Call `fit` again for each value, or use a TrainStep and put the value into its batch."
                 )
             self.runner.write(self._loss.other_arrays)
-        return self.runner.run(block, self._settings | numbers)
+        self._by_epoch = {}
+        if block.epochs == 1 or not self._keeps_each_epoch:
+            return self.runner.run(block, self._settings | numbers)
+        changing = self.runner.session_for(block).program.updates
+        for name, array in self.start.weights.items():
+            if name in changing:
+                self._by_epoch[name] = np.empty((block.epochs, *array.shape), self._dtype)
+        shown = {name + self._suffix: stack for name, stack in self._by_epoch.items()}
+        return self.runner.run(block, self._settings | numbers, EpochStates(after=shown))
 
     def snapshot_after(self, before: Snapshot, steps: int, epochs: int) -> Snapshot:
         session = self.runner.session
@@ -84,7 +101,9 @@ class Trainer:
         changing = session.program.updates
         weights = before.weights | {name: read(name + self._suffix) for name in before.weights if name in changing}
         kept = [name for name in changing if self._suffix or name not in weights]
-        return Snapshot(weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + epochs)
+        return Snapshot(
+            weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + epochs, self._by_epoch
+        )
 
     def follow(self, edited: Arrays) -> None:
         """Take up changes made between epochs: to these weights, and to the optimiser's rates."""

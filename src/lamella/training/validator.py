@@ -1,33 +1,36 @@
 """Score weights on the validation rows."""
 
 import functools
-import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines import Arrays, Placement
+from lamella.engines import Arrays, EpochStates, Placement
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.training.facts import bounds_of
 from lamella.training.objective import Objective
 from lamella.training.runner import JobSize, Runner
+from lamella.training.shuffles import shuffled_blocks
 from lamella.training.sources import Source
 from lamella.training.steps import add_totals, evaluation_program, means
 from lamella.training.traces import Traces
+from lamella.training.trainer import Snapshot
 
 Metric = Callable[[NDArray[Any], NDArray[Any]], float]
 
 
 class Observer(Protocol):
-    """It gets the targets and the outputs of the validation rows after each epoch."""
+    """It gets the validation rows' targets, and their outputs after several epochs at once: (epochs, rows, ...)."""
 
+    columns: Sequence[str]  # It returns these, each with a number for every epoch.
+    size: int  # the outputs of one epoch
     kept: Arrays  # What it remembers, which a checkpoint holds for it.
 
-    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> None: ...
+    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> Arrays: ...
 
 
 class Validator:
@@ -48,24 +51,33 @@ class Validator:
         program = functools.partial(evaluation_program, net, loss, self._needs_outputs)
         self.runner = Runner(traces.shared(f"validation {self._needs_outputs}", program), placement, net.dtype, size)
 
-    def scores(self, source: Source, weights: Arrays, setup: dict[str, Any]) -> dict[str, float]:
-        """Columns for the history. The first call also puts the baseline in its `setup`."""
-        self.runner.write(weights | (self._loss.other_arrays if isinstance(self._loss, Objective) else {}))
+    def scores(self, source: Source, epochs: range, after: Snapshot, setup: dict[str, Any]) -> list[dict[str, float]]:
+        """Each epoch's columns for the history. The first call also puts the baseline in its `setup`."""
+        unchanging = {name: array for name, array in after.weights.items() if name not in after.by_epoch}
+        self.runner.write(unchanging | (self._loss.other_arrays if isinstance(self._loss, Objective) else {}))
+        states = EpochStates(before=after.by_epoch) if after.by_epoch else None
         totals: dict[str, Any] = defaultdict(float)
         outputs = []
         targets = []
-        for block in source.blocks(None):
-            results = self.runner.run(block)
+        for block in shuffled_blocks(source, epochs, None, None):
+            results = self.runner.run(block, None, states)
             if self._needs_outputs:
-                outputs.append(results.pop("(output)"))
-                targets.append(block.data["y"][block.order])
+                output = results.pop("(output)")
+                outputs.append(output.reshape(block.epochs, block.rows, *output.shape[1:]))
+                targets.append(block.data["y"][block.first_epoch().order])
             if "validation_baseline" not in setup and isinstance(self._loss, Loss):
-                setup |= bounds_of(self._loss, block, "validation_")
-            add_totals(totals, results)
-        (scores,) = means(totals)
-        if math.isfinite(scores["loss"]):
-            for name, metric in self._metrics.items():
-                scores[name] = float(metric(np.concatenate(targets), np.concatenate(outputs)))
-            if self._observer:
-                self._observer(np.concatenate(targets), np.concatenate(outputs))
-        return {f"validation_{name}": score for name, score in scores.items()}
+                setup |= bounds_of(self._loss, block.first_epoch(), "validation_")
+            add_totals(totals, results, block.epochs)
+        scores = means(totals)
+        if self._needs_outputs and np.isfinite(totals["loss"]).all():
+            for name, column in self._measured(np.concatenate(targets), np.concatenate(outputs, axis=1)).items():
+                for figures, figure in zip(scores, column, strict=True):
+                    figures[name] = float(figure)
+        return [{f"validation_{name}": figure for name, figure in figures.items()} for figures in scores]
+
+    def _measured(self, y: NDArray[Any], outputs: NDArray[Any]) -> dict[str, Iterable[float]]:
+        """Each metric gets copies, which it may change."""
+        columns = {
+            name: [metric(y.copy(), output.copy()) for output in outputs] for name, metric in self._metrics.items()
+        }
+        return {**columns, **(self._observer(y, outputs) if self._observer else {})}

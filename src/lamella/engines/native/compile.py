@@ -50,28 +50,28 @@ def build(plan: Plan) -> Executable:
         ]
     return Executable(
         code=_object_files(module.units, plan.geometry.target),
-        calls=module.calls,
+        kernels=module.kernels,
+        tasks=module.tasks,
         inputs=plan.inputs,
         outputs=plan.outputs,
-        threads=plan.threads,
         phases=len(plan.phases),
         cost=plan.cost,
         states=dict(memory.states),
         arrays=arrays,
         lasting=memory.lasting,
-        scratch=[memory.scratch_start(thread) for thread in range(plan.threads + 1)],
+        scratch=[memory.scratch_start(thread) for thread in range(max(plan.thread_counts) + 1)],
     )
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(shape: _Shape, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
-    key = cache.key_of(shape.structure, geometry, most_threads, toolchain())
+def _compiled(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> tuple[Executable, MachineCode]:
+    key = cache.key_of(shape.structure, geometry, threads, spare, toolchain())
     if (content := _loaded(key)) is not None:
         executable = Executable.restored(content)
     else:
-        executable = build(Plan(shape.program, geometry, most_threads))
+        executable = build(Plan(shape.program, geometry, threads, spare))
         cache.store({key: executable.stored()})
-    return executable, MachineCode(executable.code, geometry.target)
+    return executable, MachineCode(executable.code, geometry.target, executable.kernels)
 
 
 def _shape_of(program: Program) -> _Shape:
@@ -81,6 +81,6 @@ def _shape_of(program: Program) -> _Shape:
     return _Shape((*nodes, roots), program)
 
 
-def compile_program(program: Program, geometry: Geometry, most_threads: int) -> tuple[Executable, MachineCode]:
+def compile_program(program: Program, geometry: Geometry, threads: int, spare: int) -> tuple[Executable, MachineCode]:
     with LOCK:  # Threads with the same step then compile it once.
-        return _compiled(program.derive(_shape_of), geometry, most_threads)
+        return _compiled(program.derive(_shape_of), geometry, threads, spare)

@@ -2,13 +2,14 @@
 
 import itertools
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from lamella.engines.native.job import Tasks
 from lamella.engines.native.plan.layout import Layout
 from lamella.engines.native.plan.memory import Buffer
 
@@ -16,10 +17,10 @@ from lamella.engines.native.plan.memory import Buffer
 @dataclass(frozen=True)
 class Executable:
     code: list[bytes]  # an object file for each function
-    calls: NDArray[np.int64]
+    kernels: list[str]
+    tasks: dict[int, Tasks]  # by the count of threads
     inputs: list[str]
     outputs: list[str]
-    threads: int
     phases: int
     cost: float  # of a step, in vector instructions
     states: dict[str, list[Buffer]]  # A state has a buffer for each layout in use.
@@ -33,11 +34,13 @@ class Executable:
         def plain(buffer: Buffer) -> list[Any]:
             return [vars(buffer.layout), buffer.offset]
 
-        facts = {name: value for name, value in vars(self).items() if name not in ("code", "calls")}
+        facts = {name: value for name, value in vars(self).items() if name not in ("code", "tasks")}
+        facts["threads"] = list(self.tasks)
         facts["states"] = {name: list(map(plain, buffers)) for name, buffers in self.states.items()}
         facts["arrays"] = [plain(buffer) for buffer, _ in self.arrays]
         arrays: dict[str, NDArray[Any]] = {str(number): value for number, (_, value) in enumerate(self.arrays)}
-        arrays["calls"] = self.calls
+        for threads, tasks in self.tasks.items():
+            arrays |= {f"{name} {threads}": array for name, array in vars(tasks).items()}
         arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
         arrays["code"] = np.frombuffer(b"".join(self.code), np.uint8)
         arrays["code ends"] = np.cumsum([0, *map(len, self.code)])
@@ -54,4 +57,8 @@ class Executable:
         code = [arrays["code"][start:end].tobytes() for start, end in itertools.pairwise(arrays["code ends"])]
         facts["states"] = {name: [buffer(*entry) for entry in entries] for name, entries in facts["states"].items()}
         facts["arrays"] = [(buffer(*entry), arrays[str(number)]) for number, entry in enumerate(facts["arrays"])]
-        return cls(code, arrays["calls"], **facts)
+        tasks = {
+            threads: Tasks(*(arrays[f"{field.name} {threads}"] for field in fields(Tasks)))
+            for threads in facts.pop("threads")
+        }
+        return cls(code, tasks=tasks, **facts)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import llvmlite
+import numpy as np
 from llvmlite import binding as llvm
 
 from lamella.engines.native.target import Target
@@ -59,7 +60,7 @@ def object_files(units: Sequence[str], target: Target) -> list[bytes]:
 class MachineCode:
     """Owns the memory that `run(job, thread, scratch)` lives in."""
 
-    def __init__(self, files: Sequence[bytes], target: Target) -> None:
+    def __init__(self, files: Sequence[bytes], target: Target, kernels: Sequence[str] = ()) -> None:
         with LOCK:
             context = llvm.create_context()
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _machine(target))
@@ -68,6 +69,7 @@ class MachineCode:
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(file))
             self._engine.finalize_object()
             self.run = _RUN(self.address("run"))
+            self.kernels = np.array([self.address(name) for name in kernels], np.uint64)
 
     @functools.cached_property
     def shuffle(self) -> Any:

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import struct
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,38 +18,51 @@ from lamella.engines.native.plan.lower import REMAINDER
 from lamella.engines.native.plan.memory import GAP
 from lamella.engines.native.target import Target
 from lamella.engines.native.workers import WORKERS, yield_address
-from lamella.engines.session import Arrays, BoundStep, Session
+from lamella.engines.session import Arrays, BoundStep, EpochStates, Session
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
+from lamella.resources import SharedCores
 
 _WORK_PER_CALL = 1e8  # vector instructions, under 0.1 s: Python sees Ctrl-C between calls
 _MOST_RANDOM_WORDS = 2**14  # at a time, so that they stay in the cache
 
 
 class NativeSession(Session):
-    def __init__(self, program: Program, batch_size: int, target: Target, threads: int) -> None:
+    def __init__(
+        self, program: Program, batch_size: int, target: Target, threads: int, cores: SharedCores | None = None
+    ) -> None:
         super().__init__(program, batch_size, np.dtype(np.float32))
         if self.precision == "bfloat16":
             target = target.with_bfloat16()
-        executable, self._code = compile_program(self.program, Geometry(target, batch_size), threads)
+        self._cores = cores or SharedCores(threads, 1, threads)
+        executable, self._code = compile_program(self.program, Geometry(target, batch_size), threads, self._cores.spare)
         self._executable = executable
         self._target = target
-        self.threads = executable.threads
+        self.threads = min(executable.tasks)
         self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}
         space = np.zeros(executable.scratch[-1] + GAP, np.float32)
         self.arena = space[-address_of(space) // 4 % GAP :]
         start = address_of(self.arena)
         self._scratch = [start + 4 * offset for offset in executable.scratch]
-        self._fixed_fields = [start, address_of(executable.calls)]
+        lasting = [executable.phases, address_of(self._code.kernels), start, yield_address()]
+        self._fixed_fields = {
+            count: [count, address_of(tasks.calls), address_of(tasks.starts), address_of(tasks.shares), *lasting]
+            for count, tasks in executable.tasks.items()
+        }
         for buffer, value in executable.arrays:
             buffer.layout.write(value, self.arena[buffer.offset :])
 
-    def _write(self, name: str, value: NDArray[Any]) -> None:
+    def _places(self, name: str, value: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """The parts of a state's value, or of a stack of values, each with its place in the arena."""
         states = self._executable.states
         for buffer in states.get(name, ()):
-            buffer.layout.write(value, self.arena[buffer.offset :])
+            yield from buffer.layout.views(value, self.arena[buffer.offset :])
         for buffer in states.get(name + REMAINDER, ()):
-            buffer.layout.write(value - value.astype(np.float32), self.arena[buffer.offset :])
+            yield from buffer.layout.views(value - value.astype(np.float32), self.arena[buffer.offset :])
+
+    def _write(self, name: str, value: NDArray[Any]) -> None:
+        for part, place in self._places(name, value):
+            place[...] = part
 
     def snapshot(self) -> Callable[[str], NDArray[Any]]:
         states = self._executable.states
@@ -77,8 +90,7 @@ class NativeSession(Session):
         rooms = {node.attrs["name"]: np.zeros((1, *node.shape[1:]), node.attrs["dtype"]) for node in self._batches}
         outputs = self._empty_outputs(1, 1)
         scalars = self._scalars.table(np.ones(1), {}, self.dtype)
-        arrays = [*(rooms[name] for name in self._executable.inputs), *outputs.values()]
-        run = self._job(arrays, np.zeros(1, np.int64), np.array([0, 1], np.int64), scalars, 0, 1)
+        run = _Job(self, rooms, np.zeros(1, np.int64), np.array([0, 1], np.int64), scalars, outputs).call(0, 1, 1)
 
         def step(row: Mapping[str, NDArray[Any]]) -> Arrays:
             for name, room in rooms.items():
@@ -99,44 +111,81 @@ class NativeSession(Session):
         scalars: NDArray[Any],
         outputs: Arrays,
     ) -> None:
-        executable = self._executable
-        steps = len(scalars)
-        arrays = [np.ascontiguousarray(data[name]) for name in executable.inputs]
-        arrays += [outputs[name] for name in executable.outputs]
-        stride = max(1, int(_WORK_PER_CALL * self.threads / executable.cost))
-        for first in range(0, steps, stride):
-            self._job(arrays, order, starts, scalars, first, min(stride, steps - first))()
+        _Job(self, data, order, starts, scalars, outputs).run(range(len(scalars)))
 
-    def _job(
+    def _run_epochs(
         self,
-        arrays: list[NDArray[Any]],
+        data: Mapping[str, NDArray[Any]],
+        order: NDArray[np.int64],
+        starts: NDArray[np.int64],
+        scalars: NDArray[Any],
+        outputs: Arrays,
+        epochs: int,
+        states: EpochStates,
+    ) -> None:
+        """All is laid out first, so that only a few copies come between two epochs."""
+        job = _Job(self, data, order, starts, scalars, outputs)
+        steps = len(scalars) // epochs
+        inward = [pair for name, stack in states.before.items() for pair in self._places(name, stack)]
+        outward = []
+        for name, stack in states.after.items():
+            buffer = self._executable.states[name][0]
+            outward += buffer.layout.views(stack, self.arena[buffer.offset :])
+        for epoch in range(epochs):
+            for stack, place in inward:
+                place[...] = stack[epoch]
+            job.run(range(epoch * steps, (epoch + 1) * steps))
+            for stack, place in outward:
+                stack[epoch] = place
+
+
+class _Job:
+    """The arrays that some steps read and write, as generated code takes them."""
+
+    def __init__(
+        self,
+        session: NativeSession,
+        data: Mapping[str, NDArray[Any]],
         order: NDArray[np.int64],
         starts: NDArray[np.int64],
         scalars: NDArray[np.float32],
-        first_step: int,
-        steps: int,
-    ) -> Callable[[], None]:
-        threads = self.threads
-        counters = np.zeros((self._executable.phases * threads + 1) * COUNTER_STRIDE, np.int64)
+        outputs: Arrays,
+    ) -> None:
+        self._session = session
+        arrays = [np.ascontiguousarray(data[name]) for name in session._executable.inputs]
+        arrays += [outputs[name] for name in session._executable.outputs]
+        self._alive = order, starts, scalars, arrays
+        self._fields = [address_of(order), address_of(starts), address_of(scalars)]
+        self._fields += [scalars.shape[1], len(order), int(starts[1])]
+        self._fields += map(address_of, arrays)
+
+    def run(self, steps: range) -> None:
+        """Before each call, it looks whether other jobs have left it their cores."""
+        executable = self._session._executable
+        cores = self._session._cores
+        stride = max(1, int(_WORK_PER_CALL * self._session.threads / executable.cost))
+        for first in steps[::stride]:
+            threads = cores.borrow(executable.tasks)
+            try:
+                self.call(first, min(stride, steps.stop - first), threads)()
+            finally:
+                cores.give_back(threads)
+
+    def call(self, first_step: int, steps: int, threads: int) -> Callable[[], None]:
+        """A function that runs these steps. With several threads it serves only once, because they use up counters."""
+        session = self._session
+        counters = np.zeros((session._executable.phases * threads + 1) * COUNTER_STRIDE, np.int64)
         # The fields come in the order of `job.FIELDS`.
-        fields = [
-            *self._fixed_fields,
-            *(address_of(array) for array in (order, starts, scalars, counters)),
-            yield_address(),
-        ]
-        fields += [scalars.shape[1], len(order), int(starts[1]), first_step, steps]
-        job = np.array([*fields, *map(address_of, arrays)], np.uint64)
-        address = address_of(job)
+        fields = [address_of(counters), first_step, steps, *session._fixed_fields[threads], *self._fields]
+        words = np.array(fields, np.uint64)
+        address = address_of(words)
 
         # A helper may start late, so it holds on to everything that the job points at.
-        def take_part(thread: int, keep: object = (job, counters, arrays, order, starts, scalars)) -> None:
-            self._code.run(address, thread, self._scratch[thread])
+        def take_part(thread: int, keep: object = (words, counters, self._alive)) -> None:
+            session._code.run(address, thread, session._scratch[thread])
 
-        def run() -> None:
-            own_part, *helpers = (functools.partial(take_part, thread) for thread in range(threads))
-            WORKERS.run(own_part, helpers)
-
-        return run if threads > 1 else functools.partial(take_part, 0)
+        own_part, *helpers = (functools.partial(take_part, thread) for thread in range(threads))
+        return functools.partial(WORKERS.run, own_part, helpers) if helpers else own_part
 
 
 class _NativeBoundStep(BoundStep):
@@ -156,10 +205,8 @@ class _NativeBoundStep(BoundStep):
         self._row_of_scalars = session._scalars.row
         self._scalars = np.zeros((1, session._scalars.count), np.float32)
         self._pack = functools.partial(struct.Struct(f"{session._scalars.count}f").pack_into, self._scalars.data, 0)
-        self._job = functools.partial(
-            session._job, [*self._rooms.values(), *outputs.values()], np.arange(size), self._starts, self._scalars, 0, 1
-        )
-        self._run = self._job() if session.threads == 1 else lambda: self._job()()  # Threads need fresh counters.
+        job = _Job(session, rooms, np.arange(size), self._starts, self._scalars, outputs)
+        self._run = job.call(0, 1, 1) if session.threads == 1 else lambda: job.call(0, 1, session.threads)()
         inward = [
             runs_of(array, buffer, session.arena)
             for name, array in self._arrays.items()

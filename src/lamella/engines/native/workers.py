@@ -25,17 +25,22 @@ class _Workers:
     def forget(self) -> None:
         self._requests: queue.SimpleQueue[list[Callable[[], None]]] = queue.SimpleQueue()
         self._count = 0
+        self._wanted: dict[int, int] = {}  # helpers, by the thread whose job is running
 
     def run(self, own_part: Callable[[], None], helpers: Iterable[Callable[[], None]]) -> None:
         """A helper that has not started by the end is taken back, so that it keeps no arrays alive in the queue."""
         waiting = list(helpers)
-        while self._count < len(waiting):
-            self._count += 1
-            threading.Thread(target=self._serve, name="lamella", daemon=True).start()
-        for _ in range(len(waiting)):
-            self._requests.put(waiting)
-        own_part()
-        waiting.clear()
+        try:
+            self._wanted[threading.get_ident()] = len(waiting)
+            while self._count < sum(self._wanted.values()):
+                self._count += 1
+                threading.Thread(target=self._serve, name="lamella", daemon=True).start()
+            for _ in range(len(waiting)):
+                self._requests.put(waiting)
+            own_part()
+        finally:
+            self._wanted.pop(threading.get_ident(), None)
+            waiting.clear()
 
     def _serve(self) -> None:
         while True:

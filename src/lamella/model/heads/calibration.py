@@ -15,32 +15,37 @@ _PRIOR_ROWS = 3.0  # the pull of the factor towards 1, in rows
 
 
 class Calibration:
-    """A metric for `Run`. `factor` is the scaling that its last call found."""
-
     def __init__(self, weight: NDArray[Any] | None) -> None:
         self._weight = weight
-        self.factor = 1.0
 
-    def __call__(self, y: NDArray[Any], output: NDArray[Any]) -> float:
+    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """From outputs of shape (epochs, rows, classes): each epoch's best factor, and the loss that it leaves."""
+        epochs = len(outputs)
         share = np.full(len(y), 1 / len(y)) if self._weight is None else self._weight / self._weight.sum()
-        if y.ndim > 1:  # each yes-or-no output is a choice between two classes
+        if y.ndim > 1:  # Each yes-or-no output is a choice between two classes.
             share = np.repeat(share / y.shape[1], y.shape[1])
             y = y.ravel()
-            output = np.stack([0 * output.ravel(), output.ravel()], axis=1)
-        z = np.ascontiguousarray(output.T)  # (classes, rows)
-        z = z - z.max(axis=0)
-        right = z[y.astype(np.intp), np.arange(len(y))]
+            outputs = np.stack([np.zeros_like(outputs), outputs], axis=-1).reshape(epochs, -1, 2)
+        z = outputs.swapaxes(1, 2).copy()  # (epochs, classes, rows)
+        z -= z.max(axis=1, keepdims=True)
+        right = np.ascontiguousarray(z[:, y.astype(np.intp), np.arange(len(y))])
         pull = _PRIOR_ROWS / len(y)
-        factor = 1.0
+        factors = np.empty(epochs)
+        losses = np.empty(epochs)
+        unsettled = np.arange(epochs)
+        factor = np.ones(epochs)  # of those epochs
         for _ in range(_NEWTON_STEPS):
-            p = np.exp(np.float32(factor) * z)
-            total = p.sum(axis=0)
-            self.factor = factor
-            loss = float((share * (np.log(total) - factor * right)).sum())
-            mean = (p * z).sum(axis=0) / total
-            slope = (share * (mean - right)).sum() + pull * (factor - 1)
-            curvature = (share * ((p * z * z).sum(axis=0) / total - mean * mean)).sum() + pull
-            factor = float(np.clip(max(factor - slope / curvature, factor / 2), *_RANGE))
-            if abs(factor - self.factor) < 0.01 * factor:
+            scale = factor.astype(np.float32)[:, None]
+            p = np.exp(scale[:, None] * z)
+            total = p.sum(axis=1)
+            factors[unsettled] = factor
+            losses[unsettled] = (share * (np.log(total) - scale * right)).sum(axis=1)
+            mean = (weighted := p * z).sum(axis=1) / total
+            slope = (share * (mean - right)).sum(axis=1) + pull * (factor - 1)
+            curvature = (share * ((weighted * z).sum(axis=1) / total - mean * mean)).sum(axis=1) + pull
+            better = np.clip(np.maximum(factor - slope / curvature, factor / 2), *_RANGE)
+            moves = np.abs(better - factor) >= 0.01 * better
+            if not moves.any():
                 break
-        return loss
+            unsettled, factor, z, right = (array[moves] for array in (unsettled, better, z, right))
+        return factors, losses

@@ -4,8 +4,6 @@ Each function is a unit of its own, so that programs which have a kernel in comm
 """
 
 import hashlib
-import itertools
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import numpy as np
 from lamella.engines.native.codegen import gather, pairing, runtime, shuffle, tiles, transfer, writers
 from lamella.engines.native.codegen.builder import Code
 from lamella.engines.native.codegen.frame import Frame
+from lamella.engines.native.job import Tasks
 from lamella.engines.native.plan import kernels
 from lamella.engines.native.plan.kernels import Kernel
 from lamella.engines.native.plan.plan import Plan
@@ -37,9 +36,9 @@ _CACHED = 2**17  # floats that stay in a core's own cache
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
 
-def _unit(name: str, parameters: str, code: Code, declarations: Iterable[str] = ()) -> str:
+def _unit(name: str, parameters: str, code: Code) -> str:
     head = f"define void @{name}({parameters}) {ATTRIBUTES} {{"
-    return "\n".join([*sorted(code.declarations), *declarations, head, code.text(), "}"])
+    return "\n".join([*sorted(code.declarations), head, code.text(), "}"])
 
 
 class Module:
@@ -54,23 +53,24 @@ class Module:
             name = self.names[kernel] = "kernel" + hashlib.sha256(frame.code.text().encode()).hexdigest()[:24]
             units[name] = _unit(name, runtime.KERNEL_PARAMETERS, frame.code)
         self._numbers = {name: number for number, name in enumerate(units)}
-
-        shares = [share for phase in plan.phases for share in phase.tasks(plan.threads)]
-        tasks = [[word for call in task for word in self._words(call)] for share in shares for task in share]
-        self.calls = np.array([word for task in tasks for word in task], np.int64)
-        task_starts = [0, *itertools.accumulate(map(len, tasks))]
-        share_starts = [0, *itertools.accumulate(map(len, shares))]
+        self.kernels = list(units)  # A call gives a place in this list.
+        self.tasks = {threads: self._tasks(plan, threads) for threads in plan.thread_counts}
         target = plan.geometry.target
-        runner = runtime.Runner(target, task_starts, share_starts, plan.threads).code
-        declarations = [f"declare void @{name}({runtime.KERNEL_PARAMETERS})" for name in units]
-        addresses = ", ".join(f"ptr @{name}" for name in units)
-        declarations.append(f"@kernels = private constant [{len(units)} x ptr] [{addresses}]")
         self.units = [
             *units.values(),
-            _unit("run", runtime.RUN_PARAMETERS, runner, declarations),
+            _unit("run", runtime.RUN_PARAMETERS, runtime.Runner(target).code),
             _unit("shuffle", shuffle.PARAMETERS, shuffle.shuffle_code(target.lanes)),
         ]
         del self._frames
+
+    def _tasks(self, plan: Plan, threads: int) -> Tasks:
+        shares = [share for phase in plan.phases for share in phase.tasks(threads)]
+        tasks = [[word for call in task for word in self._words(call)] for share in shares for task in share]
+        return Tasks(
+            calls=np.array([word for task in tasks for word in task], np.int64),
+            starts=np.cumsum([0, *map(len, tasks)], dtype=np.int64),
+            shares=np.cumsum([0, *map(len, shares)], dtype=np.int64),
+        )
 
     def _words(self, call: Call) -> list[int]:
         kernel = call.kernel

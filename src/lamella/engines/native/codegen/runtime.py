@@ -53,27 +53,24 @@ def _subnormals_flushed(code: Code, target: Target) -> Iterator[None]:
 
 
 class Runner:
-    """Writes the function `run`.
+    """Writes the function `run`, which is the same for every program. The job points it to the `Tasks`."""
 
-    Task t is the calls from word `task_starts[t]` to `task_starts[t + 1]`. In phase p, thread i owns
-    the tasks from `shares[p * threads + i]` up to the next entry.
-    """
-
-    def __init__(self, target: Target, task_starts: list[int], shares: list[int], threads: int):
+    def __init__(self, target: Target):
         self._target = target
-        self._threads = threads
         self.code = code = Code(target.lanes)
         first = job_field(code, "first_step")
+        self._threads = threads = job_field(code, "threads")
+        self._task_starts = job_field(code, "task_starts")
+        self._shares = job_field(code, "shares")
+        phases = job_field(code, "phases")
+        tasks = self._word(self._shares, phases * threads)
         with _subnormals_flushed(code, target), code.loop(0, job_field(code, "steps")) as count:
             self._count = count
             self._step = first + count
-            if threads == 1:
-                self._run_calls(code.constant(0, "i64"), task_starts[-1])
-                return
-            self._task_starts = code.table(task_starts)
-            self._shares = code.table(shares)
-            with code.loop(0, (len(shares) - 1) // threads) as phase:
-                self._run_phase(phase * threads, count * shares[-1])
+            with code.when(threads.equals(1)):
+                self._run_calls(code.constant(0, "i64"), self._word(self._task_starts, tasks))
+            with code.when(threads > 1), code.loop(0, phases) as phase:
+                self._run_phase(phase * threads, count * tasks)
 
     def _word(self, table: Value, position: Int) -> Value:
         return self.code.load(table.at(position, "i64"), kind="i64", changing=True)
@@ -132,9 +129,7 @@ class Runner:
                 f"ptr %job, {call}, {job_field(code, 'arena')}, ptr %scratch, {columns}, {step}, {first_row}, {rows}"
             )
             with code.when(self._word(call, 2) < rows):
-                kernel = code.load(
-                    Value(code, "ptr", ["@kernels"], False, 0).at(self._word(call, 1), "ptr"), kind="ptr"
-                )
+                kernel = code.load(job_field(code, "kernels").at(self._word(call, 1), "ptr"), kind="ptr")
                 code.do(f"call void {kernel.registers[0]}({arguments})")
 
     def _pause(self) -> None:

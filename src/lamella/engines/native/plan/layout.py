@@ -52,26 +52,31 @@ class Layout:
     def size(self) -> int:
         return self.panels * self.lines * self.width
 
-    def _pairs(self, array: NDArray[Any], memory: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        """Matching views of `array` and of its stored form: the whole panels, then the last part."""
+    def views(self, array: NDArray[Any], memory: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Matching views of `array` and of its stored form: the whole panels, then the last part.
+
+        `array` may be a stack of such values. Its views then keep the first axis.
+        """
+        stack = array.shape[: array.ndim - len(self.shape)]
         if self.lane is None:
-            return [(array.reshape(1), memory[:1])]
-        table = array.swapaxes(self.lane, -1).reshape(-1, self.shape[self.lane])
+            return [(array.reshape(*stack, 1), memory[:1])]
+        table = array.swapaxes(len(stack) + self.lane, -1).reshape(*stack, -1, self.shape[self.lane])
+        lines, length = table.shape[-2:]
         if self.lines == 1 or self.panels == 1:  # Each line is then in one piece.
-            return [(table, memory[: self.size].reshape(self.lines, -1)[: len(table), : table.shape[1]])]
-        stored = memory[: self.size].reshape(self.panels, self.lines, self.width)[:, : len(table)]
-        whole, rest = divmod(table.shape[1], self.width)
-        head = table[:, : whole * self.width].reshape(len(table), whole, self.width)
+            return [(table, memory[: self.size].reshape(self.lines, -1)[:lines, :length])]
+        stored = memory[: self.size].reshape(self.panels, self.lines, self.width)[:, :lines]
+        whole, rest = divmod(length, self.width)
+        head = table[..., : whole * self.width].reshape(*stack, lines, whole, self.width)
         pairs = [(head, stored[:whole].swapaxes(0, 1))]
-        return [*pairs, (table[:, whole * self.width :], stored[-1, :, :rest])] if rest else pairs
+        return [*pairs, (table[..., whole * self.width :], stored[-1, :, :rest])] if rest else pairs
 
     def write(self, array: NDArray[Any], memory: NDArray[np.float32]) -> None:
-        for plain, stored in self._pairs(array, memory):
+        for plain, stored in self.views(array, memory):
             stored[...] = plain
 
     def read(self, memory: NDArray[np.float32]) -> NDArray[np.float32]:
         array = np.empty(self.shape, np.float32)
-        for plain, stored in self._pairs(array, memory):
+        for plain, stored in self.views(array, memory):
             plain[...] = stored
         return array
 

@@ -5,18 +5,21 @@ from lamella.engines.native.plan.kernels import kernel_for
 from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.lower import lower
 from lamella.engines.native.plan.memory import Memory
-from lamella.engines.native.plan.schedule import schedule
+from lamella.engines.native.plan.schedule import schedule, thread_counts
 from lamella.ir.trace import Program
 from lamella.ops.names import Op
 
 
 class Plan:
-    def __init__(self, program: Program, geometry: Geometry, most_threads: int) -> None:
+    """It is made for up to `threads`. With `spare` cores, which may come free later, it can use those too."""
+
+    def __init__(self, program: Program, geometry: Geometry, threads: int, spare: int = 0) -> None:
         self.geometry = geometry
         fusion = Fusion(lower(program, geometry))
         self.kernels = [kernel_for(group, fusion, geometry) for group in fusion.groups]
         self.cost = sum(kernel.cost for kernel in self.kernels)
-        self.phases, self.threads = schedule(self.kernels, most_threads)
+        self.phases, self.threads = schedule(self.kernels, threads)
+        self.thread_counts = thread_counts(self.phases, self.threads, threads + spare if spare else self.threads)
         lasting = [node for node in fusion.uses if node.op in (Op.STATE, Op.ARRAY, Op.COMMIT)]
         self.memory = Memory(self.phases, lasting, geometry)
         self.inputs = list(dict.fromkeys(n.attrs["name"] for n in fusion.uses if n.op in (Op.LOAD, Op.RELOAD)))

@@ -22,6 +22,7 @@ WORK_PER_THREAD = 20_000  # in an average phase, to repay a barrier and the cach
 CROSSING = 25  # for a vector that one thread writes and another reads; less within a chiplet, more between two
 SMALLEST_TASK = 3_000
 _TASKS_PER_THREAD = 4  # so that a thread that finishes early finds some to take
+_USUAL_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # of threads; each costs a list of calls
 _LARGE_MATRIX = 2**18  # elements; more would not stay in a core's own cache
 
 
@@ -147,3 +148,16 @@ def schedule(kernels: list[Kernel], most_threads: int) -> tuple[list[Phase], int
         else:
             break
     return _phases(kernels, 1), 1
+
+
+def thread_counts(phases: list[Phase], planned: int, most_threads: int) -> list[int]:
+    """The planned count, and those above it that would shorten the same phases, should more cores come free."""
+    work = sum(kernel.cost for phase in phases for kernel in phase.kernels)
+    repaid = int(work // (WORK_PER_THREAD * len(phases)))
+    counts = [planned]
+    shortest = work if planned == 1 else _duration(phases, planned)
+    for threads in _USUAL_COUNTS:
+        if planned < threads <= min(most_threads, repaid) and (duration := _duration(phases, threads)) < shortest:
+            counts.append(threads)
+            shortest = duration
+    return counts
