@@ -102,7 +102,10 @@ class StepScalars:
                 else:
                     function = _power if node.op == Op.POWER else ELEMENTWISE[node.op]
                     values[node] = function(*(values[arg] for arg in node.args))
-            table = np.empty((len(self._columns), len(rows)), dtype)
-            for column, node in zip(table, self._columns, strict=True):
-                column[:] = values[node]
-        return table.T.copy()
+            # Most columns hold one number. They are filled row by row, which is far quicker than going down each.
+            columns = [values[node] for node in self._columns]
+            table = np.tile(np.array([0 if np.ndim(column) else column for column in columns], dtype), (len(rows), 1))
+            for number, column in enumerate(columns):
+                if np.ndim(column):
+                    table[:, number] = column
+        return table
