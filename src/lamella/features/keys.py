@@ -1,6 +1,7 @@
 """A key gives each value of a column a number, however many values there are. An unknown value gets −1."""
 
 import bisect
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -16,6 +17,8 @@ from lamella.table.spellings import GAP_WORDS, loosely, usual_spellings
 
 Numbers = NDArray[np.int64]
 
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
 
 def _hash(value: str) -> int:
     """By MurmurHash3, which ONNX Runtime has too."""
@@ -24,6 +27,13 @@ def _hash(value: str) -> int:
 
 def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
     return np.fromiter(map(_hash, values), np.uint32, len(values))
+
+
+def _half_lowered(value: str) -> list[str]:
+    """ONNX lowers only ASCII letters. This is what it makes of a value in each usual letter case."""
+    value = " ".join(value.split())
+    cases = (value, value.lower(), value.upper(), value.title(), value.capitalize())
+    return [case.translate(_ASCII_LOWER) for case in dict.fromkeys(cases)]
 
 
 def places_in(table: NDArray[np.integer], wanted: NDArray[np.integer]) -> Numbers:
@@ -55,7 +65,11 @@ class ValueKey:
         usual = {} if typed else usual_spellings(dict(zip(values, text.counts().tolist(), strict=True)))
         numbers = {value: number for number, value in enumerate(sorted({usual.get(v, v) for v in values}), 1)}
         known = {value: numbers[usual.get(value, value)] for value in values}
-        spellings = dict.fromkeys(GAP_WORDS, 0) | {loosely(value): number for value, number in known.items()} | known
+        loose = dict.fromkeys(GAP_WORDS, 0) | {loosely(value): number for value, number in known.items()}
+        spellings = loose | known
+        for value in (value for value in values if not value.isascii()):
+            for form in _half_lowered(value):
+                spellings.setdefault(form, loose.get(loosely(form), known[value]))
         hashes, firsts = np.unique(_hashed(list(spellings)), return_index=True)
         return cls(
             position,

@@ -64,10 +64,11 @@ class Graph:
         self._types[name] = np.dtype(dtype)
         return name
 
-    def node(self, operator: str, dtype: DTypeLike, *inputs: str, **attributes: Any) -> str:
-        """`dtype` is the type of its result."""
+    def node(self, operator: str, dtype: DTypeLike, *inputs: str, unused_results: int = 0, **attributes: Any) -> str:
+        """Its first result, whose type is `dtype`."""
         name = next(self._names)  # ONNX Runtime 1.20 needs the node to have a name, as well as its result.
-        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        results = [name, *itertools.islice(self._names, unused_results)]
+        self._nodes.append(helper.make_node(operator, inputs, results, name, **attributes))
         self._types[name] = np.dtype(dtype)
         return name
 

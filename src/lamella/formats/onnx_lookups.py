@@ -6,6 +6,7 @@ from lamella.features.keys import DayKey, ValueKey
 from lamella.features.target_statistics import TargetStatistics
 from lamella.features.units import DAY
 from lamella.formats.onnx_graph import Graph
+from lamella.formats.onnx_text import loosened
 
 
 def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> str:
@@ -16,8 +17,11 @@ def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> s
 
 def _numbers(graph: Graph, key: ValueKey | DayKey, cells: str) -> str:
     if isinstance(key, ValueKey):
-        hashes = graph.node("MurmurHash3", np.uint32, cells, domain="com.microsoft", positive=1, seed=0)
-        return _found(graph, graph.cast(hashes, np.int64), key.hashes, key.numbers)
+        spellings = graph.node("Concat", object, cells, loosened(graph, cells), axis=1)
+        hashes = graph.node("MurmurHash3", np.uint32, spellings, domain="com.microsoft", positive=1, seed=0)
+        both = _found(graph, graph.cast(hashes, np.int64), key.hashes, key.numbers)
+        exact, loose = (graph.node("Gather", np.int64, both, graph.constant([at]), axis=1) for at in (0, 1))
+        return graph.node("Where", np.int64, graph.node("Less", bool, exact, graph.constant(0)), loose, exact)
     days = graph.node("Floor", np.float64, graph.node("Div", np.float64, cells, graph.constant(DAY, np.float64)))
     days = graph.node(
         "Where", np.float64, graph.node("IsNaN", bool, days), graph.constant(key.first - 1, np.float64), days

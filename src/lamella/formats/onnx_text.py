@@ -1,6 +1,7 @@
 """Looking a text up in ONNX, under any of the spellings that Python would accept for it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +9,15 @@ from lamella.formats.onnx_graph import Graph
 from lamella.table.spellings import pattern_of
 
 _LONGEST = 200  # characters; a longer value must be spelled exactly, which keeps the patterns small
+_WORDS = 16  # Past so many words, a text keeps its spacing.
+_OTHER_SPACES = "\t\r\n\u00a0"  # ONNX Runtime does not take these for spaces.
 
 
 def looked_up(graph: Graph, texts: str, exact: Mapping[str, int], loose: Mapping[str, int]) -> str:
     """Each text's code as a float64: NaN for an empty one, and −1 for one that is not known."""
     table = {text: float(code) for text, code in exact.items()} | {"": np.nan}
-    attributes = {"keys_strings": list(table), "values_floats": list(table.values()), "default_float": -1.0}
-    codes = graph.node("LabelEncoder", np.float32, texts, domain="ai.onnx.ml", **attributes)
+    attributes: dict[str, Any] = {"keys_strings": list(table), "values_floats": list(table.values())}
+    codes = graph.node("LabelEncoder", np.float32, texts, domain="ai.onnx.ml", default_float=-1.0, **attributes)
     # One pattern for each level would take a pass over the texts for each. So one pattern gives each bit of code + 1.
     patterns = {pattern_of(spelling): code + 1 for spelling, code in loose.items() if len(spelling) <= _LONGEST}
     found = graph.constant(-1, np.float32)
@@ -25,3 +28,34 @@ def looked_up(graph: Graph, texts: str, exact: Mapping[str, int], loose: Mapping
             found = graph.node("Add", np.float32, found, term)
     unknown = graph.node("Less", bool, codes, graph.constant(0, np.float32))
     return graph.cast(graph.node("Where", np.float32, unknown, found, codes), np.float64)
+
+
+def loosened(graph: Graph, texts: str) -> str:
+    """(rows, 1) texts as `loosely` spells them, as far as ONNX can: spacing, ASCII letter case and whole numbers."""
+    # One more text fixes the count of pieces in each split, and the operators refuse a batch with no rows.
+    filler = graph.constant(["x".join(["", *" " * _WORDS, *_OTHER_SPACES * 3, ""])], object)
+    flat = graph.node("Concat", object, graph.node("Reshape", object, texts, graph.constant([-1])), filler, axis=0)
+    # "C" is the one locale that every system has.
+    lowered = graph.node("StringNormalizer", object, flat, case_change_action="LOWER", is_case_sensitive=1, locale="C")
+    for space in _OTHER_SPACES:
+        lowered = _respaced(graph, lowered, 4, delimiter=space)
+    is_whole = graph.node("RegexFullMatch", bool, flat, pattern=r"0*[0-9]{1,15}(?:[.]0+)?")
+    digits = graph.node("Where", object, is_whole, flat, graph.constant("0", object))
+    whole = graph.cast(graph.cast(graph.cast(digits, np.float64), np.int64), object)
+    loose = graph.node("Where", object, is_whole, whole, _respaced(graph, lowered, _WORDS))
+    loose = graph.node("Slice", object, loose, graph.constant([0]), graph.constant([-1]))
+    return graph.node("Unsqueeze", object, loose, graph.constant([1]))
+
+
+def _respaced(graph: Graph, texts: str, count: int, **delimiter: Any) -> str:
+    """Cut into up to `count` pieces, a power of two, and joined again with single spaces."""
+    words = graph.node("StringSplit", object, texts, unused_results=1, maxsplit=count - 1, **delimiter)
+    spaced = graph.node("StringConcat", object, graph.constant(["", *" " * (count - 1)], object), words)
+    pieces = graph.node("Where", object, graph.node("Equal", bool, words, graph.constant("", object)), words, spaced)
+    while count > 1:  # Each round joins neighbours.
+        halves = [graph.constant(np.arange(first, count, 2)) for first in (0, 1)]
+        pieces = graph.node(
+            "StringConcat", object, *(graph.node("Gather", object, pieces, at, axis=1) for at in halves)
+        )
+        count //= 2
+    return graph.node("Reshape", object, pieces, graph.constant([-1]))
