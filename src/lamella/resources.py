@@ -1,6 +1,7 @@
 """What a job may use: memory, cores, and the threads of NumPy's BLAS."""
 
 import functools
+import math
 import os
 import sys
 import threading
@@ -48,8 +49,9 @@ class SharedCores:
         """The greatest of these counts of threads that a job may use now. It must then `give_back` that count."""
         with self._lock:
             idle = self._cores - self._jobs * self._each - self._lent
-            fair = -(-self._cores // self._jobs)
-            threads = max(count for count in counts if count <= max(min(self._each + idle, fair), self._each))
+            fair = math.ceil(self._cores / self._jobs)  # Rounded up, so that the odd core is used too.
+            most = min(self._each + max(idle, 0), fair)
+            threads = max(count for count in counts if count <= most)
             self._lent += max(threads - self._each, 0)
         return threads
 
@@ -58,7 +60,7 @@ class SharedCores:
             self._lent -= max(threads - self._each, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedCores, (self._each, 1, self._each)  # Another process cannot tell when the other jobs end.
+        return type(None), ()  # Another process cannot tell when the other jobs end, so it borrows nothing.
 
 
 @functools.cache

@@ -31,8 +31,20 @@ def test_idle_cores_are_shared_out_and_come_back(cores, each, left, expected):
 
 
 def test_another_process_borrows_nothing():
-    shared = pickle.loads(pickle.dumps(SharedCores(8, 3, 2)))
-    assert (shared.spare, shared.borrow(COUNTS)) == (0, 2)
+    assert pickle.loads(pickle.dumps(SharedCores(8, 3, 2))) is None
+
+
+def test_members_that_travel_in_one_batch_all_train(monkeypatch):
+    """joblib's process back ends pickle several quick tasks together."""
+    X = np.random.default_rng(0).standard_normal((100, 4))
+    model = lamella.MLPRegressor(n_members=3, max_iter=2, hidden_layer_sizes=(8,), engine="native", random_state=0)
+    expected = model.fit(X, X[:, 0]).predict(X)
+
+    def in_one_batch(calls):
+        return [function(*args) for function, args, _ in pickle.loads(pickle.dumps(list(calls)))]
+
+    monkeypatch.setattr(joblib, "Parallel", lambda *args, **options: in_one_batch)
+    np.testing.assert_array_equal(model.fit(X, X[:, 0]).predict(X), expected)
 
 
 def test_jobs_at_the_same_time_each_get_their_helpers():

@@ -111,10 +111,11 @@ def test_a_large_category_takes_other_spellings_too(tmp_path):
         "7": "007",
         "12": "12.0",
     }
+    retyped |= {"Acme Inc.": " ACME INC.", "-5": "-05", "東京 駅": "東京\u3000駅"}
     names = np.array([*retyped, *(f"Town {number}" for number in range(495))])
     towns = rng.integers(len(names), size=5000)
     model = lamella.MLPRegressor(n_members=2, max_iter=3, hidden_layer_sizes=(8,), random_state=0)
-    model.fit(pd.DataFrame({"town": names[towns]}), np.where(towns < 5, 3 + towns, rng.normal(size=len(names))[towns]))
+    model.fit(pd.DataFrame({"town": names[towns]}), np.where(towns < 8, 3 + towns, rng.normal(size=len(names))[towns]))
     model.export(tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
 

@@ -17,6 +17,7 @@ from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 
 _PARTS = 5
+_COPIES = 8  # of the outputs, about, that the calibration and the loss make
 _MOST_VALUES = 2**19  # With more outputs than this, the choice of an epoch cannot flatter them.
 
 
@@ -27,9 +28,10 @@ class Selection:
         self, held_out: Subset, parts: Parts | None, width: int, loss: Loss, calibration: Calibration | None
     ) -> None:
         self.columns: Sequence[str] = ("calibrated_loss", "scaling") if calibration else ()
-        self.size = held_out.count * width
+        outputs = held_out.count * width
+        self.size = _COPIES * outputs
         self.kept: Arrays = {}  # A checkpoint holds these.
-        self._parts = None if parts is None or self.size > _MOST_VALUES else parts % _PARTS
+        self._parts = None if parts is None or outputs > _MOST_VALUES else parts % _PARTS
         self._weight = held_out.weights()
         self._loss = loss
         self._calibration = calibration
@@ -53,7 +55,8 @@ class Selection:
         by_part = np.array([np.bincount(self._parts, of_epoch, _PARTS) for of_epoch in weighted])
         elsewhere = by_part.sum(axis=1, keepdims=True) - by_part
         best = self.kept.setdefault("losses", np.full(_PARTS, np.inf))
-        for epoch, part in np.argwhere(elsewhere <= np.fmin(best, np.fmin.reduce(elsewhere))):
+        least = np.fmin(best, np.fmin.reduce(elsewhere))  # for each part
+        for epoch, part in np.argwhere(elsewhere == least):  # Of two epochs that tie, the later one stays.
             best[part] = elsewhere[epoch, part]
             self.kept[f"outputs {part}"] = outputs[epoch].copy()
         self.kept["y"] = y

@@ -29,8 +29,8 @@ def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
     return np.fromiter(map(_hash, values), np.uint32, len(values))
 
 
-def _half_lowered(value: str) -> list[str]:
-    """ONNX lowers only ASCII letters. This is what it makes of a value in each usual letter case."""
+def _as_onnx_loosens(value: str) -> list[str]:
+    """A value in each usual letter case, with only its ASCII letters lowered, and with its last full stop."""
     value = " ".join(value.split())
     cases = (value, value.lower(), value.upper(), value.title(), value.capitalize())
     return [case.translate(_ASCII_LOWER) for case in dict.fromkeys(cases)]
@@ -67,9 +67,10 @@ class ValueKey:
         known = {value: numbers[usual.get(value, value)] for value in values}
         loose = dict.fromkeys(GAP_WORDS, 0) | {loosely(value): number for value, number in known.items()}
         spellings = loose | known
-        for value in (value for value in values if not value.isascii()):
-            for form in _half_lowered(value):
-                spellings.setdefault(form, loose.get(loosely(form), known[value]))
+        for value in (value for value in values if not value.isascii() or "." in value):
+            for form in _as_onnx_loosens(value):
+                if (number := loose.get(loosely(form))) is not None:
+                    spellings.setdefault(form, number)
         hashes, firsts = np.unique(_hashed(list(spellings)), return_index=True)
         return cls(
             position,

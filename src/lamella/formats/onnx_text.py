@@ -10,7 +10,8 @@ from lamella.table.spellings import pattern_of
 
 _LONGEST = 200  # characters; a longer value must be spelled exactly, which keeps the patterns small
 _WORDS = 16  # Past so many words, a text keeps its spacing.
-_OTHER_SPACES = "\t\r\n\u00a0"  # ONNX Runtime does not take these for spaces.
+_OTHER_SPACES = "\t\r\n\u00a0\u3000"  # ONNX Runtime does not take these for spaces.
+_OTHER_PIECES = 4  # A text is cut into up to so many at each of those.
 
 
 def looked_up(graph: Graph, texts: str, exact: Mapping[str, int], loose: Mapping[str, int]) -> str:
@@ -33,13 +34,14 @@ def looked_up(graph: Graph, texts: str, exact: Mapping[str, int], loose: Mapping
 def loosened(graph: Graph, texts: str) -> str:
     """(rows, 1) texts as `loosely` spells them, as far as ONNX can: spacing, ASCII letter case and whole numbers."""
     # One more text fixes the count of pieces in each split, and the operators refuse a batch with no rows.
-    filler = graph.constant(["x".join(["", *" " * _WORDS, *_OTHER_SPACES * 3, ""])], object)
+    every_space = " " * _WORDS + _OTHER_SPACES * _OTHER_PIECES
+    filler = graph.constant(["".join(f"x{space}" for space in every_space)], object)
     flat = graph.node("Concat", object, graph.node("Reshape", object, texts, graph.constant([-1])), filler, axis=0)
     # "C" is the one locale that every system has.
     lowered = graph.node("StringNormalizer", object, flat, case_change_action="LOWER", is_case_sensitive=1, locale="C")
     for space in _OTHER_SPACES:
-        lowered = _respaced(graph, lowered, 4, delimiter=space)
-    is_whole = graph.node("RegexFullMatch", bool, flat, pattern=r"0*[0-9]{1,15}(?:[.]0+)?")
+        lowered = _respaced(graph, lowered, _OTHER_PIECES, delimiter=space)
+    is_whole = graph.node("RegexFullMatch", bool, flat, pattern=r"-?0*[0-9]{1,15}(?:[.]0+)?")
     digits = graph.node("Where", object, is_whole, flat, graph.constant("0", object))
     whole = graph.cast(graph.cast(graph.cast(digits, np.float64), np.int64), object)
     loose = graph.node("Where", object, is_whole, whole, _respaced(graph, lowered, _WORDS))

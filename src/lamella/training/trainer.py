@@ -32,7 +32,8 @@ class Snapshot:
 
     def weights_after(self, epoch: int) -> Arrays:
         """`epoch` is counted from 1, and lies in the stretch that ends here."""
-        return self.weights | {name: stack[epoch - self.epochs - 1, ...] for name, stack in self.by_epoch.items()}
+        from_the_end = self.epochs - epoch + 1
+        return self.weights | {name: stack[-from_the_end, ...] for name, stack in self.by_epoch.items()}
 
 
 class Trainer:

@@ -27,7 +27,7 @@ class Observer(Protocol):
     """It gets the validation rows' targets, and their outputs after several epochs at once: (epochs, rows, ...)."""
 
     columns: Sequence[str]  # It returns these, each with a number for every epoch.
-    size: int  # the outputs of one epoch
+    size: int  # the numbers that it holds at once, for each epoch
     kept: Arrays  # What it remembers, which a checkpoint holds for it.
 
     def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> Arrays: ...
@@ -59,7 +59,7 @@ class Validator:
         totals: dict[str, Any] = defaultdict(float)
         outputs = []
         targets = []
-        for block in shuffled_blocks(source, epochs, None, None):
+        for block in shuffled_blocks(source, epochs, seed=None, session=None):
             results = self.runner.run(block, None, states)
             if self._needs_outputs:
                 output = results.pop("(output)")

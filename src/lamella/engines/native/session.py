@@ -44,9 +44,9 @@ class NativeSession(Session):
         self.arena = space[-address_of(space) // 4 % GAP :]
         start = address_of(self.arena)
         self._scratch = [start + 4 * offset for offset in executable.scratch]
-        lasting = [executable.phases, address_of(self._code.kernels), start, yield_address()]
+        for_any_count = [executable.phases, address_of(self._code.kernels), start, yield_address()]
         self._fixed_fields = {
-            count: [count, address_of(tasks.calls), address_of(tasks.starts), address_of(tasks.shares), *lasting]
+            count: [count, address_of(tasks.calls), address_of(tasks.starts), address_of(tasks.shares), *for_any_count]
             for count, tasks in executable.tasks.items()
         }
         for buffer, value in executable.arrays:

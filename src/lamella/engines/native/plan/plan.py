@@ -19,7 +19,7 @@ class Plan:
         self.kernels = [kernel_for(group, fusion, geometry) for group in fusion.groups]
         self.cost = sum(kernel.cost for kernel in self.kernels)
         self.phases, self.threads = schedule(self.kernels, threads)
-        self.thread_counts = thread_counts(self.phases, self.threads, threads + spare if spare else self.threads)
+        self.thread_counts = thread_counts(self.phases, self.threads, threads + spare) if spare else [self.threads]
         lasting = [node for node in fusion.uses if node.op in (Op.STATE, Op.ARRAY, Op.COMMIT)]
         self.memory = Memory(self.phases, lasting, geometry)
         self.inputs = list(dict.fromkeys(n.attrs["name"] for n in fusion.uses if n.op in (Op.LOAD, Op.RELOAD)))
