@@ -81,7 +81,7 @@ def test_divergence(members):
 
 
 def test_ctrl_c_stops_a_grid_search():
-    model = classifier(max_iter=10**6)
+    model = classifier(max_iter=10**6, n_iter_no_change=10**6)
     for search in (GridSearchCV(model, {"alpha": [0, 1]}), model):
         threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
