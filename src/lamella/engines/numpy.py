@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.evaluator import Evaluator
-from lamella.engines.session import Arrays, Session
+from lamella.engines.session import Session, Steps
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
@@ -29,20 +29,13 @@ class NumpySession(Session):
         state = dict(self._state)  # a step replaces arrays, and never writes into them
         return lambda name: np.array(state[name], order="C")
 
-    def _run(
-        self,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[Any],
-        outputs: Arrays,
-    ) -> None:
+    def _run(self, steps: Steps) -> None:
         with np.errstate(all="ignore"):  # as on any engine, overflow shows in the results
-            for step, columns in enumerate(scalars):
-                span = slice(starts[step], starts[step + 1])
-                values = self._step(data, order[span], columns)
+            for step, columns in enumerate(steps.scalars):
+                span = slice(steps.starts[step], steps.starts[step + 1])
+                values = self._step(steps.data, steps.order[span], columns)
                 for name, node in self.program.outputs.items():
-                    outputs[name][step if row_axis(node.shape) is None else span] = values[node]
+                    steps.outputs[name][step if row_axis(node.shape) is None else span] = values[node]
                 self._state.update({name: values[node] for name, node in self.program.updates.items()})
 
     def _step(self, data: Mapping[str, NDArray[Any]], rows: NDArray[Any], columns: Any) -> Mapping[Node, Any]:

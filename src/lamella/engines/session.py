@@ -24,6 +24,28 @@ class EngineUnavailableError(RuntimeError):
 
 
 @dataclass(frozen=True)
+class Steps:
+    """What some steps read and write. Step i takes the rows `order[starts[i] : starts[i + 1]]`, and `scalars[i]`."""
+
+    data: Mapping[str, NDArray[Any]]
+    order: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    scalars: NDArray[Any]
+    outputs: Arrays
+
+    def of_epoch(self, epoch: int, epochs: int) -> "Steps":
+        """One of so many epochs of equal length. Its outputs are views of these."""
+
+        def part(array: NDArray[Any]) -> NDArray[Any]:
+            length = len(array) // epochs
+            return array[epoch * length : (epoch + 1) * length]
+
+        scalars = part(self.scalars)
+        outputs = {name: part(array) for name, array in self.outputs.items()}
+        return Steps(self.data, part(self.order), self.starts[: len(scalars) + 1], scalars, outputs)
+
+
+@dataclass(frozen=True)
 class EpochStates:
     """States to copy between the epochs of one run. Each array is a stack, with an entry for every epoch."""
 
@@ -110,11 +132,11 @@ class Session(ABC):
         starts = np.append(starts, epochs * length).astype(np.int64, copy=False)
         rows = starts[1:] - starts[:-1]
         outputs = self._empty_outputs(len(order), len(rows))
-        table = self._scalars.table(rows, scalars or {}, self.dtype)
+        steps = Steps(data, order, starts, self._scalars.table(rows, scalars or {}, self.dtype), outputs)
         if states is None:
-            self._run(data, order, starts, table, outputs)
+            self._run(steps)
         else:
-            self._run_epochs(data, order, starts, table, outputs, epochs, self._checked_states(states, epochs))
+            self._run_epochs(steps, epochs, self._checked_states(states, epochs))
         return self._indices.verify(outputs)
 
     def _checked_states(self, states: EpochStates, epochs: int) -> EpochStates:
@@ -125,22 +147,11 @@ class Session(ABC):
                 raise ValueError(f"{name} must have shape {(epochs, *self.state_shapes[name])}; got {stack.shape}.")
         return EpochStates(before, states.after)
 
-    def _run_epochs(
-        self,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[Any],
-        outputs: Arrays,
-        epochs: int,
-        states: EpochStates,
-    ) -> None:
+    def _run_epochs(self, steps: Steps, epochs: int, states: EpochStates) -> None:
         """As `_run`, with the `states` copied in and out between the epochs."""
-        starts = starts[: len(scalars) // epochs + 1]
         for epoch in range(epochs):
             self.write({name: stack[epoch] for name, stack in states.before.items()})
-            parts = {name: np.split(array, epochs)[epoch] for name, array in outputs.items()}
-            self._run(data, np.split(order, epochs)[epoch], starts, np.split(scalars, epochs)[epoch], parts)
+            self._run(steps.of_epoch(epoch, epochs))
             if states.after:
                 read = self.snapshot()
                 for name, stack in states.after.items():
@@ -170,15 +181,8 @@ class Session(ABC):
     def _write(self, name: str, value: NDArray[Any]) -> None: ...
 
     @abstractmethod
-    def _run(
-        self,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[Any],
-        outputs: Arrays,
-    ) -> None:
-        """Fill `outputs`. Step i takes `order[starts[i] : starts[i + 1]]` and row i of `scalars`."""
+    def _run(self, steps: Steps) -> None:
+        """Run the steps, and fill their outputs."""
 
 
 class BoundStep:

@@ -17,7 +17,7 @@ from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 
 _PARTS = 5
-_COPIES = 8  # of the outputs, about, that the calibration and the loss make
+_COPIES = 8  # The calibration and the loss make about so many arrays of the outputs' size.
 _MOST_VALUES = 2**19  # With more outputs than this, the choice of an epoch cannot flatter them.
 
 

@@ -30,7 +30,10 @@ def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
 
 
 def _as_onnx_loosens(value: str) -> list[str]:
-    """A value in each usual letter case, with only its ASCII letters lowered, and with its last full stop."""
+    """What an ONNX graph makes of the value in each usual letter case.
+
+    Unlike `loosely`, it lowers only ASCII letters and keeps a last full stop. So these spellings need hashes too.
+    """
     value = " ".join(value.split())
     cases = (value, value.lower(), value.upper(), value.title(), value.capitalize())
     return [case.translate(_ASCII_LOWER) for case in dict.fromkeys(cases)]
@@ -67,10 +70,10 @@ class ValueKey:
         known = {value: numbers[usual.get(value, value)] for value in values}
         loose = dict.fromkeys(GAP_WORDS, 0) | {loosely(value): number for value, number in known.items()}
         spellings = loose | known
-        for value in (value for value in values if not value.isascii() or "." in value):
+        for value in (value for value in values if not value.isascii() or value.rstrip().endswith(".")):
             for form in _as_onnx_loosens(value):
-                if (number := loose.get(loosely(form))) is not None:
-                    spellings.setdefault(form, number)
+                if form not in spellings and (number := loose.get(loosely(form))) is not None:
+                    spellings[form] = number
         hashes, firsts = np.unique(_hashed(list(spellings)), return_index=True)
         return cls(
             position,

@@ -33,7 +33,8 @@ def looked_up(graph: Graph, texts: str, exact: Mapping[str, int], loose: Mapping
 
 def loosened(graph: Graph, texts: str) -> str:
     """(rows, 1) texts as `loosely` spells them, as far as ONNX can: spacing, ASCII letter case and whole numbers."""
-    # One more text fixes the count of pieces in each split, and the operators refuse a batch with no rows.
+    # A filler text is added, and dropped at the end. It gives every split its full count of pieces. It also keeps the
+    # batch from being empty, which `StringNormalizer` refuses.
     every_space = " " * _WORDS + _OTHER_SPACES * _OTHER_PIECES
     filler = graph.constant(["".join(f"x{space}" for space in every_space)], object)
     flat = graph.node("Concat", object, graph.node("Reshape", object, texts, graph.constant([-1])), filler, axis=0)

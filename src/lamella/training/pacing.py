@@ -12,7 +12,7 @@ _PROBE_PER_LAYER = 2e-4
 _PROBE_PER_WEIGHT = 2e-8
 _LONGEST_STRETCH = 0.1
 _UNCOMPILED = 10  # Other engines take about so many times as long for the arithmetic.
-_UNCOMPILED_PER_LAYER = 2e-4  # in each step, for their calls
+_UNCOMPILED_PER_LAYER = 2e-4  # They also spend so long on calls, for each layer in each step.
 
 _STATISTICS_SHARE = 0.01  # of the training time
 _MOST_ROWS = 2**19  # in a stretch's order

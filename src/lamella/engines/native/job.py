@@ -10,8 +10,8 @@ FIELDS = {
     "counters": "ptr",
     "first_step": "i64",
     "steps": "i64",
-    "threads": "i64",  # This and the next three are those of `Tasks`.
-    "calls": "ptr",
+    "threads": "i64",
+    "calls": "ptr",  # This and the next two are the `Tasks` for so many threads.
     "task_starts": "ptr",
     "shares": "ptr",
     "phases": "i64",

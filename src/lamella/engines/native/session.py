@@ -18,7 +18,7 @@ from lamella.engines.native.plan.lower import REMAINDER
 from lamella.engines.native.plan.memory import GAP
 from lamella.engines.native.target import Target
 from lamella.engines.native.workers import WORKERS, yield_address
-from lamella.engines.session import Arrays, BoundStep, EpochStates, Session
+from lamella.engines.session import Arrays, BoundStep, EpochStates, Session, Steps
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
 from lamella.resources import SharedCores
@@ -90,7 +90,8 @@ class NativeSession(Session):
         rooms = {node.attrs["name"]: np.zeros((1, *node.shape[1:]), node.attrs["dtype"]) for node in self._batches}
         outputs = self._empty_outputs(1, 1)
         scalars = self._scalars.table(np.ones(1), {}, self.dtype)
-        run = _Job(self, rooms, np.zeros(1, np.int64), np.array([0, 1], np.int64), scalars, outputs).call(0, 1, 1)
+        job = _Job(self, Steps(rooms, np.zeros(1, np.int64), np.array([0, 1], np.int64), scalars, outputs))
+        run = job.call(first_step=0, steps=1, threads=1)
 
         def step(row: Mapping[str, NDArray[Any]]) -> Arrays:
             for name, room in rooms.items():
@@ -103,29 +104,13 @@ class NativeSession(Session):
     def bind(self, arrays: Mapping[str, NDArray[Any]]) -> BoundStep:
         return _NativeBoundStep(self, arrays)
 
-    def _run(
-        self,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[Any],
-        outputs: Arrays,
-    ) -> None:
-        _Job(self, data, order, starts, scalars, outputs).run(range(len(scalars)))
+    def _run(self, steps: Steps) -> None:
+        _Job(self, steps).run(range(len(steps.scalars)))
 
-    def _run_epochs(
-        self,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[Any],
-        outputs: Arrays,
-        epochs: int,
-        states: EpochStates,
-    ) -> None:
-        """All is laid out first, so that only a few copies come between two epochs."""
-        job = _Job(self, data, order, starts, scalars, outputs)
-        steps = len(scalars) // epochs
+    def _run_epochs(self, steps: Steps, epochs: int, states: EpochStates) -> None:
+        """The views are made first, so that only a few copies come between two epochs."""
+        job = _Job(self, steps)
+        length = len(steps.scalars) // epochs
         inward = [pair for name, stack in states.before.items() for pair in self._places(name, stack)]
         outward = []
         for name, stack in states.after.items():
@@ -134,7 +119,7 @@ class NativeSession(Session):
         for epoch in range(epochs):
             for stack, place in inward:
                 place[...] = stack[epoch]
-            job.run(range(epoch * steps, (epoch + 1) * steps))
+            job.run(range(epoch * length, (epoch + 1) * length))
             for stack, place in outward:
                 stack[epoch] = place
 
@@ -142,21 +127,13 @@ class NativeSession(Session):
 class _Job:
     """The arrays that some steps read and write, as generated code takes them."""
 
-    def __init__(
-        self,
-        session: NativeSession,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[np.float32],
-        outputs: Arrays,
-    ) -> None:
+    def __init__(self, session: NativeSession, steps: Steps) -> None:
         self._session = session
-        arrays = [np.ascontiguousarray(data[name]) for name in session._executable.inputs]
-        arrays += [outputs[name] for name in session._executable.outputs]
-        self._alive = order, starts, scalars, arrays
-        self._fields = [address_of(order), address_of(starts), address_of(scalars)]
-        self._fields += [scalars.shape[1], len(order), int(starts[1])]
+        arrays = [np.ascontiguousarray(steps.data[name]) for name in session._executable.inputs]
+        arrays += [steps.outputs[name] for name in session._executable.outputs]
+        self._alive = steps, arrays
+        self._fields = [address_of(steps.order), address_of(steps.starts), address_of(steps.scalars)]
+        self._fields += [steps.scalars.shape[1], len(steps.order), int(steps.starts[1])]
         self._fields += map(address_of, arrays)
 
     def run(self, steps: range) -> None:
@@ -205,8 +182,9 @@ class _NativeBoundStep(BoundStep):
         self._row_of_scalars = session._scalars.row
         self._scalars = np.zeros((1, session._scalars.count), np.float32)
         self._pack = functools.partial(struct.Struct(f"{session._scalars.count}f").pack_into, self._scalars.data, 0)
-        job = _Job(session, rooms, np.arange(size), self._starts, self._scalars, outputs)
-        self._run = job.call(0, 1, 1) if session.threads == 1 else lambda: job.call(0, 1, session.threads)()
+        job = _Job(session, Steps(rooms, np.arange(size), self._starts, self._scalars, outputs))
+        new_call = functools.partial(job.call, first_step=0, steps=1, threads=session.threads)
+        self._run = new_call() if session.threads == 1 else lambda: new_call()()  # Threads need fresh counters.
         inward = [
             runs_of(array, buffer, session.arena)
             for name, array in self._arrays.items()

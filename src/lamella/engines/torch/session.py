@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lamella.engines.session import Arrays, Session
+from lamella.engines.session import Arrays, Session, Steps
 from lamella.engines.torch.cards import require_card
 from lamella.engines.torch.ranks import Ranks
 from lamella.engines.torch.step import Step
@@ -91,14 +91,8 @@ class TorchSession(Session):
         """Bytes of data that may stay on the device."""
         return _RESIDENT_SHARE * torch.cuda.mem_get_info()[0] if self._on_card else float("inf")
 
-    def _run(
-        self,
-        data: Mapping[str, NDArray[Any]],
-        order: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        scalars: NDArray[Any],
-        outputs: Arrays,
-    ) -> None:
+    def _run(self, steps: Steps) -> None:
+        data, order, starts, scalars, outputs = steps.data, steps.order, steps.starts, steps.scalars, steps.outputs
         size = sum(array.size * _stored_type(array).itemsize for array in data.values())
         with self._working():
             if data is self._resident or size <= self._room():
@@ -107,16 +101,16 @@ class TorchSession(Session):
                 self._resident = data if data is self.unchanging else None
                 return self._steps(order, starts, scalars, outputs)
             self._resident = None
-            steps = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * starts[1])))
-            for first in range(0, len(scalars), steps):
-                by_step = slice(first, first + steps)
-                by_row = slice(starts[first], starts[min(first + steps, len(scalars))])
+            stride = max(1, int(_BLOCK_BYTES / (size / len(next(iter(data.values()))) * starts[1])))
+            for first in range(0, len(scalars), stride):
+                by_step = slice(first, first + stride)
+                by_row = slice(starts[first], starts[min(first + stride, len(scalars))])
                 self._upload({f"in {name}": array[order[by_row]] for name, array in data.items()})
                 spans = {
                     n: by_step if row_axis(node.shape) is None else by_row for n, node in self.program.outputs.items()
                 }
                 parts = {name: array[spans[name]] for name, array in outputs.items()}
-                self._steps(np.arange(len(order[by_row])), starts[first : first + steps + 1], scalars[by_step], parts)
+                self._steps(np.arange(len(order[by_row])), starts[first : first + stride + 1], scalars[by_step], parts)
         return None
 
     def _buffer(self, name: str, like: Any) -> Any:

@@ -134,13 +134,17 @@ def _duration(phases: list[Phase], threads: int) -> float:
     return sum(map(max, shares)) + CROSSING * _crossing(phases) * 2 / threads
 
 
+def _threads_repaid(work: float, phases: list[Phase]) -> int:
+    return int(work // (WORK_PER_THREAD * len(phases)))
+
+
 def schedule(kernels: list[Kernel], most_threads: int) -> tuple[list[Phase], int]:
     """The phases, and as many threads as their work repays."""
     work = sum(kernel.cost for kernel in kernels)
     threads = most_threads
     while threads > 1:
         phases = _phases(kernels, threads)
-        repaid = int(work // (WORK_PER_THREAD * len(phases)))
+        repaid = _threads_repaid(work, phases)
         if repaid < threads:
             threads = max(repaid, threads // 2)
         elif _duration(phases, threads) <= work:
@@ -153,7 +157,7 @@ def schedule(kernels: list[Kernel], most_threads: int) -> tuple[list[Phase], int
 def thread_counts(phases: list[Phase], planned: int, most_threads: int) -> list[int]:
     """The planned count, and those above it that would shorten the same phases, should more cores come free."""
     work = sum(kernel.cost for phase in phases for kernel in phase.kernels)
-    repaid = int(work // (WORK_PER_THREAD * len(phases)))
+    repaid = _threads_repaid(work, phases)
     counts = [planned]
     shortest = work if planned == 1 else _duration(phases, planned)
     for threads in _USUAL_COUNTS:
