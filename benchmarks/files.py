@@ -16,7 +16,7 @@ from benchmarks.speed.timing import header, row
 CAP = 1024 * 2**20  # bytes of data memory
 READ = """
 import sys, lamella
-from lamella.features.robust import RobustEncoder
+from lamella.features.encoders.robust import RobustEncoder
 table = lamella.read_table(sys.argv[1])
 RobustEncoder.fit(table).transform(table)
 """

@@ -11,7 +11,7 @@ from unittest.mock import patch
 from benchmarks.accuracy import measure, ours
 from benchmarks.speed.timing import header, row
 from benchmarks.tables import splits
-from lamella.ensemble.structure import Structure
+from lamella.ensemble.validation.structure import Structure
 from lamella.recipes import defaults
 
 
@@ -21,15 +21,15 @@ def recipe_with(**changes):
 
 PARTS = {
     "All members but one": recipe_with(n_members=1, validation_fraction=0.125),
-    "Embeddings of the ranks": patch("lamella.features.robust._MOST_RANKED", 0),
+    "Embeddings of the ranks": patch("lamella.features.encoders.robust._MOST_RANKED", 0),
     "Muon, for AdamW": recipe_with(solver="adamw", learning_rate_init=0.003),
     "Weight decay": recipe_with(weight_decay=0.0),
     "Column dropout": recipe_with(input_dropout=0.0),
     "Averaging of the weights": recipe_with(average_epochs=0.0),
     "Calibration": recipe_with(metric="loss"),
     "bfloat16": recipe_with(precision="float32"),
-    "Statistics of large categories": patch("lamella.features.robust.TargetStatistics.fit", return_value=None),
-    "The words of a text": patch("lamella.features.robust.BagOfWords.fit", return_value=None),
+    "Statistics of large categories": patch("lamella.features.encoders.robust.TargetStatistics.fit", return_value=None),
+    "The words of a text": patch("lamella.features.encoders.robust.BagOfWords.fit", return_value=None),
     "Folds by time and by subject": patch("lamella.ensemble.start.structure_of", return_value=Structure()),
 }
 

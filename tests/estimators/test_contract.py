@@ -15,8 +15,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lamella
 from lamella.ensemble.bag import Hooks
-from lamella.ensemble.examples import Examples
 from lamella.ensemble.fitting import fit
+from lamella.ensemble.inputs.examples import Examples
 from tests.estimators.common import CLASS, VALUE, X, classifier, plain, regressor, weights
 
 BY_REPEATING = {f"check_sample_weight_equivalence_on_{form}_data": "batches differ" for form in ("dense", "sparse")}

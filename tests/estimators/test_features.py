@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from lamella.ensemble import rows
-from lamella.features.identifiers import MOST_LEVELS
+from lamella.ensemble import encoded as rows
+from lamella.features.columns.identifiers import MOST_LEVELS
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, ignore_drift, plain
 
 

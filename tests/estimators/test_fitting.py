@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 import lamella
-from lamella.ensemble.folds import held_out
+from lamella.ensemble.validation.folds import held_out
 from lamella.table.frames import as_input
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, regressor, weights
 

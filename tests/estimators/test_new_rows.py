@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lamella.features.drift import DriftWarning
+from lamella.features.checks.drift import DriftWarning
 from tests.estimators.common import FRAME, LABEL, classifier
 
 ROWS = FRAME.assign(paid=np.where(FRAME.flag, "Yes", "No"), rate=np.linspace(5, 40, 300), account_no=range(1000, 1300))

@@ -12,8 +12,8 @@ import pytest
 
 import lamella
 from lamella import ops
-from lamella.features import kinds
-from lamella.features.numeric import Numeric
+from lamella.features.columns import kinds
+from lamella.features.columns.numeric import Numeric
 from lamella.model import heads, predictor
 from lamella.model.heads.regression import Regression
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, regressor

@@ -10,7 +10,8 @@ from distributed import Client, LocalCluster
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
-from lamella.ensemble import bag, from_file, shards
+from lamella.ensemble import bag
+from lamella.ensemble.inputs import from_file, shards
 from lamella.readers import table_file
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, regressor, weights
 

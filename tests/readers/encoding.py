@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lamella.features.robust import RobustEncoder
+from lamella.features.encoders.robust import RobustEncoder
 
 
 def encoded(table, encoder=None):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lamella.features.column import Source
-from lamella.features.kinds import infer_column
+from lamella.features.columns.column import Source
+from lamella.features.columns.kinds import infer_column
 from lamella.table.cells import Text
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates

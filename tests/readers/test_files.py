@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import lamella
-from lamella.features.robust import RobustEncoder
+from lamella.features.encoders.robust import RobustEncoder
 from lamella.readers import files, plain_text, table_file
 from lamella.table.cells import as_text
 from lamella.table.frames import as_input

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lamella.features.drift import Drift
-from lamella.features.robust import RobustEncoder
-from lamella.features.standard import StandardEncoder
+from lamella.features.checks.drift import Drift
+from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.encoders.standard import StandardEncoder
 from lamella.nn.inputs import flattened
 from lamella.readers.files import opened
 from lamella.readers.grid import Known

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lamella.cli.printing import note
-from lamella.ensemble.from_file import TrainingRows
+from lamella.ensemble.inputs.from_file import TrainingRows
 from lamella.recipes.options import Options, option_values
 from lamella.table.table import Table
 

@@ -5,9 +5,9 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from lamella.cli.inputs import columns_named
-from lamella.ensemble.from_file import TrainingRows
-from lamella.features.column import Source
-from lamella.features.numeric import Numeric
+from lamella.ensemble.inputs.from_file import TrainingRows
+from lamella.features.columns.column import Source
+from lamella.features.columns.numeric import Numeric
 from lamella.losses.base import sample_weights
 from lamella.recipes.options import Options
 from lamella.table.cells import Floats, as_text

@@ -11,10 +11,10 @@ from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json, print_scores
 from lamella.datasets.picture_folders import holds_pictures
-from lamella.ensemble.from_file import report_missing_targets, split_off_target, target_of
-from lamella.ensemble.from_pictures import test_pictures
-from lamella.features.drift import Drift
-from lamella.features.target_column import TargetColumn
+from lamella.ensemble.inputs.from_file import report_missing_targets, split_off_target, target_of
+from lamella.ensemble.inputs.from_pictures import test_pictures
+from lamella.features.checks.drift import Drift
+from lamella.features.columns.target_column import TargetColumn
 from lamella.model.storage import read_model
 from lamella.readers.reading import Reading
 from lamella.table.cells import Floats

@@ -13,14 +13,14 @@ from lamella import datasets
 from lamella.cli.options import listed
 from lamella.cli.printing import note
 from lamella.datasets.picture_folders import holds_pictures
-from lamella.ensemble.examples import Examples
-from lamella.ensemble.from_file import TrainingRows, training_rows, with_targets
-from lamella.ensemble.from_pictures import test_pictures, training_pictures
-from lamella.features.ignored import Ignored
-from lamella.features.images import ImageEncoder
-from lamella.features.new_files import as_in_training, with_known_names
-from lamella.features.tables import TableEncoder
-from lamella.features.target_column import TargetColumn, look_like_classes, position_of
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.from_file import TrainingRows, training_rows, with_targets
+from lamella.ensemble.inputs.from_pictures import test_pictures, training_pictures
+from lamella.features.columns.ignored import Ignored
+from lamella.features.columns.target_column import TargetColumn, look_like_classes, position_of
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.new_files import as_in_training, with_known_names
+from lamella.features.encoders.tables import TableEncoder
 from lamella.model.model import Model
 from lamella.readers.files import opened
 from lamella.readers.reading import Reading

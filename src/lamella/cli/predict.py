@@ -20,8 +20,8 @@ from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
 from lamella.datasets.picture_folders import holds_pictures, pictures_in
-from lamella.features.drift import Drift
-from lamella.features.new_pictures import like_training_images
+from lamella.features.checks.drift import Drift
+from lamella.features.encoders.new_pictures import like_training_images
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
 from lamella.model.explain import explain

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from lamella.ensemble.examples import Examples
-from lamella.features.column import Column
-from lamella.features.measured import unread_cells
+from lamella.ensemble.inputs.examples import Examples
+from lamella.features.columns.column import Column
+from lamella.features.columns.measured import unread_cells
 from lamella.model.heads.binary import RARE
 from lamella.model.model import Model
 from lamella.table.cells import Text

@@ -18,11 +18,11 @@ from lamella.cli.columns import ColumnFlags, with_columns
 from lamella.cli.flags import as_flags
 from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores
 from lamella.ensemble.bag import Hooks
-from lamella.ensemble.examples import Examples
 from lamella.ensemble.fitting import fit, with_class_weights
-from lamella.ensemble.folds import held_out
-from lamella.ensemble.from_file import TrainingRows
-from lamella.features.leaks import leaking_columns
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.from_file import TrainingRows
+from lamella.ensemble.validation.folds import held_out
+from lamella.features.checks.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
 from lamella.model import storage

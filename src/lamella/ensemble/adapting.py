@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn
-from lamella.ensemble.examples import Examples
+from lamella.ensemble.inputs.examples import Examples
 from lamella.model.member import Member
 from lamella.model.model import Model
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from lamella.ensemble.bag import Trained
-from lamella.ensemble.folds import NEW_DAYS
 from lamella.ensemble.prepare import Prepared
-from lamella.features.robust import RobustEncoder
-from lamella.features.target_statistics import TargetStatistics
+from lamella.ensemble.validation.folds import NEW_DAYS
+from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.supervised.target_statistics import TargetStatistics
+from lamella.model.conformal import Spread
 from lamella.model.member import HeldOutPredictions, Member
 from lamella.model.model import Model, Validation
-from lamella.model.spread import Spread
 from lamella.resources import serial_blas
 from lamella.training import History
 

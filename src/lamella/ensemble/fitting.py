@@ -10,21 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.checks import check_float
-from lamella.ensemble import trials
+from lamella.ensemble import backtest as trials
 from lamella.ensemble.adapting import following
 from lamella.ensemble.bag import Hooks, train_all
 from lamella.ensemble.blend import finished
-from lamella.ensemble.examples import Examples, class_weights, weighted, without_sums
-from lamella.ensemble.folds import Split
+from lamella.ensemble.inputs.examples import Examples, class_weights, weighted, without_sums
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.search import train_until
 from lamella.ensemble.start import columns_for, seed_from, split_checksum, split_of, untrained
-from lamella.ensemble.structure import Structure, structure_of
-from lamella.features.column import Column
+from lamella.ensemble.validation.folds import Split
+from lamella.ensemble.validation.structure import Structure, structure_of
+from lamella.features.columns.column import Column
 from lamella.model.background import background_of
-from lamella.model.decisions import Decisions
 from lamella.model.heads import Head, Request, head_for
 from lamella.model.model import Model
+from lamella.model.thresholds import Decisions
 from lamella.recipes.defaults import DataSummary
 from lamella.recipes.options import Options, kept_options, same
 from lamella.recipes.recipe import Recipe

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lamella.engines import Placement
+from lamella.ensemble.encoded import HeldOut, Part
 from lamella.ensemble.prepare import Prepared
-from lamella.ensemble.rows import HeldOut, Part
 from lamella.ensemble.selection import Selection
 from lamella.model.heads import Head
 from lamella.model.member import HeldOutPredictions, Member

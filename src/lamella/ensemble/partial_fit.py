@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from lamella.ensemble.bag import Hooks
-from lamella.ensemble.examples import Examples
 from lamella.ensemble.fitting import continued, summary_of, trained, with_class_weights
-from lamella.ensemble.folds import split_for
+from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.start import columns_for, new_model, seed_from
-from lamella.ensemble.structure import Structure
+from lamella.ensemble.validation.folds import split_for
+from lamella.ensemble.validation.structure import Structure
 from lamella.model.heads import Request, head_for
 from lamella.model.model import Model
 from lamella.recipes.options import Options, kept_options, same

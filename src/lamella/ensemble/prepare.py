@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines import Arrays
-from lamella.ensemble.examples import Examples
-from lamella.ensemble.folds import Split
-from lamella.ensemble.rows import EncodedRows, HeldOut, Part, Subset
-from lamella.ensemble.shards import Shards
-from lamella.features.drift import Drift
-from lamella.features.keys import places_in
-from lamella.features.lookup import CrossFit, Features, Outcomes, Parts
+from lamella.ensemble.encoded import EncodedRows, HeldOut, Part, Subset
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.shards import Shards
+from lamella.ensemble.validation.folds import Split
+from lamella.features.checks.drift import Drift
+from lamella.features.supervised.keys import places_in
+from lamella.features.supervised.lookup import CrossFit, Features, Outcomes, Parts
 from lamella.model.heads import Head
 from lamella.model.model import Model
 from lamella.nn.inputs import Inputs, inputs_in

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lamella.ensemble.partial_fit import KEPT_LOSSES, KEPT_RECORDS
-from lamella.features.blurring import Extent
-from lamella.features.numeric import Numeric
+from lamella.features.columns.numeric import Numeric
+from lamella.features.encoders.standard import StandardEncoder
+from lamella.features.encoders.tables import LARGEST_FLOAT32
+from lamella.features.privacy import Extent
 from lamella.features.scale import Scale
-from lamella.features.standard import StandardEncoder
-from lamella.features.tables import LARGEST_FLOAT32
 from lamella.model.model import Model
 from lamella.recipes.optimizers import loss_for
 from lamella.recipes.options import Options, option_values

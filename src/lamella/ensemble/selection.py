@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines import Arrays
-from lamella.ensemble.rows import Subset
-from lamella.features.lookup import Parts
+from lamella.ensemble.encoded import Subset
+from lamella.features.supervised.lookup import Parts
 from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from lamella.checks import check_int
-from lamella.ensemble.examples import Examples
-from lamella.ensemble.folds import NEW_DAYS, Masks, Split, split_for
+from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.prepare import outcomes_of
-from lamella.ensemble.structure import Structure, repeats_yearly, structure_of
-from lamella.features.column import Column
-from lamella.features.date import Date
-from lamella.features.encoder import Encoder
-from lamella.features.images import ImageEncoder
-from lamella.features.kinds import infer_columns
-from lamella.features.measured import Measured
-from lamella.features.robust import RobustEncoder
-from lamella.features.sparse import MOST_DENSE_COLUMNS, SparseEncoder
-from lamella.features.standard import StandardEncoder
+from lamella.ensemble.validation.folds import NEW_DAYS, Masks, Split, split_for
+from lamella.ensemble.validation.structure import Structure, repeats_yearly, structure_of
+from lamella.features.columns.column import Column
+from lamella.features.columns.date import Date
+from lamella.features.columns.kinds import infer_columns
+from lamella.features.columns.measured import Measured
+from lamella.features.encoders.encoder import Encoder
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.encoders.sparse import MOST_DENSE_COLUMNS, SparseEncoder
+from lamella.features.encoders.standard import StandardEncoder
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.model import Model

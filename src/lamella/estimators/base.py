@@ -20,18 +20,18 @@ from lamella.datasets.pictures import Picture, training_stack
 from lamella.diagnosis import Finding
 from lamella.ensemble import fitting
 from lamella.ensemble.bag import Hooks
-from lamella.ensemble.examples import Examples
-from lamella.ensemble.from_file import target_of, training_rows, with_targets
-from lamella.ensemble.from_pictures import folder_labels, test_pictures, training_part
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.from_file import target_of, training_rows, with_targets
+from lamella.ensemble.inputs.from_pictures import folder_labels, test_pictures, training_part
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.quick_steps import QuickSteps
 from lamella.estimators.attributes import FittedAttributes
-from lamella.features.drift import Drift
-from lamella.features.ignored import AS_ASKED
-from lamella.features.images import ImageEncoder
-from lamella.features.new_files import as_in_training, with_known_names
-from lamella.features.new_pictures import like_training_images
-from lamella.features.target_column import TargetColumn
+from lamella.features.checks.drift import Drift
+from lamella.features.columns.ignored import AS_ASKED
+from lamella.features.columns.target_column import TargetColumn
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.new_files import as_in_training, with_known_names
+from lamella.features.encoders.new_pictures import like_training_images
 from lamella.model import storage
 from lamella.model.explain import explain
 from lamella.model.export import export

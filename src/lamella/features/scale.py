@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lamella import schema
-from lamella.features.blurring import concealed
+from lamella.features.privacy import concealed
 from lamella.table.cells import Floats
 
 LARGEST = 1e150  # its square is finite

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lamella.features.keys import DayKey, ValueKey
-from lamella.features.target_statistics import TargetStatistics
-from lamella.features.units import DAY
+from lamella.features.columns.units import DAY
+from lamella.features.supervised.keys import DayKey, ValueKey
+from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.onnx_graph import Graph
 from lamella.formats.onnx_text import loosened
 

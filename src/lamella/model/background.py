@@ -6,10 +6,10 @@ Each column has its own values, spread as in training, and shuffled by itself. S
 import numpy as np
 
 from lamella.engines import Arrays
-from lamella.features.encoder import Encoder
-from lamella.features.images import ImageEncoder
-from lamella.features.measured import Measured
-from lamella.features.tables import TableEncoder
+from lamella.features.columns.measured import Measured
+from lamella.features.encoders.encoder import Encoder
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.table.frames import Input, take_rows
 
 _SAMPLE = 2000  # rows

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines import Arrays
-from lamella.features.date import Date
-from lamella.features.drift import Drift
-from lamella.features.images import ImageEncoder
-from lamella.features.numeric import Numeric
-from lamella.features.tables import TableEncoder
+from lamella.features.checks.drift import Drift
+from lamella.features.columns.date import Date
+from lamella.features.columns.numeric import Numeric
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.model.background import plain_background, scattered_rows
 from lamella.model.model import Model
 from lamella.table.cells import Floats, as_text

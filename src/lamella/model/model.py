@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 from lamella import nn
 from lamella.checks import check_float
 from lamella.engines import Arrays
-from lamella.features.column import Column
-from lamella.features.drift import Drift
-from lamella.features.encoder import Encoder
-from lamella.features.numeric import Numeric
-from lamella.features.tables import MOST_PLAIN_FEATURES, TableEncoder
-from lamella.features.target_column import TargetColumn
-from lamella.model.decisions import Decisions
+from lamella.features.checks.drift import Drift
+from lamella.features.columns.column import Column
+from lamella.features.columns.numeric import Numeric
+from lamella.features.columns.target_column import TargetColumn
+from lamella.features.encoders.encoder import Encoder
+from lamella.features.encoders.tables import MOST_PLAIN_FEATURES, TableEncoder
+from lamella.model.compiled import ModelPredictor
+from lamella.model.conformal import Spread
 from lamella.model.heads.head import Head, Scores, Targets, Weights
 from lamella.model.member import HeldOutPredictions, Member
-from lamella.model.predictor import ModelPredictor
 from lamella.model.program import Answer, ModelProgram, blended, hidden_features, log_probabilities, trace_model
-from lamella.model.spread import Spread
 from lamella.model.targets import as_targets
+from lamella.model.thresholds import Decisions
 from lamella.model.trend import Trend
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lamella import nn, ops
 from lamella.engines import Arrays
-from lamella.features.encoder import Encoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.ir import trace
 from lamella.model.heads import Head
 from lamella.model.member import Member

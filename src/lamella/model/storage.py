@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from lamella import nn, schema
-from lamella.features.images import ImageEncoder
-from lamella.features.robust import RobustEncoder
-from lamella.features.sparse import SparseEncoder
-from lamella.features.standard import StandardEncoder
-from lamella.features.target_column import TARGET_COLUMN
+from lamella.features.columns.target_column import TARGET_COLUMN
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.encoders.sparse import SparseEncoder
+from lamella.features.encoders.standard import StandardEncoder
 from lamella.formats import container
 from lamella.formats.networks import UnknownLayerError, build_from_tree, network_tree
-from lamella.model.decisions import DECISIONS
+from lamella.model.conformal import SPREAD
 from lamella.model.heads import HEADS
 from lamella.model.member import Member
 from lamella.model.migrations import upgraded
 from lamella.model.model import Model, Validation
-from lamella.model.spread import SPREAD
+from lamella.model.thresholds import DECISIONS
 from lamella.model.trend import TREND
 from lamella.recipes.optimizers import optimizer_for
 from lamella.recipes.options import Options, option_values

@@ -13,10 +13,10 @@ from typing import Self
 import numpy as np
 
 from lamella import ops, schema
-from lamella.features.date import Date
-from lamella.features.robust import RobustEncoder
-from lamella.features.tables import TableEncoder
-from lamella.features.units import DAY, YEAR
+from lamella.features.columns.date import Date
+from lamella.features.columns.units import DAY, YEAR
+from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
 from lamella.table.cells import Floats

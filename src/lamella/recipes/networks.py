@@ -3,7 +3,7 @@
 import itertools
 
 from lamella import nn
-from lamella.features.encoder import Encoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.recipes.recipe import Architecture, Recipe
 from lamella.resources import require_memory
 

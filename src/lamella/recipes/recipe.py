@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lamella import schema
-from lamella.features.encoder import InputStage
+from lamella.features.encoders.encoder import InputStage
 from lamella.nn.init import Initializer
 from lamella.optim.muon import Coefficients
 

@@ -12,7 +12,7 @@ from lamella import nn
 from lamella.checks import check_choice, check_float, check_int
 from lamella.engines import Placement
 from lamella.engines.precision import PRECISIONS
-from lamella.features.encoder import InputStage
+from lamella.features.encoders.encoder import InputStage
 from lamella.recipes.defaults import RECIPES, DataSummary
 from lamella.recipes.idle_options import refuse_idle_options
 from lamella.recipes.options import Options, option_values, same

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.features.column import Column
-from lamella.features.images import ImageEncoder
-from lamella.features.measured import Measured
-from lamella.features.tables import TableEncoder
+from lamella.features.columns.column import Column
+from lamella.features.columns.measured import Measured
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.model.explain import Explainer, cells_of
 from lamella.model.model import Model
 from lamella.report import plots

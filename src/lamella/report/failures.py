@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.features.category import Category
-from lamella.features.column import Column
-from lamella.features.identifiers import names_a_subject
-from lamella.features.ignored import AS_ASKED
-from lamella.features.images import ImageEncoder
-from lamella.features.measured import Measured
-from lamella.features.tables import TableEncoder
+from lamella.features.columns.category import Category
+from lamella.features.columns.column import Column
+from lamella.features.columns.identifiers import names_a_subject
+from lamella.features.columns.ignored import AS_ASKED
+from lamella.features.columns.measured import Measured
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.model.explain import cells_of
 from lamella.model.model import Model
 from lamella.report import plots

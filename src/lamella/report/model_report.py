@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lamella.diagnosis.finding import Spelling
-from lamella.ensemble.examples import Examples
+from lamella.ensemble.inputs.examples import Examples
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import PAGE
 from lamella.model.findings import VALIDATIONS, findings_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.ensemble.examples import Examples
+from lamella.ensemble.inputs.examples import Examples
 from lamella.model.model import Model
 from lamella.table.cells import Floats
 

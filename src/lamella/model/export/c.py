@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from lamella import nn
-from lamella.features.date import Date
-from lamella.features.sparse import SparseEncoder
-from lamella.features.tables import TableEncoder
+from lamella.features.columns.date import Date
+from lamella.features.encoders.sparse import SparseEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.formats.c_loops import Loops
 from lamella.formats.c_source import Source
 from lamella.formats.c_text import in_comment

@@ -6,13 +6,13 @@ import unicodedata
 import numpy as np
 
 from lamella.features import tokens
-from lamella.features.bag_of_words import BagOfWords, HashedWords
-from lamella.features.column import Column
-from lamella.features.ignored import Ignored
-from lamella.features.keys import ValueKey
-from lamella.features.tables import TableEncoder
-from lamella.features.target_statistics import Key, TargetStatistics
-from lamella.features.units import DAY
+from lamella.features.columns.column import Column
+from lamella.features.columns.ignored import Ignored
+from lamella.features.columns.units import DAY
+from lamella.features.encoders.tables import TableEncoder
+from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
+from lamella.features.supervised.keys import ValueKey
+from lamella.features.supervised.target_statistics import Key, TargetStatistics
 from lamella.formats import c_text
 from lamella.formats.c_source import Source
 from lamella.table.cells import folded

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from lamella import nn, ops
-from lamella.features.column import Column
-from lamella.features.encoder import Encoder
-from lamella.features.sparse import SparseEncoder
-from lamella.features.tables import TableEncoder
-from lamella.features.target_statistics import TargetStatistics
+from lamella.features.columns.column import Column
+from lamella.features.encoders.encoder import Encoder
+from lamella.features.encoders.sparse import SparseEncoder
+from lamella.features.encoders.tables import TableEncoder
+from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import ONNX
 from lamella.formats.onnx_graph import Graph

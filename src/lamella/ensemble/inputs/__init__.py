@@ -1,0 +1,1 @@
+"""Where training rows come from: frames, files, pictures and shards on disk."""

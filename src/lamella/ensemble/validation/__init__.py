@@ -1,0 +1,1 @@
+"""Which rows are held out, and the record of what was predicted for them."""

@@ -1,0 +1,28 @@
+"""A column that the network does not see, such as an identifier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lamella.features.columns.column import Column, Source
+from lamella.table.cells import Cells, Floats, as_text
+from lamella.table.table import Style
+
+AS_ASKED = "as asked"  # It is the note of a column that the user has left out.
+
+
+@dataclass
+class Ignored(Column):
+    kind = "ignored"
+
+    @classmethod
+    def infer(cls, source: Source) -> "Ignored":
+        """It takes whatever no other kind does."""
+        return cls(source.name, int((as_text(source.cells).codes < 0).sum()), "an identifier")
+
+    @property
+    def width(self) -> int:
+        return 0
+
+    def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
+        return np.full(len(cells), np.nan)

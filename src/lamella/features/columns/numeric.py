@@ -1,0 +1,230 @@
+"""A column of numbers, perhaps with a unit, or of durations."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lamella import schema
+from lamella.features.columns import units
+from lamella.features.columns.column import Column, Source
+from lamella.features.columns.identifiers import is_code, is_identifier, is_repeated_code
+from lamella.features.columns.ignored import Ignored
+from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
+from lamella.table.cells import Cells, Durations, Floats, Text, Times, as_text
+from lamella.table.date_order import dates_in_order
+from lamella.table.dates import read_dates
+from lamella.table.durations import SECONDS_IN, read_durations
+from lamella.table.numbers import Numbers, is_currency, outweighs, read_numbers
+from lamella.table.spellings import looked_up
+from lamella.table.table import Style, Table
+
+DURATION = "(duration)"  # It is the unit of a column of durations, whose values are seconds.
+_DOUBTFUL_UNITS = ("%", DURATION)  # In such a column, a bare number may be in another unit.
+_DAYS_AND_CLOCK = re.compile(r"-?\d+ days?,? \+?[\d:.]+")
+_PLAIN_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+
+
+@dataclass
+class Numeric(Measured):
+    kind = "numeric"
+    STORED: ClassVar = Measured.STORED | {
+        "unit": schema.TEXT,
+        "decimal": schema.TEXT,
+        "binary": schema.FLAG,
+        "per_cent": schema.NUMBER,
+    }
+
+    unit: str = ""
+    decimal: str = ""  # the decimal mark of its training cells, if they were text
+    binary: bool = False  # They were all 0 or 1, so "yes" and "no" can stand for them.
+    per_cent: float = 1.0  # With the unit "%", a cell is divided by this: 100 if it came from a workbook.
+
+    @classmethod
+    def infer(cls, source: Source) -> Column | None:
+        found = cls.with_values(source)
+        if found is None:
+            return None
+        column, values = found
+        if is_identifier(source.name, values, source.style):
+            return Ignored(source.name, column.missing, "an identifier")
+        return None if is_repeated_code(source.name, values) else column
+
+    @classmethod
+    def with_values(cls, source: Source) -> tuple["Numeric", Floats] | None:
+        """The column and its values, if it holds numbers."""
+        name = source.name
+        cells = source.cells
+        if source.categorical or isinstance(cells, Times):
+            return None
+        column: Numeric | None = cls(name, unit=DURATION if isinstance(cells, Durations) else "")
+        if isinstance(cells, Text):
+            column = _from_written(name, cells, source.style)
+        if column is None:
+            return None
+        if column.unit:
+            column.note = "durations" if column.unit == DURATION else f"in {column.unit}"
+        column, values = column._surveyed(source)
+        column.binary = bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+        return column, values
+
+    @property
+    def _expected(self) -> str:
+        return {"": "plain numbers", DURATION: "durations"}.get(self.unit, f"numbers in {self.unit}")
+
+    def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
+        if isinstance(cells, Text) and cells.ordinals is not None and self._had_ordinals(cells):
+            return cells.ordinals  # Training had these periods as the numbers that Parquet stores.
+        return super().parse(cells, style, quiet)
+
+    def _had_ordinals(self, periods: Text) -> bool:
+        """Only a year reads as a number too. Its ordinal counts from 1970, and so is far smaller."""
+        are_years = all(value.isdecimal() for value in periods.values)
+        return self.extent is not None and not (are_years and self.extent.high > 1000)
+
+    @classmethod
+    def parse_all(cls, columns: Sequence[Self], table: Table, positions: list[int], quiet: bool) -> Floats:
+        if table.matrix is None or any(column.unit in _DOUBTFUL_UNITS for column in columns):
+            return super().parse_all(columns, table, positions, quiet)
+        dense = table.matrix.toarray() if table.is_sparse else table.matrix
+        return np.asarray(dense if len(positions) == table.shape[1] else dense[:, positions], np.float64)
+
+    def parse_plain(self, value: Any) -> float | None:
+        if value is None:
+            return math.nan
+        return float(value) if type(value) in _PLAIN_TYPES and self.unit not in _DOUBTFUL_UNITS else None
+
+    def adapted_to(self, cells: Cells, style: Style) -> Self:
+        if not isinstance(cells, Text):
+            return self
+        return replace(self, decimal=_decimal_mark(self.name, cells, read_numbers(cells.values), style, self))
+
+    def _from_typed(self, cells: Typed, quiet: bool) -> Floats:
+        if isinstance(cells, Durations):
+            if not self.unit:
+                return units.as_trained_numbers(cells, self.extent)
+            if self.unit != DURATION and self.unit not in SECONDS_IN:
+                raise self._wrong_kind("durations", self._expected)
+            return cells.seconds / SECONDS_IN.get(self.unit, 1.0)
+        if isinstance(cells, Times):
+            if not (units.held_serials(self.extent) or np.isnan(cells.clock).all()):
+                raise self._wrong_kind(as_text(cells).values[0], "numbers")
+            return units.to_serials(cells.clock)
+        if self.unit == "%" and self.per_cent == 1 and not quiet:
+            units.require_per_cent(self.name, cells, self.extent)
+        return units.as_seconds(cells, self.extent) if self.unit == DURATION else cells
+
+    def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
+        cells = text.values
+        if self.binary:
+            cells = [digit or cell for digit, cell in zip(looked_up(cells, {"1": "1", "0": "0"}), cells, strict=True)]
+        numbers = read_numbers(cells)
+        mark = _decimal_mark(self.name, text, numbers, style, self)
+        if style.typed and not quiet and mark != (self.decimal or ".") and numbers.ambiguous.any():
+            self._warn_of_change("decimal mark", mark, self.decimal or ".")
+        values = numbers.values(mark)
+        bare = numbers.units == ""
+        per_cent = numbers.valid & (numbers.units == "%")
+        fits = bare | (numbers.units == self.unit)
+        if self.unit == "%":
+            if self.per_cent == 1 and not quiet and (style.typed or not per_cent.any()):
+                units.require_per_cent(self.name, values[bare], self.extent)
+            values[per_cent] /= self.per_cent
+        elif not self.unit and self.extent is not None:  # A workbook's formats show up in the CSV that it saves.
+            if per_cent.any():
+                values[per_cent] /= units.per_cent_divisor(self.name, values[per_cent], self.extent, style.workbook)
+            currencies = [unit for unit in set(numbers.units.tolist()) if is_currency(unit)]
+            fits |= per_cent | (numbers.units == currencies[0] if len(currencies) == 1 else False)
+        values[~fits] = np.nan
+        others = np.flatnonzero(np.isnan(values))
+        if self.unit == DURATION or (self.unit in SECONDS_IN and self.unit != "m"):  # "5 m" is likelier metres.
+            values[others] = read_durations([cells[i] for i in others.tolist()]) / SECONDS_IN.get(self.unit, 1.0)
+        elif not self.unit and len(others) and all(_DAYS_AND_CLOCK.fullmatch(cells[i]) for i in others.tolist()):
+            durations = Durations(read_durations([cells[i] for i in others.tolist()]))
+            values[others] = units.as_trained_numbers(durations, self.extent)
+        elif len(others) > len(values) / 2 and units.held_serials(self.extent):
+            times, _ = dates_in_order(self.name, [cells[i] for i in others.tolist()], style.date_order, "")
+            values[others] = units.to_serials(times.clock)
+        return values
+
+
+def _mark_that_fits(numbers: Numbers, column: Numeric) -> str:
+    """The two readings differ a thousandfold, so usually only one lies near the training values. Otherwise it is ""."""
+    if column.extent is None:
+        return ""
+    largest = max(abs(column.extent.low), abs(column.extent.high))
+    sizes = np.abs(numbers.with_point[numbers.ambiguous])
+    if largest < 100:
+        return "."
+    return "," if (sizes < column.extent.low / 10).all() and (1000 * sizes < 10 * largest).all() else ""
+
+
+def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column: Numeric | None) -> str:
+    """`column` is what training found, if these are new rows."""
+    if style.decimal_given and style.decimal:
+        return style.decimal
+    trained = column.decimal if column else ""
+    usual = trained if style.decimal == "?" and trained == "," else style.decimal or trained or "."
+    (evident, clear) = numbers.evidence()
+    doubtful = [text.values[i] for i in np.flatnonzero(numbers.ambiguous).tolist()]
+    if evident and (usual in (evident, "?") or outweighs(clear, len(doubtful))):
+        return evident
+    if not evident and (usual != "?" or not doubtful):
+        return usual.replace("?", ".")
+    only_points = not evident and not any("," in cell for cell in doubtful)
+    if column and only_points and (mark := _mark_that_fits(numbers, column) or trained):
+        return mark
+    raise ValueError(
+        f"In column {name!r}, the mark in {doubtful[0]!r} could stand for decimals or for thousands. "
+        "Give the decimal mark with read_table(decimal=',' or '.')."
+    )
+
+
+def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
+    numbers: Numbers = read_numbers(text.values)
+    counts = text.counts()
+    unit_counts = Counter[str]()
+    for position in np.flatnonzero(numbers.valid & (numbers.units != "")):
+        unit_counts[numbers.units[position]] += int(counts[position])
+    unit = max(unit_counts, key=lambda unit: (unit_counts[unit], unit), default="")
+    is_sign = len(unit) == 1 and not unit.isalpha()
+    if not (is_sign or is_currency(unit)) and unit_counts[unit] < max(
+        0.05 * counts[numbers.valid].sum(), min(len(text), 2)
+    ):
+        unit = ""  # a stray "3x" does not give the column a unit
+    fits = numbers.valid & ((numbers.units == "") | (numbers.units == unit))
+    if not is_mostly(text, numbers.valid):
+        return None
+    if counts[numbers.valid & ~fits].sum() > 0.02 * counts[fits].sum() + 1:
+        if len(unit_counts) > 4 or len(text.values) <= 30:
+            return None
+        raise ValueError(
+            f"Column {name!r} mixes units: {', '.join(sorted(unit_counts))}. Convert it to one, leave it out with "
+            "ignored_features, or make it a category with categorical_features."
+        )
+    column = Numeric(name, unit=unit, decimal=_decimal_mark(name, text, numbers, style, None))
+    column.per_cent = 100.0 if unit == "%" and style.workbook else 1.0
+    return column
+
+
+def _as_durations(name: str, text: Text, style: Style) -> Numeric | None:
+    """Only where they are neither numbers in one unit, such as "90 min", nor times of day."""
+    valid = ~np.isnan(read_durations(text.values))
+    numbers = read_numbers(text.values)
+    one_unit = numbers.valid[valid].all() and len(set(numbers.units[valid])) <= 1
+    if one_unit or not is_mostly(text, valid) or read_dates(text.values).valid[valid].all():
+        return None
+    return Numeric(name, unit=DURATION)
+
+
+def _from_written(name: str, text: Text, style: Style) -> Numeric | None:
+    if text.categorical or not text.values or is_code(text, style):
+        return None
+    sample = sample_of(text)
+    if (~np.isnan(read_durations(sample))).mean() > 0.2 and (column := _as_durations(name, text, style)):
+        return column
+    return _as_numbers(name, text, style) if read_numbers(sample).valid.mean() > 0.2 else None

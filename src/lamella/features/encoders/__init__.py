@@ -1,0 +1,1 @@
+"""The encoders, which own the layout of a network's inputs."""

@@ -1,0 +1,140 @@
+"""An encoder is the only owner of the layout of a network's inputs. It takes rows there in three steps.
+
+1. `parsed_blocks` turns cells into numbers, in Python, and `looked_up` adds what learned tables say of them.
+2. `scaled` centres and scales those in float64, because a timestamp would lose its detail in float32.
+3. `inputs` does the rest. It is the start of the model's float32 program.
+
+The last two are `ops` code. So they run on arrays for training, and are traced for prediction and for export.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn, schema
+from lamella.engines import Arrays
+from lamella.features.checks.drift import Drift
+from lamella.features.columns.column import Column
+from lamella.features.supervised.lookup import CrossFit, Features, Outcomes
+from lamella.nn.inputs import Inputs, flattened, inputs_in, row_count, row_size
+from lamella.ops import Array
+from lamella.table.cells import Floats
+from lamella.table.frames import Input
+from lamella.table.table import Table
+
+_BLOCK_VALUES = 2**18  # A block of this size stays in the cache through the passes over it.
+
+
+@dataclass(frozen=True)
+class InputStage:
+    """A recipe's choices for the layers before the first matrix product."""
+
+    dropout: float = 0.0
+    embedding_dim: int = 3
+    bins: int = 32
+    shift: float = 0.0  # the share of images that move
+
+
+class Encoder(ABC):
+    kind: ClassVar[str]
+    STORED: ClassVar[dict[str, schema.Field]]
+    columns: list[Column]  # Images have none.
+    named: bool
+
+    @abstractmethod
+    def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
+        """Named arrays of up to `rows` rows each. With no `drift` to note oddities in, nothing warns."""
+
+    def parse_plain_row(self, row: Mapping[Any, Any]) -> Arrays | None:
+        """A shortcut for one row of cells by name. It gives None if anything about the row needs thought."""
+        return None
+
+    def looked_up(self, parsed: Arrays) -> Arrays:
+        return parsed
+
+    @abstractmethod
+    def empty(self) -> Arrays:
+        """What `scaled` takes, with no rows, which shows the shapes."""
+
+    def scaled(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
+        return dict(parsed)
+
+    @property
+    def constants(self) -> Arrays:
+        """The fitted arrays that `inputs` reads. A program holds them as state, so like models share their code."""
+        return {}
+
+    @abstractmethod
+    def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs: ...
+
+    @abstractmethod
+    def first_layers(self, stage: InputStage) -> tuple[list[nn.Layer], int]:
+        """The layers that take these inputs, and how many values they pass to the first matrix product."""
+
+    def unscale(self, weight: Floats, bias: Floats) -> None:
+        """Fold the scaling into the first layer's weights, (inputs, outputs), and bias, in place."""
+        raise AttributeError("coefs_ and intercepts_ need one plain network: fit with recipe='plain'.")
+
+    def updated(self, X: Input) -> tuple[Self, NDArray[np.intp]]:
+        """For partial_fit, the encoder after these rows too, and the places at which it has gained an input."""
+        return self, np.zeros(0, np.intp)
+
+    def finds_by_label(self, table: Table) -> bool:
+        """Whether columns are found by their labels, and not by where they stand."""
+        return False
+
+    @property
+    @abstractmethod
+    def column_count(self) -> int: ...
+
+    def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
+        """For each lookup, what gives these training rows their features."""
+        return []
+
+    def with_features(self, inputs: Inputs, features: Features) -> Inputs:
+        """The network's inputs, with these in the place of the lookups' own features."""
+        raise NotImplementedError
+
+    @property
+    def has_seen_targets(self) -> bool:
+        return False
+
+    @property
+    def lookup_width(self) -> int:
+        return 0
+
+    @property
+    def column_kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    def in_own_order(self, X: Input) -> Input:
+        """The rows, with their columns standing as they did in training."""
+        return X
+
+    def plain_features(self, inputs: Inputs) -> Floats:
+        """The network's inputs as one matrix that a linear model can use. It has no columns where none could."""
+        return np.zeros((row_count(inputs), 0))
+
+    def example(self) -> Inputs:
+        """The network's inputs for no rows."""
+        return self.inputs(self.scaled(self.empty()), self.constants)
+
+    def block_rows(self, other_values: int = 0) -> int:
+        """How many rows to take at once, if each also needs room for so many other values."""
+        return max(16, _BLOCK_VALUES // (self.column_count + other_values))
+
+    def transform(self, X: Input, drift: Drift | None = None) -> Inputs:
+        """The network's inputs for all the rows."""
+        example = self.example()
+        result = {
+            name: np.empty((X.shape[0], *part.shape[1:]), np.float32) for name, part in flattened(example).items()
+        }
+        rows = self.block_rows(row_size(example))
+        for number, parsed in enumerate(self.parsed_blocks(X, rows, drift)):
+            for name, part in flattened(self.inputs(self.scaled(self.looked_up(parsed)), self.constants)).items():
+                result[name][number * rows : (number + 1) * rows] = part
+        return inputs_in(result)

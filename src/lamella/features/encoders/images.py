@@ -1,0 +1,152 @@
+"""Pixels pass to the network as they are. So new images must have the range and the background of the training ones."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn, schema
+from lamella.checks import numeric_rows, require_finite
+from lamella.engines import Arrays
+from lamella.features.checks.drift import Drift, DriftWarning
+from lamella.features.encoders.centring import FIGURE, Figure
+from lamella.features.encoders.encoder import Encoder, InputStage
+from lamella.ops import Array
+from lamella.table.cells import Cells, Floats, as_text
+from lamella.table.frames import Input
+from lamella.table.table import Table
+
+_FEWEST_IMAGES = 30  # It takes this many to say what the background is.
+_FIGURE_SAMPLE = 300
+
+
+def _pixels(cells: Cells) -> NDArray[Any]:
+    return cells if isinstance(cells, np.ndarray) else np.array(as_text(cells).cells(), object)
+
+
+@dataclass
+class ImageEncoder(Encoder):
+    """The network's first layer multiplies the pixels by `factor`."""
+
+    kind = "image"
+    STORED: ClassVar = {
+        "row_shape": schema.sequence(schema.WHOLE, tuple),
+        "factor": schema.NUMBER,
+        "span": schema.optional(schema.sequence(schema.NUMBER, tuple)),
+        "background": schema.TEXT,
+        "bits": schema.WHOLE,
+        "figure": schema.optional(FIGURE),
+    }
+
+    row_shape: tuple[int, ...]
+    factor: float
+    span: tuple[float, float] | None = None  # The least and the greatest pixel in training.
+    background: str = ""  # "dark" or "light", if nearly every training image has that in its corners.
+    bits: int = 0  # It is 8 or 16 if the pixels were as a picture file of that depth holds them.
+    figure: Figure | None = None
+
+    def __post_init__(self) -> None:
+        self.columns = []
+        self.named = False
+
+    @classmethod
+    def fit(cls, images: Any) -> "ImageEncoder":
+        images = cls(images.shape[1:], 1.0).transform(images)
+        low = float(images.min())
+        high = float(images.max())
+        peak = 255.0 if images.dtype == np.uint8 else max(high, -low)
+        encoder = cls(images.shape[1:], 1 / (255 if 32 < peak < 255 else peak if peak > 1 else 1), (low, high))
+        if len(images) >= _FEWEST_IMAGES and high > low:
+            dark, light = (found.mean() for found in encoder._backgrounds(images))
+            encoder.background = (
+                "dark" if dark > 0.9 and light < 0.002 else "light" if light > 0.9 and dark < 0.002 else ""
+            )
+        if images.dtype.kind == "u" and high > 2 ** (8 * images.dtype.itemsize - 8) + 32:
+            encoder.bits = 8 * images.dtype.itemsize
+        sample = images[:: max(1, len(images) // _FIGURE_SAMPLE)].squeeze()
+        if encoder.background and sample.ndim == 3:
+            ink = (sample - np.float32(low)) / (high - low)
+            encoder.figure = Figure.fit(ink if encoder.background == "dark" else 1 - ink)
+        return encoder
+
+    def transform(self, X: Input, drift: Drift | None = None) -> NDArray[Any]:
+        """Bytes stay bytes, and nothing is copied."""
+        images: Any = X
+        if isinstance(X, Table):
+            images = np.column_stack([_pixels(cells) for cells in X.columns]) if X.matrix is None else X.matrix
+        pixels = numeric_rows("X", images)
+        if pixels.shape[1:] not in (self.row_shape, (self.column_count,)):
+            hint = " For one image, give X[None]." if pixels.shape == self.row_shape else ""
+            raise ValueError(f"This model takes images of shape {self.row_shape}; got {pixels.shape[1:]}.{hint}")
+        require_finite("X", pixels)
+        pixels = pixels.reshape(len(pixels), *self.row_shape)
+        if len(pixels) and drift is not None:
+            self._require_same_range(pixels)
+            self._require_same_background(pixels)
+        return pixels
+
+    def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
+        pixels = self.transform(X, drift)
+        for start in range(0, len(pixels) or 1, rows):
+            yield {"pixels": pixels[start : start + rows].astype(np.float32, copy=False)}
+
+    def empty(self) -> Arrays:
+        return {"pixels": np.empty((0, *self.row_shape), np.float32)}
+
+    def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Array:
+        return scaled["pixels"]
+
+    def first_layers(self, stage: InputStage) -> tuple[list[nn.Layer], int]:
+        layers: list[nn.Layer] = [nn.Rescale(self.factor)]
+        if stage.shift:
+            layers.append(nn.RandomShift(stage.shift))
+        layers.append(nn.Flatten())
+        if stage.dropout:
+            layers.append(nn.Dropout(stage.dropout))
+        return layers, self.column_count
+
+    def unscale(self, weight: Floats, bias: Floats) -> None:
+        weight *= self.factor
+
+    @property
+    def column_count(self) -> int:
+        return math.prod(self.row_shape)
+
+    def _require_same_range(self, pixels: NDArray[Any]) -> None:
+        low, high = self.span or (0.0, 1 / self.factor)
+        least = float(pixels.min())
+        most = float(pixels.max())
+        too_dim = high > 8 and 0 < most <= 1 and (self.span is not None or pixels.dtype.kind == "f")
+        too_bright = most > 8 * max(high, -low) > 0
+        shifted = self.span is not None and least < low and (pixels[:1000] < low - (high - low) / 2).mean() > 0.25
+        if too_dim or too_bright or shifted:
+            raise ValueError(
+                f"The model was trained on pixels in the range {low:g} to {high:g}, and these run from {least:g} to "
+                f"{most:g}. Scale them as in training."
+            )
+
+    def _backgrounds(self, pixels: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which images have dark corners, and which have light ones."""
+        assert self.span is not None
+        corners = pixels[:, [0, -1]][:, :, [0, -1]] if pixels.ndim > 2 else pixels[:, [0, -1]]
+        shade = (corners.reshape(len(pixels), -1).mean(axis=1) - self.span[0]) / (self.span[1] - self.span[0])
+        return shade < 1 / 3, shade > 2 / 3
+
+    def has_other_background(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+        return self._backgrounds(pixels)[self.background == "dark"] if self.background else np.zeros(len(pixels), bool)
+
+    def _require_same_background(self, pixels: NDArray[Any]) -> None:
+        inverted = self.has_other_background(pixels)
+        other = "light" if self.background == "dark" else "dark"
+        message = (
+            f"The model was trained on images with a {self.background} background, and {inverted.sum():,} of these "
+            f"{len(pixels):,} have a {other} one. Invert them: {sum(self.span or ()):g} - X."
+        )
+        if inverted.mean() > 0.5:
+            raise ValueError(message)
+        if inverted.mean() > 0.01:
+            warnings.warn(message, DriftWarning, stacklevel=2)

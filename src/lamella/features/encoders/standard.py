@@ -1,0 +1,77 @@
+"""The plain encoding: one array of standardised numbers, flags for their gaps, and one-hot categories."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn, ops
+from lamella.features.columns.column import Source
+from lamella.features.columns.text import FreeText
+from lamella.features.encoders.encoder import InputStage
+from lamella.features.encoders.tables import FARTHEST, MOST_PLAIN_FEATURES, TableEncoder
+from lamella.features.scale import Scale
+from lamella.features.supervised.bag_of_words import HashedWords
+from lamella.features.supervised.lookup import Outcomes
+from lamella.ops import Array
+from lamella.ops.functions import take_columns
+from lamella.table.cells import Floats
+from lamella.table.frames import Input
+from lamella.table.table import Table
+
+
+@dataclass
+class StandardEncoder(TableEncoder):
+    kind = "standard table"
+
+    def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
+        return Scale.of(values[:, None])
+
+    def with_lookups(self, table: Table, outcomes: Outcomes, time: int | None) -> Self:
+        texts = [position for position, column in enumerate(self.columns) if isinstance(column, FreeText)]
+        return replace(self, lookups=[HashedWords(position) for position in texts])
+
+    def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Array:
+        parts = []
+        if "numbers" in scaled:
+            parts.append(ops.clip(scaled["numbers"], -FARTHEST, FARTHEST))
+        parts += [scaled[name] for name in ("gaps", "lookups") if name in scaled]
+        if "codes" in scaled:
+            repeated = take_columns(scaled["codes"], np.repeat(np.arange(len(self.level_counts)), self.level_counts))
+            parts.append(ops.equal(repeated, np.concatenate([np.arange(count) for count in self.level_counts])))
+        return ops.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+
+    def plain_features(self, inputs: Array) -> Floats:
+        values = np.clip(inputs[:, : MOST_PLAIN_FEATURES // 2], -3, 3).astype(np.float64)
+        return np.hstack([values, np.abs(values)])
+
+    def owners(self) -> NDArray[np.intp]:
+        one_hot = np.repeat(self.code_owners, np.array(self.level_counts, np.intp))
+        return np.concatenate([self.number_owners, self.number_owners[self.flagged], self.lookup_owners, one_hot])
+
+    def first_layers(self, stage: InputStage) -> tuple[list[nn.Layer], int]:
+        return [nn.Dropout(stage.dropout)] if stage.dropout else [], len(self.owners())
+
+    def unscale(self, weight: Floats, bias: Floats) -> None:
+        numbers = weight[: len(self.number_owners)]
+        numbers *= self.scale.factor[:, None]
+        bias -= self.scale.centre @ numbers
+
+    def updated(self, X: Input) -> tuple[Self, NDArray[np.intp]]:
+        """The means and the spreads follow the rows, and each new category gets an input."""
+        table, found = self._located(X)
+        columns = copy.deepcopy(self.columns)
+        scale = self.scale
+        for column in (column for column in columns if column.name in found):
+            column.learn(Source(column.name, table.column(found[column.name]), table.style, partial=True), slice(None))
+        if len(self.number_owners):
+            for parsed in self.parsed_blocks(table, self.block_rows(), None):
+                scale = scale.merged(Scale.of(self.features(parsed)["numbers"]))
+        after = replace(self, columns=columns, scale=scale)
+        # A column's new inputs go after its one-hot ones, which follow all the numbers and their flags.
+        start = len(self.number_owners) + len(self.flagged) + len(self.lookup_owners)
+        before_counts, after_counts = (np.bincount(e.owners()[start:], minlength=len(columns)) for e in (self, after))
+        return after, np.repeat(start + np.cumsum(before_counts), after_counts - before_counts)

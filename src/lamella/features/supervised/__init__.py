@@ -1,0 +1,1 @@
+"""Features that are learned from the target, and so must be cross-fitted for the training rows."""

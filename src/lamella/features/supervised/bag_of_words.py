@@ -1,0 +1,132 @@
+"""What a text says, as a few features. Only hashes of its tokens are kept."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import schema
+from lamella.features.supervised import projection
+from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Outcomes
+from lamella.features.tokens import Hashes, tokens
+from lamella.table.cells import Text, as_text
+
+_BLOCK = 2**19  # characters that are tokenised at once
+_MOST_TOKENS = 2**17
+_SHORT = 150  # characters; a shorter text has too few words, so pieces of them are added
+_COMPONENTS = 16
+_BUCKETS = 256
+
+Counted = tuple[Hashes, NDArray[np.int32], NDArray[np.intp]]  # Each token of each text once: hash, text and count.
+
+
+def _counted(texts: Sequence[str], pieces: bool) -> Iterator[Counted]:
+    ends = np.cumsum([len(text) + 2 for text in texts])
+    start = 0
+    while start < len(texts):
+        stop = int(np.searchsorted(ends, ends[start] + _BLOCK))
+        hashes, owners = tokens(texts[start:stop], pieces)
+        # They come sorted by hash, which makes the search for them quick.
+        pairs, counts = np.unique(hashes.astype(np.uint64) << 32 | owners.astype(np.uint64), return_counts=True)
+        yield (pairs >> 32).astype(np.uint32), pairs.astype(np.int32) + start, counts
+        start = stop
+
+
+def _unit_rows(entries: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
+    """A sparse matrix from (rows, columns, values). Each row gets the length 1."""
+    from scipy.sparse import csr_array
+
+    rows, columns, values = map(np.concatenate, zip(*entries, (np.zeros(0, np.int32),) * 3, strict=True))
+    lengths = np.sqrt(np.bincount(rows, values * values, shape[0]))
+    return csr_array(((values / lengths[rows]).astype(np.float32), (rows, columns.astype(np.int32))), shape)
+
+
+@dataclass
+class BagOfWords(Lookup):
+    """A text's TF-IDF vector, times a table. That gives a ridge score for each output, and then the main components."""
+
+    kind = "bag of words"
+    STORED: ClassVar = {
+        "position": schema.WHOLE,
+        "pieces": schema.FLAG,
+        "hashes": schema.ARRAY,
+        "idf": schema.ARRAY,
+        "vectors": schema.ARRAY,
+    }
+
+    position: int
+    pieces: bool
+    hashes: Hashes  # sorted
+    idf: NDArray[np.float32]
+    vectors: NDArray[np.float32]  # (tokens, features)
+
+    def __post_init__(self) -> None:
+        if not len(self.hashes) == len(self.idf) == len(self.vectors):
+            raise ValueError("a text's tables differ in length")
+
+    @classmethod
+    def fit(cls, position: int, text: Text, outcomes: Outcomes) -> Self | None:
+        """None if no token is in two different texts."""
+        pieces = np.mean([len(value) for value in text.values] or 0) < _SHORT
+        seen = [hashes for hashes, _, _ in _counted(text.values, bool(pieces))]
+        hashes, texts = np.unique(np.concatenate([np.zeros(0, np.uint32), *seen]), return_counts=True)
+        kept = np.sort(np.argsort(-texts, kind="stable")[: min(_MOST_TOKENS, (texts > 1).sum())])
+        if not len(kept):
+            return None
+        idf = (1 + np.log((1 + len(text.values)) / (1 + texts[kept]))).astype(np.float32)
+        bag = cls(position, bool(pieces), hashes[kept], idf, np.zeros((len(kept), 0), np.float32))
+        matrix = bag._matrix(text.values)
+        bag.vectors = np.hstack(
+            [projection.ridge_weights(matrix, text.codes, outcomes), projection.components(matrix, _COMPONENTS)]
+        )
+        return bag
+
+    def _matrix(self, texts: Sequence[str]) -> Any:
+        """(texts + 1, tokens). The last row is empty, and a gap's code of −1 picks it."""
+        entries = []
+        for hashes, owners, counts in _counted(texts, self.pieces):
+            places = np.searchsorted(self.hashes, hashes) % len(self.hashes)
+            known = self.hashes[places] == hashes
+            places = places[known]
+            entries.append((owners[known], places, (1 + np.log(counts[known], dtype=np.float32)) * self.idf[places]))
+        return _unit_rows(entries, (len(texts) + 1, len(self.hashes)))
+
+    @property
+    def positions(self) -> list[int]:
+        return [self.position] * self.vectors.shape[1]
+
+    def parse(self, cells_of: CellsOf) -> Features:
+        text = as_text(cells_of(self.position))
+        return (self._matrix(text.values) @ self.vectors)[text.codes]
+
+    def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:
+        """One set of scores serves all the members. No network can tell another row's target from one such number."""
+        text = as_text(cells_of(self.position))
+        matrix = self._matrix(text.values)
+        features = (matrix @ self.vectors)[text.codes]
+        features[:, : outcomes.values.shape[1]] = projection.cross_fitted_scores(matrix, text.codes, outcomes)
+        return lambda parts, usable: features
+
+
+@dataclass
+class HashedWords(Lookup):
+    """Each token adds to one of a few features, which its hash picks. It needs no target, and no list of tokens."""
+
+    kind = "hashed words"
+    STORED: ClassVar = {"position": schema.WHOLE}
+
+    position: int
+
+    @property
+    def positions(self) -> list[int]:
+        return [self.position] * _BUCKETS
+
+    def parse(self, cells_of: CellsOf) -> Features:
+        text = as_text(cells_of(self.position))
+        entries = [
+            (owners, hashes >> 24, np.where(hashes & 1, 1, -1) * (1 + np.log(counts)))
+            for hashes, owners, counts in _counted(text.values, pieces=False)
+        ]
+        return 4 * _unit_rows(entries, (len(text.values) + 1, _BUCKETS)).toarray()[text.codes]
