@@ -11,7 +11,6 @@ from unittest.mock import patch
 from benchmarks.accuracy import measure, ours
 from benchmarks.speed.timing import header, row
 from benchmarks.tables import splits
-from lamella.ensemble.validation.structure import Structure
 from lamella.recipes import defaults
 
 
@@ -30,7 +29,7 @@ PARTS = {
     "bfloat16": recipe_with(precision="float32"),
     "Statistics of large categories": patch("lamella.features.encoders.robust.TargetStatistics.fit", return_value=None),
     "The words of a text": patch("lamella.features.encoders.robust.BagOfWords.fit", return_value=None),
-    "Folds by time and by subject": patch("lamella.ensemble.start.structure_of", return_value=Structure()),
+    "Guesses at dates and subjects": patch("lamella.ensemble.planning.guesses_about", return_value=[]),
 }
 
 

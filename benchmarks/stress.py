@@ -68,7 +68,7 @@ def fit_one(name, table, rows):
     began = time.perf_counter()
     model = lamella.MLPClassifier(random_state=0).fit(X, y)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    scores = (f"{side['accuracy']:.3f}" for side in (model.validation_, model.model_.validation.baseline))
+    scores = (f"{side['accuracy']:.3f}" for side in (model.validation_, model.model_.evaluation.worst.baseline))
     row(name, f"{rows:,}", f"{time.perf_counter() - began:.0f}", f"{peak:,}", *scores)
 
 

@@ -35,7 +35,7 @@ def load(path: str | Path, layers: Iterable[type[nn.Layer]] = ()) -> Any:
     from lamella.estimators.classifier import MLPClassifier
     from lamella.estimators.regressor import MLPRegressor
 
-    estimator = (MLPClassifier if model.head.classifies else MLPRegressor)(**option_values(model.options))
+    estimator = (MLPClassifier if model.head.classifies else MLPRegressor)(**option_values(model.training.options))
     estimator.model_ = model
     return estimator
 

@@ -86,7 +86,8 @@ def test_the_architecture_cannot_change_midway():
 def test_rows_that_an_earlier_call_trained_on_give_no_score():
     model = classifier(warm_start=True, max_iter=2).fit(X, CLASS)
     assert model.fit(X, CLASS).validation_ is not None
-    assert model.fit(X[::-1], CLASS[::-1]).validation_ is None
+    assert model.fit(X[::-1], CLASS[::-1]).validation_ is not None
+    assert model.fit(X[1:], CLASS[1:]).validation_ is None
     assert model.fit(X, CLASS).validation_ is None
     assert classifier(max_iter=2).fit(X, CLASS).partial_fit(X, CLASS).validation_ is None
 

@@ -19,11 +19,10 @@ from lamella.ensemble.fitting import fit
 from lamella.ensemble.inputs.examples import Examples
 from tests.estimators.common import CLASS, VALUE, X, classifier, plain, regressor, weights
 
-BY_REPEATING = {f"check_sample_weight_equivalence_on_{form}_data": "batches differ" for form in ("dense", "sparse")}
 Z = StandardScaler().fit_transform(X)
 
 
-@parametrize_with_checks([classifier(), regressor()], expected_failed_checks=lambda estimator: BY_REPEATING)
+@parametrize_with_checks([classifier(), regressor()])
 def test_scikit_learns_checks(estimator, check):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         check(estimator)
@@ -69,8 +68,8 @@ def test_options_mean_what_they_do_in_scikit_learn(name, y, options):
     theirs._init_coef = lambda *args: [part.copy() for part in (start.append(draw(*args)) or start[-1])]
     theirs.fit(Z, y)
 
-    def same_start(model):
-        for layer, (weight, bias) in zip(model.members[0].net[::2], start, strict=True):
+    def same_start(predictor):
+        for layer, (weight, bias) in zip(predictor.members[0].net[::2], start, strict=True):
             layer.weight, layer.bias = weight.T, bias
 
     ours.model_ = fit(ours, ours.classifies, Examples.of(Z, y), hooks=Hooks(same_start))

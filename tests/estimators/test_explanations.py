@@ -37,7 +37,7 @@ def test_values_add_up_to_the_prediction(name, tmp_path):
 
 def test_against_the_definition(monkeypatch):
     model = regressor().fit(X, VALUE * X[:, 2])
-    background = model.model_.background["numeric"]
+    background = model.model_.predictor.background["numeric"]
     assert not np.isin(background, X).any()
 
     def worth(known):

@@ -31,7 +31,7 @@ def test_defaults_on_a_raw_frame():
 def test_the_validation_score_is_out_of_fold():
     noise = np.random.default_rng(1).integers(2, size=300)
     model = classifier(n_members=5).fit(X, noise)
-    assert model.model_.validation.rows == 300
+    assert model.model_.evaluation.worst.rows == 300
     assert model.validation_["loss"] > 0.66
 
 

@@ -177,7 +177,7 @@ def test_a_time_limit_is_kept_and_used(clock, limit, fewest, most, tmp_path):
     assert 0.7 * limit < clock[0] <= limit
     assert fewest <= len(model.networks_) <= most
     assert model.history_[-1]["lr"] < 0.002  # The schedule has run its course.
-    assert sum(member.weight for member in model.model_.members) == pytest.approx(1)
+    assert sum(member.weight for member in model.model_.predictor.members) == pytest.approx(1)
     assert r2_score(VALUE, model.predict(X)) > 0.8
     model.save(tmp_path / "a.lamella")
     np.testing.assert_array_equal(weights(lamella.load(tmp_path / "a.lamella")), weights(model))

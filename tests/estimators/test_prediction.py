@@ -14,7 +14,7 @@ import lamella
 from lamella import ops
 from lamella.features.columns import kinds
 from lamella.features.columns.numeric import Numeric
-from lamella.model import heads, predictor
+from lamella.model import compiled, heads
 from lamella.model.heads.regression import Regression
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, regressor
 
@@ -77,7 +77,7 @@ def test_a_row_has_the_same_bits_alone_and_anywhere_in_a_batch(make, y, engine, 
     expected, order = predict(FRAME), np.random.default_rng(0).integers(300, size=2500)
     for rows in (order[:1], order[:2], order[:17], order):
         np.testing.assert_array_equal(predict(FRAME.iloc[rows]), expected[rows])
-    monkeypatch.setattr(predictor, "_WORTH_LARGE", 0)
+    monkeypatch.setattr(compiled, "_WORTH_LARGE", 0)
     np.testing.assert_array_equal(predict(FRAME.iloc[order]), expected[order])
 
 
@@ -111,7 +111,7 @@ def test_memory_stays_near_the_size_of_the_result():
 def test_the_program_does_not_grow_with_the_table():
     def size(copies):
         wide = {f"{name} {copy}": column for copy in range(copies) for name, column in FRAME.items()}
-        return len(classifier(max_iter=1).fit(wide, LABEL).model_.program().program.nodes())
+        return len(classifier(max_iter=1).fit(wide, LABEL).model_.predictor.program().program.nodes())
 
     assert size(2) == size(9)
 

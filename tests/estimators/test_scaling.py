@@ -47,7 +47,7 @@ def test_streaming_comes_within_two_percent(form, tmp_path, small_pieces):
     losses = [log_loss(TEST.y, model.predict_proba(TEST)) for model in (streamed, held)]
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
     assert losses[0] < 0.62
-    assert streamed.t_ / 4 + streamed.model_.validation.rows == 20_000
+    assert streamed.t_ / 4 + streamed.model_.evaluation.worst.rows == 20_000
 
 
 def test_a_stream_keeps_rare_classes_and_repeats(tmp_path, small_pieces):
@@ -61,7 +61,7 @@ def test_a_stream_keeps_rare_classes_and_repeats(tmp_path, small_pieces):
 def test_a_table_streams_by_itself_when_memory_is_short(tmp_path, small_pieces, monkeypatch):
     TRAIN.to_parquet(tmp_path / "t.parquet")
     monkeypatch.setattr(table_file, "_MEMORY_PER_CELL", 2**40)
-    assert regressor(max_iter=1).fit(tmp_path / "t.parquet", "a").model_.validation.rows < 2500
+    assert regressor(max_iter=1).fit(tmp_path / "t.parquet", "a").model_.evaluation.worst.rows < 2500
     with pytest.raises(MemoryError, match="GB is free"):
         regressor().fit(tmp_path / "t.parquet", "a", stream=False)
 

@@ -42,7 +42,9 @@ def test_a_model_loads_as_it_was_saved(name, tmp_path):
     loaded = lamella.load(tmp_path / "m")
     assert type(loaded) is type(model)
     np.testing.assert_array_equal(loaded.predict(x), model.predict(x), strict=True)
-    np.testing.assert_array_equal(loaded.model_.predicted(as_input(x)), model.model_.predicted(as_input(x)))
+    np.testing.assert_array_equal(
+        loaded.model_.predictor.predicted(as_input(x)), model.model_.predictor.predicted(as_input(x))
+    )
     assert (loaded.history_, loaded.validation_, loaded.columns_) == (model.history_, model.validation_, model.columns_)
     assert loaded.partial_fit(x, model.predict(x)).n_iter_ == model.n_iter_ + 1
 
@@ -221,3 +223,15 @@ def test_a_pickled_estimator_goes_on_training_as_the_original_does():
     model = plain().partial_fit(X, CLASS, classes=range(4))
     copied = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(*(each.partial_fit(X, CLASS).predict_proba(X) for each in (model, copied)))
+
+
+@ignore_drift
+@pytest.mark.parametrize("version", [2, 3])
+def test_statistics_words_and_intervals_of_each_version_give_what_its_release_gave(version):
+    """The rows are of a known customer, a new one, a later day, and no customer."""
+    expected = json.loads((STORED / f"lookups-{version}.json").read_text())
+    model = lamella.load(STORED / f"lookups-{version}.lamella")
+    np.testing.assert_allclose(model.predict(expected["rows"]), expected["predicted"], atol=1e-4)
+    np.testing.assert_allclose(model.predict_interval(expected["rows"]), expected["intervals"], atol=1e-4)
+    model.partial_fit(expected["rows"], expected["predicted"])
+    np.testing.assert_allclose(model.predict(expected["rows"])[0], expected["predicted"][0], atol=0.3)

@@ -200,9 +200,9 @@ def test_a_colour_keeps_its_hue_on_any_ground_and_is_explained():
     colours = ["red", "yellow", "blue"]
 
     def square(colour, ground, shift=0):
-        return drawn("square", (32, 32), (6 + shift, 8), 16, 5, colour, ground, "RGBA")
+        return drawn("square", (32, 32), (6 + shift % 5, 8 + shift // 5), 16, 5, colour, ground, "RGBA")
 
-    training = [square(colour, (0, 0, 0, 0), shift % 5) for shift in range(20) for colour in colours]
+    training = [square(colour, (0, 0, 0, 0), shift) for shift in range(20) for colour in colours]
     model = lamella.MLPClassifier(**QUICK).fit(training, colours * 20)
     for ground in ("white", "black", (0, 0, 0, 0)):
         assert model.predict([square(colour, ground) for colour in colours]).tolist() == colours

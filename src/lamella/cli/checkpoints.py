@@ -27,6 +27,8 @@ def _run_name(options: Options, rows: TrainingRows) -> str:
             is_plain = isinstance(piece, np.ndarray) and piece.dtype.kind != "O"
             digest.update(piece.tobytes() if is_plain else repr(np.asarray(piece, object).tolist()).encode())
     settings = option_values(options) | {"n_jobs": None, "verbose": None, "task": rows.classifies}
+    if options.time_feature is None:  # Checkpoints from before that option keep their names.
+        del settings["time_feature"]
     return f"{digest.hexdigest()[:12]}-{hashlib.sha256(repr(settings).encode()).hexdigest()[:12]}"
 
 

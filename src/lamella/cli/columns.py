@@ -24,6 +24,7 @@ class ColumnFlags:
     decreasing: str | None
     groups: str | None
     weights: str | None
+    time: str | None
 
 
 def _weights(table: Table, name: str) -> Floats:
@@ -54,6 +55,9 @@ def with_columns(rows: TrainingRows, options: Options, flags: ColumnFlags) -> Tr
             raise ValueError(f"--{flag} names the target, {target!r}. To make it a category, give --task classify.")
         if flag in ("groups", "weights") and (len(names) > 1 or (names and examples.stream)):
             raise ValueError(f"--{flag} takes one column, of a table that is not streamed.")
+    if len(named["time"]) > 1:
+        raise ValueError("--time takes one column.")
+    options.time_feature = next(iter(named["time"]), None)
     if both := set(named["increasing"]) & set(named["decreasing"]):
         raise ValueError(f"{min(both)!r} cannot be both --increasing and --decreasing.")
     options.categorical_features = named["categorical"] or None

@@ -29,7 +29,7 @@ def _targets_and_predictions(rows: inputs.NewRows, target: TargetColumn) -> tupl
     for piece in rows.file.pieces():
         examples = split_off_target(rows.table(piece), target, known)
         targets.append(examples.y)
-        predicted += model.predicted_blocks(examples.X, drift)
+        predicted += model.predictor.predicted_blocks(examples.X, drift)
     report_missing_targets(target, sum(map(len, targets)), rows.file.rows, note)
     drift.warn()
     return np.concatenate(targets), np.concatenate(predicted)
@@ -56,7 +56,7 @@ def evaluate(
         else:
             examples = inputs.test_part(source)
         y = examples.y
-        predicted = model.predicted(examples.X)
+        predicted = model.predictor.predicted(examples.X)
     else:
         reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
         column = target_of(model, target)

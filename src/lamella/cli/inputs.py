@@ -134,7 +134,7 @@ def new_rows(
     with open_table(source, as_in_training(reading, model.file_columns, target), stream) as file:
         if file.on_disk and isinstance(model.encoder, TableEncoder):
             sample = model.features_of(with_known_names(file.sample(), source, model.file_columns, target))
-            model = replace(model, encoder=model.encoder.adapted_to(sample))
+            model = replace(model, predictor=replace(model.predictor, encoder=model.encoder.adapted_to(sample)))
         yield NewRows(file, model, source, target)
 
 

@@ -81,7 +81,7 @@ class _Writer:
 
     def _predictions(self, model: Model, X: Input) -> Iterator[Line]:
         if self._levels is None:
-            for predicted in model.predicted_blocks(X, self.drift):
+            for predicted in model.predictor.predicted_blocks(X, self.drift):
                 yield from self._cells(predicted)
             return
         for predicted, bounds in model.quantile_blocks(X, self._levels, self.drift):
@@ -193,7 +193,7 @@ def predict(
             stack.callback(text.detach)
             _write(text, lines)
     writer.drift.warn()
-    decisions = model.decisions
+    decisions = model.evaluation.decisions
     flags_none = decisions and threshold is None and writer.count and decisions.sought not in writer.chosen
     if (
         decisions

@@ -7,15 +7,20 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.from_file import TrainingRows
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import unread_cells
+from lamella.model.heads import Head
 from lamella.model.heads.binary import RARE
 from lamella.model.model import Model
+from lamella.model.predictor import Predictor
+from lamella.model.specialists import Setting
+from lamella.recipes.options import Options
 from lamella.table.cells import Text
 from lamella.table.table import Table
 
 _MOST_LISTED = 60
+_SERVED: dict[Setting, str] = {"later": "later rows", "new_groups": "new groups"}
 
 
 def printable(text: object) -> str:
@@ -42,7 +47,7 @@ def print_scores(model: Model, part: str, scores: Mapping[str, float], baseline:
 
 def print_decisions(model: Model) -> None:
     """Only for a rare class, where the usual line at 0.5 is seldom the right one."""
-    decisions = model.decisions
+    decisions = model.evaluation.decisions
     if decisions is not None and decisions.rate < RARE and len(decisions.thresholds):
         print(
             printable(
@@ -70,18 +75,18 @@ def _remark(column: Column, table: Table, position: int) -> str:
     return f"{column.note} ({', '.join(repr(value[:30]) for value, _ in strays.most_common(3))})"
 
 
-def _describe_target(model: Model, rows: int) -> None:
-    head = model.head
-    source = model.source
+def _describe_target(head: Head, options: Options, rows: TrainingRows) -> None:
+    source = rows.source
+    examples = rows.examples
     task = head.task
     if head.classifies:
         shown = [str(label)[:20] for label in head.labels[:8]]
         task += f" ({', '.join(shown)}{', …' if len(head.labels) > 8 else ''})"
     if source and source.numbers and source.numbers.note:
         task += f", {source.numbers.note}"
-    note(f"{rows:,} rows. {f'Target {source.name!r}' if source else 'Task'}: {task}.")
-    rarest = model.constant_prediction.min()
-    if head.task == "binary" and rarest < 0.1 and not model.options.class_weight:
+    note(f"{len(examples.y):,} rows. {f'Target {source.name!r}' if source else 'Task'}: {task}.")
+    rarest = head.constant_prediction(examples.y, examples.weight).min()
+    if head.task == "binary" and rarest < 0.1 and not options.class_weight:
         note(
             f"Only {rarest:.1%} of the rows are of the rarer class, so accuracy says little. Rank rows by "
             "their probability, or choose where to draw the line with predict --threshold."
@@ -107,11 +112,14 @@ def _describe_columns(columns: list[Column], table: Table) -> None:
         note(f"  In all: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}.")
 
 
-def describe(model: Model, examples: Examples) -> None:
+def describe(predictor: Predictor, options: Options, rows: TrainingRows) -> None:
     """What was understood, before training starts."""
-    _describe_target(model, len(examples.y))
-    if model.encoder.columns and isinstance(examples.X, Table):
-        _describe_columns(model.encoder.columns, examples.X)
-    count = len(model.members)
-    size = sum(math.prod(slot.shape) for slot in model.members[0].net.slots().values() if slot.trainable)
-    note(f"The {model.recipe.name} recipe: {count} network{'s' * (count > 1)} of {size:,} parameters.")
+    _describe_target(predictor.head, options, rows)
+    if predictor.encoder.columns and isinstance(rows.examples.X, Table):
+        _describe_columns(predictor.encoder.columns, rows.examples.X)
+    first, *_ = members = predictor.members
+    size = sum(math.prod(slot.shape) for slot in first.net.slots().values() if slot.trainable)
+    counts = Counter(member.setting for member in members)
+    shares = "".join(f" {counts[setting]} are for {rows}." for setting, rows in _SERVED.items() if counts[setting])
+    networks = f"{len(members)} network{'s' * (len(members) > 1)}"
+    note(f"The {first.recipe.name} recipe: {networks} of {size:,} parameters.{shares}")

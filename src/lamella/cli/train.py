@@ -16,9 +16,10 @@ from lamella.cli import options as shared
 from lamella.cli.checkpoints import checkpoint_folder
 from lamella.cli.columns import ColumnFlags, with_columns
 from lamella.cli.flags import as_flags
-from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores
+from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores, printable
 from lamella.ensemble.bag import Hooks
-from lamella.ensemble.fitting import fit, with_class_weights
+from lamella.ensemble.clock import deadline_for
+from lamella.ensemble.fitting import fit
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import TrainingRows
 from lamella.ensemble.validation.folds import held_out
@@ -26,8 +27,10 @@ from lamella.features.checks.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
 from lamella.model import storage
+from lamella.model.evaluation import Evaluation
 from lamella.model.findings import VALIDATIONS, findings_of
 from lamella.model.model import Model
+from lamella.model.predictor import Predictor
 from lamella.readers.reading import Reading
 from lamella.recipes.defaults import textbook_run
 from lamella.recipes.options import Options
@@ -55,6 +58,7 @@ def train(
     decreasing: Annotated[str | None, _text("Columns with which the prediction must never rise.")] = None,
     weights: Annotated[str | None, _text("A column that says how much each row counts.")] = None,
     groups: Annotated[str | None, _text("A column, such as a customer, whose rows no split divides.")] = None,
+    time_column: Annotated[str | None, Option("--time", help="The column that says when a row happened.")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
@@ -92,6 +96,7 @@ def train(
 ) -> None:
     """Train a model, and say how well it does."""
     began = time.perf_counter()
+    deadline = deadline_for(None if time_limit is None else check_float("--time-limit", time_limit, "(0, inf)"))
     if out is not None and out.suffix.lower() in (".onnx", ".c"):
         raise ValueError("--out writes a Lamella model. Make ONNX or C from it with `lamella export`.")
     for path, kind, other in ((out, MODEL, report), (report, PAGE, out)):
@@ -103,7 +108,8 @@ def train(
         dropout=shared.numbers("--dropout", dropout, float), weight_decay=weight_decay, alpha=alpha, init=init,
         normalization=normalization, clip_norm=clip_norm, early_stopping=early_stopping, loss=loss,
         class_weight="balanced" if balanced else None, n_members=members, random_state=seed, engine=engine,
-        precision=precision, device=device, n_jobs=threads, verbose=not quiet and sys.stderr.isatty(),
+        time_limit=time_limit, precision=precision, device=device, n_jobs=threads,
+        verbose=not quiet and sys.stderr.isatty(),
     )  # fmt: skip
     if momentum is not None or options.solver == "sgd":
         options.momentum = momentum or 0.0
@@ -123,15 +129,11 @@ def train(
         raise ValueError("Give --test or --test-fraction, not both.")
     with inputs.for_training(source, target, classifies, reading, stream, check_int("--seed", seed, 0), share) as rows:
         rows = with_columns(
-            rows, options, ColumnFlags(ignore, categorical, text, increasing, decreasing, groups, weights)
+            rows, options, ColumnFlags(ignore, categorical, text, increasing, decreasing, groups, weights, time_column)
         )
         rows = _with_test(rows, test, share, replace(reading, sheet=None), seed)
-        if time_limit is not None:  # Reading the file has used some of it.
-            options.time_limit = max(
-                check_float("--time-limit", time_limit, "(0, inf)") - (time.perf_counter() - began), 0.01
-            )
         with checkpoint_folder(out if time_limit is None else None, resume, options, rows) as checkpoints:
-            model = _fit(options, rows, checkpoints, own_test=not share, as_json=as_json)
+            model = _fit(options, rows, checkpoints, deadline, own_test=not share, as_json=as_json)
             if out is not None:
                 storage.save_model(model, out)
     count = rows.examples.stream.rows if rows.examples.stream else len(rows.examples.y)
@@ -144,17 +146,23 @@ def train(
             note(f"Saved the {what} as {path}")
 
 
-def _fit(options: Options, rows: TrainingRows, checkpoints: Path | None, own_test: bool, as_json: bool) -> Model:
+def _fit(
+    options: Options,
+    rows: TrainingRows,
+    checkpoints: Path | None,
+    deadline: float | None,
+    own_test: bool,
+    as_json: bool,
+) -> Model:
     textbook = recipe_name(options) == "plain"
     # A textbook run chooses nothing by its held-out rows, so the images' own test part can be watched.
     watches_test = textbook and own_test and rows.test and not rows.source and not options.early_stopping
     members = []
 
-    def on_start(model: Model) -> None:
-        model.source = rows.source
-        members.extend(model.members)
-        describe(model, rows.examples)
-        _point_out_leaks(model, rows)
+    def on_start(predictor: Predictor) -> None:
+        members.extend(predictor.members)
+        describe(predictor, options, rows)
+        _point_out_leaks(predictor, rows)
 
     def on_epoch(record: dict[str, Any]) -> None:
         if len(members) == 1:
@@ -168,11 +176,12 @@ def _fit(options: Options, rows: TrainingRows, checkpoints: Path | None, own_tes
         rows.test if watches_test else rows.validation,
         Hooks(on_start, on_epoch, checkpoints, progress=bool(options.verbose)),
         textbook_run(options, len(rows.examples.y), rows.classifies) if textbook else None,
+        deadline,
     )
     if watches_test:
-        model.validations = {}
-        model.out_of_bag = model.decisions = None
-    return model
+        evaluation = Evaluation(model.evaluation.constant_prediction, spread=model.evaluation.spread)
+        model = replace(model, evaluation=evaluation)
+    return replace(model, source=rows.source)
 
 
 def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: Reading, seed: int) -> TrainingRows:
@@ -190,10 +199,10 @@ def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: R
     return replace(rows, examples=examples.take(~mask), test=examples.take(mask))
 
 
-def _point_out_leaks(model: Model, rows: TrainingRows) -> None:
+def _point_out_leaks(predictor: Predictor, rows: TrainingRows) -> None:
     table = rows.examples.X
     if isinstance(table, Table) and rows.source:
-        for name in leaking_columns(model.encoder.columns, table, rows.examples.y, rows.classifies):
+        for name in leaking_columns(predictor.encoder.columns, table, rows.examples.y, rows.classifies):
             note(
                 f"Warning: {name!r} alone all but gives the target away. If it will not be known at the "
                 f"time of a prediction, leave it out: --ignore {shlex.quote(name)}"
@@ -204,28 +213,31 @@ def _write_report(model: Model, path: Path, rows: TrainingRows) -> None:
     from lamella.report.model_report import write_report
 
     command = shlex.join(["lamella", *(word for word in sys.argv[1:] if word != "--resume")])
-    held_out = with_class_weights(model.options, model.head, rows.validation or rows.examples, None)[0]
-    write_report(model, path, rows.test, held_out, as_flags, command)
+    write_report(model, path, rows.test, rows.validation or rows.examples, as_flags, command)
 
 
 def _print_results(model: Model, rows: Examples | None, as_json: bool, facts: dict[str, Any]) -> None:
     test = model.evaluate(rows.X, rows.y) if rows else None
     findings = findings_of(model, test, len(rows.y) if rows else 0, as_flags)
-    validation = model.validation
+    validation = model.evaluation.worst
     if as_json:
         print_json(
-            {"task": model.head.task, **facts, "engine": model.history.engine, "recipe": model.recipe.name}
-            | {"columns": model.column_kinds, "validation": validation and validation.scores, "test": test and test[0]}
-            | {"validations": {name: part.scores for name, part in model.validations.items()}}
+            {"task": model.head.task, **facts, "engine": model.training.history.engine, "recipe": model.recipe.name}
+            | {
+                "columns": model.encoder.column_kinds,
+                "validation": validation and validation.scores,
+                "test": test and test[0],
+            }
+            | {"validations": {name: part.scores for name, part in model.evaluation.validations.items()}}
             | {"baseline": test[1] if test else validation and validation.baseline}
             | {"findings": [{"kind": f.kind, "evidence": f.evidence, "advice": f.advice} for f in findings]}
         )
         return
-    for name, part in model.validations.items():
+    for name, part in model.evaluation.validations.items():
         title, which = VALIDATIONS[name]
         print_scores(model, title, part.scores, part.baseline)
-        if list(model.validations) != ["random"]:
-            print(f"  Expect this for {which}.")
+        if list(model.evaluation.validations) != ["random"]:
+            print(printable(f"  Expect this for {which}{f', by {part.column!r}' if part.column else ''}."))
     if test:
         print_scores(model, "Test", *test)
     if not (test or validation):

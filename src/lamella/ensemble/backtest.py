@@ -1,89 +1,122 @@
-"""Small bags that are fitted only to be scored, on rows that the model's own held-out rows cannot stand for."""
+"""The step of a fit that tries what the guesses propose, on small teams that are trained only to be scored."""
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from lamella.ensemble.bag import Hooks, train_all
-from lamella.ensemble.blend import count_of_subject, finished
-from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.bag import Hooks
+from lamella.ensemble.clock import share_of
+from lamella.ensemble.combine import checked_trend
+from lamella.ensemble.evaluation import Backtest
+from lamella.ensemble.plan import Plan, Team
 from lamella.ensemble.prepare import prepare
+from lamella.ensemble.rows import Rows
 from lamella.ensemble.start import untrained
-from lamella.ensemble.validation.structure import Structure
-from lamella.features.encoders.robust import RobustEncoder
-from lamella.model.conformal import Spread
-from lamella.model.model import Model, Validation
-from lamella.recipes.recipe import Recipe
+from lamella.ensemble.teams import TrainedTeam
+from lamella.ensemble.train import train_members
+from lamella.ensemble.validation.guess import Guess, Trial
+from lamella.ensemble.validation.held_out import HeldOut
+from lamella.features.supervised.outcomes import is_convincing
+from lamella.model.conformal import widening
+from lamella.model.predictor import Predictor
+from lamella.table.frames import take_rows
 
-_LATER_SHARE = 0.2  # of the rows, on which the score for later rows is taken
-_TIME_SHARE = 0.2  # of what is left of a time limit
-
-
-@dataclass(frozen=True)
-class Trial:
-    validation: Validation
-    growth: float  # The errors were so many times as large as those on random rows.
-
-
-def _small_bag(model: Model, recipe: Recipe, examples: Examples, deadline: float | None) -> Model:
-    """It takes a third of the recipe's work at most."""
-    count = max(recipe.members // 3, 1)
-    epochs = recipe.solver.epochs
-    solver = replace(recipe.solver, epochs=min(epochs, math.ceil(epochs * recipe.members / (3 * count))))
-    recipe = replace(recipe, members=count, solver=solver)
-    columns = [column.unlearned() for column in model.encoder.columns]
-    bag, split = untrained(model.options, recipe, model.head, examples, columns, model.seed)
-    data = prepare(bag, examples, None, split)
-    allowed = None if deadline is None else _TIME_SHARE * (deadline - time.monotonic())
-    return finished(bag, train_all(bag, dict(enumerate(bag.members)), data, Hooks(), allowed), data, None)
+_GAIN = 0.01  # A proposal must lower the loss by this share, since two like teams differ by about so much.
+_LOTS = 32  # The gain must also show, beyond chance, in so many lots of the rows.
+_HELD_OUT = 0.2  # by a member of a trial
+_FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members to compare features.
+_FULL_TRIAL = 16  # members. For a smaller team, a trial has fewer epochs, so that it costs less than the team does.
+_SHORTEST_TRIAL = 0.2  # of the epochs
+_SPECIALISTS = 4
+_BLOCK = 8192  # rows
 
 
-def on_later_rows(
-    model: Model, recipe: Recipe, examples: Examples, structure: Structure, deadline: float | None
-) -> Trial | None:
-    """The bag is fitted on the earlier rows alone, and scored on the rest."""
-    seconds = structure.seconds
-    if seconds is None:
+def _trained(plan: Plan, rows: Rows, deadline: float | None) -> tuple[Predictor, list[TrainedTeam]]:
+    share = np.clip(max(plan.recipe.members / _FULL_TRIAL, _FEW_ROWS / len(rows)), _SHORTEST_TRIAL, 1)
+    epochs = math.ceil(share * plan.recipe.solver.epochs)
+    plan = replace(plan, recipe=replace(plan.recipe, solver=replace(plan.recipe.solver, epochs=epochs)))
+    predictor = untrained(plan, rows)
+    teams = prepare(plan, predictor, rows, None, rows.mean_weight)
+    return predictor, train_members(plan, predictor, teams, Hooks(diagnoses=False), deadline)
+
+
+def _small(team: Team, size: int = 1) -> Team:
+    return replace(team, size=size, held_out=team.held_out and _HELD_OUT)
+
+
+def _gains(plan: Plan, proposed: HeldOut | None, usual: HeldOut | None) -> bool:
+    if proposed is None or usual is None:
+        return False
+    lots = np.array_split(np.random.default_rng(0).permutation(len(usual.places)), min(_LOTS, len(usual.places)))
+    gains = np.array([usual.take(lot).loss(plan.head) - proposed.take(lot).loss(plan.head) for lot in lots])
+    return proposed.loss(plan.head) < (1 - _GAIN) * usual.loss(plan.head) and is_convincing(gains)
+
+
+def _useful_keys(plan: Plan, rows: Rows, proposed: list[int], deadline: float | None) -> tuple[int, ...]:
+    """Those of the proposed columns whose statistics a team does worse without."""
+    seeing = _small(plan.teams[0], 2 if len(rows) < _FEW_ROWS else 1)
+    teams = (seeing, *(replace(seeing, blind_to=(position,)) for position in proposed))
+    _, (first, *blind) = _trained(replace(plan, teams=teams, keyed=tuple(proposed)), rows, deadline)
+    return tuple(at for at, team in zip(proposed, blind, strict=True) if _gains(plan, first.held_out, team.held_out))
+
+
+def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> list[HeldOut]:
+    """Each team's predictions for the trial's scored rows."""
+    training = rows.take(trial[0])
+    predictor, teams = _trained(plan, training, deadline)
+    encoder = predictor.encoder
+    trend = checked_trend(predictor, teams[0], training)
+    blocks = encoder.parsed_blocks(take_rows(rows.X, trial[1]), _BLOCK, None)
+    predicted = []  # for each block, each team's
+    widths = []
+    for scaled in (encoder.scaled(encoder.looked_up(parsed)) for parsed in blocks):
+        added = trend(scaled["numbers"]) if trend else 0
+        predicted.append([predictor.head.finish(team.answers(predictor, scaled) + added) for team in teams])
+        widths.append(widening(encoder, scaled))
+    return [HeldOut(rows, trial[1], np.vstack(each), np.vstack(widths)) for each in zip(*predicted, strict=True)]
+
+
+def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> tuple[Team | None, HeldOut] | None:
+    """The specialists that do best in the guess's setting, if any beat the usual members; and how they did."""
+    usual = plan.teams[0]
+    size = min(_SPECIALISTS, usual.size)
+    proposed = [Team(size, 1 / max(size, _SPECIALISTS), guess, by_group=True)] if guess.proposes else []
+    if proposed and guess.setting == "later" and guess.position in plan.keyed:  # The days' statistics alone may harm.
+        proposed.append(replace(proposed[0], by_group=False))
+    small = replace(plan, teams=tuple(map(_small, [usual, *proposed])))
+    trials = guess.trials(rows, plan.seed)
+    results: list[list[HeldOut]] = []
+    took = 0.0
+    for number, trial in enumerate(trials):
+        began = time.monotonic()
+        if results and deadline is not None and deadline - began < took:
+            break
+        results.append(_scored(small, rows, trial, share_of(deadline, 1 / (len(trials) - number))))
+        took = time.monotonic() - began
+    if not results:
         return None
-    is_later = seconds >= np.quantile(seconds, 1 - _LATER_SHARE, method="higher")
-    if not 0.05 < is_later.mean() < 0.5:
-        return None
-    bag = _small_bag(model, recipe, examples.take(~is_later), deadline)
-    later = examples.take(is_later)
-    predicted, sizes = bag.predicted_with_error_sizes(later.X)
-    validation = Validation(len(later.y), *bag.scores(later.y, predicted, later.weight))
-    return Trial(validation, bag.spread.growth(later.y, predicted, sizes) if bag.spread else 1.0)
+    first, *others = (HeldOut.joined(records) for records in zip(*results, strict=True))
+    better = [(team, each) for team, each in zip(proposed, others, strict=True) if _gains(plan, each, first)]
+    for team, each in list(better):  # Two teams that are nearly as good often do better together.
+        better.append((replace(team, share=0.5), HeldOut.joined([first, each])))
+    return min(better, key=lambda pair: pair[1].loss(plan.head), default=(None, first))
 
 
-def on_new_groups(
-    model: Model, recipe: Recipe, sample: Examples, structure: Structure, deadline: float | None
-) -> Trial | None:
-    """A stream's validation rows share their subjects with its training rows, so a sample is split by subject."""
-    if structure.subjects is None:
-        return None
-    validations = _small_bag(model, recipe, sample, deadline).validations
-    if "new_groups" not in validations:
-        return None
-    new = validations["new_groups"]
-    known = validations["random"]
-    return Trial(new, new.scores["rmse"] / known.scores["rmse"] if known.scores.get("rmse") else 1.0)
-
-
-def widened_for_later_rows(model: Model, structure: Structure, growth: float) -> Spread | None:
-    encoder = model.encoder
-    if model.spread is None or structure.seconds is None or not isinstance(encoder, RobustEncoder):
-        return model.spread
-    number = encoder.number_owners.tolist().index(structure.time)
-    last_hour = 3600 * (structure.seconds.max() // 3600 + 1) - 1
-    return model.spread.after(growth, number, float(encoder.in_scaled_units(number, last_hour)))
-
-
-def widened_for_new_groups(model: Model, structure: Structure, growth: float) -> Spread | None:
-    """Known subjects keep the intervals that they had, where a lookup can tell them from new ones."""
-    if model.spread is None or growth <= 1:
-        return model.spread
-    spread = replace(model.spread, errors=growth * model.spread.errors)
-    count = count_of_subject(model, structure.subject)
-    return spread.for_known_subjects(1 / growth, *count) if count else spread
+def tested_plan(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> tuple[Plan, list[Backtest]]:
+    """The plan with those proposals that held-out rows gain from, and its backtest in each guess's setting."""
+    proposed = [guess.position for guess in guesses if guess.proposes and guess.wants_statistics(rows)]
+    if proposed:
+        plan = replace(plan, keyed=_useful_keys(plan, rows, proposed, share_of(deadline, 1 / (1 + 2 * len(guesses)))))
+    chosen = plan
+    backtests = []
+    for number, guess in enumerate(guesses):
+        if found := _backtest(plan, rows, guess, share_of(deadline, 1 / (len(guesses) - number))):
+            team, held_out = found
+            backtests.append(Backtest(guess, held_out))
+            if team is not None:
+                # Only its statistics can tell a subject's number from a new one.
+                keyed = {*chosen.keyed, *({guess.position} & set(proposed) if guess.setting == "new_groups" else ())}
+                chosen = replace(chosen, teams=(*chosen.teams, team), keyed=tuple(sorted(keyed)))
+    return chosen, backtests

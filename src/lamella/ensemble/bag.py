@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lamella.engines import Placement
-from lamella.ensemble.members import MemberTask, Record, train_member
+from lamella.ensemble.members import MemberTask, Record, Trained, train_member
 from lamella.ensemble.prepare import Prepared
+from lamella.model.heads import Head
 from lamella.model.member import Member
-from lamella.model.model import Model
+from lamella.model.predictor import Predictor
 from lamella.recipes.options import Options
 from lamella.resources import SharedCores, serial_blas, thread_limit
-from lamella.training import History
 from lamella.training.progress import progress_bar
 from lamella.training.run import Callback
 from lamella.training.traces import Traces
@@ -22,11 +22,13 @@ from lamella.training.traces import Traces
 class Hooks:
     """How a caller follows a fit, and keeps it safe."""
 
-    on_start: Callable[[Model], None] = lambda model: None  # It gets the model before any training.
+    on_start: Callable[[Predictor], None] = lambda predictor: None  # It gets the predictor before any training.
     on_epoch: Callable[[Record], None] | None = None
     checkpoints: Path | None = None  # a folder
     progress: bool = False  # whether to draw a bar
     callbacks: Sequence[Callback] = ()  # The user's own, which follow the first member.
+    diagnoses: bool = True  # whether to take the first member's statistics
+    is_fresh: bool = True  # Otherwise the user may have changed a member, so each is traced by itself.
 
 
 class _Listeners:
@@ -46,7 +48,19 @@ class _Listeners:
         return _Listeners, ([],)  # Another process cannot draw here.
 
 
-Trained = list[tuple[Member, History]]
+@dataclass(frozen=True)
+class Seat:
+    """A member, and the rows that it is to train on."""
+
+    member: Member
+    data: Prepared
+    fold: int
+
+
+def seats_of(members: list[Member], teams: list[Prepared]) -> list[Seat]:
+    """The members stand in the order of their teams."""
+    folds = [(data, fold) for data in teams for fold in range(len(data.folds.masks))]
+    return [Seat(member, *fold) for member, fold in zip(members, folds, strict=True)]
 
 
 def cores_for(options: Options) -> int:
@@ -60,37 +74,36 @@ def _at_once(members: int, cores: int) -> int:
 
 
 def train_all(
-    model: Model, members: dict[int, Member], data: Prepared, hooks: Hooks, seconds: float | None = None
-) -> Trained:
-    """Members of one recipe, by their folds. Each may take so many `seconds`.
+    seats: list[Seat], head: Head, options: Options, hooks: Hooks, seconds: float | None = None
+) -> list[Trained]:
+    """Members of one recipe. Each may take so many `seconds`.
 
     They train on threads, unless the caller has chosen another of joblib's back ends.
     """
-    options = model.options
-    count = len(members)
+    count = len(seats)
     cores = cores_for(options)
     each = max(1, cores // count)  # A thread for each member needs no barrier.
     placement = replace(Placement.of(options.engine, each, options.device), cores=SharedCores(cores, count, each))
-    with progress_bar(sum(member.recipe.solver.epochs for member in members.values()), hooks.progress) as advance:
+    with progress_bar(sum(seat.member.recipe.solver.epochs for seat in seats), hooks.progress) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
         traces = Traces()
-        tasks = [
-            MemberTask(
-                member,
-                model.head,
-                data,
-                fold,
-                model.mean_weight,
+        tasks = []
+        for number, seat in enumerate(seats, 1):
+            is_first = seat.fold == 0 and seat.member.setting == "random"
+            task = MemberTask(
+                seat.member,
+                head,
+                seat.data,
+                seat.fold,
                 placement,
-                statistics=member is model.members[0],
+                statistics=is_first and hooks.diagnoses,
                 on_epoch=listeners,
-                checkpoint=hooks.checkpoints and hooks.checkpoints / f"member-{fold + 1}",
-                traces=Traces() if model.rows_seen else traces,  # The user may have changed a trained member.
-                callbacks=hooks.callbacks if member is model.members[0] else (),
+                checkpoint=hooks.checkpoints and hooks.checkpoints / f"member-{number}",
+                traces=traces if hooks.is_fresh else Traces(),
+                callbacks=hooks.callbacks if is_first else (),
                 seconds=seconds,
             )
-            for fold, member in members.items()
-        ]
+            tasks.append(task)
         if count == 1:
             return [train_member(tasks[0])]
         import joblib

@@ -1,20 +1,23 @@
 """Encoded rows, from which each member takes its own."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella import nn
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.supervised.lookup import Features, Parts
+from lamella.features.supervised.lookup import CrossFit, Features
+from lamella.features.supervised.outcomes import Parts
+from lamella.model.specialists import blinded
 from lamella.nn.inputs import Inputs, flattened, inputs_in, row_size
 from lamella.nn.predictor import BATCH, dense_batch
 from lamella.resources import require_memory
+from lamella.table.cells import Floats
 from lamella.table.frames import Input
 from lamella.table.table import Table
 from lamella.training.sources import Fetched, InMemory, Source
@@ -54,12 +57,20 @@ class EncodedRows:
         data = {name: array[rows] for name, array in self.data.items()}
         return data if self.sparse is None else data | flattened(self.encoder.transform(self.sparse.take(rows)))
 
-    def taken(self, rows: NDArray[np.int64]) -> "EncodedRows":
-        return EncodedRows(self.encoder, self.fetch(rows), None)
+    @property
+    def inputs(self) -> Inputs:
+        return inputs_in(self.data)
+
+    def cross_fitted(self, cross_fits: list[CrossFit], usable: NDArray[np.bool_]) -> "EncodedRows":
+        """With features that rest only on the `usable` rows' targets, and never on a row's own."""
+        return self.with_features(np.hstack([cross_fit(usable) for cross_fit in cross_fits])) if cross_fits else self
+
+    def blinded(self, hidden: Arrays) -> "EncodedRows":
+        return replace(self, data=self.data | flattened(blinded(self.inputs, hidden))) if hidden else self
 
     def with_features(self, features: Features, where: NDArray[np.bool_] | None = None) -> "EncodedRows":
         """With other features in the place of the lookups' own: in all the rows, or in some."""
-        changed = flattened(self.encoder.with_features(inputs_in(self.data), features))
+        changed = flattened(self.encoder.with_features(self.inputs, features))
         if where is not None:
             changed = {name: np.where(where[:, None], part, self.data[name]) for name, part in changed.items()}
         return replace(self, data=self.data | changed)
@@ -103,16 +114,15 @@ class Subset:
     def weights(self) -> NDArray[Any] | None:
         return self.rows.data["weight"][self.numbers] if "weight" in self.rows.data else None
 
-    def inputs(self) -> Iterator[Inputs]:
+    def outputs(self, net: nn.Sequential) -> Floats:
         step = max(1, _DENSE_VALUES // self.rows.row_size)
-        return (inputs_in(self.rows.fetch(self.numbers[at : at + step])) for at in range(0, self.count, step))
+        blocks = (inputs_in(self.rows.fetch(self.numbers[at : at + step])) for at in range(0, self.count, step))
+        return np.concatenate([net(block) for block in blocks]).astype(np.float64)
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The rows that a member is scored on, once in each view."""
+class Watched:
+    """The rows that a member is scored on after each epoch."""
 
     subset: Subset
-    numbers: NDArray[np.int64]  # among all the rows that are scored
-    parts: Parts | None  # For each row of the subset. Rows that the user gave for validation have none.
-    views: list[list[str]]  # The names of each view. One has several if they could not differ.
+    parts: Parts | None  # Rows that the user gave for validation have none.

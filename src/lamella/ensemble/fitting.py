@@ -1,41 +1,30 @@
-"""From options and rows to a fitted model, in three steps: prepare the rows, train each member, and blend."""
+"""From options and rows to a fitted model. Each step gives a value that no later step changes."""
 
-import copy
-import time
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.checks import check_float
-from lamella.ensemble import backtest as trials
-from lamella.ensemble.adapting import following
-from lamella.ensemble.bag import Hooks, train_all
-from lamella.ensemble.blend import finished
-from lamella.ensemble.inputs.examples import Examples, class_weights, weighted, without_sums
+from lamella.checks import check_int
+from lamella.ensemble.bag import Hooks
+from lamella.ensemble.clock import affordable
+from lamella.ensemble.columns import columns_for, left_out_of
+from lamella.ensemble.combine import combine
+from lamella.ensemble.evaluation import evaluation_of
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.plan import Plan
+from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_team
 from lamella.ensemble.prepare import prepare
-from lamella.ensemble.search import train_until
-from lamella.ensemble.start import columns_for, seed_from, split_checksum, split_of, untrained
-from lamella.ensemble.validation.folds import Split
-from lamella.ensemble.validation.structure import Structure, structure_of
+from lamella.ensemble.record import split_checksum, training_record
+from lamella.ensemble.rows import Rows, distinct_rows, rows_of, settled_rows, training_rows, with_copies_together
+from lamella.ensemble.start import untrained
+from lamella.ensemble.train import train_members
 from lamella.features.columns.column import Column
-from lamella.model.background import background_of
 from lamella.model.heads import Head, Request, head_for
 from lamella.model.model import Model
-from lamella.model.thresholds import Decisions
-from lamella.recipes.defaults import DataSummary
-from lamella.recipes.options import Options, kept_options, same
-from lamella.recipes.recipe import Recipe
+from lamella.recipes.options import Options, kept_options
 from lamella.recipes.resolve import recipe_name, resolve
-from lamella.table.cells import Floats
-
-_FIXED_OPTIONS = (
-    *("recipe", "n_members", "loss", "categorical_features", "text_features", "ignored_features", "monotonic_cst"),
-    *("hidden_layer_sizes", "activation", "normalization", "residual", "dropout"),
-)
-_FINISHING_SHARE = 0.03  # of a time limit, for what follows training
+from lamella.resources import serial_blas
 
 
 def fit(
@@ -44,128 +33,61 @@ def fit(
     examples: Examples,
     validation: Examples | None = None,
     hooks: Hooks | None = None,
-    changes: dict[str, Any] | None = None,
-) -> Model:
-    """A new model. `changes` replace some of its recipe's defaults."""
-    deadline = _deadline(options)
-    options = kept_options(options)
-    examples, is_sum = without_sums(examples)
-    head = head_for(Request(examples.y, classifies, options.loss, quantile=options.quantile))
-    given = examples
-    examples, validation = with_class_weights(options, head, examples, validation)
-    columns = columns_for(options, recipe_name(options, summary_of(examples, head)), examples.X)
-    recipe = resolve(options, summary_of(examples, head, columns), changes=changes)
-    model, split = untrained(options, recipe, head, examples, columns, seed_from(options.random_state), validation)
-    hooks = hooks or Hooks()
-    hooks.on_start(model)
-    sample = replace(examples, stream=None)
-    structure = split.structure if split.folds else Structure()
-    trial_recipe = recipe
-    new_groups = None
-    if examples.stream and examples.stream.holds_out and recipe.name == "table":
-        trial_recipe = resolve(options, summary_of(sample, head, columns), recipe.name, changes=changes)
-        structure = structure_of(sample, columns)
-        new_groups = trials.on_new_groups(model, trial_recipe, sample, structure, deadline)
-    later = trials.on_later_rows(model, trial_recipe, sample, structure, deadline)
-    model = trained(model, examples, validation, split, hooks, deadline)
-    if model.out_of_bag is not None and validation is None:
-        model.predicted_out_of_bag = _for_every_row(model, given, is_sum)
-    if new_groups is not None:
-        model.validations["new_groups"] = new_groups.validation
-        model.spread = trials.widened_for_new_groups(model, structure, new_groups.growth)
-    if later is not None:
-        model.validations["later"] = later.validation
-        model.spread = trials.widened_for_later_rows(model, structure, later.growth)
-    return model
-
-
-def _for_every_row(model: Model, given: Examples, is_sum: NDArray[np.bool_]) -> Floats:
-    """The held-out predictions in the places of the rows as they were given, of which some may have been left out."""
-    assert model.out_of_bag is not None
-    numbered = replace(given, groups=np.flatnonzero(~is_sum))
-    places = with_class_weights(model.options, model.head, numbered, None)[0].groups
-    predicted = np.full((len(is_sum), len(model.constant_prediction)), np.nan)
-    predicted[np.asarray(places)[model.out_of_bag.rows]] = model.out_of_bag.predicted
-    return predicted
-
-
-def _deadline(options: Options) -> float | None:
-    if options.time_limit is None:
-        return None
-    return time.monotonic() + (1 - _FINISHING_SHARE) * check_float("time_limit", options.time_limit, "(0, inf)")
-
-
-def trained(
-    model: Model,
-    examples: Examples,
-    validation: Examples | None,
-    split: Split,
-    hooks: Hooks,
+    changes: Changes = None,
     deadline: float | None = None,
 ) -> Model:
-    data = prepare(model, examples, validation, split)
-    if deadline is not None:
-        members, views = train_until(deadline, model, data, hooks)
-    else:
-        members, views = train_all(model, dict(enumerate(model.members)), data, hooks), None
-    model = finished(model, members, data, views)
-    held_out = model.out_of_bag
-    model.decisions = None
-    if held_out is not None and model.head.task == "binary":
-        model.decisions = Decisions.of(model.head.outcomes(data.scored.y[held_out.rows])[:, 0], held_out.predicted)
-    if not model.background:
-        model.background = background_of(model.encoder, examples.X)
-    return model
+    options = kept_options(options)
+    hooks = hooks or Hooks()
+    seed = seed_from(options.random_state)
+    head = head_for(Request(examples.y, classifies, options.loss, quantile=options.quantile))
+    rows = training_rows(examples, head, options.class_weight)
+    apart = rows_of(validation, head, rows.class_weights) if validation else None
+    with serial_blas():
+        rows = affordable(rows, deadline, lambda some: _rehearse(options, head, some, changes))
+        rows, columns = rows_and_columns(options, head, rows)
+        plan, backtests = choose_plan(options, head, rows, columns, seed, apart, changes, deadline)
+        start = untrained(plan, rows)
+        hooks.on_start(start)
+        data = prepare(plan, start, rows, apart, rows.mean_weight)
+    teams = train_members(plan, start, data, hooks, deadline)
+    with serial_blas():
+        predictor = combine(plan, start, teams, rows)
+        evaluation = evaluation_of(plan, predictor, rows, teams[0], backtests)
+    return Model(predictor, evaluation, training_record(plan, rows, teams[0], split_checksum(plan, start.head, rows)))
 
 
-def warm_start(
-    previous: Model, options: Options, examples: Examples, validation: Examples | None, hooks: Hooks
-) -> Model:
-    """A copy of `previous`, trained further."""
-    deadline = _deadline(options)
-    examples, _ = without_sums(examples)
-    examples, validation = with_class_weights(options, previous.head, examples, validation)
-    recipe = resolve(options, summary_of(examples, previous.head, previous.encoder.columns), previous.recipe.name)
-    model = continued(previous, options, recipe, examples)
-    model.mean_weight = examples.mean_weight
-    in_order = replace(examples, X=model.encoder.in_own_order(examples.X))
-    split = split_of(model.recipe, model.head, in_order, model.encoder.columns, model.seed, validation)
-    if model.split != split_checksum(model, examples, split.folds):
-        model.split = None
-    model = trained(model, examples, validation, split, hooks, deadline)
-    # Rows are truly held out only if every earlier call held out the same ones.
-    if not validation and model.split is None:
-        return replace(model, validations={}, spread=None, out_of_bag=None, decisions=None)
-    if "later" in previous.validations and model.split is not None:
-        model.validations["later"] = previous.validations["later"]
-        model.spread = previous.spread
-    return model
+def seed_from(random_state: Any) -> int:
+    if random_state is None:
+        return int(np.random.randint(2**31))  # as in scikit-learn, np.random.seed then fixes it
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
+    return check_int("random_state", random_state, 0)
 
 
-def continued(previous: Model, options: Options, recipe: Recipe, examples: Examples) -> Model:
-    """A copy, so that a failure leaves the model as it was. Its networks keep their shapes."""
-    for name in _FIXED_OPTIONS:
-        if not same(getattr(options, name), getattr(previous.options, name)):
-            raise ValueError(f"{name} cannot change while training continues. Fit afresh, with warm_start=False.")
-    recipe = replace(recipe, members=len(previous.members))
-    members = [
-        replace(member, recipe=replace(recipe, architecture=member.recipe.architecture)) for member in previous.members
-    ]
-    model = replace(previous, options=kept_options(options), members=copy.deepcopy(members))
-    return following(model, examples) if model.adapts else model
+def rows_and_columns(
+    options: Options, head: Head, rows: Rows, name: str | None = None, known: list[Column] | None = None
+) -> tuple[Rows, list[Column]]:
+    """The rows in their one form, and each column's kind unless those are `known`. `name` is the recipe's.
+
+    The plain recipe's epoch is one pass over the rows as they were given, as in scikit-learn.
+    """
+    name = name or recipe_name(options, summary_of(rows, head))
+
+    def kinds_of(X: Any) -> list[Column]:
+        return columns_for(options, name, X) if known is None else known
+
+    if name != "plain":
+        rows = distinct_rows(rows, head, left_out_of(options, rows.X), kinds_of)
+    columns = kinds_of(rows.X)
+    keeps_order = name == "plain" or not options.shuffle
+    return (with_copies_together if keeps_order else settled_rows)(rows, head, columns), columns
 
 
-def summary_of(examples: Examples, head: Head, columns: Sequence[Column] = ()) -> DataSummary:
-    rows = examples.stream.rows if examples.stream else len(examples.y)
-    learns_quickly = any(column.is_looked_up for column in columns)
-    return DataSummary(rows, examples.X.shape[1:], head.classifies, learns_quickly)
-
-
-def with_class_weights(
-    options: Options, head: Head, examples: Examples, validation: Examples | None
-) -> tuple[Examples, Examples | None]:
-    by_class = class_weights(options.class_weight, head, examples)
-    examples = weighted(examples, head, by_class)
-    if not len(examples.y):
-        raise ValueError("Every row's class has a weight of zero, so there is nothing to learn from.")
-    return examples, validation and weighted(validation, head, by_class)
+def _rehearse(options: Options, head: Head, rows: Rows, changes: Changes) -> None:
+    """All that comes before training, so that it can be timed."""
+    rows, columns = rows_and_columns(options, head, rows)
+    recipe = resolve(options, summary_of(rows, head, columns), changes=changes)
+    plan = Plan(options, recipe, head, columns, 0, (replace(usual_team(recipe, rows, columns, None), size=1),))
+    trials = 2 * len(guesses_about(plan, rows))
+    for _ in range(1 + trials):
+        prepare(plan, untrained(plan, rows), rows, None, rows.mean_weight)

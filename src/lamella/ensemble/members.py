@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lamella.engines import Placement
-from lamella.ensemble.encoded import HeldOut, Part
+from lamella.ensemble.encoded import Part, Watched
 from lamella.ensemble.prepare import Prepared
 from lamella.ensemble.selection import Selection
 from lamella.model.heads import Head
-from lamella.model.member import HeldOutPredictions, Member
+from lamella.model.member import Member
 from lamella.nn.predictor import BATCH
 from lamella.optim import schedules
 from lamella.recipes.optimizers import PerRow, loss_for, optimizer_for, schedule_for
@@ -41,7 +39,6 @@ class MemberTask:
     head: Head
     data: Prepared
     fold: int
-    mean_weight: float  # `alpha` is relative to the sum of the weights.
     placement: Placement
     statistics: bool  # One member's speak for all.
     on_epoch: Callable[[Record], None]
@@ -51,27 +48,27 @@ class MemberTask:
     seconds: float | None = None  # It must be done within so many.
 
 
-def train_member(task: MemberTask) -> tuple[Member, History]:
-    """The member is trained in place, and returned with its predictions for the rows that it held out."""
-    member = task.member
+@dataclass(frozen=True)
+class Trained:
+    member: Member
+    history: History
+    outputs: Floats | None  # its raw outputs for the rows that it held out
+
+
+def train_member(task: MemberTask) -> Trained:
+    """The member's network is trained in place."""
     began = time.monotonic()
-    training, held_out = task.data.for_member(task.fold)
-    if member.recipe.solver.name == "lbfgs":
-        history, outputs = _minimize(task, training), None
+    training = task.data.trained_on_by(task.fold)
+    held_out = task.data.watched_by(task.fold)
+    if task.member.recipe.solver.name == "lbfgs":
+        trained = Trained(task.member, _minimize(task, training), None)
     else:
-        history, outputs = _descend(task, training, held_out, began)
-    member.held_out = {}
-    if held_out is not None:
-        if outputs is None:
-            outputs = np.concatenate([member.net(x) for x in held_out.subset.inputs()]).astype(np.float64)
-        if task.data.trend is not None:
-            outputs = outputs + np.tile(task.data.trend[held_out.numbers], (len(held_out.views), 1))
-        views = np.split(task.head.finish(task.head.decode(outputs)), len(held_out.views))
-        for names, predicted in zip(held_out.views, views, strict=True):
-            member.held_out |= dict.fromkeys(names, HeldOutPredictions(held_out.numbers, predicted))
+        trained = _descend(task, training, held_out, began)
+    if held_out is not None and trained.outputs is None:
+        trained = replace(trained, outputs=held_out.subset.outputs(trained.member.net))
     if task.placement.cores:
         task.placement.cores.finish_job()
-    return member, history
+    return trained
 
 
 def _early_stopping(recipe: Recipe, watches: bool, calibrates: bool) -> EarlyStopping:
@@ -101,16 +98,18 @@ def _keeping_to(deadline: float) -> Callback:
     return shorten
 
 
-def _descend(task: MemberTask, training: Part, held_out: HeldOut | None, began: float) -> tuple[History, Floats | None]:
-    """The history, and if choosing the epoch could flatter them, honest outputs for the held-out rows."""
+def _descend(task: MemberTask, training: Part, held_out: Watched | None, began: float) -> Trained:
+    """It has outputs only where choosing the epoch could flatter the network's own."""
     member = task.member
     rows = training.count
     recipe = member.recipe
     solver = recipe.solver
-    optimizer = optimizer_for(solver, member.net, l2=solver.alpha / (min(solver.batch_size, rows) * task.mean_weight))
+    l2 = solver.alpha / (
+        min(solver.batch_size, rows) * task.data.mean_weight
+    )  # It is relative to the sum of the weights.
+    optimizer = optimizer_for(solver, member.net, l2)
     if member.optimizer is not None and type(optimizer) is type(member.optimizer):
         optimizer.carry_on_from(member.optimizer)
-    member.optimizer = optimizer
     loss = loss_for(recipe, task.head.loss(recipe), task.head.width)
     watched = held_out if recipe.stopping.early else None
     calibration = None
@@ -134,7 +133,7 @@ def _descend(task: MemberTask, training: Part, held_out: HeldOut | None, began: 
         callbacks.append(_keeping_to(began + task.seconds))
     history = Run(
         member.net,
-        PerRow(loss) if task.data.weighted else loss,
+        PerRow(loss) if task.data.is_weighted else loss,
         optimizer,
         training.source(solver.batch_size),
         held_out.subset.source_for_scoring() if held_out else None,
@@ -158,7 +157,7 @@ def _descend(task: MemberTask, training: Part, held_out: HeldOut | None, began: 
         (best,) = (record for record in history if record["epoch"] == history.best_epoch)
         for array in member.net[-1].parameters():
             array *= best["validation_scaling"]
-    return history, selection.outputs() if selection else None
+    return Trained(replace(member, optimizer=optimizer), history, selection.outputs() if selection else None)
 
 
 def _minimize(task: MemberTask, training: Part) -> History:
@@ -167,7 +166,7 @@ def _minimize(task: MemberTask, training: Part) -> History:
         task.member.net,
         loss_for(recipe, task.head.loss(recipe), task.head.width),
         training.source(BATCH),
-        l2=recipe.solver.alpha / (training.count * task.mean_weight),
+        l2=recipe.solver.alpha / (training.count * task.data.mean_weight),
         iterations=recipe.solver.epochs,
         evaluations=recipe.solver.max_fun,
         tolerance=recipe.stopping.tolerance,

@@ -3,154 +3,148 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.engines import Arrays
-from lamella.ensemble.encoded import EncodedRows, HeldOut, Part, Subset
+from lamella.ensemble.encoded import EncodedRows, Part, Subset, Watched
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.ensemble.inputs.shards import Shards
-from lamella.ensemble.validation.folds import Split
+from lamella.ensemble.plan import Plan, Team, outcomes_of
+from lamella.ensemble.rows import Rows, rows_of
+from lamella.ensemble.start import without_trend
+from lamella.ensemble.validation.folds import Folds
+from lamella.ensemble.validation.held_out import HeldOut
 from lamella.features.checks.drift import Drift
+from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.supervised.keys import places_in
-from lamella.features.supervised.lookup import CrossFit, Features, Outcomes, Parts
-from lamella.model.heads import Head
-from lamella.model.model import Model
-from lamella.nn.inputs import Inputs, inputs_in
+from lamella.features.supervised.lookup import CrossFit
+from lamella.model.predictor import Predictor
 from lamella.table.cells import Floats
-
-_KNOWN_SUBJECTS = 0.1  # It is their say in the choice of an epoch. They gain from training long after strangers do not.
-
-
-def outcomes_of(head: Head, examples: Examples, split: Split) -> Outcomes:
-    weight = np.ones(len(examples.y)) if examples.weight is None else examples.weight / examples.mean_weight
-    return Outcomes(head.outcomes(examples.y), weight, head.classifies, split.unit_parts)
-
-
-@dataclass(frozen=True)
-class _Honest:
-    """Features for rows whose targets the lookups have seen, which never rest on a row's own target."""
-
-    cross_fits: list[CrossFit]
-
-    def __call__(self, parts: Parts, usable: NDArray[np.bool_]) -> Features:
-        return np.hstack([cross_fit(parts, usable) for cross_fit in self.cross_fits])
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """The rows as one team sees them. No feature of a row rests on that row's own target."""
+
     rows: EncodedRows | Shards
-    split: Split
-    shared: HeldOut | None  # Validation rows that were given apart serve every member.
-    scored: Examples  # The held-out rows are among these.
-    weighted: bool
+    folds: Folds
+    cross_fits: list[CrossFit]  # They give the lookups' features, where those have seen the targets.
+    hidden: Arrays
+    scored: Rows  # The held-out rows are among these: the training rows, or validation rows that were given apart.
+    apart: EncodedRows | None  # Those, which serve every member.
     trend: Floats | None  # what is added to the raw outputs of the rows that are scored
-    honest: _Honest | None = None
-    views: dict[str, Features] | None = None  # the lookups' features for held-out rows
+    mean_weight: float
+    is_weighted: bool
 
     @property
     def count(self) -> int:
         """How many rows the first member trains on."""
-        return self.rows.count - (int(self.split.folds[0].sum()) if self.split.folds else 0)
+        return self.rows.count - int(self.folds.masks[0].sum())
 
-    def held_out_inputs(self, numbers: NDArray[np.int64]) -> Inputs:
-        """The network's inputs for some of the rows that are scored."""
-        rows = self.shared.subset.rows if self.shared else self.rows
+    @property
+    def scored_inputs(self) -> EncodedRows:
+        rows = self.apart or self.rows
         assert isinstance(rows, EncodedRows)
-        taken = rows.taken(numbers)
-        if self.views and not self.shared:
-            taken = taken.with_features(list(self.views.values())[-1][numbers])
-        return inputs_in(taken.data)
+        return rows
 
-    def for_member(self, number: int) -> tuple[Part, HeldOut | None]:
-        """Its training rows, whose features rest on no target that it holds out; and the rows that it holds out."""
+    def watched_by(self, fold: int) -> Watched | None:
+        """The rows that a member holds out."""
+        if self.apart:
+            return Watched(Subset(self.apart, np.arange(self.apart.count)), None)
+        places = np.flatnonzero(self.folds.masks[fold])
+        return Watched(Subset(self.scored_inputs, places), self.folds.parts[places]) if len(places) else None
+
+    def trained_on_by(self, fold: int) -> Part:
+        """A member's training rows, whose features rest on no target that it holds out."""
         if isinstance(self.rows, Shards):
-            return self.rows, self.shared
-        split = self.split
-        held = split.folds[number] if split.folds else np.zeros(self.rows.count, bool)
-        rows = self.rows.with_features(self.honest(split.training_parts, ~held)) if self.honest else self.rows
-        training = Subset(rows, np.flatnonzero(~held))
-        if not held.any():
-            return training, self.shared
-        numbers = np.flatnonzero(held)
-        if self.views is None:
-            return training, HeldOut(
-                Subset(self.rows, numbers), numbers, split.unit_parts[numbers], [list(split.views)]
-            )
-        repeated = np.tile(numbers, len(self.views))
-        features = np.vstack([view[numbers] for view in self.views.values()])
-        rows = self.rows.taken(repeated).with_features(features)
-        if len(self.views) > 1 and "new_groups" in self.views:
-            shares = np.repeat(np.array([_KNOWN_SUBJECTS, 1], np.float32), len(numbers))
-            rows.data["weight"] = rows.data.get("weight", 1) * shares
-        subset = Subset(rows, np.arange(len(repeated)))
-        return training, HeldOut(subset, numbers, split.unit_parts[repeated], [[name] for name in self.views])
+            return self.rows
+        is_used = ~self.folds.masks[fold]
+        rows = self.rows
+        if self.cross_fits and not is_used.all():
+            rows = rows.cross_fitted(self.cross_fits, is_used).blinded(self.hidden)
+        return Subset(rows, np.flatnonzero(is_used))
+
+    def held_out(self, predictor: Predictor, places: Numbers, outputs: Floats) -> HeldOut:
+        """From a network's raw outputs for some of the rows that are scored."""
+        outputs = outputs if self.trend is None else outputs + self.trend[places]
+        return HeldOut.inside(self.scored, places, predictor.head.finish(predictor.head.decode(outputs)))
 
 
-def _detrended(model: Model, examples: Examples) -> Examples:
-    added = model.trend_for(examples.X)
-    if added is None:
-        return examples
-    return replace(examples, y=examples.y.astype(np.float64).reshape(len(added), -1) - added * model.head.unit)
+def encoded(predictor: Predictor, rows: Rows, mean_weight: float | None, drift: Drift | None = None) -> EncodedRows:
+    """With no `mean_weight`, every row counts the same."""
+    weight = None if mean_weight is None else rows.loss_weight / mean_weight
+    y = predictor.head.encode(without_trend(predictor, rows).y)
+    return EncodedRows.of(predictor.encoder, rows.X, y, weight, drift)
 
 
-def _encoded(model: Model, examples: Examples, drift: Drift | None) -> EncodedRows:
-    weight = None if examples.weight is None else examples.weight / model.mean_weight
-    return EncodedRows.of(model.encoder, examples.X, model.head.encode(_detrended(model, examples).y), weight, drift)
+def _hidden_from(team: Team, predictor: Predictor, rows: Rows, folds: Folds) -> Arrays:
+    encoder = predictor.encoder
+    if not isinstance(encoder, RobustEncoder):
+        return {}
+    if team.setting in predictor.specialties:  # Training goes on.
+        return predictor.specialties[team.setting].hidden
+    if team.guess:
+        return team.guess.hidden(encoder, rows, outcomes_of(predictor.head, rows, folds))
+    return encoder.masks_for(encoder.statistics_of(team.blind_to))
 
 
-def _new_to_the_encoder(model: Model, examples: Examples) -> EncodedRows:
-    """The encoder was not fitted on these rows, so they may be worth a warning."""
-    drift = Drift()
-    rows = _encoded(model, examples, drift)
-    drift.warn()
-    return rows
-
-
-def _honest_features(model: Model, examples: Examples, split: Split) -> _Honest:
-    return _Honest(model.encoder.cross_fit(examples.X, outcomes_of(model.head, _detrended(model, examples), split)))
-
-
-def _streamed(model: Model, sample: Examples, split: Split) -> Shards:
-    """The lookups have learned from a sample. Those rows are known by their checksums when they come by again."""
+def _streamed(predictor: Predictor, sample: Rows, honest: EncodedRows, mean_weight: float | None, seed: int) -> Shards:
+    """The lookups have learned from the sample. So its rows get their `honest` features when they come by again."""
     stream = sample.stream
     assert stream is not None
-    if model.encoder.has_seen_targets:
-        checksums = _encoded(model, sample, None).checksums()
+    encoder = predictor.encoder
+    if encoder.has_seen_targets:
+        checksums = encoded(predictor, sample, None).checksums()
         order = np.argsort(checksums)
-        model.seen = checksums[order]
-        features = _honest_features(model, sample, split)(split.training_parts, np.ones(len(order), bool))[order]
+        checksums = checksums[order]
+        features = encoder.features_in(honest.inputs)[order]
 
-    def encoded(chunk: Examples) -> Arrays:
-        rows = _encoded(model, chunk, None)
-        if not model.encoder.has_seen_targets:
+    def arrays(chunk: Examples) -> Arrays:
+        rows = encoded(predictor, rows_of(chunk, predictor.head, sample.class_weights), mean_weight)
+        if not encoder.has_seen_targets:
             return rows.data
-        places = places_in(model.seen, rows.checksums())
+        places = places_in(checksums, rows.checksums())
         return rows.with_features(features[places], where=places >= 0).data
 
-    return Shards((encoded(chunk) for chunk in stream.chunks() if len(chunk.y)), stream.rows, stream.folder, model.seed)
+    return Shards((arrays(chunk) for chunk in stream.chunks() if len(chunk.y)), stream.rows, stream.folder, seed)
 
 
-def prepare(model: Model, examples: Examples, validation: Examples | None, split: Split) -> Prepared:
-    shared = None
+def prepare(
+    plan: Plan,
+    predictor: Predictor,
+    rows: Rows,
+    validation: Rows | None,
+    mean_weight: float,
+    drift: Drift | None = None,
+) -> list[Prepared]:
+    """One for each team. `drift` takes note of training rows that the encoder was not fitted on."""
+    is_weighted = not np.allclose(rows.cost if rows.stream else rows.loss_weight, mean_weight, rtol=1e-9, atol=0)
+    unit = mean_weight if is_weighted else None
+    plain = encoded(predictor, rows, unit, drift)
+    apart = None
     if validation:
-        numbers = np.arange(len(validation.y))
-        shared = HeldOut(Subset(_new_to_the_encoder(model, validation), numbers), numbers, None, [["random"]])
-    is_weighted = examples.weight is not None
-    scored = validation or examples
-    trend = model.trend_for(scored.X)
-    if examples.stream:
-        return Prepared(_streamed(model, examples, split), split, shared, scored, is_weighted, trend)
-    rows = _new_to_the_encoder(model, examples) if model.rows_seen else _encoded(model, examples, None)
-    data = Prepared(rows, split, shared, scored, is_weighted, trend)
-    if not model.encoder.has_seen_targets:
-        return data
-    checksums = rows.checksums()
-    if not model.rows_seen:
-        model.seen = np.sort(checksums)
-    is_seen = places_in(model.seen, checksums) >= 0
-    if is_seen.sum() < len(model.seen) / 2:  # Training goes on with too few of the old rows to cross-fit them.
-        unknown = np.zeros((rows.count, model.encoder.lookup_width), np.float32)
-        return replace(data, rows=rows.with_features(unknown, where=is_seen))
-    honest = _honest_features(model, examples, split)
-    everything = np.ones(rows.count, bool)
-    return replace(data, honest=honest, views={name: honest(parts, everything) for name, parts in split.views.items()})
+        surprises = Drift()
+        apart = encoded(predictor, validation, None if rows.class_weights is None else mean_weight, surprises)
+        surprises.warn()
+    scored = validation or rows
+    trend = predictor.trend.for_rows(predictor.encoder, scored.X) if predictor.trend else None
+    left = without_trend(predictor, rows)
+    teams = []
+    for team in plan.teams:
+        folds = plan.folds(team, rows)
+        hidden = _hidden_from(team, predictor, left, folds)
+        cross_fits = []
+        if predictor.encoder.has_seen_targets:
+            cross_fits = predictor.encoder.cross_fit(rows.X, outcomes_of(predictor.head, left, folds))
+        honest = plain.cross_fitted(cross_fits, np.ones(len(rows), bool)).blinded(hidden)
+        shared = apart and apart.blinded(hidden)
+        teams.append(Prepared(honest, folds, cross_fits, hidden, scored, shared, trend, mean_weight, is_weighted))
+    if not rows.stream:
+        return teams
+    sample = teams[0].rows
+    assert isinstance(sample, EncodedRows)
+    if predictor.encoder.has_seen_targets and drift is not None:  # What earlier calls learned may rest on any row.
+        outcomes = outcomes_of(predictor.head, left, teams[0].folds)
+        predictor = replace(predictor, encoder=predictor.encoder.with_targets(rows.X, outcomes, 0))
+    shards = _streamed(predictor, rows, sample, unit, plan.seed)
+    return [replace(team, rows=shards.blinded(team.hidden), cross_fits=[]) for team in teams]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lamella.engines import Arrays
 from lamella.ensemble.encoded import Subset
-from lamella.features.supervised.lookup import Parts
+from lamella.features.supervised.outcomes import Parts
 from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 

@@ -29,12 +29,12 @@ class FittedAttributes:
     @property
     def history_(self) -> History:
         """A record for each epoch, as the mean over the members."""
-        return self.model_.history
+        return self.model_.training.history
 
     @property
     def networks_(self) -> list[nn.Sequential]:
         """The members' networks themselves: a write to their weights changes the predictions."""
-        return self.model_.lend_networks()
+        return self.model_.predictor.lend_networks()
 
     @property
     def recipe_(self) -> str:
@@ -44,12 +44,12 @@ class FittedAttributes:
     @property
     def columns_(self) -> dict[str, str]:
         """The kind of each column: "numeric", "date", "category", "text" or "ignored"."""
-        return self.model_.column_kinds
+        return self.model_.encoder.column_kinds
 
     @property
     def validation_(self) -> dict[str, float] | None:
         """The scores to expect: the worst entry of `validations_`, or None if no rows were held out."""
-        return None if self.model_.validation is None else self.model_.validation.scores
+        return None if self.model_.evaluation.worst is None else self.model_.evaluation.worst.scores
 
     @property
     def validations_(self) -> dict[str, dict[str, float]]:
@@ -58,7 +58,7 @@ class FittedAttributes:
         "random" is for rows like the training rows, "later" for rows of a later date, and "new_groups" for
         customers, patients or other groups that training never saw.
         """
-        return {name: validation.scores for name, validation in self.model_.validations.items()}
+        return {name: validation.scores for name, validation in self.model_.evaluation.validations.items()}
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -69,9 +69,10 @@ class FittedAttributes:
             raise AttributeError(str(error)) from None
 
     def _out_of_bag(self) -> NDArray[np.float64]:
-        if self.model_.predicted_out_of_bag is None:
+        found = self.model_.evaluation.out_of_bag
+        if found is None or not found.is_for_training_rows:
             raise AttributeError("Held-out predictions come from a fit that holds out some of X, and are not saved.")
-        return self.model_.predicted_out_of_bag
+        return found.predicted
 
     @property
     def n_features_in_(self) -> int:
@@ -93,12 +94,12 @@ class FittedAttributes:
     @property
     def t_(self) -> int:
         """The number of rows that a member has trained on, over all epochs."""
-        return self.model_.rows_seen
+        return self.model_.training.rows_seen
 
     @property
     def loss_curve_(self) -> list[float]:
         """The training loss of each epoch."""
-        return self.model_.loss_curve.tolist()
+        return self.model_.training.loss_curve.tolist()
 
     @property
     def loss_(self) -> float:
@@ -145,9 +146,9 @@ class FittedAttributes:
     @property
     def coefs_(self) -> list[NDArray[np.float64]]:
         """For one plain network, each layer's weights (inputs by outputs), with the scaling folded in. Read-only."""
-        return _ReadOnly(self.model_.coefficients()[0])
+        return _ReadOnly(self.model_.predictor.coefficients()[0])
 
     @property
     def intercepts_(self) -> list[NDArray[np.float64]]:
         """For one plain network, each layer's biases, with the scaling folded in. Read-only."""
-        return _ReadOnly(self.model_.coefficients()[1])
+        return _ReadOnly(self.model_.predictor.coefficients()[1])

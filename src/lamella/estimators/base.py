@@ -4,6 +4,7 @@ import importlib.util
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -18,16 +19,17 @@ from lamella.checks import warn_if_misaligned
 from lamella.datasets.picture_folders import as_pictures, holds_pictures
 from lamella.datasets.pictures import Picture, training_stack
 from lamella.diagnosis import Finding
-from lamella.ensemble import fitting
 from lamella.ensemble.bag import Hooks
+from lamella.ensemble.clock import deadline_for
+from lamella.ensemble.fitting import fit, seed_from
+from lamella.ensemble.further import partial_fit, warm_start
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import target_of, training_rows, with_targets
 from lamella.ensemble.inputs.from_pictures import folder_labels, test_pictures, training_part
-from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.quick_steps import QuickSteps
 from lamella.estimators.attributes import FittedAttributes
 from lamella.features.checks.drift import Drift
-from lamella.features.columns.ignored import AS_ASKED
+from lamella.features.columns.ignored import IDENTIFIER
 from lamella.features.columns.target_column import TargetColumn
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
@@ -37,11 +39,12 @@ from lamella.model.explain import explain
 from lamella.model.export import export
 from lamella.model.findings import findings_of
 from lamella.model.model import Model
+from lamella.model.predictor import Predictor
 from lamella.model.targets import as_targets
 from lamella.readers.files import opened
 from lamella.readers.reading import Reading
 from lamella.readers.table_file import LeftOutWarning
-from lamella.recipes.options import Options
+from lamella.recipes.options import Options, kept_options
 from lamella.table.cells import Floats
 from lamella.table.frames import Input, as_input, only_columns, unmasked
 from lamella.table.table import Table
@@ -65,8 +68,9 @@ OPTIONS_HELP = """
         categorical_features: Columns that are categories though they hold numbers, by name, position or mask.
         text_features: Columns that are free text, given in the same ways.
         ignored_features: Columns to leave out, given in the same ways.
+        time_feature: The column that says when a row happened, where the guess would be wrong.
         monotonic_cst: 1 or -1 by column. The prediction then never falls, or never rises, as that column rises.
-        time_limit: Seconds for the fit. Spare time goes into more members, of varied recipes.
+        time_limit: Seconds for the whole fit. Spare time goes into more members, and too little leaves rows out.
         callbacks: Functions of the first member's run, called after each epoch, as in `lamella.fit`.
         solver: "muon", "adamw", "adam", "sgd" or "lbfgs".
         max_iter: The most epochs.
@@ -136,10 +140,8 @@ def _require_known_order(X: Any, y: Any) -> None:
         )
 
 
-def _say_what_is_left_out(model: Model) -> None:
-    names = [
-        repr(column.name) for column in model.encoder.columns if column.kind == "ignored" and column.note != AS_ASKED
-    ]
+def _say_what_is_left_out(predictor: Predictor) -> None:
+    names = [repr(column.name) for column in predictor.encoder.columns if column.note == IDENTIFIER]
     if names:
         _warn(
             f"These columns look like identifiers, and are left out: {', '.join(names[:20])}. To use one, name it in "
@@ -177,6 +179,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
             groups: For each row, such as its customer. Rows that share one are held out together.
             stream: Whether a file stays on disk during training. By default, it does if memory would not hold it.
         """
+        deadline = deadline_for(self.time_limit)
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
         is_file = isinstance(X, str | Path) and not holds_pictures(X)
@@ -188,34 +191,51 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
             previous = getattr(self, "model_", None) if self.warm_start else None
             if is_file:
                 validation = None if X_val is None else Examples.of(X_val, y_val)
-                self.model_ = self._fitted_to_file(previous, Path(X), y, validation, stream)
+                self.model_ = self._fitted_to_file(previous, Path(X), y, validation, stream, deadline)
             else:
                 examples = self._examples(previous, X, y, sample_weight, groups)
-                self.model_ = self._fitted(previous, examples, _validation(X_val, y_val, examples, previous))
+                self.model_ = self._fitted(
+                    previous, self, examples, _validation(X_val, y_val, examples, previous), deadline
+                )
         return self
 
-    def _fitted(self, previous: Model | None, examples: Examples, validation: Examples | None) -> Model:
+    def _fitted(
+        self,
+        previous: Model | None,
+        options: Options,
+        examples: Examples,
+        validation: Examples | None,
+        deadline: float | None,
+    ) -> Model:
         hooks = Hooks(_say_what_is_left_out, progress=bool(self.verbose), callbacks=list(self.callbacks or ()))
         if previous is not None:
-            return fitting.warm_start(previous, self, examples, validation, hooks)
-        return fitting.fit(self, self.classifies, examples, validation, hooks)
+            return warm_start(previous, options, examples, validation, hooks, deadline)
+        return fit(options, self.classifies, examples, validation, hooks, deadline=deadline)
 
     def _fitted_to_file(
-        self, previous: Model | None, path: Path, target: str, validation: Examples | None, stream: bool | None
+        self,
+        previous: Model | None,
+        path: Path,
+        target: str,
+        validation: Examples | None,
+        stream: bool | None,
+        deadline: float | None,
     ) -> Model:
+        seed = previous.training.seed if previous else seed_from(self.random_state)  # A stream's split follows it too.
+        options = replace(kept_options(self), random_state=seed)
         with opened(path, Reading(expected=[target]), stream) as file:
             file.warn()
             share = 0.0 if validation else self.validation_fraction
-            rows = training_rows(file, target, self.classifies, 0, _warn, validation_share=share)
-            model = self._fitted(previous, rows.examples, validation or rows.validation)
-        model.source = rows.source
-        return model
+            rows = training_rows(file, target, self.classifies, seed, _warn, validation_share=share)
+            model = self._fitted(previous, options, rows.examples, validation or rows.validation, deadline)
+        return replace(model, source=rows.source)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with _turn_of(self):
             previous = getattr(self, "model_", None)
             quick = _QUICK_STEPS.get(self)
-            if previous and quick and sample_weight is None and quick.train(previous, self, X, y):
+            if previous and quick and sample_weight is None and (stepped := quick.train(previous, self, X, y)):
+                self.model_ = stepped
                 return self
             examples = self._examples(previous, X, y, sample_weight)
             self.model_ = partial_fit(previous, self, self.classifies, examples, classes)
@@ -283,10 +303,13 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         return with_targets(self._read(path, target), target, known, _warn)
 
     def _predicted(self, X: Any, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
-        if self.__sklearn_is_fitted__() and (row := self.model_.predicted_for_plain_row(self._as_row(X))) is not None:
+        if (
+            self.__sklearn_is_fitted__()
+            and (row := self.model_.predictor.predicted_for_plain_row(self._as_row(X))) is not None
+        ):
             return convert(row)
         rows = self._input(X)
-        return self.model_.predicted(rows, convert)
+        return self.model_.predictor.predicted(rows, convert)
 
     # Using the model
 
@@ -321,7 +344,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
     def hidden_features(self, X: Any) -> NDArray[np.float32]:
         """The values of the last hidden layer for each row; in a bag, every member's, side by side."""
         rows = self._input(X)
-        return self.model_.hidden_features(rows)
+        return self.model_.predictor.hidden_features(rows)
 
     def explain(self, X: Any) -> Any:
         """Why each row has its prediction: a Shapley value for each column, in the prediction's units.

@@ -40,7 +40,7 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         `X` is anything that `fit` takes, or one row as a dictionary or a Series.
         """
         labels = super().predict(X)
-        decisions = self.model_.decisions
+        decisions = self.model_.evaluation.decisions
         if decisions and len(labels) >= _MANY_ROWS:
             sought = self.classes_.tolist()[decisions.sought]
             if sought not in labels and (why := decisions.why_none_is_flagged(sought)):
@@ -54,9 +54,9 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         "flagged" is the share of the rows that get the second class, or the first if that one is rare.
         Its "precision", "recall" and "lift" follow.
         """
-        if self.model_.decisions is None:
+        if self.model_.evaluation.decisions is None:
             raise AttributeError("thresholds_ needs two classes, and a fit that held rows out.")
-        return self.model_.decisions.table()
+        return self.model_.evaluation.decisions.table()
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities, with a column for each of `classes_`. For multilabel targets, they are independent."""
@@ -65,7 +65,7 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         """The logarithms of `predict_proba`, which stay finite even where a probability rounds to zero."""
         rows = self._input(X)
-        return self.model_.log_probabilities(rows)
+        return self.model_.predictor.log_probabilities(rows)
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -1,9 +1,8 @@
-"""Target statistics in ONNX: from a text or a date to its number, and from numbers to their features."""
+"""Target statistics in ONNX: from a cell to its key's number, and from those to their features."""
 
 import numpy as np
 
-from lamella.features.columns.units import DAY
-from lamella.features.supervised.keys import DayKey, ValueKey
+from lamella.features.supervised.keys import Key, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.onnx_graph import Graph
 from lamella.formats.onnx_text import loosened
@@ -15,18 +14,19 @@ def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> s
     return graph.node("LabelEncoder", np.int64, wanted, domain="ai.onnx.ml", **attributes)
 
 
-def _numbers(graph: Graph, key: ValueKey | DayKey, cells: str) -> str:
+def _numbers(graph: Graph, key: Key, cells: str) -> str:
     if isinstance(key, ValueKey):
         spellings = graph.node("Concat", object, cells, loosened(graph, cells), axis=1)
         hashes = graph.node("MurmurHash3", np.uint32, spellings, domain="com.microsoft", positive=1, seed=0)
         both = _found(graph, graph.cast(hashes, np.int64), key.hashes, key.numbers)
         exact, loose = (graph.node("Gather", np.int64, both, graph.constant([at]), axis=1) for at in (0, 1))
         return graph.node("Where", np.int64, graph.node("Less", bool, exact, graph.constant(0)), loose, exact)
-    days = graph.node("Floor", np.float64, graph.node("Div", np.float64, cells, graph.constant(DAY, np.float64)))
-    days = graph.node(
-        "Where", np.float64, graph.node("IsNaN", bool, days), graph.constant(key.first - 1, np.float64), days
-    )
-    return _found(graph, graph.cast(days, np.int64), key.first + np.arange(key.count), np.arange(key.count))
+    steps = graph.node("Floor", np.float64, graph.node("Div", np.float64, cells, graph.constant(key.step, np.float64)))
+    steps = graph.node("Sub", np.float64, steps, graph.constant(key.first, np.float64))
+    is_from_first = graph.node("GreaterOrEqual", bool, steps, graph.constant(0, np.float64))
+    is_before_end = graph.node("Less", bool, steps, graph.constant(key.count, np.float64))
+    is_known = graph.node("And", bool, is_from_first, is_before_end)  # NaN fails both.
+    return graph.cast(graph.node("Where", np.float64, is_known, steps, graph.constant(-1, np.float64)), np.int64)
 
 
 def statistics_of(graph: Graph, lookup: TargetStatistics, cells: dict[int, str]) -> str:

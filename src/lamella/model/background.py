@@ -10,6 +10,7 @@ from lamella.features.columns.measured import Measured
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.table.cells import Floats
 from lamella.table.frames import Input, take_rows
 
 _SAMPLE = 2000  # rows
@@ -17,24 +18,28 @@ _GROUP = 4  # A number is the mean of so many neighbours, unless another row has
 _MOST_VALUES = 2**22
 
 
-def background_of(encoder: Encoder, X: Input) -> Arrays:
+def background_of(encoder: Encoder, X: Input, weight: Floats) -> Arrays:
     """Parsed arrays, or none where the rows are too few or are sparse. For images, it is their mean."""
     if isinstance(encoder, ImageEncoder) and X.shape[0] >= 2 * _GROUP:
-        sample = encoder.transform(take_rows(X, slice(None, None, 1 + X.shape[0] // _SAMPLE)))
-        return {"pixels": sample.mean(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)}
+        some = slice(None, None, 1 + X.shape[0] // _SAMPLE)
+        mean = np.average(encoder.transform(take_rows(X, some)), axis=0, weights=weight[some], keepdims=True)
+        return {"pixels": mean.astype(np.float32)}
     if not isinstance(encoder, TableEncoder) or X.shape[0] < 2 * _GROUP:
         return {}
     rng = np.random.default_rng(0)
     rows = rng.permutation(X.shape[0])[: min(_SAMPLE, max(_MOST_VALUES // X.shape[1], 50))]
     (parsed,) = encoder.parsed_blocks(take_rows(X, rows), len(rows), None)
     count = 32 if len(encoder.used) <= 30 else 16 if len(encoder.used) <= 100 else 8
-    starts = ((np.arange(count) + 0.5) / count * (len(rows) - _GROUP + 1)).astype(int)
+    levels = (np.arange(count) + 0.5) / count * weight[rows].sum()
     background = {name: np.empty((count, part.shape[1]), part.dtype) for name, part in parsed.items()}
     owners = encoder.parsed_owners()
     for position in encoder.used:
         places = {name: np.flatnonzero(owners[name] == position) for name in parsed}
         first = next(parsed[name][:, found[0]] for name, found in places.items() if len(found))
-        neighbours = np.argsort(first, kind="stable")[rng.permutation(starts)[:, None] + np.arange(_GROUP)]
+        order = np.argsort(first, kind="stable")
+        middles = np.searchsorted(np.cumsum(weight[rows][order]), levels)
+        starts = np.clip(middles - 1, 0, len(rows) - _GROUP)
+        neighbours = order[rng.permutation(starts)[:, None] + np.arange(_GROUP)]
         for name, found in places.items():
             values = parsed[name][:, found][neighbours]  # (count, _GROUP, values)
             is_code = name == "category" or values.dtype.kind == "i"

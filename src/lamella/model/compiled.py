@@ -20,7 +20,7 @@ _LARGE_BATCH = 1024
 _WORTH_LARGE = 2**33  # rows times weights; below this, the faster code would not repay its compiling
 
 
-class ModelPredictor:
+class CompiledProgram:
     """Threads may share it: each call takes a session that is not in use."""
 
     def __init__(self, traced: ModelProgram, engine: str, threads: int | None) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.tables import TableEncoder
+from lamella.model.specialists import GATE, Gate
 from lamella.table.cells import Floats
 
 COVERAGES = np.concatenate([np.linspace(0, 0.95, 96), np.linspace(0.952, 1, 25)])
@@ -34,31 +34,46 @@ def _basis(predicted: Floats, knots: Floats, features: Floats) -> Floats:
     return np.hstack([np.ones((len(predicted), 1)), ramps, features])
 
 
-def _regress(basis: Floats, gram: Floats, sizes: Floats, penalty: float, rows: NDArray[np.bool_]) -> Floats:
-    """Weights for log(size), by a gamma regression on some rows. `gram` is their basis times itself."""
+def _regress(basis: Floats, gram: Floats, sizes: Floats, penalty: float, weight: Floats) -> Floats:
+    """Coefficients for log(size), by a weighted gamma regression. `gram` is the weighted basis times itself."""
     penalties = np.full(len(gram), penalty)
     penalties[: len(_KNOTS)] = [0.0] + [5.0] * (len(_KNOTS) - 1)
     inverse = np.linalg.inv(gram + np.diag(penalties))
     weights = np.zeros(len(gram))
-    weights[0] = np.log(sizes[rows].mean())
+    weights[0] = np.log(np.average(sizes, weights=weight))
     for _ in range(8):
         surprise = np.minimum(sizes / np.exp(basis @ weights), 6) - 1  # One wild error has only so much say.
-        weights += inverse @ (basis.T @ (surprise * rows) - penalties * weights)
+        weights += inverse @ (basis.T @ (surprise * weight) - penalties * weights)
     return weights
 
 
-def _size_model(basis: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+def _size_model(basis: Floats, sizes: Floats, weight: Floats) -> tuple[Floats, Floats]:
     """The weights, and each row's log(size) from a regression that has not seen it."""
     folds = [np.arange(len(sizes)) % _FOLDS == fold for fold in range(_FOLDS)]
-    grams = [basis[fold].T @ basis[fold] for fold in folds]
+    grams = [(basis[fold].T * weight[fold]) @ basis[fold] for fold in folds]
     whole = np.sum(grams, axis=0)
     trials = {}
     for penalty in _PENALTIES:
         trials[penalty] = np.empty(len(sizes))
         for fold, gram in zip(folds, grams, strict=True):
-            trials[penalty][fold] = (basis @ _regress(basis, whole - gram, sizes, penalty, ~fold))[fold]
-    best = min(trials, key=lambda penalty: np.mean(trials[penalty] + sizes / np.exp(trials[penalty])))
-    return _regress(basis, whole, sizes, best, np.ones(len(sizes), bool)), trials[best]
+            trials[penalty][fold] = (basis @ _regress(basis, whole - gram, sizes, penalty, weight * ~fold))[fold]
+    best = min(trials, key=lambda penalty: weight @ (trials[penalty] + sizes / np.exp(trials[penalty])))
+    return _regress(basis, whole, sizes, best, weight), trials[best]
+
+
+def _quantiles(values: Floats, levels: Any, weight: Floats) -> Floats:
+    """(levels, outputs), from (rows, outputs). With equal weights, they are NumPy's."""
+    found = []
+    for column in values.T:
+        order = np.argsort(column)
+        middles = np.cumsum(weight[order]) - weight[order] / 2
+        found.append(np.interp(middles[0] + np.multiply(levels, middles[-1] - middles[0]), middles, column[order]))
+    return np.array(found).T
+
+
+def widening(encoder: Encoder, scaled: dict[str, Floats]) -> Floats:
+    """(rows, 1): how many times wider an interval is for lying outside the training range."""
+    return 1 + _WIDENING * np.minimum(encoder.distance_outside(scaled), 1)
 
 
 def _bounds(y: Floats) -> Floats:
@@ -74,6 +89,14 @@ def _bounds(y: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """Errors are so many times as large for the rows that pass a gate, such as later ones."""
+
+    gate: Gate
+    factor: float
+
+
+@dataclass(frozen=True)
 class Spread:
     MOST_ROWS: ClassVar = 10_000
 
@@ -83,11 +106,13 @@ class Spread:
     knots: Floats | None = None  # (outputs, knots)
     weights: Floats | None = None  # (outputs, basis). With none, every size is 1.
     limits: Floats | None = None  # (2, outputs): the least and the greatest log(size) among the held-out rows
-    later: tuple[float, ...] | None = None  # which number is the time, its last value, and how errors grow after it
-    known: tuple[float, ...] | None = None  # which lookup counts a subject's rows, its value for none, and a factor
+    growths: tuple[Growth, ...] = ()
 
     @classmethod
-    def fit(cls, y: NDArray[Any], predicted: Floats, features: Floats, all_targets: NDArray[Any]) -> Self:
+    def fit(
+        cls, y: NDArray[Any], predicted: Floats, features: Floats, weight: Floats, all_targets: NDArray[Any]
+    ) -> Self:
+        weight = weight / np.average(weight, weights=weight)  # They now add up to the rows that they are worth.
         errors = y.astype(np.float64).reshape(predicted.shape) - predicted
         outputs = errors.shape[1]
         bounds = _bounds(all_targets.astype(np.float64).reshape(-1, outputs))
@@ -95,26 +120,27 @@ class Spread:
             features = features[:, :0]
         knots = np.quantile(predicted, _KNOTS, axis=0).T
         sizes = np.abs(errors) + 1e-3 * np.abs(errors).mean(axis=0) + 1e-300
-        models = [_size_model(_basis(predicted[:, at], knots[at], features), sizes[:, at]) for at in range(outputs)]
+        models = [
+            _size_model(_basis(predicted[:, at], knots[at], features), sizes[:, at], weight) for at in range(outputs)
+        ]
         weights, logarithms = (np.array(part) for part in zip(*models, strict=True))
         limits = np.quantile(logarithms, [0.002, 0.998], axis=1)
         scores = errors / np.exp(np.clip(logarithms.T, *limits))
-        return cls(len(errors), np.quantile(scores, LEVELS, axis=0), bounds, knots, weights, limits)
+        return cls(len(errors), _quantiles(scores, LEVELS, weight), bounds, knots, weights, limits)
 
-    def growth(self, y: NDArray[Any], predicted: Floats, sizes: Floats) -> float:
+    def growth(self, y: NDArray[Any], predicted: Floats, sizes: Floats, weight: Floats) -> float:
         """How many times wider the 90% intervals would have had to be for these rows."""
         scores = (y.astype(np.float64).reshape(predicted.shape) - predicted) / sizes
         low, high = self._errors_at([0.05, 0.95])
         middle = (low + high) / 2
-        return float(np.quantile(np.abs(scores - middle) / np.maximum(high - middle, 1e-300), 0.9))
+        ratios = np.abs(scores - middle) / np.maximum(high - middle, 1e-300)
+        return float(_quantiles(ratios.reshape(-1, 1), [0.9], weight.repeat(ratios.shape[1])).item())
 
-    def after(self, growth: float, number: int, last: float) -> Self:
-        """With errors that are so many times larger once this number, the time, is past its last value."""
-        return replace(self, later=(number, last, max(growth, 1.0)))
-
-    def for_known_subjects(self, growth: float, lookup: int, unknown: float) -> Self:
-        """The errors were measured as on new subjects. They are so many times as large where this lookup knows one."""
-        return replace(self, known=(lookup, unknown, min(growth, 1.0)))
+    def grown(self, factor: float, gate: Gate | None) -> Self:
+        """With larger errors for the rows that pass this gate. With none to tell them by, every row gets those."""
+        if gate is None:
+            return replace(self, errors=max(factor, 1.0) * self.errors)
+        return replace(self, growths=(*self.growths, Growth(gate, max(factor, 1.0))))
 
     def usual_sizes(self, predicted: Floats, features: Floats) -> Floats:
         """(rows, outputs): the size of an error among rows like the held-out ones."""
@@ -132,19 +158,9 @@ class Spread:
         features = np.zeros((len(predicted), 0))
         if self.weights.shape[1] > len(_KNOTS):
             features = encoder.plain_features(encoder.inputs(scaled, encoder.constants))
-        sizes = self.usual_sizes(predicted, features)
-        if self.known is not None:
-            lookup, unknown, factor = self.known
-            counts = scaled["lookups"][:, [int(lookup)]]
-            sizes *= np.where((counts > unknown) & (counts != 0), factor, 1)  # A gap gives exactly 0.
-        if isinstance(encoder, TableEncoder) and "numbers" in scaled:
-            z = scaled["numbers"]
-            low, high = encoder.ranges
-            distance = np.maximum(np.maximum(low - z, z - high), 0) / (high - low)  # in ranges
-            sizes *= 1 + _WIDENING * np.minimum(distance.max(axis=1, keepdims=True), 1)
-            if self.later is not None:
-                number, last, growth = self.later
-                sizes *= np.where(z[:, [int(number)]] > last, growth, 1)
+        sizes = self.usual_sizes(predicted, features) * widening(encoder, scaled)
+        for growth in self.growths:
+            sizes *= np.where(growth.gate(scaled), growth.factor, 1)
         return np.hypot(sizes, _TREND_DOUBT * trend)
 
     def _errors_at(self, levels: Any) -> Floats:
@@ -172,6 +188,6 @@ SPREAD = schema.record(
         "errors": schema.ARRAY,
         "bounds": schema.ARRAY,
         **dict.fromkeys(("knots", "weights", "limits"), schema.optional(schema.ARRAY)),
-        **dict.fromkeys(("later", "known"), schema.optional(schema.sequence(schema.NUMBER, tuple))),
+        "growths": schema.sequence(schema.record(Growth, {"gate": GATE, "factor": schema.NUMBER}), tuple),
     },
 )

@@ -102,7 +102,7 @@ class Explainer:
             self._players = owners["pixels"].ravel()
         if not isinstance(encoder, TableEncoder | ImageEncoder) or self._players.max() >= MOST_COLUMNS:
             raise ValueError(f"Explanations are for up to {MOST_COLUMNS:,} columns, not {encoder.column_count:,}.")
-        self.background = model.background or plain_background(encoder)
+        self.background = model.predictor.background or plain_background(encoder)
         self._sizes = np.bincount(self._players)  # The columns of one player share its value equally.
         planner = _exact_plan if len(self._sizes) <= _MOST_EXACT else _sampled_plan
         self._plan = plan = planner(len(self._sizes), len(next(iter(self.background.values()))))
@@ -110,12 +110,12 @@ class Explainer:
         self._others = {name: part[plan.backgrounds] for name, part in self.background.items()}
         # For two classes, the second one's probability says all.
         self._outputs = slice(1, 2) if model.head.task == "binary" else slice(None)
-        row_values = sum(part[0].size for part in self.background.values()) + len(model.constant_prediction)
+        row_values = sum(part[0].size for part in self.background.values()) + len(model.evaluation.constant_prediction)
         self.block_rows = max(1, _BLOCK_VALUES // (len(plan.known) * row_values))
 
     @functools.cached_property
     def base_value(self) -> Floats:
-        return self._model.predicted_for_parsed(self.background)[:, self._outputs].mean(axis=0)
+        return self._model.predictor.predicted_for_parsed(self.background)[:, self._outputs].mean(axis=0)
 
     def values(self, parsed: Arrays, rows_to_come: int = 0) -> Floats:
         """(rows, columns, outputs)"""
@@ -124,7 +124,7 @@ class Explainer:
             name: np.where(self._own[name], part[:, None], self._others[name]).reshape(-1, *part.shape[1:])
             for name, part in parsed.items()
         }
-        predicted = self._model.predicted_for_parsed(mixed, rows_to_come * trials)[:, self._outputs]
+        predicted = self._model.predictor.predicted_for_parsed(mixed, rows_to_come * trials)[:, self._outputs]
         outputs = predicted.shape[1]
         values = np.zeros((len(predicted) // trials, self._model.encoder.column_count, outputs))
         for row, each in zip(values, predicted.reshape(-1, trials, outputs), strict=True):
@@ -144,7 +144,7 @@ class Explainer:
     def importances(self) -> Floats:
         """Each column's mean absolute value over the background's own rows, as a share of all."""
         encoder = self._model.encoder
-        rows = (isinstance(encoder, TableEncoder) and self._model.background) or scattered_rows(encoder)
+        rows = (isinstance(encoder, TableEncoder) and self._model.predictor.background) or scattered_rows(encoder)
         sizes = np.abs(np.concatenate(self._in_small_blocks(rows, 0))).mean(axis=(0, 2))
         return sizes / (sizes.sum() or 1)
 

@@ -18,11 +18,11 @@ def findings_of(
     model: Model, test: tuple[Scores, Scores] | None, rows: int, spelling: Spelling | None = None
 ) -> list[Finding]:
     """`test` has the model's and the baseline's scores on so many test rows."""
-    findings = model.history.diagnose(spelling)
+    findings = model.training.history.diagnose(spelling)
     parts = {"test": test} if test else {}
     parts |= {
         VALIDATIONS[name][0].lower(): (v.scores, v.baseline)
-        for name, v in model.validations.items()
+        for name, v in model.evaluation.validations.items()
         if name != "random"
     }
     is_known = any(finding.kind == "no_better_than_baseline" for finding in findings)
@@ -34,7 +34,7 @@ def findings_of(
             advice = "What was learned does not carry over to such rows. Look for columns that would."
             findings.append(Finding("no_better_than_baseline", evidence, advice, {}))
             is_known = True
-    expected = model.validation
+    expected = model.evaluation.worst
     if test and expected and rows >= _FEWEST_ROWS:
         (scores, baseline) = test
         loss = expected.scores["loss"]

@@ -2,25 +2,16 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lamella import nn, optim
+from lamella.model.specialists import Setting
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 
 
 @dataclass(frozen=True)
-class HeldOutPredictions:
-    rows: NDArray[np.int64]  # the numbers of the rows that the member did not train on
-    predicted: Floats
-
-
-@dataclass
 class Member:
     net: nn.Sequential
     recipe: Recipe
     seed: int
-    weight: float  # its share in the blend
+    weight: float  # its share in the blend of its setting's members
+    setting: Setting = "random"  # These members answer for every row that no specialists take.
     optimizer: optim.Optimizer | None = field(default=None, repr=False)  # A model file does not keep it.
-    held_out: dict[str, HeldOutPredictions] = field(default_factory=dict, repr=False)  # By view. Nothing stores them.

@@ -1,6 +1,7 @@
 """A fitted model as one traced program: from scaled columns, through every member, to the blended answer."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from lamella import nn, ops
@@ -9,24 +10,53 @@ from lamella.features.encoders.encoder import Encoder
 from lamella.ir import trace
 from lamella.model.heads import Head
 from lamella.model.member import Member
+from lamella.model.specialists import Setting, Specialty, blinded
 from lamella.model.trend import Trend
 from lamella.nn.inputs import symbols_for
 from lamella.ops import Array
 
-Run = Callable[[int, nn.Sequential], Array]  # It runs a member's network, or a part of it, on the rows.
-Answer = Callable[[Head, Sequence[Member], Run], Array]
+
+@dataclass(frozen=True)
+class Traced:
+    """What an answer is made of."""
+
+    head: Head
+    members: Sequence[Member]
+    run: Callable[[int, nn.Sequential], Array]  # It runs a member's network, or a part of it, on the rows.
+    specialties: Mapping[Setting, Specialty]
+    scaled: Mapping[str, Array]
+    trend: Trend | None
+
+    def routed(self, blend: Callable[[list[Array], list[float]], Array]) -> Array:
+        """For each row, the blend for its own setting. If it passes several gates, the last one counts."""
+        outputs = [self.run(number, member.net) for number, member in enumerate(self.members)]
+
+        def of(shares: dict[Setting, float]) -> Array:
+            weights = [member.weight * shares.get(member.setting, 0) for member in self.members]
+            return blend(list(itertools.compress(outputs, weights)), list(filter(None, weights)))
+
+        result = of({"random": 1})
+        for setting, specialty in self.specialties.items():
+            own = of({"random": 1 - specialty.share, setting: specialty.share})
+            result = ops.where(specialty.gate(self.scaled), own, result)
+        return result
 
 
-def blended(head: Head, members: Sequence[Member], run: Run) -> Array:
-    return head.blend((run(i, member.net) for i, member in enumerate(members)), (member.weight for member in members))
+Answer = Callable[[Traced], Array]
 
 
-def log_probabilities(head: Head, members: Sequence[Member], run: Run) -> Array:
-    return head.log_blend((run(i, member.net) for i, member in enumerate(members)), (m.weight for m in members))
+def blended(traced: Traced) -> Array:
+    result = traced.routed(traced.head.blend)
+    # Only a head that decodes nothing has a trend.
+    return result if traced.trend is None else result + traced.trend(traced.scaled["numbers"])
 
 
-def hidden_features(head: Head, members: Sequence[Member], run: Run) -> Array:
-    return ops.concatenate([run(i, member.net[:-1]) for i, member in enumerate(members)], axis=1)
+def log_probabilities(traced: Traced) -> Array:
+    return traced.routed(traced.head.log_blend)
+
+
+def hidden_features(traced: Traced) -> Array:
+    return ops.concatenate([traced.run(i, member.net[:-1]) for i, member in enumerate(traced.members)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -36,7 +66,12 @@ class ModelProgram:
 
 
 def trace_model(
-    encoder: Encoder, head: Head, members: Sequence[Member], trend: Trend | None, answer: Answer
+    encoder: Encoder,
+    head: Head,
+    members: Sequence[Member],
+    specialties: Mapping[Setting, Specialty],
+    trend: Trend | None,
+    answer: Answer,
 ) -> ModelProgram:
     state: Arrays = {}
 
@@ -46,12 +81,11 @@ def trace_model(
 
     scaled = symbols_for(encoder.scaled(encoder.empty()))
     x = encoder.inputs(scaled, symbols("encoder.", encoder.constants))
+    inputs = {"random": x} | {setting: blinded(x, specialty.hidden) for setting, specialty in specialties.items()}
 
     def run(number: int, net: nn.Sequential) -> Array:
         weights = {name: slot.array for name, slot in net.slots().items()}
-        return nn.Tape(net, symbols(f"member{number}.", weights)).forward(x)
+        return nn.Tape(net, symbols(f"member{number}.", weights)).forward(inputs[members[number].setting])
 
-    result = answer(head, members, run)
-    if trend is not None and answer is blended:  # Only a head that decodes nothing has one.
-        result = result + trend(scaled["numbers"])
-    return ModelProgram(trace.Program.of({"answer": result}), state)
+    traced = Traced(head, members, run, specialties, scaled, trend)
+    return ModelProgram(trace.Program.of({"answer": answer(traced)}), state)

@@ -1,4 +1,4 @@
-"""The stored form of a model, in format version 2. Each kind of column, encoder and head lists its own keys."""
+"""The stored form of a model, in format version 3. Each kind of column, encoder and head lists its own keys."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,10 +16,13 @@ from lamella.features.encoders.standard import StandardEncoder
 from lamella.formats import container
 from lamella.formats.networks import UnknownLayerError, build_from_tree, network_tree
 from lamella.model.conformal import SPREAD
+from lamella.model.evaluation import Evaluation, Validation
 from lamella.model.heads import HEADS
 from lamella.model.member import Member
 from lamella.model.migrations import upgraded
-from lamella.model.model import Model, Validation
+from lamella.model.model import Model, TrainingRecord
+from lamella.model.predictor import Predictor
+from lamella.model.specialists import SPECIALTY
 from lamella.model.thresholds import DECISIONS
 from lamella.model.trend import TREND
 from lamella.recipes.optimizers import optimizer_for
@@ -31,7 +34,13 @@ from lamella.training.history import HISTORY
 OwnLayers = Iterable[type[nn.Layer]]
 
 _SCORES = schema.mapping(schema.TEXT, schema.NUMBER)
-_VALIDATION = {"rows": schema.WHOLE, "scores": _SCORES, "baseline": _SCORES}
+_VALIDATION = {"rows": schema.WHOLE, "scores": _SCORES, "baseline": _SCORES, "column": schema.TEXT}
+_EVALUATION = {
+    "constant_prediction": schema.ARRAY,
+    "validations": schema.mapping(schema.TEXT, schema.record(Validation, _VALIDATION)),
+    "spread": schema.optional(SPREAD),
+    "decisions": schema.optional(DECISIONS),
+}
 
 
 def _options_tree(options: Options) -> schema.Tree:
@@ -46,36 +55,49 @@ def _options_tree(options: Options) -> schema.Tree:
 
 def model_schema(layers: OwnLayers = ()) -> schema.Field:
     network = schema.Field(network_tree, lambda tree: build_from_tree(tree, layers))
-    member = {"network": network.held_in("net"), "recipe": RECIPE, "seed": schema.WHOLE, "weight": schema.NUMBER}
+    member = {
+        "network": network.held_in("net"),
+        "recipe": RECIPE,
+        "seed": schema.WHOLE,
+        "weight": schema.NUMBER,
+        "setting": schema.TEXT,
+    }
+    predictor = {
+        "encoder": schema.one_of([RobustEncoder, StandardEncoder, SparseEncoder, ImageEncoder]),
+        "head": schema.one_of(HEADS),
+        "members": schema.sequence(schema.record(Member, member)),
+        "specialties": schema.mapping(schema.TEXT, SPECIALTY),
+        "trend": schema.optional(TREND),
+        "background": schema.mapping(schema.TEXT, schema.ARRAY),
+        "engine": schema.TEXT,
+        "threads": schema.optional(schema.WHOLE),
+    }
+    training = {
+        "options": schema.Field(_options_tree, lambda tree: Options(**tree)),
+        "seed": schema.WHOLE,
+        "adapts": schema.FLAG,
+        "history": HISTORY,
+        "loss_curve": schema.ARRAY,
+        "rows": schema.WHOLE,
+        "rows_seen": schema.WHOLE,
+        "mean_weight": schema.NUMBER,
+        "split": schema.optional(schema.WHOLE),
+    }
     return schema.record(
         Model,
         {
-            "options": schema.Field(_options_tree, lambda tree: Options(**tree)),
-            "encoder": schema.one_of([RobustEncoder, StandardEncoder, SparseEncoder, ImageEncoder]),
-            "head": schema.one_of(HEADS),
-            "members": schema.sequence(schema.record(Member, member)),
-            "seed": schema.WHOLE,
-            "constant_prediction": schema.ARRAY,
-            "adapts": schema.FLAG,
-            "history": HISTORY,
-            "loss_curve": schema.ARRAY,
+            "predictor": schema.record(Predictor, predictor),
+            "evaluation": schema.record(Evaluation, _EVALUATION),
+            "training": schema.record(TrainingRecord, training),
             "source": schema.optional(TARGET_COLUMN),
-            "rows_seen": schema.WHOLE,
-            "mean_weight": schema.NUMBER,
-            "validations": schema.mapping(schema.TEXT, schema.record(Validation, _VALIDATION)),
-            "spread": schema.optional(SPREAD),
-            "trend": schema.optional(TREND),
-            "seen": schema.ARRAY,
-            "background": schema.mapping(schema.TEXT, schema.ARRAY),
-            "decisions": schema.optional(DECISIONS),
-            "split": schema.optional(schema.WHOLE),
         },
     )
 
 
 def model_tree(model: Model) -> schema.Tree:
     """The seed stands for `random_state`, which may be a generator."""
-    return model_schema().dump(replace(model, options=replace(model.options, random_state=model.seed)))
+    options = replace(model.training.options, random_state=model.training.seed)
+    return model_schema().dump(replace(model, training=replace(model.training, options=options)))
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -104,18 +126,19 @@ def read_model(path: str | Path) -> Model:
 
 def _checked(model: Model) -> Model:
     """The parts must fit each other. Tracing compares their shapes, and allocates nothing."""
-    if not model.members or not model.history.records:
+    if not model.predictor.members or not model.training.history.records:
         raise ValueError("it was never trained")
-    if model.program().program.outputs["answer"].shape[1:] != model.constant_prediction.shape:
+    if model.predictor.program().program.outputs["answer"].shape[1:] != model.evaluation.constant_prediction.shape:
         raise ValueError("its networks do not fit its target")
     return model
 
 
 def pickled(model: Model) -> dict[str, Any]:
     """The same tree as in a file, with what only a pickle keeps: the user's own layers, and the optimisers' state."""
-    layers = {type(layer) for member in model.members for _, layer in member.net.named_layers()}
+    members = model.predictor.members
+    layers = {type(layer) for member in members for _, layer in member.net.named_layers()}
     own = [kind for kind in layers if not kind.__module__.startswith("lamella.")]
-    optimizers = [member.optimizer and PROGRESS.dump(member.optimizer.progress(member.net)) for member in model.members]
+    optimizers = [member.optimizer and PROGRESS.dump(member.optimizer.progress(member.net)) for member in members]
     return {"version": container.FORMAT_VERSION, "model": model_tree(model), "layers": own, "optimizers": optimizers}
 
 
@@ -123,8 +146,12 @@ def unpickled(state: dict[str, Any]) -> Model:
     if state["version"] > container.FORMAT_VERSION:
         raise ValueError("This estimator was pickled by a newer Lamella. Upgrade Lamella to open it.")
     model: Model = model_schema(state["layers"]).load(upgraded(state["model"], state["version"]))
-    for member, progress in zip(model.members, state["optimizers"], strict=True):
-        if progress is not None:
-            member.optimizer = optimizer_for(member.recipe.solver, member.net, l2=0.0)
-            vars(member.optimizer.progress(member.net)).update(vars(PROGRESS.load(progress)))
-    return model
+    members = zip(model.predictor.members, state["optimizers"], strict=True)
+    resumed = [member if progress is None else _with_optimizer(member, progress) for member, progress in members]
+    return replace(model, predictor=replace(model.predictor, members=resumed))
+
+
+def _with_optimizer(member: Member, progress: schema.Tree) -> Member:
+    optimizer = optimizer_for(member.recipe.solver, member.net, l2=0.0)
+    vars(optimizer.progress(member.net)).update(vars(PROGRESS.load(progress)))
+    return replace(member, optimizer=optimizer)

@@ -27,22 +27,24 @@ class Decisions:
     recall: Floats
 
     @classmethod
-    def of(cls, is_second: Floats, predicted: Floats) -> Self | None:
-        sought = int(is_second.mean() < 1 - RARE)
+    def of(cls, is_second: Floats, predicted: Floats, weight: Floats) -> Self | None:
+        sought = int(np.average(is_second, weights=weight) < 1 - RARE)
         is_sought = is_second == sought
         if not is_sought.any():
             return None
         score = predicted[:, sought]
         cuts = set(_THRESHOLDS)
-        if is_sought.mean() < RARE:
-            cuts |= {float(f"{cut:.2g}") for cut in np.quantile(score, 1 - np.array(_SHARES))}
-        precision, recall, scores = precision_and_recall(is_sought, score, None)
+        rate = float(np.average(is_sought, weights=weight))
+        if rate < RARE:
+            highest = np.quantile(score, 1 - np.array(_SHARES), weights=weight, method="inverted_cdf")
+            cuts |= {float(f"{cut:.2g}") for cut in highest}
+        precision, recall, scores = precision_and_recall(is_sought, score, weight)
         lines = [(cut, int((scores >= cut).sum()) - 1) for cut in sorted(cuts, reverse=True) if 0 < cut <= scores[0]]
         found = np.array([cut for cut, _ in lines])
         places = np.array([place for _, place in lines], np.intp)
-        flagged = np.array([np.mean(score >= cut) for cut in found])
+        flagged = np.array([np.average(score >= cut, weights=weight) for cut in found])
         thresholds = found if sought else np.round(1 - found, 12)
-        return cls(sought, float(is_sought.mean()), thresholds, flagged, precision[places], recall[places])
+        return cls(sought, rate, thresholds, flagged, precision[places], recall[places])
 
     def table(self) -> dict[str, Floats]:
         columns = {"threshold": self.thresholds, "flagged": self.flagged, "precision": self.precision}

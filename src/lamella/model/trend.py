@@ -7,14 +7,17 @@ A date's trend also holds within the training range, and the networks learn what
 the rise within each year for a season.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from lamella import ops, schema
+from lamella.engines import Arrays
 from lamella.features.columns.date import Date
 from lamella.features.columns.units import DAY, YEAR
+from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.ops import Array
@@ -23,6 +26,9 @@ from lamella.table.cells import Floats
 from lamella.table.frames import Input, take_rows
 
 _SEGMENTS = 4  # of equal length, in a column's range
+_NEAR = 2  # So many of them lead to an edge.
+_DISSENT = 0.005  # All but this share of the rows must follow a trend,
+_FOLLOWING = 0.25  # with at least this share of its slope.
 _REACH = 0.75  # A trend goes on for this share of the range.
 _SIGNIFICANT = 4.0  # standard errors
 _STEADY = 2.0  # The slopes of neighbouring segments differ by less than this factor.
@@ -62,7 +68,7 @@ class Trend:
     outer: Floats  # It is 0 for an entry that spans a date's training range, and 1 for the others.
 
     @classmethod
-    def fit(cls, encoder: RobustEncoder, X: Input, outcomes: Floats) -> Self | None:
+    def fit(cls, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Self | None:
         """By a linear regression on ramps, one for each segment of each column."""
         if not 0 < len(encoder.measured) <= _MOST_COLUMNS:
             return None
@@ -82,8 +88,8 @@ class Trend:
         basis = np.hstack([ramps, *others])[:, :400]
         if len(rows) < 3 * basis.shape[1] + 20:
             return None
-        basis -= basis.mean(axis=0)
-        y = outcomes[rows] - outcomes[rows].mean(axis=0)
+        roots = np.sqrt(weight[rows] / weight[rows].mean())[:, None]
+        basis, y = (roots * (part - np.average(part, 0, weight[rows])) for part in (basis, outcomes[rows]))
         inverse = np.linalg.inv(basis.T @ basis + 1e-6 * np.eye(basis.shape[1]))
         rises = inverse @ (basis.T @ y)
         errors = np.sqrt(np.outer(inverse.diagonal(), (y - basis @ rises).var(axis=0)))
@@ -91,7 +97,7 @@ class Trend:
         for place, (number, column) in enumerate(encoder.measured.items()):
             own = slice(place * _SEGMENTS, (place + 1) * _SEGMENTS)
             # Errors that are close in time go together, so a date must hold its course all the way.
-            count = _SEGMENTS if isinstance(column, Date) else 2
+            count = _SEGMENTS if isinstance(column, Date) else _NEAR
             for side, near in ((-1, slice(count)), (1, slice(-count, None))):
                 slope = _steady_slope(rises[own][near], errors[own][near]) / lengths[place]
                 slope[slope * encoder.number_directions()[number] < 0] = 0
@@ -102,11 +108,29 @@ class Trend:
                         entries.append((number, entries[-2][1], edge, slope, 0))
         return cls(*(np.array(part, np.float64) for part in zip(*entries, strict=True))) if entries else None
 
+    def borne_out(self, encoder: TableEncoder, scaled: Arrays, networks: Callable[[Arrays], Floats]) -> Self:
+        """Without the edges at which the model takes some of these rows another way, or hardly moves them.
+
+        A trend is the same for every row. So it would be wrong for a subgroup that falls while the others rise.
+        `networks` gives their raw outputs for scaled rows.
+        """
+        slopes = self.slopes.copy()
+        for entry in np.flatnonzero(self.outer).tolist():
+            number = int(self.numbers[entry])
+            share = 1 if isinstance(encoder.measured[number], Date) else _NEAR / _SEGMENTS
+            step = (self.ends[entry] - self.edges[entry]) / _REACH * share
+            ends = (encoder.with_number(scaled, number, self.edges[entry] - back) for back in (0, step))
+            at_edge, inside = (networks(rows) + self(rows["numbers"]) for rows in ends)
+            least = np.quantile((at_edge - inside) / step * np.sign(slopes[entry]), _DISSENT, axis=0)
+            slopes[entry] *= least > _FOLLOWING * np.abs(slopes[entry])
+        return replace(self, slopes=slopes)
+
     def beyond_the_rows(self) -> Self:
         return replace(self, slopes=self.slopes * self.outer[:, None])
 
-    def for_rows(self, encoder: TableEncoder, X: Input) -> Floats:
+    def for_rows(self, encoder: Encoder, X: Input) -> Floats:
         """What it adds to these rows' raw outputs."""
+        assert isinstance(encoder, TableEncoder)
         z = np.zeros((X.shape[0], int(self.numbers.max()) + 1))
         for number in np.unique(self.numbers).astype(int).tolist():
             z[:, number] = np.nan_to_num(encoder.in_scaled_units(number, encoder.values_of(X, number)))

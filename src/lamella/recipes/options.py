@@ -50,6 +50,7 @@ class Options:
     categorical_features: Any = None
     text_features: Any = None
     ignored_features: Any = None
+    time_feature: Any = None
     monotonic_cst: Any = None
     time_limit: float | None = None
     callbacks: Any = None

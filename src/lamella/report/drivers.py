@@ -87,7 +87,7 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
         return
     explainer = Explainer(model)
     if scored is None:
-        shares = dict(zip(model.column_kinds, explainer.importances().tolist(), strict=True))
+        shares = dict(zip(model.encoder.column_kinds, explainer.importances().tolist(), strict=True))
         draw = functools.partial(plots.importance, by_column=shares, label="Share of all the effects")
         page.driver_plots.append(Plot("What counts most", "Given rows, a report also shows the directions.", draw))
         return

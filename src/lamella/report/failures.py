@@ -98,7 +98,7 @@ def _worst_rows(
     names = [name for name in names if name not in identifiers][:5]
     cells = cells_of(model, table)
     columns = [as_text(table.column(found[name])).cells() for name in identifiers]
-    columns += [cells[:, list(model.column_kinds).index(name)].tolist() for name in names]
+    columns += [cells[:, list(model.encoder.column_kinds).index(name)].tolist() for name in names]
     lines = [
         (row, *map(_shown, others[: len(identifiers)]), actual, said, *map(_shown, others[len(identifiers) :]))
         for (row, actual, said), *others in zip(pairs, *columns, strict=True)

@@ -35,13 +35,16 @@ def write_report(
     command: str | None = None,
 ) -> None:
     """With no `test` rows, it looks at `validation`: the rows that the model's held-out predictions are of."""
-    history = model.history
-    count = len(model.members)
+    history = model.training.history
+    count = len(model.predictor.members)
     task = model.head.task
     tested = model.evaluate(test.X, test.y) if test else None
     findings = findings_of(model, tested, len(test.y) if test else 0, spelling)
     parts = [("Test", "the test rows", len(test.y), *tested)] if test and tested else []
-    parts += [(*VALIDATIONS[name], part.rows, part.scores, part.baseline) for name, part in model.validations.items()]
+    parts += [
+        (*VALIDATIONS[name], part.rows, part.scores, part.baseline)
+        for name, part in model.evaluation.validations.items()
+    ]
     page = Page(
         title=f"A model of {model.source.name}" if model.source else f"A {task} model",
         summary=f"{task.capitalize()}; the {model.recipe.name} recipe; {count} network{'s' * (count > 1)}; "
@@ -50,7 +53,9 @@ def write_report(
         results=_results(model, parts),
         results_note=_SCORED if parts else _UNSCORED,
         findings=findings,
-        network=model.members[0].net.summary(each_input(lambda part: part.shape[1:], model.encoder.example())),
+        network=model.predictor.members[0].net.summary(
+            each_input(lambda part: part.shape[1:], model.encoder.example())
+        ),
         repeat=command or _constructor(model),
         settings=Grid(("Setting", "Value"), _settings(asdict(model.recipe))),
     )
@@ -100,12 +105,12 @@ def _results(model: Model, parts: list[tuple[str, str, int, Scores, Scores]]) ->
         for key, name in model.head.shown_scores.items()
         if key in scores
     ]
-    unscored = [("Training loss (no rows were held out)", f"{model.history[-1]['loss']:.4g}", "")]
+    unscored = [("Training loss (no rows were held out)", f"{model.training.history[-1]['loss']:.4g}", "")]
     return Grid(("", "Model", "Baseline"), rows or unscored)
 
 
 def _add_decisions(page: Page, model: Model) -> None:
-    decisions = model.decisions
+    decisions = model.evaluation.decisions
     if decisions is not None and len(decisions.thresholds):
         page.decisions = Grid(decisions.HEADER, decisions.lines())
         page.decisions_note = decisions.caption(model.head.labels.tolist())
@@ -113,6 +118,10 @@ def _add_decisions(page: Page, model: Model) -> None:
 
 def _constructor(model: Model) -> str:
     usual = option_values(Options())
-    given = {name: value for name, value in option_values(model.options).items() if not same(value, usual[name])}
-    arguments = ", ".join(f"{name}={value!r}" for name, value in (given | {"random_state": model.seed}).items())
+    given = {
+        name: value for name, value in option_values(model.training.options).items() if not same(value, usual[name])
+    }
+    arguments = ", ".join(
+        f"{name}={value!r}" for name, value in (given | {"random_state": model.training.seed}).items()
+    )
     return f"lamella.MLP{'Classifier' if model.head.classifies else 'Regressor'}({arguments}).fit(X, y)"

@@ -23,16 +23,16 @@ class Scored:
 
 def scored_rows(model: Model, test: Examples | None, validation: Examples | None) -> Scored | None:
     """`validation` holds the rows that the model's held-out predictions are of."""
-    limit = min(_MOST_ROWS, max(100, _MOST_VALUES // (model.encoder.column_count + len(model.constant_prediction))))
+    limit = min(
+        _MOST_ROWS, max(100, _MOST_VALUES // (model.encoder.column_count + len(model.evaluation.constant_prediction)))
+    )
     rng = np.random.default_rng(0)
     if test is not None:
         rows = rng.permutation(len(test.y))[:limit]
         examples = test.take(rows)
-        return Scored(examples, np.concatenate(list(model.predicted_blocks(examples.X, None))), rows, "test")
-    held_out = model.out_of_bag
+        return Scored(examples, np.concatenate(list(model.predictor.predicted_blocks(examples.X, None))), rows, "test")
+    held_out = model.evaluation.out_of_bag
     if validation is None or held_out is None:
         return None
-    places = rng.permutation(len(held_out.rows))[:limit]
-    return Scored(
-        validation.take(held_out.rows[places]), held_out.predicted[places], held_out.rows[places], "validation"
-    )
+    rows = rng.permutation(np.flatnonzero(~np.isnan(held_out.predicted[:, 0])))[:limit]
+    return Scored(validation.take(rows), held_out.predicted[rows], rows, "validation")

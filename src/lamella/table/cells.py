@@ -39,6 +39,14 @@ class Text:
         ordinals = None if self.ordinals is None else self.ordinals[rows]
         return Text((codes[:-1] - 1).astype(np.int32), values, self.categorical, ordinals)
 
+    def in_order_of_use(self) -> "Text":
+        """The same cells, with the values listed as the rows first have them."""
+        used, firsts = np.unique(self.codes, return_index=True)
+        order = used[used >= 0][np.argsort(firsts[used >= 0])]
+        codes = np.full(len(self.values) + 1, -1, np.int32)
+        codes[order] = np.arange(len(order))
+        return replace(self, codes=codes[self.codes], values=[self.values[i] for i in order.tolist()])
+
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 

@@ -2,16 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.checks import check_float, warn_if_misaligned
+from lamella.checks import warn_if_misaligned
 from lamella.losses.base import sample_weights
-from lamella.model.heads import Head
 from lamella.model.targets import as_targets
 from lamella.readers.table_file import LeftOutWarning
 from lamella.readers.totals import summed_rows, sums_left_out
@@ -44,10 +43,6 @@ class Examples:
             raise ValueError(f"groups must have one entry for each of the {rows:,} rows; got shape {groups.shape}.")
         return cls(X, as_targets(y, rows), weight, groups)
 
-    @property
-    def mean_weight(self) -> float:
-        return 1.0 if self.weight is None else float(self.weight.mean())
-
     def take(self, rows: Any) -> "Examples":
         weight, groups, files = (
             None if part is None else part[rows] for part in (self.weight, self.groups, self.files)
@@ -65,44 +60,12 @@ class Stream:
     holds_out: bool  # whether random rows were set aside for validation
 
 
-def without_sums(examples: Examples) -> tuple[Examples, NDArray[np.bool_]]:
-    """A frame that came from a spreadsheet may still hold its totals. Also says which rows those were."""
+def sums_among(examples: Examples) -> NDArray[np.bool_]:
+    """A frame that came from a spreadsheet may still hold its totals. These rows are to be left out."""
     X = examples.X
     if not isinstance(X, Table) or X.names is None or not X.style.typed or examples.stream:
-        return examples, np.zeros(len(examples.y), bool)
+        return np.zeros(len(examples.y), bool)
     is_sum = summed_rows(X, examples.y)
-    if not is_sum.any():
-        return examples, is_sum
-    warnings.warn(sums_left_out(is_sum), LeftOutWarning, stacklevel=5)
-    return examples.take(~is_sum), is_sum
-
-
-def class_weights(wanted: Any, head: Head, examples: Examples) -> NDArray[np.float64] | None:
-    """A weight for each of the head's labels, from the option `class_weight`."""
-    if wanted is None or not head.classifies:
-        return None
-    if head.classes_of(examples.y) is None:
-        raise ValueError("class_weight needs one label a row. For multilabel targets, use sample_weight.")
-    labels = head.labels.tolist()
-    # A fold may lack a class. So, as in scikit-learn, other keys are allowed once every class has one.
-    if isinstance(wanted, dict) and (set(wanted) <= set(labels) or set(wanted) >= set(labels)):
-        return np.array([check_float("A class weight", wanted.get(label, 1.0)) for label in labels])
-    if wanted == "balanced":
-        shares = head.constant_prediction(examples.y, examples.weight)
-        return np.divide(1 / len(labels), shares, out=np.zeros_like(shares), where=shares > 0)
-    raise ValueError(
-        f"class_weight must be 'balanced', or a dictionary whose keys are among {labels[:20]}; got {wanted!r}."
-    )
-
-
-def weighted(examples: Examples, head: Head, by_class: NDArray[np.float64] | None) -> Examples:
-    """Class weights go into the rows' weights, and rows that weigh nothing go."""
-    weight = examples.weight
-    stream = examples.stream
-    if by_class is not None:
-        weight = by_class[head.classes_of(examples.y)] * (1 if weight is None else weight)
-    if stream is not None:
-        chunks = stream.chunks
-        stream = replace(stream, chunks=lambda: (weighted(chunk, head, by_class) for chunk in chunks()))
-    examples = replace(examples, weight=weight, stream=stream)
-    return examples if weight is None or weight.all() else examples.take(weight > 0)
+    if is_sum.any():
+        warnings.warn(sums_left_out(is_sum), LeftOutWarning, stacklevel=6)
+    return is_sum

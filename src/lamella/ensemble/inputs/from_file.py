@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from lamella.ensemble.inputs.copies import Tally, as_read, chance_of_agreeing
 from lamella.ensemble.inputs.examples import Examples, Stream
+from lamella.ensemble.inputs.fingerprints import of_values
+from lamella.features.columns.kinds import infer_columns
 from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn, position_of
 from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.model.model import Model
 from lamella.readers.table_file import TableFile
 from lamella.readers.totals import summed_rows, sums_left_out
+from lamella.table.frames import take_rows
 from lamella.table.table import Table
 
 Note = Callable[[str], None]
@@ -93,22 +97,46 @@ def training_rows(
     return TrainingRows(with_targets(table, source, None, note), None, source.classifies, source)
 
 
+def _cells_of_copies(file: TableFile, target: str, classifies: bool | None, share: float, size: int) -> str | None:
+    """If the rows that the file repeats are mostly copies, SQL for the cells that copies have in common."""
+    sample = file.read(f"hash(rowid) % {_HASH_RANGE} < {share * _HASH_RANGE}", size)
+    source = TargetColumn.of(sample, target, classifies)
+    columns = infer_columns(sample.without([source.position]))
+    inputs = [file.columns[column.name] for column in columns if column.kind != "ignored"]
+    # This sample holds all the rows of the inputs that it has. Past twice its size, a few inputs are simply popular.
+    where = f"hash({', '.join(inputs or ['rowid'])}) % {_HASH_RANGE} < {share * _HASH_RANGE}"
+    if not 0 < file.ask(f"SELECT count(*) FROM cells WHERE {where}")[0] <= 2 * size:
+        return None
+    rows = split_off_target(file.read(where, size), source, None)
+    if not len(rows.y):
+        return None
+    tally = Tally.of(of_values(rows.X, columns), rows.y)
+    used = as_read(columns)
+    observed = tally.observations(
+        source.classifies, lambda: chance_of_agreeing(take_rows(rows.X, tally.firsts), used) / share
+    )
+    has_copies = (tally.counts - observed).sum() > (observed - 1).sum()
+    return ", ".join([*inputs, file.columns[source.name]]) if has_copies else None
+
+
 def _streamed(
     file: TableFile, target: str, classifies: bool | None, seed: int, note: Note, shares: tuple[float, float]
 ) -> TrainingRows:
-    """Each row is assigned to training, validation or the test by a hash of its number."""
+    """A row goes to training, validation or the test by a hash of its number, or with copies, of its cells."""
     size = max(SAMPLE_CELLS // len(file.columns), 1000)
     share = min(size / max(file.rows, 1), 1.0)
     test, validation = (min(wanted, share) for wanted in shares)
 
+    column = list(file.columns.values())[position_of(file.read("false"), target, "The target")]
+    key = _cells_of_copies(file, target, classifies, share, size) or "rowid"
+
     def between(low: float, high: float) -> str:
         first = int(low * _HASH_RANGE)
         stop = int(high * _HASH_RANGE)
-        return f"hash(rowid, {seed % _HASH_RANGE}) % {_HASH_RANGE} BETWEEN {first} AND {stop - 1}"
+        return f"hash({key}, {seed % _HASH_RANGE}) % {_HASH_RANGE} BETWEEN {first} AND {stop - 1}"
 
     trains = between(test + validation, 1)
     sampled = between(test + validation, test + validation + share)
-    column = list(file.columns.values())[position_of(file.read("false"), target, "The target")]
     if file.ask(f"SELECT approx_count_distinct({column}) FROM cells")[0] < (MOST_CLASSES if classifies else 1000):
         rarest = f"SELECT min(rowid) FROM cells GROUP BY {column}"  # so that no class is missing
         sampled = f"({sampled} OR rowid IN ({file.ask(f'SELECT string_agg(r) FROM ({rarest}) t(r)')[0] or -1}))"

@@ -1,5 +1,6 @@
 """Encoded rows on disk, shuffled, for a table that memory does not hold."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from lamella.engines import Arrays
+from lamella.model.specialists import blinded
+from lamella.nn.inputs import flattened, inputs_in
 from lamella.training.sources import Block, Source
 
 SHARD_BYTES = 2**23
@@ -17,6 +20,7 @@ class Shards:
 
     def __init__(self, chunks: Iterable[Arrays], rows: int, folder: Path, seed: int) -> None:
         rng = np.random.default_rng(seed)
+        self.hidden: Arrays = {}
         self.sizes: dict[Path, int] = {}
         for chunk in chunks:
             self.record = np.dtype([(name, array.dtype, array.shape[1:]) for name, array in chunk.items()])
@@ -32,14 +36,21 @@ class Shards:
                     self.sizes[path] = self.sizes.get(path, 0) + len(part)
         self.count = sum(self.sizes.values())
 
+    def blinded(self, hidden: Arrays) -> "Shards":
+        """The same files, for members that are not to see some inputs."""
+        shards = copy.copy(self)
+        shards.hidden = hidden
+        return shards
+
     def source(self, batch_size: int) -> Source:
-        return _ShardSource(list(self.sizes), self.record, self.count, batch_size)
+        return _ShardSource(list(self.sizes), self.record, self.count, batch_size, self.hidden)
 
 
 class _ShardSource(Source):
     """The shards in a random order, each shuffled. Rows left over join the next, so batches stay whole."""
 
-    def __init__(self, paths: list[Path], record: np.dtype[Any], rows: int, batch_size: int) -> None:
+    def __init__(self, paths: list[Path], record: np.dtype[Any], rows: int, batch_size: int, hidden: Arrays) -> None:
+        self.hidden = hidden
         self.paths = paths
         self.record = record
         self.batch_size = batch_size
@@ -56,4 +67,4 @@ class _ShardSource(Source):
             left = records[order[used:]]
             if used:
                 data = {name: np.ascontiguousarray(records[name]) for name in self.record.names or ()}
-                yield Block(data, order[:used], self.batch_size)
+                yield Block(data | flattened(blinded(inputs_in(data), self.hidden)), order[:used], self.batch_size)

@@ -8,7 +8,10 @@ from lamella.features.columns.column import Column, Source
 from lamella.table.cells import Cells, Floats, as_text
 from lamella.table.table import Style
 
-AS_ASKED = "as asked"  # It is the note of a column that the user has left out.
+# These notes say why a column is left out.
+AS_ASKED = "as asked"
+IDENTIFIER = "an identifier"
+EMPTY = "empty"
 
 
 @dataclass
@@ -18,7 +21,7 @@ class Ignored(Column):
     @classmethod
     def infer(cls, source: Source) -> "Ignored":
         """It takes whatever no other kind does."""
-        return cls(source.name, int((as_text(source.cells).codes < 0).sum()), "an identifier")
+        return cls(source.name, int((as_text(source.cells).codes < 0).sum()), IDENTIFIER)
 
     @property
     def width(self) -> int:

@@ -13,7 +13,7 @@ from lamella import schema
 from lamella.features.columns import units
 from lamella.features.columns.column import Column, Source
 from lamella.features.columns.identifiers import is_code, is_identifier, is_repeated_code
-from lamella.features.columns.ignored import Ignored
+from lamella.features.columns.ignored import EMPTY, IDENTIFIER, Ignored
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
 from lamella.table.cells import Cells, Durations, Floats, Text, Times, as_text
 from lamella.table.date_order import dates_in_order
@@ -50,8 +50,10 @@ class Numeric(Measured):
         if found is None:
             return None
         column, values = found
+        if column.missing == len(values) and not source.partial:
+            return Ignored(source.name, column.missing, EMPTY)
         if is_identifier(source.name, values, source.style):
-            return Ignored(source.name, column.missing, "an identifier")
+            return Ignored(source.name, column.missing, IDENTIFIER)
         return None if is_repeated_code(source.name, values) else column
 
     @classmethod

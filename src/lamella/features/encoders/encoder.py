@@ -19,7 +19,8 @@ from lamella import nn, schema
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.column import Column
-from lamella.features.supervised.lookup import CrossFit, Features, Outcomes
+from lamella.features.supervised.lookup import CrossFit, Features, Telltale
+from lamella.features.supervised.outcomes import Outcomes
 from lamella.nn.inputs import Inputs, flattened, inputs_in, row_count, row_size
 from lamella.ops import Array
 from lamella.table.cells import Floats
@@ -79,9 +80,18 @@ class Encoder(ABC):
         """Fold the scaling into the first layer's weights, (inputs, outputs), and bias, in place."""
         raise AttributeError("coefs_ and intercepts_ need one plain network: fit with recipe='plain'.")
 
-    def updated(self, X: Input) -> tuple[Self, NDArray[np.intp]]:
-        """For partial_fit, the encoder after these rows too, and the places at which it has gained an input."""
-        return self, np.zeros(0, np.intp)
+    def with_new_values(self, X: Input) -> Self:
+        """For further training, the encoder with an input for each new value of a category that these rows bring."""
+        return self
+
+    def rescaled(self, X: Input) -> Self:
+        """For a model that partial_fit began, the encoder with scales that follow these rows too."""
+        return self
+
+    @property
+    def levels(self) -> NDArray[np.intp]:
+        """For each column, how many one-hot inputs it has. They are the first matrix product's last inputs."""
+        return np.array([column.level_count for column in self.columns], np.intp)
 
     def finds_by_label(self, table: Table) -> bool:
         """Whether columns are found by their labels, and not by where they stand."""
@@ -91,21 +101,38 @@ class Encoder(ABC):
     @abstractmethod
     def column_count(self) -> int: ...
 
+    # What is learned from the target
+
+    @property
+    def has_seen_targets(self) -> bool:
+        """Only then are the next four methods of any use."""
+        return False
+
     def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
         """For each lookup, what gives these training rows their features."""
         return []
+
+    def features_in(self, inputs: Inputs) -> Features:
+        """The lookups' features among the network's inputs."""
+        raise NotImplementedError
 
     def with_features(self, inputs: Inputs, features: Features) -> Inputs:
         """The network's inputs, with these in the place of the lookups' own features."""
         raise NotImplementedError
 
-    @property
-    def has_seen_targets(self) -> bool:
-        return False
+    def telltales(self, features: Features) -> Iterator[Telltale]:
+        """What tells of single training rows, and where it shows in these features of held-out rows."""
+        return iter(())
 
-    @property
-    def lookup_width(self) -> int:
-        return 0
+    def with_targets(self, X: Input, outcomes: Outcomes, earlier_rows: int) -> Self:
+        """After its lookups have learned from these rows too. With no earlier rows, from them alone."""
+        return self
+
+    def count_feature(self, position: int) -> tuple[int, float] | None:
+        """Which of the lookups' features counts the rows of this column's value, and what it is for a new value."""
+        return None
+
+    # The rest
 
     @property
     def column_kinds(self) -> dict[str, str]:
@@ -114,6 +141,10 @@ class Encoder(ABC):
     def in_own_order(self, X: Input) -> Input:
         """The rows, with their columns standing as they did in training."""
         return X
+
+    def distance_outside(self, scaled: Arrays) -> Floats:
+        """(rows, 1): how far each row's farthest number lies outside its training range, in lengths of that range."""
+        return np.zeros((row_count(scaled), 1))
 
     def plain_features(self, inputs: Inputs) -> Floats:
         """The network's inputs as one matrix that a linear model can use. It has no columns where none could."""

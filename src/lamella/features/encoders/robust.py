@@ -1,23 +1,28 @@
 """The table recipe's encoding: medians and quartiles, a soft limit, ranks, and categories as codes."""
 
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella import nn, ops, schema
 from lamella.engines import Arrays
+from lamella.features.columns.date import Date
 from lamella.features.columns.text import FreeText
+from lamella.features.columns.units import DAY
 from lamella.features.encoders.encoder import InputStage
 from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder
 from lamella.features.privacy import shared_points
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import BagOfWords
-from lamella.features.supervised.keys import DayKey, ValueKey
-from lamella.features.supervised.lookup import CrossFit, Features, Lookup, Outcomes
-from lamella.features.supervised.target_statistics import Key, TargetStatistics
+from lamella.features.supervised.keys import Key, RangeKey, ValueKey
+from lamella.features.supervised.lookup import CrossFit, Features, Lookup, Telltale
+from lamella.features.supervised.outcomes import Outcomes
+from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
@@ -26,6 +31,8 @@ from lamella.table.frames import Input
 from lamella.table.table import Table
 
 _KNOTS = 128
+_BLOCK = 20_000  # rows
+_PENALTY = 10.0
 _MOST_RANKED = 500  # In a wider table, embeddings cost more than they give.
 
 
@@ -68,7 +75,7 @@ class RobustEncoder(TableEncoder):
             self.knots.append(_knots(values))
         return Scale.robust(values)
 
-    def with_lookups(self, table: Table, outcomes: Outcomes, time: int | None) -> Self:
+    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int]) -> Self:
         keys: list[Key] = []
         lookups: list[Lookup | None] = []
         for position, column in enumerate(self.columns):
@@ -81,10 +88,27 @@ class RobustEncoder(TableEncoder):
             if isinstance(column, FreeText):
                 lookups.append(BagOfWords.fit(position, text, outcomes))
         cells_of = self.cells_of(table)
-        if time is not None:
-            keys.append(DayKey.fit(time, np.asarray(cells_of(time))))
-        lookups.append(TargetStatistics.fit(keys, cells_of, outcomes))
+        for position in keyed:
+            step = int(DAY) if isinstance(self.columns[position], Date) else 1
+            keys.append(RangeKey.fit(position, np.asarray(cells_of(position)), step))
+        lookups.append(TargetStatistics.fit(keys, cells_of, outcomes, functools.partial(self._residuals, table)))
         return replace(self, lookups=[lookup for lookup in lookups if lookup is not None])
+
+    def _residuals(self, table: Table, outcomes: Outcomes) -> Floats:
+        """What a ridge regression on the columns, with no lookups, leaves of the outcomes."""
+
+        def features(rows: NDArray[np.intp]) -> Floats:
+            return np.pad(self.plain_features(self.transform(table.take(rows))), [(0, 0), (0, 1)], constant_values=1)
+
+        order = np.random.default_rng(0).permutation(table.shape[0])
+        blocks = np.array_split(order, -(-len(order) // _BLOCK))
+        first = features(blocks[0])
+        weighted = first.T * (outcomes.weight[blocks[0]] / outcomes.weight[blocks[0]].mean())
+        residuals = outcomes.values - outcomes.mean
+        slopes = np.linalg.solve(weighted @ first + _PENALTY * np.eye(len(weighted)), weighted @ residuals[blocks[0]])
+        for rows in blocks:
+            residuals[rows] -= (first if rows is blocks[0] else features(rows)) @ slopes
+        return residuals
 
     @property
     def has_seen_targets(self) -> bool:
@@ -92,6 +116,47 @@ class RobustEncoder(TableEncoder):
 
     def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
         return [lookup.cross_fit(self.cells_of(X), outcomes) for lookup in self.lookups]
+
+    def with_targets(self, X: Input, outcomes: Outcomes, earlier_rows: int) -> Self:
+        cells_of = self.cells_of(X)
+        return replace(self, lookups=[lookup.updated(cells_of, outcomes, earlier_rows) for lookup in self.lookups])
+
+    def _takes_new_values(self, position: int) -> bool:
+        """A category's statistics stand for its new values, if it has them. Nor can a network gain a whole column."""
+        column = self.columns[position]
+        has_statistics = column.kind == "category" and self.count_feature(position) is not None
+        return super()._takes_new_values(position) and column.width > 0 and not has_statistics
+
+    @functools.cached_property
+    def _lookup_spans(self) -> list[slice]:
+        """Where each lookup's features stand among those of all."""
+        ends = np.cumsum([0, *(len(lookup.owners) for lookup in self.lookups)]).tolist()
+        return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+
+    def count_feature(self, position: int) -> tuple[int, float] | None:
+        for lookup, span in zip(self.lookups, self._lookup_spans, strict=True):
+            if found := lookup.count_feature(position):
+                return span.start + found[0], found[1]
+        return None
+
+    def telltales(self, features: Features) -> Iterator[Telltale]:
+        for number, (lookup, span) in enumerate(zip(self.lookups, self._lookup_spans, strict=True)):
+            for telltale in lookup.telltales(features[:, span]):
+                forget = functools.partial(_with_lookup_changed, number=number, change=telltale.forget)
+                yield Telltale(telltale.rows, span.start + telltale.features, forget)
+
+    def features_in(self, inputs: Inputs) -> Features:
+        return inputs["numbers"][:, -len(self.lookup_owners) :]
+
+    def statistics_of(self, positions: Collection[int]) -> NDArray[np.bool_]:
+        """For each of the network's "numbers", whether it is a lookup's feature that rests on one of these columns."""
+        rests = [flag for lookup in self.lookups for flag in lookup.rests_on(positions)]
+        return np.array([False] * (len(self.number_owners) + len(self.flagged)) + rests, bool)
+
+    def masks_for(self, numbers: NDArray[np.bool_]) -> Arrays:
+        """From a mask of the network's "numbers" to masks of all the inputs that those give."""
+        masks = {"numbers": numbers, "ranks": numbers[self.ranked]}
+        return {name: mask for name, mask in masks.items() if mask.any()}
 
     def with_features(self, inputs: Inputs, features: Features) -> Inputs:
         return inputs | {"numbers": np.hstack([inputs["numbers"][:, : -features.shape[1]], features])}
@@ -112,6 +177,10 @@ class RobustEncoder(TableEncoder):
             is_all = len(self.ranked) == len(self.scale.centre)
             scaled["ranked"] = scaled["numbers"] if is_all else take_columns(scaled["numbers"], np.array(self.ranked))
         return scaled
+
+    def with_number(self, scaled: Arrays, number: int, value: float) -> Arrays:
+        scaled = super().with_number(scaled, number, value)
+        return scaled | ({"ranked": scaled["numbers"][:, self.ranked]} if self.ranked else {})
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs:
         inputs = {}
@@ -162,3 +231,9 @@ class RobustEncoder(TableEncoder):
             directions = np.pad(self.number_directions(), (0, numbers - len(self.number_owners)))
             layer = nn.MonotoneInput(*settings, directions.tolist())
         return [layer], layer.out_features
+
+
+def _with_lookup_changed(encoder: RobustEncoder, number: int, change: Callable[[Lookup], Lookup]) -> RobustEncoder:
+    lookups = list(encoder.lookups)
+    lookups[number] = change(lookups[number])
+    return replace(encoder, lookups=lookups)

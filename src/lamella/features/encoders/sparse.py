@@ -4,7 +4,7 @@ The network gets the columns that say most of the target, the main components, a
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.encoders.encoder import Encoder, InputStage
 from lamella.features.supervised import projection
-from lamella.features.supervised.lookup import CrossFit, Features, Outcomes
+from lamella.features.supervised.lookup import CrossFit, Features, Telltale
+from lamella.features.supervised.outcomes import Outcomes
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
@@ -46,7 +47,7 @@ def _telling_columns(X: Any, outcomes: Outcomes) -> NDArray[np.int64]:
     """Those that go with the target far beyond chance, and then the fullest. None is chosen for a fluke of the rows."""
     rows = X.shape[0]
     counts = np.bincount(X.indices, minlength=X.shape[1])
-    y = outcomes.values - outcomes.values.mean(axis=0)
+    y = outcomes.weight[:, None] * (outcomes.values - outcomes.mean)
     agreement = ((X.T @ y) ** 2 / (X.power(2).T @ y**2 + 1e-30)).max(axis=1)  # It is the square of a z-score.
     merit = np.where(agreement > 2 * np.log(X.shape[1] * y.shape[1]) + 4, rows + agreement, counts)
     return np.sort(np.argsort(-merit, kind="stable")[: min(_MOST_KEPT, max(rows // 20, 8))])
@@ -55,13 +56,16 @@ def _telling_columns(X: Any, outcomes: Outcomes) -> NDArray[np.int64]:
 @dataclass
 class SparseEncoder(Encoder):
     kind = "sparse table"
-    STORED: ClassVar = dict.fromkeys(("factors", "kept", "kept_factors", "used", "vectors"), schema.ARRAY)
+    STORED: ClassVar = dict.fromkeys(("factors", "kept", "kept_factors", "used", "vectors"), schema.ARRAY) | {
+        "mixes": schema.FLAG
+    }
 
     factors: NDArray[np.float32]  # For each column. They bring a usual row to the length 1.
     kept: NDArray[np.int64]  # the columns that the network gets as they are
     kept_factors: NDArray[np.float32]
     used: NDArray[np.int64]  # the columns that at least two rows fill
     vectors: NDArray[np.float32]  # (used, scores and components)
+    mixes: bool = True  # as for `Outcomes.reduced`
 
     def __post_init__(self) -> None:
         self.columns = []
@@ -71,6 +75,7 @@ class SparseEncoder(Encoder):
     def fit(cls, table: Table, outcomes: Outcomes) -> Self:
         X = _matrix(table, table.shape[1])
         X.eliminate_zeros()
+        outcomes = outcomes.reduced(projection.MOST_SCORES)
         counts = np.bincount(X.indices, minlength=X.shape[1])
         squares = np.bincount(X.indices, X.data.astype(np.float64) ** 2, X.shape[1])
         # A power of two stands for each column's usual size, so that no cell can be read from it.
@@ -107,7 +112,7 @@ class SparseEncoder(Encoder):
     def empty(self) -> Arrays:
         return {
             "kept": np.empty((0, len(self.kept)), np.float32),
-            "lookups": np.empty((0, self.lookup_width), np.float32),
+            "lookups": np.empty((0, self.vectors.shape[1]), np.float32),
         }
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs:
@@ -116,7 +121,7 @@ class SparseEncoder(Encoder):
         )
 
     def first_layers(self, stage: InputStage) -> tuple[list[nn.Layer], int]:
-        return [nn.Dropout(stage.dropout)], len(self.kept) + self.lookup_width
+        return [nn.Dropout(stage.dropout)], len(self.kept) + self.vectors.shape[1]
 
     @property
     def column_count(self) -> int:
@@ -131,16 +136,36 @@ class SparseEncoder(Encoder):
         return True
 
     @property
-    def lookup_width(self) -> int:
-        return self.vectors.shape[1]
+    def _scores(self) -> int:
+        """How many of the features are ridge scores."""
+        return self.vectors.shape[1] - _COMPONENTS
 
     def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
         scaled = self._scaled(_matrix(X, self.column_count))
         features = scaled @ self.vectors
-        features[:, : outcomes.values.shape[1]] = projection.cross_fitted_scores(
-            scaled, np.arange(len(features)), outcomes
+        if self.vectors[:, : self._scores].any():
+            outcomes = outcomes.reduced(self._scores, self.mixes)
+            features[:, : self._scores] = projection.cross_fitted_scores(scaled, np.arange(len(features)), outcomes)
+        return [lambda usable: features]
+
+    def with_targets(self, X: Input, outcomes: Outcomes, earlier_rows: int) -> Self:
+        scaled = self._scaled(_matrix(X, self.column_count))
+        outcomes = outcomes.reduced(self._scores, self.mixes)
+        old, components = np.split(self.vectors, [self._scores], axis=1)
+        scores = projection.updated_weights(old, scaled, np.arange(X.shape[0]), outcomes, earlier_rows)
+        return replace(self, vectors=np.hstack([scores, components]))
+
+    def telltales(self, features: Features) -> Iterator[Telltale]:
+        """With more columns than rows, a regression can give back each training row's target."""
+        is_kept = np.arange(self.vectors.shape[1]) >= self._scores
+        yield Telltale(
+            np.ones(len(features), bool),
+            np.flatnonzero(~is_kept),
+            lambda old: replace(old, vectors=old.vectors * is_kept),
         )
-        return [lambda parts, usable: features]
+
+    def features_in(self, inputs: Inputs) -> Features:
+        return inputs[:, len(self.kept) :]
 
     def with_features(self, inputs: Inputs, features: Features) -> Inputs:
         return np.hstack([inputs[:, : len(self.kept)], np.clip(features, -_FARTHEST, _FARTHEST)])

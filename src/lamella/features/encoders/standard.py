@@ -1,7 +1,6 @@
 """The plain encoding: one array of standardised numbers, flags for their gaps, and one-hot categories."""
 
-import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn, ops
-from lamella.features.columns.column import Source
 from lamella.features.columns.text import FreeText
 from lamella.features.encoders.encoder import InputStage
 from lamella.features.encoders.tables import FARTHEST, MOST_PLAIN_FEATURES, TableEncoder
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import HashedWords
-from lamella.features.supervised.lookup import Outcomes
+from lamella.features.supervised.outcomes import Outcomes
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
 from lamella.table.cells import Floats
@@ -30,7 +28,7 @@ class StandardEncoder(TableEncoder):
     def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         return Scale.of(values[:, None])
 
-    def with_lookups(self, table: Table, outcomes: Outcomes, time: int | None) -> Self:
+    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int]) -> Self:
         texts = [position for position, column in enumerate(self.columns) if isinstance(column, FreeText)]
         return replace(self, lookups=[HashedWords(position) for position in texts])
 
@@ -60,18 +58,10 @@ class StandardEncoder(TableEncoder):
         numbers *= self.scale.factor[:, None]
         bias -= self.scale.centre @ numbers
 
-    def updated(self, X: Input) -> tuple[Self, NDArray[np.intp]]:
-        """The means and the spreads follow the rows, and each new category gets an input."""
-        table, found = self._located(X)
-        columns = copy.deepcopy(self.columns)
+    def rescaled(self, X: Input) -> Self:
         scale = self.scale
-        for column in (column for column in columns if column.name in found):
-            column.learn(Source(column.name, table.column(found[column.name]), table.style, partial=True), slice(None))
         if len(self.number_owners):
-            for parsed in self.parsed_blocks(table, self.block_rows(), None):
+            for parsed in self.parsed_blocks(X, self.block_rows(), None):
                 scale = scale.merged(Scale.of(self.features(parsed)["numbers"]))
-        after = replace(self, columns=columns, scale=scale)
-        # A column's new inputs go after its one-hot ones, which follow all the numbers and their flags.
-        start = len(self.number_owners) + len(self.flagged) + len(self.lookup_owners)
-        before_counts, after_counts = (np.bincount(e.owners()[start:], minlength=len(columns)) for e in (self, after))
-        return after, np.repeat(start + np.cumsum(before_counts), after_counts - before_counts)
+        numbers = [position for position, column in enumerate(self.columns) if column.kind == "numeric"]
+        return replace(self._having_seen(X, numbers), scale=scale)

@@ -1,5 +1,6 @@
 """What the encoders of tables share: finding the columns, and parsing and scaling those of each kind together."""
 
+import copy
 import functools
 import math
 from abc import abstractmethod
@@ -15,13 +16,13 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift, Group
 from lamella.features.columns.category import Category
 from lamella.features.columns.column import Column, Source
-from lamella.features.columns.date import Date
 from lamella.features.columns.kinds import KINDS, infer_columns
 from lamella.features.columns.measured import Measured
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.scale import COLUMN_SCALE, LARGEST, Scale
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
-from lamella.features.supervised.lookup import CellsOf, Lookup, Outcomes
+from lamella.features.supervised.lookup import CellsOf, Lookup
+from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
@@ -88,15 +89,28 @@ class TableEncoder(Encoder):
         return encoder
 
     @abstractmethod
-    def with_lookups(self, table: Table, outcomes: Outcomes, time: int | None) -> Self:
-        """The encoder, with what it learns of text and of large categories.
-
-        `time` is the position of the rows' date.
-        """
+    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int]) -> Self:
+        """The encoder, with what it learns of text, of large categories, and of the `keyed` numbers and dates."""
 
     @abstractmethod
     def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         """The scale of one number, from its training values."""
+
+    def with_new_values(self, X: Input) -> Self:
+        return self._having_seen(X, [at for at in range(len(self.columns)) if self._takes_new_values(at)])
+
+    def _having_seen(self, X: Input, positions: list[int]) -> Self:
+        """With copies of these columns, which have learned from these rows too."""
+        table, found = self._located(X)
+        columns = list(self.columns)
+        for position in (position for position in positions if columns[position].name in found):
+            columns[position] = column = copy.deepcopy(columns[position])
+            column.learn(Source(column.name, table.column(found[column.name]), table.style, partial=True), slice(None))
+        return replace(self, columns=columns)
+
+    def _takes_new_values(self, position: int) -> bool:
+        """A number keeps its range, so that a change of its unit still brings a warning."""
+        return self.columns[position].kind in ("category", "date")
 
     def _require_inputs(self, partial: bool, rows: int) -> None:
         if not any(column.width for column in self.columns):
@@ -135,10 +149,6 @@ class TableEncoder(Encoder):
     def lookup_owners(self) -> NDArray[np.intp]:
         return np.array([position for lookup in self.lookups for position in lookup.owners], np.intp)
 
-    @property
-    def lookup_width(self) -> int:
-        return len(self.lookup_owners)
-
     @functools.cached_property
     def used(self) -> list[int]:
         """The positions of the columns that a prediction depends on."""
@@ -156,10 +166,19 @@ class TableEncoder(Encoder):
         """For each of the network's inputs, the position of the column that it comes from."""
 
     @functools.cached_property
+    def _numbered_things(self) -> set[int]:
+        """The columns whose numbers stand for things, such as stores. A new one may lie anywhere."""
+        looked_up = {position for lookup in self.lookups for position in lookup.positions}
+        return {position for position in looked_up if self.columns[position].kind == "numeric"}
+
+    @functools.cached_property
     def groups(self) -> list[Group]:
         groups = []
         # Nothing was learned of a number that never varied, so no value of it is a surprise.
-        varied = {*self.number_owners[self.scale.spread > 0].tolist(), *self.code_owners.tolist()}
+        varied = {
+            *self.number_owners[self.scale.spread > 0].tolist(),
+            *self.code_owners.tolist(),
+        } - self._numbered_things
         for kind in KINDS:
             if positions := [at for at, column in enumerate(self.columns) if type(column) is kind and column.width]:
                 ranges = [self.columns[at].usual_range if at in varied else (-np.inf, np.inf) for at in positions]
@@ -232,18 +251,37 @@ class TableEncoder(Encoder):
         """(2, numbers): roughly the least and the greatest scaled value in training, or infinities if any is usual."""
         ranges = np.array([[-np.inf], [np.inf]]).repeat(len(self.number_owners), axis=1)
         for number, column in self.measured.items():
-            if column.extent is not None:
+            if column.extent is not None and self.number_owners[number] not in self._numbered_things:
                 ranges[:, number] = self.in_scaled_units(number, [column.extent.low, column.extent.high])
         return ranges
 
+    def as_unknown(self, parsed: Arrays, position: int) -> Arrays:
+        """The same parsed rows, as if training had never seen this column's values."""
+        owners = self.parsed_owners()
+        numbered = (name for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i")
+        return parsed | {name: np.where(owners[name] == position, -1, parsed[name]) for name in numbered}
+
+    def with_number(self, scaled: Arrays, number: int, value: float) -> Arrays:
+        """The same scaled rows, but for one number."""
+        numbers = scaled["numbers"].copy()
+        numbers[:, number] = value
+        return scaled | {"numbers": numbers}
+
+    def distance_outside(self, scaled: Arrays) -> Floats:
+        if "numbers" not in scaled:
+            return super().distance_outside(scaled)
+        z = scaled["numbers"]
+        low, high = self.ranges
+        return (np.maximum(np.maximum(low - z, z - high), 0) / (high - low)).max(axis=1, keepdims=True)
+
     def cells_of(self, X: Input) -> CellsOf:
-        """What lookups read: a column's cells as they are, or for a date, its seconds."""
+        """What lookups read: a column's cells as they are, or for a number or a date, its values."""
         table, found = self._located(X)
 
         def cells_of(position: int) -> Cells:
             column = self.columns[position]
             cells = table.column(found[column.name])
-            return column.parse(cells, table.style, quiet=True) if isinstance(column, Date) else cells
+            return column.parse(cells, table.style, quiet=True) if isinstance(column, Measured) else cells
 
         return cells_of
 

@@ -1,7 +1,7 @@
 """What a text says, as a few features. Only hashes of its tokens are kept."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.supervised import projection
-from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Outcomes
+from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Telltale
+from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.tokens import Hashes, tokens
 from lamella.table.cells import Text, as_text
 
@@ -34,6 +35,14 @@ def _counted(texts: Sequence[str], pieces: bool) -> Iterator[Counted]:
         start = stop
 
 
+def _vocabulary(texts: Sequence[str], pieces: bool) -> tuple[Hashes, NDArray[np.float32]]:
+    """The sorted hashes of the commonest tokens that two texts hold, and their inverse document frequencies."""
+    seen = [hashes for hashes, _, _ in _counted(texts, pieces)]
+    hashes, counts = np.unique(np.concatenate([np.zeros(0, np.uint32), *seen]), return_counts=True)
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_TOKENS, (counts > 1).sum())])
+    return hashes[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32)
+
+
 def _unit_rows(entries: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
     """A sparse matrix from (rows, columns, values). Each row gets the length 1."""
     from scipy.sparse import csr_array
@@ -43,7 +52,7 @@ def _unit_rows(entries: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> A
     return csr_array(((values / lengths[rows]).astype(np.float32), (rows, columns.astype(np.int32))), shape)
 
 
-@dataclass
+@dataclass(frozen=True)
 class BagOfWords(Lookup):
     """A text's TF-IDF vector, times a table. That gives a ridge score for each output, and then the main components."""
 
@@ -54,6 +63,7 @@ class BagOfWords(Lookup):
         "hashes": schema.ARRAY,
         "idf": schema.ARRAY,
         "vectors": schema.ARRAY,
+        "mixes": schema.FLAG,
     }
 
     position: int
@@ -61,6 +71,7 @@ class BagOfWords(Lookup):
     hashes: Hashes  # sorted
     idf: NDArray[np.float32]
     vectors: NDArray[np.float32]  # (tokens, features)
+    mixes: bool = True  # as for `Outcomes.reduced`
 
     def __post_init__(self) -> None:
         if not len(self.hashes) == len(self.idf) == len(self.vectors):
@@ -69,19 +80,41 @@ class BagOfWords(Lookup):
     @classmethod
     def fit(cls, position: int, text: Text, outcomes: Outcomes) -> Self | None:
         """None if no token is in two different texts."""
-        pieces = np.mean([len(value) for value in text.values] or 0) < _SHORT
-        seen = [hashes for hashes, _, _ in _counted(text.values, bool(pieces))]
-        hashes, texts = np.unique(np.concatenate([np.zeros(0, np.uint32), *seen]), return_counts=True)
-        kept = np.sort(np.argsort(-texts, kind="stable")[: min(_MOST_TOKENS, (texts > 1).sum())])
-        if not len(kept):
+        pieces = bool(np.mean([len(value) for value in text.values] or 0) < _SHORT)
+        hashes, idf = _vocabulary(text.values, pieces)
+        if not len(hashes):
             return None
-        idf = (1 + np.log((1 + len(text.values)) / (1 + texts[kept]))).astype(np.float32)
-        bag = cls(position, bool(pieces), hashes[kept], idf, np.zeros((len(kept), 0), np.float32))
+        bag = cls(position, pieces, hashes, idf, np.zeros((len(hashes), 0), np.float32))
         matrix = bag._matrix(text.values)
-        bag.vectors = np.hstack(
-            [projection.ridge_weights(matrix, text.codes, outcomes), projection.components(matrix, _COMPONENTS)]
-        )
+        scores = projection.ridge_weights(matrix, text.codes, outcomes.reduced(projection.MOST_SCORES))
+        return replace(bag, vectors=np.hstack([scores, projection.components(matrix, _COMPONENTS)]))
+
+    @property
+    def _scores(self) -> int:
+        """How many of the features are ridge scores."""
+        return self.vectors.shape[1] - _COMPONENTS
+
+    def updated(self, cells_of: CellsOf, outcomes: Outcomes, earlier_rows: int) -> Self:
+        """New tokens get scores. The components stay as they are, since the networks know them."""
+        if len(outcomes.weight) < earlier_rows / 2:
+            return self
+        text = as_text(cells_of(self.position))
+        found, idf = _vocabulary(text.values, self.pieces)
+        hashes, firsts = np.unique(np.concatenate([self.hashes, found]), return_index=True)
+        vectors = np.pad(self.vectors, [(0, len(found)), (0, 0)])[firsts]
+        bag = replace(self, hashes=hashes, idf=np.concatenate([self.idf, idf])[firsts], vectors=vectors)
+        outcomes = outcomes.reduced(self._scores, self.mixes)
+        old = vectors[:, : self._scores]
+        old[...] = projection.updated_weights(old, bag._matrix(text.values), text.codes, outcomes, earlier_rows)
         return bag
+
+    def telltales(self, features: Features) -> Iterator[Telltale]:
+        """With more tokens than texts, a regression can give back each training text's target."""
+
+        def forget(bag: BagOfWords) -> BagOfWords:
+            return replace(bag, vectors=bag.vectors * (np.arange(bag.vectors.shape[1]) >= self._scores))
+
+        yield Telltale(np.ones(len(features), bool), np.arange(self._scores), forget)
 
     def _matrix(self, texts: Sequence[str]) -> Any:
         """(texts + 1, tokens). The last row is empty, and a gap's code of −1 picks it."""
@@ -106,11 +139,13 @@ class BagOfWords(Lookup):
         text = as_text(cells_of(self.position))
         matrix = self._matrix(text.values)
         features = (matrix @ self.vectors)[text.codes]
-        features[:, : outcomes.values.shape[1]] = projection.cross_fitted_scores(matrix, text.codes, outcomes)
-        return lambda parts, usable: features
+        if self.vectors[:, : self._scores].any():
+            outcomes = outcomes.reduced(self._scores, self.mixes)
+            features[:, : self._scores] = projection.cross_fitted_scores(matrix, text.codes, outcomes)
+        return lambda usable: features
 
 
-@dataclass
+@dataclass(frozen=True)
 class HashedWords(Lookup):
     """Each token adds to one of a few features, which its hash picks. It needs no target, and no list of tokens."""
 

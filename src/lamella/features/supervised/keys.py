@@ -1,9 +1,11 @@
 """A key gives each value of a column a number, however many values there are. An unknown value gets −1."""
 
 import bisect
+import functools
+import math
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import mmh3
@@ -11,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import schema
-from lamella.features.columns.units import DAY
 from lamella.table.cells import Cells, Floats, Text, as_text, is_gap
 from lamella.table.spellings import GAP_WORDS, loosely, usual_spellings
 
@@ -45,7 +46,21 @@ def places_in(table: NDArray[np.integer], wanted: NDArray[np.integer]) -> Number
     return np.where(table[places] == wanted, places, -1)
 
 
-@dataclass
+def strides_of(counts: Sequence[int], used: Sequence[int]) -> Numbers:
+    """What each key's number is multiplied by in a code, as a digit is by its place. A key that is not used gets 0."""
+    strides = np.zeros(len(counts), np.int64)
+    strides[list(used)] = [math.prod(counts[key] for key in used[at + 1 :]) for at in range(len(used))]
+    return strides
+
+
+def combined(numbers: Numbers, counts: Sequence[int], used: Sequence[int]) -> Numbers:
+    """From (rows, keys) to one code for a value or a combination. It is −1 if any part is unknown."""
+    strides = strides_of(counts, used)
+    codes = sum(numbers[:, key] * strides[key] for key in used)
+    return np.where(functools.reduce(np.minimum, (numbers[:, key] for key in used)) < 0, -1, codes)
+
+
+@dataclass(frozen=True)
 class ValueKey:
     """For a category. It holds hashes of the spellings, and so none can be read from it."""
 
@@ -82,6 +97,16 @@ class ValueKey:
             bool(np.mean(text.codes < 0) > 0.002),
         )
 
+    def extended(self, cells: Cells) -> tuple[Self, int]:
+        """With a number for each new value too. Also gives how far the old numbers have moved."""
+        is_new = self.parse(cells) < 0
+        if not is_new.any():
+            return self, 0
+        added = self.fit(self.position, as_text(cells)[is_new], typed=False)
+        numbers = np.concatenate([self.numbers, np.where(added.numbers > 0, added.numbers + self.count - 1, 0)])
+        hashes, firsts = np.unique(np.concatenate([self.hashes, added.hashes]), return_index=True)
+        return replace(self, hashes=hashes, numbers=numbers[firsts].astype(np.int32)), 0
+
     @property
     def count(self) -> int:
         return int(self.numbers.max()) + 1
@@ -102,28 +127,43 @@ class ValueKey:
         return self.numbers.item(place) if self.hashes.item(place) == wanted else None
 
 
-@dataclass
-class DayKey:
-    """For a date. What was special about one day is then kept here, and a network need not learn days by heart."""
+@dataclass(frozen=True)
+class RangeKey:
+    """For the days of a date, or for whole numbers that stand for things. A network need not learn those by heart."""
 
-    kind: ClassVar = "days"
-    STORED: ClassVar = {"position": schema.WHOLE, "first": schema.WHOLE, "count": schema.WHOLE}
+    kind: ClassVar = "range"
+    STORED: ClassVar = dict.fromkeys(("position", "step", "first", "count"), schema.WHOLE)
+    LARGEST: ClassVar = 2**30  # It is the farthest step from 0, which exported C holds in 32 bits.
 
-    had_gaps: ClassVar = True  # A gap is an unknown day.
+    had_gaps: ClassVar = True  # A gap is an unknown value.
 
     position: int
-    first: int  # counted from 1970
+    step: int  # the seconds in a day, or 1
+    first: int  # in steps
     count: int
 
     @classmethod
-    def fit(cls, position: int, seconds: Floats) -> Self:
-        first = int(np.nanmin(seconds) // DAY)
-        return cls(position, first, int(np.nanmax(seconds) // DAY) - first + 1)
+    def fit(cls, position: int, values: Floats, step: int) -> Self:
+        steps = np.floor(values / step)
+        steps = steps[np.abs(steps) < cls.LARGEST]
+        first, last = (int(steps.min()), int(steps.max())) if len(steps) else (0, 0)
+        return cls(position, step, first, last - first + 1)
 
-    def parse(self, seconds: Cells) -> Numbers:
-        days = np.floor(np.asarray(seconds) / DAY) - self.first
-        return np.where((days >= 0) & (days < self.count), days, -1).astype(np.int64)
+    def extended(self, cells: Cells) -> tuple[Self, int]:
+        """With a range that covers these values too. Also gives how far the old numbers have moved."""
+        ends = self.step * np.array([self.first, self.first + self.count - 1])
+        key = self.fit(self.position, np.append(np.asarray(cells), ends), self.step)
+        return key, self.first - key.first
+
+    def parse(self, cells: Cells) -> Numbers:
+        steps = np.floor(np.asarray(cells) / self.step) - self.first
+        return np.where((steps >= 0) & (steps < self.count), steps, -1).astype(np.int64)
 
     def parse_plain(self, value: Any) -> int | None:
-        """A date is never plain: its column must read it first."""
-        return None
+        """Only a whole number is plain. A date's column must read it first."""
+        if self.step != 1 or type(value) is not int:
+            return None
+        return value - self.first if 0 <= value - self.first < self.count else -1
+
+
+Key = ValueKey | RangeKey

@@ -5,36 +5,30 @@ features. It gets *cross-fitted* ones, which are worked out from the other rows 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import schema
-from lamella.table.cells import Cells, Floats
+from lamella.features.supervised.outcomes import Outcomes
+from lamella.table.cells import Cells
 from lamella.table.frames import from_objects
 
 Features = NDArray[np.float32]  # (rows, features), each of a size near 1, and 0 for "nothing is known"
-Parts = NDArray[np.intp]  # For each row, a number below PARTS. A row learns nothing from the rows of its own part.
 CellsOf = Callable[[int], Cells]  # From a column's position in the model to its cells.
-
-PARTS = 10
+CrossFit = Callable[[NDArray[np.bool_]], Features]  # From the rows whose targets may be used to every row's features.
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """The training targets, in the form that lookups learn from."""
+class Telltale:
+    """Something in a lookup that tells of single training rows. A model keeps it only if held-out rows gain from it."""
 
-    values: Floats  # (rows, outputs): 0 or 1 for classes, and standardised for amounts
-    weight: Floats  # Its mean is 1.
-    are_classes: bool
-    parts: Parts  # Rows that are alike in time, or that are of one subject, share a part.
-
-
-CrossFit = Callable[[Parts, NDArray[np.bool_]], Features]
-"""Features for every row, given each row's part and the rows whose targets may be used."""
+    rows: NDArray[np.bool_]  # the rows whose features rest on it
+    features: NDArray[np.intp]  # These would be 0 without it.
+    forget: Callable[[Any], Any]  # From what holds it to a copy that does not.
 
 
 class Lookup(ABC):
@@ -50,6 +44,14 @@ class Lookup(ABC):
     def owners(self) -> list[int]:
         """For each feature, the position of a column that it comes from."""
         return self.positions
+
+    def rests_on(self, positions: Collection[int]) -> list[bool]:
+        """For each feature, whether one of these columns goes into it."""
+        return [owner in positions for owner in self.owners]
+
+    def count_feature(self, position: int) -> tuple[int, float] | None:
+        """Which feature counts the rows of this column's value, and what it is for a value that is new."""
+        return None
 
     @abstractmethod
     def parse(self, cells_of: CellsOf) -> NDArray[Any]:
@@ -67,4 +69,12 @@ class Lookup(ABC):
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:
         features = self.features(self.parse(cells_of))
-        return lambda parts, usable: features
+        return lambda usable: features
+
+    def updated(self, cells_of: CellsOf, outcomes: Outcomes, earlier_rows: int) -> Self:
+        """After it has learned from these rows too, which may be old ones. With no earlier rows, from them alone."""
+        return self
+
+    def telltales(self, features: Features) -> Iterator[Telltale]:
+        """`features` are those of held-out rows."""
+        return iter(())

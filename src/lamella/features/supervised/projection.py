@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.features.supervised.lookup import Features, Outcomes
+from lamella.features.supervised.lookup import Features
+from lamella.features.supervised.outcomes import Outcomes, is_convincing
 
 Matrix = NDArray[np.float32]
 Lines = NDArray[np.integer]  # For each row of the table, its line in the matrix. Rows with one text share a line.
 
+MOST_SCORES = 64
 _PENALTY = 2.0  # for rows of length 1
 _FOLDS = 5
+_FEW_ROWS = 2000  # With fewer, it takes every fold to show that a regression is of use.
 _MOST_STEPS = 40
 _SAMPLE = 20_000  # rows, for the components
 _MOST_VALUES = 2**24  # in one of the solver's arrays
@@ -37,7 +40,7 @@ def _ridge(X: Any, sums: Matrix, weights: Matrix) -> Matrix:
 
 
 def _standardised(outcomes: Outcomes) -> Matrix:
-    centred = outcomes.values - np.average(outcomes.values, axis=0, weights=outcomes.weight)
+    centred = outcomes.values - outcomes.mean
     return (centred / (np.sqrt(np.average(centred**2, axis=0, weights=outcomes.weight)) + 1e-12)).astype(np.float32)
 
 
@@ -53,8 +56,27 @@ def _solved(X: Any, lines: Lines, outcomes: Outcomes, masks: NDArray[np.bool_]) 
 
 
 def ridge_weights(X: Any, lines: Lines, outcomes: Outcomes) -> Matrix:
-    """(columns, outputs)"""
-    return _solved(X, lines, outcomes, np.ones((len(lines), 1), bool))
+    """(columns, outputs). They are 0 unless they predict held-out rows: else they would only spell out the targets."""
+    folds = np.arange(_FOLDS if len(lines) < _FEW_ROWS else 1)
+    masks = outcomes.parts[:, None] % _FOLDS != np.append(-1, folds)  # The first has every row.
+    weights, *trials = np.split(_solved(X, lines, outcomes, masks), masks.shape[1], axis=1)
+    targets = outcomes.weight[:, None] * _standardised(outcomes)
+    gains = []
+    for trial, is_used in zip(trials, masks.T[1:], strict=True):
+        scores = (X @ trial)[lines]
+        gains.append(((scores - scores.mean(axis=0)) * targets).sum(axis=1)[~is_used])
+    return weights * is_convincing(np.concatenate(gains))
+
+
+def updated_weights(old: Matrix, X: Any, lines: Lines, outcomes: Outcomes, earlier_rows: int) -> Matrix:
+    """Rows that are many enough to speak for all give new weights to the columns that they fill.
+
+    A regression on fewer would be noise beside the old one.
+    """
+    if len(lines) < earlier_rows / 2:
+        return old
+    is_filled = np.bincount(X.indices, minlength=X.shape[1]) > 1
+    return np.where(is_filled[:, None], ridge_weights(X, lines, outcomes), old if earlier_rows else 0)
 
 
 def cross_fitted_scores(X: Any, lines: Lines, outcomes: Outcomes) -> Features:

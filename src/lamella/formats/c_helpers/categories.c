@@ -173,10 +173,10 @@ static int64_t value_key(const char *text, const uint32_t *hashes, const int32_t
 }
 
 
-/* The day's number among those of training, or -1. */
-static int64_t day_key(double days, int32_t first, int32_t count)
+/* The place of a day or of a whole number in the range of training, or -1. */
+static int64_t range_key(double steps, int32_t first, int32_t count)
 {
-    return days >= first && days < first + count ? (int64_t)floor(days) - first : -1;
+    return steps >= first && steps < first + count ? (int64_t)floor(steps) - first : -1;
 }
 
 

@@ -64,7 +64,7 @@ def export_model(model: Model, path: str | Path) -> None:
     about = "Centring and scaling. It is in double, since a timestamp would lose its detail in float."
     calls.append(_add_step(source, "scale", about, given + _parameters("float", scaled), body))
 
-    traced = model.program()
+    traced = model.predictor.program()
     blended = {"blended": trace.Symbol(traced.program.outputs["answer"])}
     body = Loops(source, np.float32, {name.removeprefix("scaled_"): name for name in scaled}, traced.state).body(
         blended

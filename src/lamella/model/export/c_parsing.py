@@ -8,11 +8,10 @@ import numpy as np
 from lamella.features import tokens
 from lamella.features.columns.column import Column
 from lamella.features.columns.ignored import Ignored
-from lamella.features.columns.units import DAY
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
-from lamella.features.supervised.keys import ValueKey
-from lamella.features.supervised.target_statistics import Key, TargetStatistics
+from lamella.features.supervised.keys import Key, ValueKey
+from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats import c_text
 from lamella.formats.c_source import Source
 from lamella.table.cells import folded
@@ -97,7 +96,7 @@ class RowParser:
     def _key(self, key: Key) -> str:
         cell = self._cells[key.position]
         if not isinstance(key, ValueKey):
-            return f"day_key({cell} / {float(DAY)}, {key.first}, {key.count})"
+            return f"range_key({cell} / {float(key.step)}, {key.first}, {key.count})"
         hashes = self._source.constant(f"value_hashes_{key.position}", key.hashes)
         keys = self._source.constant(f"value_keys_{key.position}", key.numbers)
         return f"value_key({cell}, {hashes}, {keys}, {len(key.hashes)}, {self._folds})"

@@ -34,8 +34,8 @@ def export_model(model: Model, path: str | Path) -> None:
     require_writable(Path(path), ONNX)
     encoder = model.encoder
     head = model.head
-    traced = model.program()
-    graph = Graph(list(model.column_kinds))
+    traced = model.predictor.program()
+    graph = Graph(list(model.encoder.column_kinds))
     parsed = _parsed(graph, encoder)
     scaled = graph.traced(encoder.scaled(symbols_for(encoder.empty())), parsed, np.float64)
     state = {name: graph.constant(array, array.dtype) for name, array in traced.state.items()}

@@ -49,10 +49,11 @@ class Binary(Multiclass):
     def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> Scores:
         scores = super().scores(y, predicted, weight)
         classes = self.classes_of(y)
-        if 0 < classes.sum() < len(classes):
+        share = np.average(classes, weights=weight)
+        if 0 < share < 1:
             scores["auc"] = _auc(classes, predicted[:, 1], 1 if weight is None else weight)
-            if min(classes.mean(), 1 - classes.mean()) < RARE:
-                rare = int(classes.mean() < 0.5)
+            if min(share, 1 - share) < RARE:
+                rare = int(share < 0.5)
                 precision, recall, _ = precision_and_recall(classes == rare, predicted[:, rare], weight)
                 scores["average_precision"] = float(precision @ np.diff(recall, prepend=0))
         return scores

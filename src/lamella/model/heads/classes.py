@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lamella import ops, schema
 from lamella.model.heads.calibration import Calibration
-from lamella.model.heads.head import MOST_OUTCOMES, Head, Scores, Targets, Weights
+from lamella.model.heads.head import Head, Scores, Targets, Weights
 from lamella.ops import Array
 from lamella.table.cells import Floats
 
@@ -31,8 +31,8 @@ class Classes(Head):
     def shown_scores(self) -> dict[str, str]:
         return {"accuracy": "accuracy", "auc": "AUC", "average_precision": "average precision", "loss": "log loss"}
 
-    def outcomes(self, y: Targets) -> Floats:
-        return self.encode(y)[:, :MOST_OUTCOMES].astype(np.float64)
+    def outcomes(self, y: Targets) -> Any:
+        return self.encode(y).astype(np.float64)
 
     def calibration(self, weight: NDArray[Any] | None) -> Calibration:
         return Calibration(weight)

@@ -22,8 +22,6 @@ from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
 
-MOST_OUTCOMES = 64
-
 Scores = dict[str, float]
 Targets = NDArray[Any]  # (rows,), or (rows, outputs), as the user gave them
 Weights = NDArray[np.float64] | None
@@ -65,6 +63,10 @@ class Head(ABC):
         """A head that predicts nothing below 0, if these targets are amounts that never are."""
         return self
 
+    def allowing(self, y: Targets) -> Self:
+        """For further training, the head without a bound that these targets pass."""
+        return self
+
     def updated(self, y: Targets) -> Self:
         """For partial_fit, the head after these targets too."""
         return self
@@ -79,8 +81,11 @@ class Head(ABC):
         """What the loss takes."""
 
     @abstractmethod
-    def outcomes(self, y: Targets) -> Floats:
-        """(rows, outputs), for a mean to be taken of: zeros and ones for classes, and standardised amounts."""
+    def outcomes(self, y: Targets) -> Any:
+        """(rows, outputs), for a mean to be taken of: zeros and ones for classes, and standardised amounts.
+
+        With one class a row, it is a sparse matrix.
+        """
 
     @abstractmethod
     def loss(self, recipe: Recipe) -> Loss: ...

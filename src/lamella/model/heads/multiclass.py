@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lamella import losses, ops
 from lamella.model.heads.classes import Classes, loss_and_accuracy
-from lamella.model.heads.head import MOST_OUTCOMES, Request, Scores, Targets, Weights
+from lamella.model.heads.head import Request, Scores, Targets, Weights
 from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
@@ -64,8 +64,10 @@ class Multiclass(Classes):
     def encode(self, y: Targets) -> NDArray[np.float32]:
         return self.classes_of(y).astype(np.float32)
 
-    def outcomes(self, y: Targets) -> Floats:
-        return (self.classes_of(y)[:, None] == np.arange(min(self.width, MOST_OUTCOMES))).astype(np.float64)
+    def outcomes(self, y: Targets) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((np.ones(len(y)), self.classes_of(y), np.arange(len(y) + 1)), (len(y), self.width))
 
     def loss(self, recipe: Recipe) -> losses.Loss:
         return losses.CrossEntropy()

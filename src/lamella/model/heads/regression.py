@@ -73,6 +73,9 @@ class Regression(Head):
     def bounded_by(self, y: Targets) -> Self:
         return replace(self, signed=len(y) < 50 or bool(self.amounts(y).min() < 0))
 
+    def allowing(self, y: Targets) -> Self:
+        return replace(self, signed=self.signed or bool(self.amounts(y).min() < 0))
+
     def updated(self, y: Targets) -> Self:
         return replace(self, scale=self.scale.merged(self._scale_of(self.amounts(y))))
 

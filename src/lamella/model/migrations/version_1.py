@@ -1,4 +1,4 @@
-"""Models in older formats, brought up to the present one. Each step goes from plain data to plain data."""
+"""From format version 1 to version 2."""
 
 from typing import Any
 
@@ -11,19 +11,15 @@ from lamella.training.history import history_from_version_1
 _WIDTHS = {"numeric": 1, "date": 4}  # In version 1, these kinds of column gave so many numbers.
 
 
-def upgraded(tree: Tree, version: int) -> Tree:
-    return _model_from_version_1(tree) if version == 1 else tree
-
-
-def _picked(tree: Tree, *keys: str, **renamed: str) -> dict[str, Any]:
+def picked(tree: Tree, *keys: str, **renamed: str) -> dict[str, Any]:
     return {key: tree[key] for key in keys} | {new: tree[old] for new, old in renamed.items()}
 
 
-def _model_from_version_1(tree: Tree) -> Tree:
+def model_from_version_1(tree: Tree) -> Tree:
     recipe = _recipe(tree["settings"], "labels" in tree["target"])
     count = len(tree["members"])
-    validation = _picked(tree, "baseline", rows="validation_rows", scores="validation")
-    return _picked(tree, "seed", "adapts", "loss_curve", "rows_seen", "split", constant_prediction="naive") | {
+    validation = picked(tree, "baseline", rows="validation_rows", scores="validation")
+    return picked(tree, "seed", "adapts", "loss_curve", "rows_seen", "split", constant_prediction="naive") | {
         "options": {name: value for name, value in tree["options"].items() if name != CLASS},
         "encoder": _encoder(tree["encoder"]),
         "head": _head(tree["target"], tree["settings"]),
@@ -52,29 +48,29 @@ def _spread(tree: Tree) -> Tree:
 
 
 def _recipe(settings: Tree, classifies: bool) -> Tree:
-    architecture = _picked(settings, "dropout", "normalization", "residual", "init", hidden="hidden_layer_sizes")
+    architecture = picked(settings, "dropout", "normalization", "residual", "init", hidden="hidden_layer_sizes")
     architecture["activation"] = str(settings["activation"])
-    architecture["inputs"] = _picked(settings, "embedding_dim", "bins", "shift", dropout="input_dropout")
-    solver = _picked(settings, "batch_size", "shuffle", "power_t", "momentum", "epsilon", "alpha")
-    solver |= _picked(
+    architecture["inputs"] = picked(settings, "embedding_dim", "bins", "shift", dropout="input_dropout")
+    solver = picked(settings, "batch_size", "shuffle", "power_t", "momentum", "epsilon", "alpha")
+    solver |= picked(
         settings, "weight_decay", "clip_norm", "average_epochs", "max_fun", name="solver", epochs="max_iter"
     )
-    solver |= _picked(settings, rate="learning_rate_init", schedule="learning_rate", nesterov="nesterovs_momentum")
+    solver |= picked(settings, rate="learning_rate_init", schedule="learning_rate", nesterov="nesterovs_momentum")
     solver["ns_steps"] = [[3.4445, -4.7750, 2.0315]] * settings["ns_steps"]
     solver["precision"] = "float32"
     solver["betas"] = [settings["beta_1"], settings["beta_2"]]
-    stopping = _picked(settings, early="early_stopping", patience="n_iter_no_change", tolerance="tol")
+    stopping = picked(settings, early="early_stopping", patience="n_iter_no_change", tolerance="tol")
     stopping["held_out"] = (
         settings["validation_fraction"] if settings["early_stopping"] or settings["holds_out"] else 0.0
     )
     by_accuracy = classifies and settings["recipe"] == "plain"
     stopping["metric"] = "calibrated_loss" if settings["calibrates"] else "accuracy" if by_accuracy else "loss"
     parts = {"architecture": architecture, "solver": solver, "stopping": stopping}
-    return _picked(settings, "loss", "quantile", name="recipe", members="n_members") | parts
+    return picked(settings, "loss", "quantile", name="recipe", members="n_members") | parts
 
 
 def _scale(moments: Tree) -> Tree:
-    return _picked(moments, "count", "centre", "spread")
+    return picked(moments, "count", "centre", "spread")
 
 
 def _head(target: Tree, settings: Tree) -> Tree:
@@ -93,13 +89,13 @@ def _head(target: Tree, settings: Tree) -> Tree:
 
 
 def _column(column: Tree, extent: Tree) -> Tree:
-    kept: Tree = _picked(column, "kind", "name", "missing", "note") | {"rare": []}
+    kept: Tree = picked(column, "kind", "name", "missing", "note") | {"rare": []}
     measured = {"strays": column["strays"], "extent": extent}
     if column["kind"] == "numeric":
         return (
             kept
             | measured
-            | _picked(column, "unit", decimal="convention")
+            | picked(column, "unit", decimal="convention")
             | {"binary": column.get("binary", False), "per_cent": 1.0}
         )
     if column["kind"] == "date":
@@ -129,7 +125,7 @@ def _extent(encoder: Tree, number: int, is_binary: bool) -> Tree:
 
 def _encoder(encoder: Tree) -> Tree:
     if encoder[CLASS] == "ImageEncoder":
-        return _picked(encoder, "row_shape", "factor") | {
+        return picked(encoder, "row_shape", "factor") | {
             "kind": "image",
             "span": None,
             "background": "",
@@ -142,20 +138,20 @@ def _encoder(encoder: Tree) -> Tree:
         width = _WIDTHS.get(column["kind"], 0)
         columns.append(_column(column, _extent(encoder, number, column.get("binary", False)) if width else None))
         number += width
-    table = _picked(encoder, "named", "flagged") | {
+    table = picked(encoder, "named", "flagged") | {
         "columns": columns,
         "numbered": False,
         "lookups": [],
         "scale": _scale(encoder["moments"]),
     }
     if encoder["robust"]:
-        return table | _picked(encoder, "ranked", "knots") | {"kind": "robust table", "directions": []}
+        return table | picked(encoder, "ranked", "knots") | {"kind": "robust table", "directions": []}
     return table | {"kind": "standard table"}
 
 
 def _source(source: Tree) -> Tree:
     numbers = None if source["classifies"] else _column(source["column"] | {"kind": "numeric"}, None)
-    return _picked(source, "position", "na_values") | {
+    return picked(source, "position", "na_values") | {
         "name": source["column"]["name"],
         "numbers": numbers,
         "second_header": [],

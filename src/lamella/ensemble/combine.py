@@ -1,0 +1,56 @@
+"""The step of a fit that makes one predictor of its trained teams."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from lamella.ensemble.plan import Plan
+from lamella.ensemble.rows import Rows
+from lamella.ensemble.teams import TrainedTeam
+from lamella.ensemble.telltales import without_telltales
+from lamella.features.encoders.tables import TableEncoder
+from lamella.model.background import background_of
+from lamella.model.predictor import Predictor
+from lamella.model.specialists import Specialty
+from lamella.model.trend import Trend
+from lamella.table.frames import take_rows
+
+_SAMPLE = 1000  # rows, on which a trend is checked
+
+
+def checked_trend(predictor: Predictor, team: TrainedTeam, rows: Rows) -> Trend | None:
+    """The predictor's trend, at those edges where this team takes all the rows the same way."""
+    encoder = predictor.encoder
+    if predictor.trend is None or not isinstance(encoder, TableEncoder):
+        return None
+    some = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE]
+    (parsed,) = encoder.parsed_blocks(take_rows(rows.X, some), len(some), None)
+    scaled = encoder.scaled(encoder.looked_up(parsed))
+    return predictor.trend.borne_out(encoder, scaled, functools.partial(team.answers, predictor))
+
+
+def combine(plan: Plan, predictor: Predictor, teams: list[TrainedTeam], rows: Rows) -> Predictor:
+    encoder = without_telltales(predictor, teams[0])
+    specialties = {}
+    for team, trained in zip(plan.teams, teams, strict=True):
+        if team.guess is not None:
+            assert isinstance(encoder, TableEncoder)
+            gate = team.guess.gate(encoder, rows)
+            assert gate is not None
+            if earlier := predictor.specialties.get(team.setting):  # Rows are later once they follow every call's.
+                gate = replace(gate, threshold=max(gate.threshold, earlier.gate.threshold))
+            specialties[team.setting] = Specialty(
+                team.guess.position, gate, trained.data.hidden, team.by_group, team.share
+            )
+    is_first_fit = not predictor.background
+    return replace(
+        predictor,
+        encoder=encoder,
+        members=[member for team in teams for member in team.members],
+        specialties=specialties,
+        trend=checked_trend(predictor, teams[0], rows) if is_first_fit else predictor.trend,
+        background=background_of(encoder, rows.X, rows.weight) if is_first_fit else predictor.background,
+        engine=plan.options.engine,
+        threads=plan.options.n_jobs,
+    )

@@ -1,0 +1,41 @@
+"""Further training: the networks gain an input for each new value of a category."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import nn
+from lamella.model.member import Member
+from lamella.model.predictor import Predictor
+from lamella.table.frames import Input
+
+
+def grown(predictor: Predictor, X: Input) -> Predictor:
+    """The predictor after it has seen these rows. Its networks change in place."""
+    encoder = predictor.encoder.with_new_values(X)
+    before = predictor.encoder.levels
+    after = encoder.levels
+    if (after > before).any():
+        # A column's new inputs go after its old ones. Their places are counted from the end.
+        places = np.repeat(np.cumsum(before), after - before) - before.sum()
+        for member in predictor.members:
+            _insert_inputs(member, places)
+            if isinstance(first := member.net[0], nn.TableInput):
+                first.levels = after[after > 0].tolist()
+                first.out_features += len(places)
+    return replace(predictor, encoder=encoder)
+
+
+def _insert_inputs(member: Member, places: NDArray[np.intp]) -> None:
+    """They start at random, like the others: from zero, a unit that only they feed would never learn."""
+    number, layer = next((i, layer) for i, layer in enumerate(member.net) if isinstance(layer, nn.Linear))
+    positions = layer.in_features + places
+    rng = np.random.default_rng([member.seed, layer.in_features])
+    new = rng.normal(0, min(layer.weight.std(), 0.1) or 0.1, (layer.out_features, len(positions)))
+    layer.weight = nn.Parameter(np.insert(layer.weight, positions, new, axis=1), matrix=True)
+    layer.in_features += len(positions)
+    state = member.optimizer.progress(member.net).state if member.optimizer else {}
+    for name in state:
+        if name.split("/")[0] == f"{number}.weight":
+            state[name] = np.insert(state[name], positions, 0, axis=1)

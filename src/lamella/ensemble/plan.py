@@ -1,0 +1,56 @@
+"""A plan says what is to be trained: the recipe, the features, and who holds out which rows."""
+
+from dataclasses import dataclass
+
+from lamella.ensemble.rows import Rows
+from lamella.ensemble.validation.folds import Folds
+from lamella.ensemble.validation.guess import Guess
+from lamella.features.columns.column import Column
+from lamella.features.supervised.outcomes import Outcomes
+from lamella.model.heads import Head
+from lamella.model.specialists import Setting
+from lamella.recipes.defaults import FEWEST_ROWS
+from lamella.recipes.options import Options
+from lamella.recipes.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Team:
+    """Members that train alike, each on a fold of its own."""
+
+    size: int
+    held_out: float  # the share of the rows in each fold
+    guess: Guess | None = None  # for specialists in its setting
+    by_group: bool = False  # It holds out the user's groups, or with a guess, that guess's units.
+    share: float = 1.0  # the specialists' say in their setting, beside the usual members
+    blind_to: tuple[int, ...] = ()  # It does without the statistics of these columns.
+
+    @property
+    def setting(self) -> Setting:
+        return self.guess.setting if self.guess else "random"
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    recipe: Recipe
+    head: Head
+    columns: list[Column]
+    seed: int
+    teams: tuple[Team, ...]  # The first answers for every row that no other takes.
+    keyed: tuple[int, ...] = ()  # the columns of numbers or dates that also get statistics
+    adapts: bool = False  # More rows will come. Only means and spreads can follow those, so the encoding is plain.
+
+    def folds(self, team: Team, rows: Rows) -> Folds:
+        units = rows.units
+        if team.by_group and team.guess and (guessed := team.guess.units(rows)).any():
+            units = guessed
+        elif team.by_group and rows.groups is not None:
+            units = rows.groups
+        has_enough = len(rows) >= FEWEST_ROWS and not rows.stream and (rows.groups is not None or units.any())
+        return Folds.of(units, team.size, team.held_out if has_enough else 0, self.seed, self.head.classes_of(rows.y))
+
+
+def outcomes_of(head: Head, rows: Rows, folds: Folds) -> Outcomes:
+    weight = rows.weight * (rows.count.sum() / rows.weight.sum())
+    return Outcomes(head.outcomes(rows.y), rows.count, weight, head.classifies, folds.parts)

@@ -1,0 +1,11 @@
+"""Models in older formats, brought up to the present one. Each step goes from plain data to plain data."""
+
+from lamella.model.migrations.version_1 import model_from_version_1
+from lamella.model.migrations.version_2 import model_from_version_2
+from lamella.schema import Tree
+
+
+def upgraded(tree: Tree, version: int) -> Tree:
+    for step in (model_from_version_1, model_from_version_2)[version - 1 :]:
+        tree = step(tree)
+    return tree

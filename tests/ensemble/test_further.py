@@ -1,0 +1,92 @@
+"""Further training learns new values, never leaks, and does no harm with old rows."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import root_mean_squared_error as rmse
+
+import lamella
+from tests.ensemble.tables import SMALL, WORDS, names, stores
+from tests.ensemble.test_laws import assert_alike_in_every_runtime
+from tests.estimators.common import ignore_drift
+
+pytestmark = ignore_drift
+WARM = SMALL | {"warm_start": True, "engine": "native", "max_iter": 25, "n_members": 3}
+
+
+def shops(rng, rows, first, last):
+    shop = rng.integers(first, last, rows)
+    X = pd.DataFrame(
+        {"shop": names("S", shop), "item": names("I", rng.integers(2, size=rows)), "x": rng.normal(size=rows)}
+    )
+    effects = np.random.default_rng(1).normal(0, 2, (2000, 2))
+    return X, effects[shop, 1 * (X.item == "I0001")] + X.x.to_numpy() + rng.normal(0, 0.5, rows)
+
+
+@pytest.mark.parametrize("old_rows", ["rounded", "a few", "half", "in batches"])
+def test_old_rows_do_no_harm(old_rows):
+    rng = np.random.default_rng(0)
+    (X, y), test = shops(rng, 2000, 0, 400), shops(rng, 2000, 0, 400)
+    model = lamella.MLPRegressor(**WARM).fit(X, y)
+    before = model.score(*test)
+    if old_rows == "in batches":
+        for start in list(range(0, 2000, 250)) * 2:
+            model.partial_fit(X[start : start + 250], y[start : start + 250])
+    else:
+        count = {"rounded": 2000, "a few": 200, "half": 1000}[old_rows]
+        model.fit(X[:count].round(1), y[:count].round(1))
+    assert model.score(*test) > before - 0.03
+
+
+@pytest.mark.parametrize("how", ["warm start", "partial_fit"])
+@pytest.mark.parametrize("values", [4, 100])
+def test_new_values_are_learned_and_absent_ones_are_kept(how, values, tmp_path):
+    rng = np.random.default_rng(0)
+    model = lamella.MLPRegressor(**WARM).fit(*shops(rng, 2000, 0, values))
+    old, new = shops(rng, 500, 0, values // 2), shops(rng, 500, values, 2 * values)
+    before = rmse(new[1], model.predict(new[0]))
+    if how == "warm start":
+        model.fit(*shops(rng, 3000, values // 2, 2 * values))
+    for _ in range(40 * (how == "partial_fit")):
+        model.partial_fit(*shops(rng, 1000 if values == 4 else 100, values // 2, 2 * values))
+    assert rmse(new[1], model.predict(new[0])) < 0.6 * before
+    assert rmse(old[1], model.predict(old[0])) < (0.5 if values == 100 else 0.9) * np.std(old[1] - old[0].x)
+    assert_alike_in_every_runtime(model, pd.concat([old[0][:4], new[0][:4]]), tmp_path)
+
+
+def test_new_stores_become_known_ones():
+    rng = np.random.default_rng(0)
+    model = lamella.MLPRegressor(**WARM).fit(*stores(rng, 1500, first=500))
+    X, y = stores(rng, 500, first=100)
+    assert rmse(y, model.predict(X)) > 4
+    assert rmse(y, model.fit(*stores(rng, 1500, first=100)).predict(X)) < 1.6
+
+
+def test_new_words_are_learned():
+    def reviews(rng, good, bad):
+        likes = rng.random(400) < 0.5
+        return {"review": [" ".join([*rng.choice(WORDS, 6), good if like else bad]) for like in likes]}, likes
+
+    rng = np.random.default_rng(0)
+    model = lamella.MLPClassifier(**WARM).fit(*reviews(rng, "great", "awful")).fit(*reviews(rng, "lush", "grim"))
+    assert min(model.score(*reviews(rng, *words)) for words in (("great", "awful"), ("lush", "grim"))) > 0.9
+
+
+def test_the_bound_at_zero_follows_the_rows():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = lamella.MLPRegressor(**WARM).fit(X, np.exp(X[:, 0]))
+    assert copy.deepcopy(model).fit(X, X[:, 0] - 3).score(X, X[:, 0] - 3) > 0.9
+    for _ in range(60):
+        model.partial_fit(X, X[:, 0] - 3)
+    assert model.predict(X).min() < 0
+
+
+def test_a_stream_gives_no_score_on_rows_that_an_earlier_call_trained_on(tmp_path):
+    X, y = shops(np.random.default_rng(0), 1500, 0, 100)
+    X.assign(y=y).to_parquet(tmp_path / "a.parquet")
+    model = lamella.MLPRegressor(**WARM | {"max_iter": 3})
+    for _ in range(2):
+        assert model.fit(tmp_path / "a.parquet", "y", stream=True).validation_ is not None
+    assert model.fit(X, y).fit(tmp_path / "a.parquet", "y", stream=True).validation_ is None
