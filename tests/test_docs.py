@@ -26,6 +26,8 @@ CODE = {
 def test_code_blocks_run(page, cli):
     Path("houses.csv").write_text(as_csv(), encoding="utf-8")
     runpy.run_path(str(ROOT / "examples/data/customers.py"))
+    customers = Path("customers.csv")  # Explaining every one of its rows would take a minute.
+    customers.write_text("".join(customers.read_text("utf-8").splitlines(keepends=True)[:400]), "utf-8")
     namespace = {}
     for language, code in CODE[page]:
         if language == "python":

@@ -15,11 +15,18 @@ if TYPE_CHECKING:
     from lamella.api import export as export
     from lamella.api import load as load
     from lamella.api import save as save
+    from lamella.checks import MisalignedRowsWarning as MisalignedRowsWarning
     from lamella.estimators.classifier import MLPClassifier as MLPClassifier
+    from lamella.estimators.classifier import RareClassWarning as RareClassWarning
     from lamella.estimators.regressor import MLPRegressor as MLPRegressor
+    from lamella.features.checks.drift import DriftWarning as DriftWarning
+    from lamella.features.columns.date import TimeZoneWarning as TimeZoneWarning
+    from lamella.features.columns.measured import ConventionWarning as ConventionWarning
+    from lamella.features.columns.measured import UnreadCellsWarning as UnreadCellsWarning
     from lamella.formats.pytorch import from_torch as from_torch
     from lamella.formats.pytorch import to_torch as to_torch
     from lamella.readers.files import read_table as read_table
+    from lamella.readers.table_file import LeftOutWarning as LeftOutWarning
     from lamella.report import plots as plots
     from lamella.report.live import LivePlot as LivePlot
     from lamella.report.tracing import trace as trace
@@ -37,7 +44,12 @@ _PACKAGES = {name: name for name in ("autograd", "datasets", "losses", "nn", "op
 }
 _HOMES = {
     "readers.files": ("read_table",),
-    "estimators.classifier": ("MLPClassifier",),
+    "estimators.classifier": ("MLPClassifier", "RareClassWarning"),
+    "features.checks.drift": ("DriftWarning",),
+    "features.columns.date": ("TimeZoneWarning",),
+    "features.columns.measured": ("ConventionWarning", "UnreadCellsWarning"),
+    "readers.table_file": ("LeftOutWarning",),
+    "checks": ("MisalignedRowsWarning",),
     "estimators.regressor": ("MLPRegressor",),
     "api": ("export", "load", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),

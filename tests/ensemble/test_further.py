@@ -56,6 +56,34 @@ def test_new_values_are_learned_and_absent_ones_are_kept(how, values, tmp_path):
     assert_alike_in_every_runtime(model, pd.concat([old[0][:4], new[0][:4]]), tmp_path)
 
 
+def test_rows_of_new_values_alone_take_nothing_from_the_known_ones():
+    rng = np.random.default_rng(0)
+    training, test = shops(rng, 2000, 0, 300), shops(rng, 1000, 0, 300)
+    X, y = shops(rng, 300, 300, 2000)
+    model = lamella.MLPRegressor(**WARM).fit(*training)
+    before = model.score(*test)
+    assert model.fit(X, y).score(*test) > before - 0.05
+    assert lamella.MLPRegressor(**WARM).fit(*training, X_val=X, y_val=y).score(*test) > 0.4
+
+
+def test_other_rows_with_the_same_targets_are_other_rows():
+    y = np.repeat([0, 1], 100)
+    model = lamella.MLPClassifier(recipe="plain", early_stopping=True, learning_rate_init=0.02, **WARM)
+    model.fit({"town": np.where(y, "a", "b")}, y).fit(other := {"town": np.where(y, "c", "d")}, y)
+    assert (model.score(other, y), model.validation_) == (1, None)
+
+
+def test_a_named_time_is_no_identifier_and_never_drifts():
+    rng = np.random.default_rng(0)
+    first, *periods = (
+        pd.DataFrame({"date_id": 400 * at + np.arange(400), "x": rng.normal(size=400)}) for at in range(4)
+    )
+    model = lamella.MLPRegressor(time_feature="date_id", **WARM | {"max_iter": 2}).fit(first, first.x)
+    for X in periods:
+        assert "drift" not in [finding.kind for finding in model.diagnose(X)]
+        model.fit(X, X.x)
+
+
 def test_new_stores_become_known_ones():
     rng = np.random.default_rng(0)
     model = lamella.MLPRegressor(**WARM).fit(*stores(rng, 1500, first=500))

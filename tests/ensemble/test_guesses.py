@@ -74,7 +74,8 @@ def test_known_and_new_stores_are_both_served_and_both_scores_come_true(form, tm
 
 
 def test_specialists_answer_for_new_stores_and_leave_the_others_as_they_were(monkeypatch):
-    monkeypatch.setattr(backtest, "_gains", lambda *records: True)
+    for test in ("_gains", "_always_gains"):
+        monkeypatch.setattr(backtest, test, lambda *records: True)
     rng = np.random.default_rng(0)
     X, y = stores(rng, 1500)
     X = X.assign(store=np.where(X.store < 10, X.store, X.store + 1000).astype(str)).astype({"store": "category"})

@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from lamella.ensemble.validation.folds import Folds
 from lamella.ensemble.validation.held_out import HeldOut
+from lamella.model.evaluation import Evaluation
 from lamella.model.heads import Request, head_for
 from tests.ensemble.test_rows import settled
 
@@ -23,7 +24,10 @@ def test_sample_weights_count_in_every_score_and_class_weights_only_in_the_loss(
     y = rng.random(200) < 0.2
     rows = settled(rng.normal(size=(200, 1)), y, rng.random(200), class_weight={True: 9, False: 1})
     chances = rng.random(200)
-    scores = HeldOut.inside(rows, np.arange(200), np.c_[1 - chances, chances]).scores(head_for(Request(y, True, None)))
+    head = head_for(Request(y, True, None))
+    predicted = np.c_[1 - chances, chances]
+    scores, _ = Evaluation(np.array([0.8, 0.2]), rows.class_weights).scores(head, rows.y, predicted, rows.weight)
+    assert scores["loss"] == HeldOut.inside(rows, np.arange(200), predicted).loss(head)
     assert scores == pytest.approx(
         {
             "loss": metrics.log_loss(rows.y, chances, sample_weight=rows.weight * np.where(rows.y, 9, 1)),

@@ -82,6 +82,15 @@ def test_a_surveys_weights_are_no_counts():
     assert len(settled(X, rng.integers(2, size=600), rng.integers(500, 5000, 600))) == 600
 
 
+@pytest.mark.parametrize("parts", ["one row split", "two days"])
+def test_counts_stay_counts_when_they_come_in_parts(parts):
+    X, y, counts, _ = adverts(np.random.default_rng(0), 25)
+    again = np.arange(400) if parts == "two days" else np.array([399])
+    weight = np.r_[counts, counts] if parts == "two days" else np.r_[counts[:-1], counts[-1] - 1, 1]
+    rows = settled(pd.concat([X, X.iloc[again]]), np.r_[y, y[again]], weight)
+    assert rows.count.sum() == weight.sum()
+
+
 def test_class_weights_are_kept_apart():
     y = np.arange(100) < 10
     rows = settled(np.arange(100.0)[:, None] / 7, y, class_weight="balanced")
@@ -104,6 +113,13 @@ def test_a_model_of_counts_learns_the_rates_and_its_score_comes_true(showings):
     assert np.corrcoef(chances[:100], rate)[0, 1] > 0.85
     true = roc_auc_score(y, chances, sample_weight=np.r_[rate, 1 - rate])
     assert model.validation_["auc"] == pytest.approx(true, abs=0.05)
+
+
+def test_shares_as_weights_are_learned_as_counts_are():
+    X, y, _, rate = adverts(np.random.default_rng(0), 1, 100)
+    model = lamella.MLPClassifier(**SMALL | {"max_iter": 20, "engine": "native"}).fit(X, y, np.r_[rate, 1 - rate])
+    assert np.corrcoef(model.predict_proba(X[:100])[:, 1], rate)[0, 1] > 0.85
+    assert model.validation_["auc"] < 0.8
 
 
 def test_an_oversampled_class_is_scored_and_intervals_hold_with_copies():

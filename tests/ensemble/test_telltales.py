@@ -28,7 +28,7 @@ def noise_tables():
     yield scipy.sparse.random(1500, 4000, density=0.003, random_state=0, format="csr")
 
 
-@pytest.mark.parametrize("X", noise_tables(), ids=["category", "days", "text", "sparse"])
+@pytest.mark.parametrize("X", list(noise_tables()), ids=["category", "days", "text", "sparse"])
 @pytest.mark.parametrize("options", [{}, {"early_stopping": False}], ids=["held out", "none held out"])
 def test_targets_that_no_column_predicts_cannot_be_read(X, options):
     y = np.random.default_rng(1).normal(size=1500)

@@ -10,13 +10,13 @@ from sklearn.model_selection import GridSearchCV
 
 import lamella
 from lamella.ensemble.validation.folds import held_out
-from lamella.table.frames import as_input
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, plain, regressor, weights
 
 
 def test_defaults_on_a_raw_frame():
     model = lamella.MLPClassifier(random_state=0).fit(FRAME[:200], LABEL[:200])
-    assert (model.recipe_, len(model.networks_), model.history_.engine) == ("table", 8, "native")
+    assert (model.recipe_, model.history_.engine) == ("table", "native")
+    assert [member.setting for member in model.model_.predictor.members].count("random") == 8
     assert model.columns_ == {
         "size": "numeric",
         "noise": "numeric",
@@ -25,7 +25,7 @@ def test_defaults_on_a_raw_frame():
         "day": "date",
     }
     assert min(model.score(FRAME[200:], LABEL[200:]), model.validation_["accuracy"]) > 0.9
-    assert model.hidden_features(FRAME).shape == (300, 8 * 96)
+    assert model.hidden_features(FRAME).shape == (300, len(model.networks_) * 96)
 
 
 def test_the_validation_score_is_out_of_fold():
@@ -191,4 +191,4 @@ def test_verbose_draws_a_bar(capsys):
 def test_auc():
     model = plain(max_iter=1).fit(X.round(), LABEL)
     expected = roc_auc_score(LABEL, model.predict_proba(X.round())[:, 1])
-    assert model.model_.evaluate(as_input(X.round()), LABEL)[0]["auc"] == pytest.approx(expected)
+    assert model.model_.scores(LABEL, model.predict_proba(X.round()))[0]["auc"] == pytest.approx(expected)

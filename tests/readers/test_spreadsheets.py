@@ -70,4 +70,4 @@ def test_a_file_and_its_targets_name_serve_for_scores_too(tmp_path):
     model = regressor().fit(path, "sales")
     assert model.score(path, "sales") == model.score(path) == model.score(path, SALES)
     model.report(tmp_path / "r.html", path, "sales")
-    assert "On 60 test rows" in Path(tmp_path / "r.html").read_text("utf-8")
+    assert "On 60 training rows" in Path(tmp_path / "r.html").read_text("utf-8")

@@ -112,3 +112,50 @@ lamella.fit(nn.Linear(1, 1), X, y, loss=losses.MSE(), optimizer=optim.SGD(0.1), 
     (output,) = notebook.cells[0].outputs
     assert "image/png" in output.data
     assert "update_display_data" in messages
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (slice(200), "each as predicted by networks that held it out"),
+        (slice(150, 0, -1), "training rows, on which the model does better"),
+        (slice(100, 300), "some may have been trained on"),
+        (slice(200, 300), "On 100 test rows"),
+    ],
+)
+@ignore_drift
+def test_only_unseen_rows_are_called_test_rows(rows, words, tmp_path):
+    model = regressor(n_members=5).fit(FRAME[:200], VALUE[:200])
+    model.report(tmp_path / "a.html", FRAME[rows], VALUE[rows])
+    text = (tmp_path / "a.html").read_text("utf-8")
+    assert words in text
+    assert ("test rows" in text.lower()) == ("test" in words)
+    assert "It was trained on 200 rows, dated from 2024-01 to 2025-02." in text
+
+
+def test_one_wild_row_makes_no_segment_weak(tmp_path):
+    rows = np.random.default_rng(1).normal(size=(2000, 3))
+    y = 2 * rows[:, 0] - rows[:, 1] + np.random.default_rng(2).normal(size=2000)
+    regressor().fit(rows[:1000], y[:1000]).report(tmp_path / "a.html", rows[1000:], np.append(300, y[1001:]))
+    assert "Weakest segments" not in (tmp_path / "a.html").read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+def test_a_long_fit_shows_its_progress_in_a_notebook_and_a_short_one_does_not():
+    start = "import lamella, time; X = [[i / 7] for i in range(50)]; y = range(50)"
+    fit = "lamella.MLPRegressor(n_members=2, max_iter=6, callbacks=[lambda run: time.sleep({})]).fit(X, y);"
+    cells = [
+        start,
+        "lamella.training.progress._PATIENCE = 1e9;" + fit.format(0),
+        "lamella.training.progress._PATIENCE = 0.1;" + fit.format(0.1),
+    ]
+    cells[0] += "; import lamella.training.progress"
+    shown = []
+
+    class Client(nbclient.NotebookClient):
+        def process_message(self, message, cell, index):
+            shown.append((index, message["content"].get("data", {}).get("text/html", "")))
+            return super().process_message(message, cell, index)
+
+    Client(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), timeout=100).execute()
+    assert {index for index, html in shown if "<progress" in html} == {2}

@@ -4,13 +4,10 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from lamella.cli.inputs import columns_named
+from lamella.cli.inputs import columns_named, weights_in
 from lamella.ensemble.inputs.from_file import TrainingRows
-from lamella.features.columns.column import Source
-from lamella.features.columns.numeric import Numeric
-from lamella.losses.base import sample_weights
 from lamella.recipes.options import Options
-from lamella.table.cells import Floats, as_text
+from lamella.table.cells import as_text
 from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
 
@@ -25,13 +22,6 @@ class ColumnFlags:
     groups: str | None
     weights: str | None
     time: str | None
-
-
-def _weights(table: Table, name: str) -> Floats:
-    found = Numeric.with_values(Source(name, table.column(table.labels.index(name)), table.style))
-    if found is None or np.isnan(found[1]).any() or not found[1].any():
-        raise ValueError(f"--weights needs a number in every row of {name!r}, and not only zeros.")
-    return sample_weights(found[1], table.shape[0], np.dtype(np.float64))
 
 
 def with_columns(rows: TrainingRows, options: Options, flags: ColumnFlags) -> TrainingRows:
@@ -68,5 +58,5 @@ def with_columns(rows: TrainingRows, options: Options, flags: ColumnFlags) -> Tr
         codes = in_usual_spellings(as_text(table.column(table.names.index(named["groups"][0])))).codes
         examples = replace(examples, groups=np.where(codes < 0, -1 - np.arange(len(codes)), codes))  # A gap is alone.
     if named["weights"]:
-        examples = replace(examples, weight=_weights(table, named["weights"][0]))
-    return replace(rows, examples=examples)
+        examples = replace(examples, weight=weights_in(table, named["weights"][0]))
+    return replace(rows, examples=examples, weights=next(iter(named["weights"]), ""))

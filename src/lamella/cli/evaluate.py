@@ -18,21 +18,29 @@ from lamella.features.columns.target_column import TargetColumn
 from lamella.model.storage import read_model
 from lamella.readers.reading import Reading
 from lamella.table.cells import Floats
+from lamella.table.table import Table
 
 
-def _targets_and_predictions(rows: inputs.NewRows, target: TargetColumn) -> tuple[NDArray[Any], Floats]:
+def _targets_and_predictions(
+    rows: inputs.NewRows, target: TargetColumn, wanted: str | None
+) -> tuple[NDArray[Any], Floats, Floats | None]:
+    """Also the weights: from the `wanted` column, or else from training's, if the file has that."""
     model = rows.model
     drift = Drift()
     known = model.head.labels if model.head.classifies else np.zeros(0)
     targets = []
     predicted = list[Floats]()
+    weights = []
     for piece in rows.file.pieces():
         examples = split_off_target(rows.table(piece), target, known)
         targets.append(examples.y)
+        assert isinstance(examples.X, Table)
+        if wanted or (model.provenance.weights and examples.X.find(model.provenance.weights) is not None):
+            weights.append(inputs.weights_in(examples.X, wanted or model.provenance.weights))
         predicted += model.predictor.predicted_blocks(examples.X, drift)
     report_missing_targets(target, sum(map(len, targets)), rows.file.rows, note)
     drift.warn()
-    return np.concatenate(targets), np.concatenate(predicted)
+    return np.concatenate(targets), np.concatenate(predicted), np.concatenate(weights) if weights else None
 
 
 def evaluate(
@@ -40,6 +48,7 @@ def evaluate(
     source: shared.Data,
     as_json: shared.Json = False,
     target: Annotated[str | None, Option(help="The column of true values, if not the one trained on.")] = None,
+    weights: Annotated[str | None, Option(help="A column of weights. By default, the one trained with.")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
@@ -50,7 +59,10 @@ def evaluate(
 ) -> None:
     """Score a model on rows whose targets are known, beside a baseline that ignores every column."""
     model = read_model(model_file)
+    weight = None
     if datasets.holds_arrays(source):
+        if weights:
+            raise ValueError("--weights is for table files.")
         if holds_pictures(source):
             examples = test_pictures(source, model.encoder, model.head.labels, note)
         else:
@@ -61,8 +73,10 @@ def evaluate(
         reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
         column = target_of(model, target)
         with inputs.new_rows(source, reading, model, column, stream) as rows:
-            y, predicted = _targets_and_predictions(rows, column)
-    scores, baseline = model.scores(y, predicted)
+            y, predicted, weight = _targets_and_predictions(rows, column, weights)
+    scores, baseline = model.scores(y, predicted, weight)
+    if weight is not None:
+        note(f"The rows are weighted by {weights or model.provenance.weights!r}.")
     if as_json:
         print_json({"task": model.head.task, "rows": len(y), **scores, "baseline": baseline})
     else:

@@ -16,15 +16,19 @@ from lamella.datasets.picture_folders import holds_pictures
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import TrainingRows, training_rows, with_targets
 from lamella.ensemble.inputs.from_pictures import test_pictures, training_pictures
+from lamella.features.columns.column import Source
 from lamella.features.columns.ignored import Ignored
+from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn, look_like_classes, position_of
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
 from lamella.features.encoders.tables import TableEncoder
+from lamella.losses.base import sample_weights
 from lamella.model.model import Model
 from lamella.readers.files import opened
 from lamella.readers.reading import Reading
 from lamella.readers.table_file import TableFile
+from lamella.table.cells import Floats
 from lamella.table.table import Table
 
 _SLOW_BYTES = 2**24
@@ -54,6 +58,14 @@ def columns_named(table: Table, text: str | None, option: str) -> list[int]:
     """A name may itself hold a comma."""
     names = [text] if text and table.find(text) is not None else listed(text)
     return [position_of(table, name, option) for name in names]
+
+
+def weights_in(table: Table, name: str) -> Floats:
+    position = position_of(table, name, "--weights")
+    found = Numeric.with_values(Source(name, table.column(position), table.style))
+    if table.shape[0] and (found is None or np.isnan(found[1]).any() or not found[1].any()):
+        raise ValueError(f"--weights needs a number in every row of {name!r}, and not only zeros.")
+    return sample_weights(found[1], table.shape[0], np.dtype(np.float64)) if found and table.shape[0] else np.zeros(0)
 
 
 @contextmanager

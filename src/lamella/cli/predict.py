@@ -20,10 +20,13 @@ from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
 from lamella.datasets.picture_folders import holds_pictures, pictures_in
+from lamella.diagnosis import Finding
 from lamella.features.checks.drift import Drift
+from lamella.features.encoders.new_files import with_known_names
 from lamella.features.encoders.new_pictures import like_training_images
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
+from lamella.model.drift import drift_in
 from lamella.model.explain import explain
 from lamella.model.model import Model
 from lamella.model.storage import read_model
@@ -54,6 +57,7 @@ class _Writer:
             raise ValueError(f"--threshold is for two classes, and this model is {head.task}.")
         self._reasons = 0 if reasons is None else check_int("--explain", reasons, most=1000)
         self.drift = Drift()
+        self.findings: list[Finding] = []
         self.count = 0
         self.chosen: set[int] = set()  # the classes that some row was given
         if head.classifies:
@@ -65,6 +69,7 @@ class _Writer:
             self.header = [part + ending for part in parts for ending in endings]
         self._reasons = min(self._reasons, model.encoder.column_count)
         self.header += [f"{part}_{i + 1}" for i in range(self._reasons) for part in ("reason", "effect")]
+        self.header += ["effects_on"] if self._reasons and head.classifies else []
 
     def _cells(self, predicted: Floats) -> Iterator[Line]:
         if not self._head.classifies:
@@ -88,17 +93,21 @@ class _Writer:
             yield from self._cells(np.hstack([predicted, bounds[..., 0], bounds[..., 1]]))
 
     def _chief_reasons(self, model: Model, X: Input) -> Iterator[Line]:
-        """Each row's strongest effects. Among several classes, they are those on the likeliest."""
+        """Each row's strongest effects: on the class that thresholds flag, or among more, on the likeliest."""
         for start in range(0, X.shape[0], _EXPLAINED_ROWS):
             why = explain(model, take_rows(X, slice(start, start + _EXPLAINED_ROWS)))
             for effects, base, cells in zip(why.values, why.base_values, why.data, strict=True):
+                output = model.evaluation.focus if self._head.task == "binary" else 0
                 if effects.ndim > 1:
-                    effects = effects[:, (base + effects.sum(axis=0)).argmax() if self._head.classifies else 0]
+                    output = int((base + effects.sum(axis=0)).argmax()) if self._head.classifies else 0
+                    effects = effects[:, output]
+                elif self._head.classifies and output == 0:
+                    effects = 0 - effects
                 line = []
                 for at in np.argsort(-np.abs(effects), kind="stable")[: self._reasons]:
                     value = "" if is_gap(cells[at]) else label(cells[at])[:60]
                     line += [_inert(f"{why.feature_names[at]} = {value or '(gap)'}"), f"{effects[at]:.4g}"]
-                yield line
+                yield [*line, _inert(self._labels[output])] if self._head.classifies else line
 
     def lines(self, model: Model, X: Input) -> Iterator[Line]:
         self.count += X.shape[0]
@@ -117,6 +126,11 @@ def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> I
         kept = [rows.file.as_written(at, piece) for at in positions]
         for line, *cells in zip(writer.lines(rows.model, rows.model.features_of(table)), *kept, strict=True):
             yield [*map(_inert, cells), *line]
+    model = rows.model
+    sample = (
+        with_known_names(rows.file.sample(), rows.name, model.file_columns, rows.target) if rows.file.on_disk else table
+    )
+    writer.findings = drift_in(model.predictor, model.evaluation.profiles, model.features_of(sample))
 
 
 def _lines_of_pictures(writer: _Writer, model: Model, source: str) -> Iterator[Line]:
@@ -193,6 +207,8 @@ def predict(
             stack.callback(text.detach)
             _write(text, lines)
     writer.drift.warn()
+    for finding in writer.findings:
+        note(finding)
     decisions = model.evaluation.decisions
     flags_none = decisions and threshold is None and writer.count and decisions.sought not in writer.chosen
     if (

@@ -18,17 +18,16 @@ from lamella.cli.columns import ColumnFlags, with_columns
 from lamella.cli.flags import as_flags
 from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores, printable
 from lamella.ensemble.bag import Hooks
+from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit
-from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import TrainingRows
 from lamella.ensemble.validation.folds import held_out
 from lamella.features.checks.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
 from lamella.model import storage
-from lamella.model.evaluation import Evaluation
-from lamella.model.findings import VALIDATIONS, findings_of
+from lamella.model.findings import VALIDATIONS, Checked, findings_of
 from lamella.model.model import Model
 from lamella.model.predictor import Predictor
 from lamella.readers.reading import Reading
@@ -134,13 +133,17 @@ def train(
         rows = _with_test(rows, test, share, replace(reading, sheet=None), seed)
         with checkpoint_folder(out if time_limit is None else None, resume, options, rows) as checkpoints:
             model = _fit(options, rows, checkpoints, deadline, own_test=not share, as_json=as_json)
+            name = rows.source.name if rows.source else ""
+            provenance = replace(model.provenance, target=name, data=Path(source).name, weights=rows.weights)
+            model = replace(model, provenance=provenance)
             if out is not None:
                 storage.save_model(model, out)
     count = rows.examples.stream.rows if rows.examples.stream else len(rows.examples.y)
     count += sum(len(part.y) for part in (rows.validation, rows.test if share else None) if part)
+    tested = checked(model, rows.test, "test" if share else None) if rows.test else None
     if report is not None:
-        _write_report(model, report, rows)
-    _print_results(model, rows.test, as_json, {"rows": count, "seconds": round(time.perf_counter() - began, 3)})
+        _write_report(model, report, rows, tested)
+    _print_results(model, tested, as_json, {"rows": count, "seconds": round(time.perf_counter() - began, 3)})
     for what, path in (("model", out), ("report", report)):
         if path is not None:
             note(f"Saved the {what} as {path}")
@@ -179,7 +182,7 @@ def _fit(
         deadline,
     )
     if watches_test:
-        evaluation = Evaluation(model.evaluation.constant_prediction, spread=model.evaluation.spread)
+        evaluation = replace(model.evaluation, validations={}, decisions=None, miscalibration=None, out_of_bag=None)
         model = replace(model, evaluation=evaluation)
     return replace(model, source=rows.source)
 
@@ -187,7 +190,10 @@ def _fit(
 def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: Reading, seed: int) -> TrainingRows:
     examples = rows.examples
     if file is not None:
-        return replace(rows, test=inputs.test_rows(file, reading, rows))
+        test = inputs.test_rows(file, reading, rows)
+        if rows.weights and isinstance(test.X, Table) and test.X.find(rows.weights) is not None:
+            test = replace(test, weight=inputs.weights_in(test.X, rows.weights))
+        return replace(rows, test=test)
     if not fraction or examples.stream:
         return rows
     classes = np.unique(examples.y, return_inverse=True)[1] if rows.classifies and examples.y.ndim == 1 else None
@@ -209,16 +215,16 @@ def _point_out_leaks(predictor: Predictor, rows: TrainingRows) -> None:
             )
 
 
-def _write_report(model: Model, path: Path, rows: TrainingRows) -> None:
+def _write_report(model: Model, path: Path, rows: TrainingRows, tested: Checked | None) -> None:
     from lamella.report.model_report import write_report
 
     command = shlex.join(["lamella", *(word for word in sys.argv[1:] if word != "--resume")])
-    write_report(model, path, rows.test, rows.validation or rows.examples, as_flags, command)
+    write_report(model, path, rows.test, tested, rows.validation or rows.examples, as_flags, command)
 
 
-def _print_results(model: Model, rows: Examples | None, as_json: bool, facts: dict[str, Any]) -> None:
-    test = model.evaluate(rows.X, rows.y) if rows else None
-    findings = findings_of(model, test, len(rows.y) if rows else 0, as_flags)
+def _print_results(model: Model, checked: Checked | None, as_json: bool, facts: dict[str, Any]) -> None:
+    test = (checked.scores, checked.baseline) if checked else None
+    findings = findings_of(model, checked, as_flags)
     validation = model.evaluation.worst
     if as_json:
         print_json(
@@ -236,12 +242,16 @@ def _print_results(model: Model, rows: Examples | None, as_json: bool, facts: di
     for name, part in model.evaluation.validations.items():
         title, which = VALIDATIONS[name]
         print_scores(model, title, part.scores, part.baseline)
+        if part.naive:
+            print(printable(f"  Repeating {part.naive} gives an RMSE of {part.scores['naive_rmse']:.5g}."))
         if list(model.evaluation.validations) != ["random"]:
             print(printable(f"  Expect this for {which}{f', by {part.column!r}' if part.column else ''}."))
-    if test:
-        print_scores(model, "Test", *test)
+    if checked:
+        print_scores(model, "Test", checked.scores, checked.baseline)
+        if checked.origin == "training":
+            print("  These rows were trained on, so this is no test.")
     if not (test or validation):
         print("No rows were held out, so there is no score.")
     print_decisions(model)
     for finding in findings:
-        print(finding)
+        print(printable(finding))

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lamella.ensemble.bag import Hooks
+from lamella.ensemble.bag import Hooks, progress_for
 from lamella.ensemble.clock import share_of
 from lamella.ensemble.combine import checked_trend
 from lamella.ensemble.evaluation import Backtest
-from lamella.ensemble.plan import Plan, Team
+from lamella.ensemble.plan import SPECIALISTS, Plan, Team
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.start import untrained
@@ -18,18 +18,21 @@ from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.train import train_members
 from lamella.ensemble.validation.guess import Guess, Trial
 from lamella.ensemble.validation.held_out import HeldOut
+from lamella.ensemble.validation.naive import naive_forecast
+from lamella.ensemble.validation.times import Time
 from lamella.features.supervised.outcomes import is_convincing
 from lamella.model.conformal import widening
 from lamella.model.predictor import Predictor
 from lamella.table.frames import take_rows
 
-_GAIN = 0.01  # A proposal must lower the loss by this share, since two like teams differ by about so much.
+_GAIN = 0.01  # Statistics must lower the loss by this share, since two like teams differ by about so much.
+_SPECIALISTS_GAIN = 0.02  # They slow every prediction, so they must do more.
 _LOTS = 32  # The gain must also show, beyond chance, in so many lots of the rows.
 _HELD_OUT = 0.2  # by a member of a trial
 _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members to compare features.
 _FULL_TRIAL = 16  # members. For a smaller team, a trial has fewer epochs, so that it costs less than the team does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
-_SPECIALISTS = 4
+_WORSENING = 1.25  # Errors that are so many times those of the origin before have grown beyond chance.
 _BLOCK = 8192  # rows
 
 
@@ -39,19 +42,31 @@ def _trained(plan: Plan, rows: Rows, deadline: float | None) -> tuple[Predictor,
     plan = replace(plan, recipe=replace(plan.recipe, solver=replace(plan.recipe.solver, epochs=epochs)))
     predictor = untrained(plan, rows)
     teams = prepare(plan, predictor, rows, None, rows.mean_weight)
-    return predictor, train_members(plan, predictor, teams, Hooks(diagnoses=False), deadline)
+    return predictor, train_members(
+        plan,
+        predictor,
+        teams,
+        Hooks(progress=progress_for(plan.options.verbose), title="Trying a guess", diagnoses=False),
+        deadline,
+    )
 
 
 def _small(team: Team, size: int = 1) -> Team:
     return replace(team, size=size, held_out=team.held_out and _HELD_OUT)
 
 
-def _gains(plan: Plan, proposed: HeldOut | None, usual: HeldOut | None) -> bool:
+def _gains(plan: Plan, proposed: HeldOut | None, usual: HeldOut | None, least: float = _GAIN) -> bool:
     if proposed is None or usual is None:
         return False
     lots = np.array_split(np.random.default_rng(0).permutation(len(usual.places)), min(_LOTS, len(usual.places)))
-    gains = np.array([usual.take(lot).loss(plan.head) - proposed.take(lot).loss(plan.head) for lot in lots])
-    return proposed.loss(plan.head) < (1 - _GAIN) * usual.loss(plan.head) and is_convincing(gains)
+    before, after = (np.array([each.take(lot).loss(plan.head) for lot in lots]) for each in (usual, proposed))
+    gains = (before - after) / (before + after + 1e-300)  # As shares, so that a few wild rows do not decide.
+    return proposed.loss(plan.head) < (1 - least) * usual.loss(plan.head) and is_convincing(gains)
+
+
+def _always_gains(plan: Plan, results: list[list[HeldOut]], team: int) -> bool:
+    """Whether this team beats the first in every trial. One network's luck would show in only one."""
+    return all(result[team].loss(plan.head) < result[0].loss(plan.head) for result in results)
 
 
 def _useful_keys(plan: Plan, rows: Rows, proposed: list[int], deadline: float | None) -> tuple[int, ...]:
@@ -78,11 +93,25 @@ def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> lis
     return [HeldOut(rows, trial[1], np.vstack(each), np.vstack(widths)) for each in zip(*predicted, strict=True)]
 
 
-def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> tuple[Team | None, HeldOut] | None:
+def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Trial]) -> Backtest:
+    """Where the errors have grown fast at every origin, the earlier ones would flatter. Only the latest then counts."""
+    windows = [held_out.take(np.searchsorted(held_out.places, scored)) for _, scored in trials]  # the latest first
+    scores = [plan.head.scores(window.y, window.predicted, window.weight) for window in windows]
+    errors = np.array([each.get("rmse", each["loss"]) for each in scores]) + 1e-300
+    steps = errors[:-1] / errors[1:]
+    worsening = float(steps.prod() ** (1 / len(steps))) if len(steps) > 1 and steps.min() > _WORSENING else 1.0
+    if worsening > 1:
+        held_out = windows[0]
+        trials = trials[:1]
+    naive = None if plan.head.classifies else naive_forecast(time_, held_out.rows, plan.columns, trials)
+    return Backtest(time_, held_out, naive, worsening)
+
+
+def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> tuple[Team | None, Backtest] | None:
     """The specialists that do best in the guess's setting, if any beat the usual members; and how they did."""
     usual = plan.teams[0]
-    size = min(_SPECIALISTS, usual.size)
-    proposed = [Team(size, 1 / max(size, _SPECIALISTS), guess, by_group=True)] if guess.proposes else []
+    size = min(SPECIALISTS, usual.size)
+    proposed = [Team(size, 1 / SPECIALISTS, guess, by_group=True)] if guess.proposes else []
     if proposed and guess.setting == "later" and guess.position in plan.keyed:  # The days' statistics alone may harm.
         proposed.append(replace(proposed[0], by_group=False))
     small = replace(plan, teams=tuple(map(_small, [usual, *proposed])))
@@ -98,10 +127,17 @@ def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> t
     if not results:
         return None
     first, *others = (HeldOut.joined(records) for records in zip(*results, strict=True))
-    better = [(team, each) for team, each in zip(proposed, others, strict=True) if _gains(plan, each, first)]
+    better = [
+        (team, each)
+        for number, (team, each) in enumerate(zip(proposed, others, strict=True), 1)
+        if _always_gains(plan, results, number) and _gains(plan, each, first, _SPECIALISTS_GAIN)
+    ]
     for team, each in list(better):  # Two teams that are nearly as good often do better together.
         better.append((replace(team, share=0.5), HeldOut.joined([first, each])))
-    return min(better, key=lambda pair: pair[1].loss(plan.head), default=(None, first))
+    best, held_out = min(better, key=lambda pair: pair[1].loss(plan.head), default=(None, first))
+    if not isinstance(guess, Time):
+        return best, Backtest(guess, held_out)
+    return best, _of_a_forecast(plan, guess, held_out, trials[: len(results)])
 
 
 def tested_plan(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> tuple[Plan, list[Backtest]]:
@@ -113,8 +149,8 @@ def tested_plan(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | 
     backtests = []
     for number, guess in enumerate(guesses):
         if found := _backtest(plan, rows, guess, share_of(deadline, 1 / (len(guesses) - number))):
-            team, held_out = found
-            backtests.append(Backtest(guess, held_out))
+            team, backtest = found
+            backtests.append(backtest)
             if team is not None:
                 # Only its statistics can tell a subject's number from a new one.
                 keyed = {*chosen.keyed, *({guess.position} & set(proposed) if guess.setting == "new_groups" else ())}

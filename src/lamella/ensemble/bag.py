@@ -13,7 +13,7 @@ from lamella.model.member import Member
 from lamella.model.predictor import Predictor
 from lamella.recipes.options import Options
 from lamella.resources import SharedCores, serial_blas, thread_limit
-from lamella.training.progress import progress_bar
+from lamella.training.progress import is_in_a_notebook, progress_bar
 from lamella.training.run import Callback
 from lamella.training.traces import Traces
 
@@ -25,10 +25,16 @@ class Hooks:
     on_start: Callable[[Predictor], None] = lambda predictor: None  # It gets the predictor before any training.
     on_epoch: Callable[[Record], None] | None = None
     checkpoints: Path | None = None  # a folder
-    progress: bool = False  # whether to draw a bar
+    progress: bool | None = False  # whether to draw a bar, or None for one that passes
+    title: str = "Training"
     callbacks: Sequence[Callback] = ()  # The user's own, which follow the first member.
     diagnoses: bool = True  # whether to take the first member's statistics
     is_fresh: bool = True  # Otherwise the user may have changed a member, so each is traced by itself.
+
+
+def progress_for(verbose: object) -> bool | None:
+    """A notebook shows a long wait unasked."""
+    return True if verbose else None if is_in_a_notebook() else False
 
 
 class _Listeners:
@@ -84,7 +90,7 @@ def train_all(
     cores = cores_for(options)
     each = max(1, cores // count)  # A thread for each member needs no barrier.
     placement = replace(Placement.of(options.engine, each, options.device), cores=SharedCores(cores, count, each))
-    with progress_bar(sum(seat.member.recipe.solver.epochs for seat in seats), hooks.progress) as advance:
+    with progress_bar(sum(seat.member.recipe.solver.epochs for seat in seats), hooks.progress, hooks.title) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
         traces = Traces()
         tasks = []

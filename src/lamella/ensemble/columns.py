@@ -31,6 +31,14 @@ def positions_of(option: str, wanted: Any, table: Table) -> set[int]:
     return positions
 
 
+def time_of(options: Options, table: Table) -> set[int]:
+    """The position of the column that the option `time_feature` names, if any."""
+    wanted = options.time_feature
+    if not isinstance(wanted, str | int | np.integer | None):
+        raise ValueError(f"time_feature must be the name or the position of one column; got {wanted!r}.")
+    return positions_of("time_feature", None if wanted is None else [wanted], table)
+
+
 def columns_for(options: Options, recipe: str, X: Input, partial: bool = False) -> list[Column]:
     """The kind of each column. Images have none, nor does a wide sparse matrix."""
     named = {name: getattr(options, name) for name in ("categorical_features", "text_features", "ignored_features")}
@@ -40,7 +48,7 @@ def columns_for(options: Options, recipe: str, X: Input, partial: bool = False) 
         if is_wide and all(wanted is None for wanted in naming_columns):
             return []
         categorical, text, ignored = (positions_of(name, wanted, X) for name, wanted in named.items())
-        return infer_columns(X, categorical, text, ignored, partial)
+        return infer_columns(X, categorical, text, ignored, partial, time_of(options, X))
     if recipe == "table" or any(wanted is not None for wanted in naming_columns):
         raise ValueError("The table recipe, and options that name columns, are for tables. Flatten the images first.")
     return []

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from lamella.ensemble.plan import Plan
+from lamella.ensemble.plan import Plan, outcomes_of
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.telltales import without_telltales
 from lamella.features.encoders.tables import TableEncoder
-from lamella.model.background import background_of
+from lamella.model.background import background_of, probes_of
 from lamella.model.predictor import Predictor
 from lamella.model.specialists import Specialty
 from lamella.model.trend import Trend
 from lamella.table.frames import take_rows
 
+_OUTPUTS = 8
 _SAMPLE = 1000  # rows, on which a trend is checked
 
 
@@ -30,8 +31,9 @@ def checked_trend(predictor: Predictor, team: TrainedTeam, rows: Rows) -> Trend 
     return predictor.trend.borne_out(encoder, scaled, functools.partial(team.answers, predictor))
 
 
-def combine(plan: Plan, predictor: Predictor, teams: list[TrainedTeam], rows: Rows) -> Predictor:
-    encoder = without_telltales(predictor, teams[0])
+def combine(plan: Plan, predictor: Predictor, teams: list[TrainedTeam], rows: Rows, is_first_fit: bool) -> Predictor:
+    # A later call's rows cannot show what was gained on those of the first.
+    encoder = without_telltales(predictor, teams[0]) if is_first_fit else predictor.encoder
     specialties = {}
     for team, trained in zip(plan.teams, teams, strict=True):
         if team.guess is not None:
@@ -43,14 +45,21 @@ def combine(plan: Plan, predictor: Predictor, teams: list[TrainedTeam], rows: Ro
             specialties[team.setting] = Specialty(
                 team.guess.position, gate, trained.data.hidden, team.by_group, team.share
             )
-    is_first_fit = not predictor.background
+    probes = predictor.probes
+    seen = teams[0].held_out
+    if is_first_fit and seen is not None and seen.rows is rows:
+        probes = probes_of(encoder, seen.rows.X, seen.places, seen.predicted, seen.weight)
+    elif is_first_fit and not plan.adapts:  # With none of them held out, the targets say which rows are extreme.
+        outcomes = outcomes_of(predictor.head, rows, teams[0].data.folds).reduced(_OUTPUTS)
+        probes = probes_of(encoder, rows.X, np.arange(len(rows)), outcomes.values, rows.weight)
     return replace(
         predictor,
+        probes=probes,
         encoder=encoder,
         members=[member for team in teams for member in team.members],
         specialties=specialties,
         trend=checked_trend(predictor, teams[0], rows) if is_first_fit else predictor.trend,
-        background=background_of(encoder, rows.X, rows.weight) if is_first_fit else predictor.background,
+        background=predictor.background or background_of(encoder, rows.X, rows.weight),
         engine=plan.options.engine,
         threads=plan.options.n_jobs,
     )

@@ -10,17 +10,21 @@ from lamella.ensemble.rows import Rows
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.held_out import HeldOut
+from lamella.ensemble.validation.naive import Naive
 from lamella.features.encoders.tables import TableEncoder
 from lamella.model.conformal import Spread
+from lamella.model.drift import profiles_of
 from lamella.model.evaluation import Evaluation, OutOfBag, Validation
+from lamella.model.heads import Head
 from lamella.model.predictor import Predictor
+from lamella.model.reliability import Miscalibration
 from lamella.model.specialists import Setting
 from lamella.model.thresholds import Decisions
 from lamella.nn.inputs import inputs_in
-from lamella.table.cells import Floats
 from lamella.table.frames import take_rows
 
 _GROWTH_ROWS = 3000
+_BLOCKS_A_STRETCH = 2  # A column may move as far as it did between such stretches of time.
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,39 @@ class Backtest:
 
     guess: Guess
     held_out: HeldOut
+    naive: Naive | None = None
+    worsening: float = 1.0  # Errors grew so many times from each origin in time to the next, and may well go on.
 
 
 def _sample(held_out: HeldOut, rows: int) -> HeldOut:
     return held_out.take(np.random.default_rng(0).permutation(len(held_out.places))[:rows])
 
 
-def _validation(predictor: Predictor, held_out: HeldOut, constant: Floats, column: str = "") -> Validation:
-    baseline = replace(held_out, predicted=np.broadcast_to(constant, held_out.predicted.shape))
-    return Validation(len(held_out.places), held_out.scores(predictor.head), baseline.scores(predictor.head), column)
+def _validation(head: Head, bare: Evaluation, held_out: HeldOut, backtest: Backtest | None) -> Validation:
+    scores, baseline = bare.scores(head, held_out.y, held_out.predicted, held_out.weight)
+    validation = Validation(len(held_out.places), scores, baseline, backtest.guess.column.name if backtest else "")
+    if backtest is None:
+        return validation
+    validation = replace(validation, worsening=backtest.worsening)
+    if backtest.naive is None:
+        return validation
+    naive = backtest.naive.held_out
+    error = np.average(
+        (naive.y.astype(np.float64).reshape(naive.predicted.shape) - naive.predicted) ** 2, 0, naive.weight
+    )
+    return replace(validation, scores=scores | {"naive_rmse": float(np.sqrt(error.mean()))}, naive=backtest.naive.rule)
+
+
+def bare_evaluation(predictor: Predictor, rows: Rows, guesses: Sequence[Guess] = ()) -> Evaluation:
+    """What is known with no rows held out: the baseline, and how the columns are spread."""
+    profiles = []
+    if isinstance(predictor.encoder, TableEncoder):
+        times = [guess.units(rows) // _BLOCKS_A_STRETCH for guess in guesses if guess.setting == "later"]
+        stretches = times[0] if times else np.zeros(len(rows), np.intp)
+        profiles = profiles_of(
+            predictor.encoder, rows.X, rows.weight, stretches, [guess.column.name for guess in guesses]
+        )
+    return Evaluation(predictor.head.constant_prediction(rows.y, rows.weight), rows.class_weights, profiles=profiles)
 
 
 def _spread(predictor: Predictor, team: TrainedTeam, usual: HeldOut, backtests: Sequence[Backtest]) -> Spread:
@@ -54,7 +82,10 @@ def _spread(predictor: Predictor, team: TrainedTeam, usual: HeldOut, backtests: 
         features = encoder.plain_features(encoder.inputs(scaled, encoder.constants))
         sizes = spread.usual_sizes(some.predicted, features) * some.widening
         growths.append(
-            (spread.growth(some.y, some.predicted, sizes, some.weight), backtest.guess.gate(encoder, some.rows))
+            (
+                backtest.worsening * spread.growth(some.y, some.predicted, sizes, some.weight),
+                backtest.guess.gate(encoder, some.rows),
+            )
         )
     for factor, gate in growths:
         spread = spread.grown(factor, gate)
@@ -62,22 +93,24 @@ def _spread(predictor: Predictor, team: TrainedTeam, usual: HeldOut, backtests: 
 
 
 def evaluation_of(
-    plan: Plan, predictor: Predictor, rows: Rows, team: TrainedTeam, backtests: Sequence[Backtest] = ()
+    plan: Plan,
+    predictor: Predictor,
+    rows: Rows,
+    team: TrainedTeam,
+    bare: Evaluation,
+    backtests: Sequence[Backtest] = (),
 ) -> Evaluation:
     """`team` is the plan's first."""
     head = predictor.head
-    constant = head.constant_prediction(rows.y, rows.loss_weight)
     usual = team.held_out
     records: dict[Setting, HeldOut] = {}
     if usual is not None:
         records["new_groups" if plan.teams[0].by_group and not team.data.apart else "random"] = usual
     records |= {backtest.guess.setting: backtest.held_out for backtest in backtests}
-    columns = {backtest.guess.setting: backtest.guess.column.name for backtest in backtests}
-    validations = {
-        name: _validation(predictor, each, constant, columns.get(name, "")) for name, each in records.items()
-    }
+    by_setting = {backtest.guess.setting: backtest for backtest in backtests}
+    validations = {name: _validation(head, bare, each, by_setting.get(name)) for name, each in records.items()}
     if usual is None:
-        return Evaluation(constant, validations)
+        return replace(bare, validations=validations)
     ranking = sorted(records, key=lambda name: -validations[name].scores["loss"])
     worst = records[ranking[0]]
     decisions = (
@@ -86,4 +119,7 @@ def evaluation_of(
     spread = None if head.classifies or len(usual.places) < 2 else _spread(predictor, team, usual, backtests)
     # Later rows are only some of all, so they cannot stand for the training rows.
     whole = next(records[name] for name in ranking if records[name] is usual or (name != "later" and not rows.stream))
-    return Evaluation(constant, validations, spread, decisions, OutOfBag(whole.for_given_rows(), whole.rows is rows))
+    out_of_bag = OutOfBag(whole.for_given_rows(), whole.rows is rows)
+    evaluation = replace(bare, validations=validations, spread=spread, decisions=decisions, out_of_bag=out_of_bag)
+    gap = Miscalibration.of(head, worst.y, worst.predicted, worst.weight, evaluation.focus)
+    return replace(evaluation, miscalibration=gap)

@@ -10,12 +10,12 @@ from lamella.ensemble.bag import Hooks
 from lamella.ensemble.clock import affordable
 from lamella.ensemble.columns import columns_for, left_out_of
 from lamella.ensemble.combine import combine
-from lamella.ensemble.evaluation import evaluation_of
+from lamella.ensemble.evaluation import bare_evaluation, evaluation_of
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_team
 from lamella.ensemble.prepare import prepare
-from lamella.ensemble.record import split_checksum, training_record
+from lamella.ensemble.record import provenance_of, split_checksum, training_record
 from lamella.ensemble.rows import Rows, distinct_rows, rows_of, settled_rows, training_rows, with_copies_together
 from lamella.ensemble.start import untrained
 from lamella.ensemble.train import train_members
@@ -49,11 +49,15 @@ def fit(
         start = untrained(plan, rows)
         hooks.on_start(start)
         data = prepare(plan, start, rows, apart, rows.mean_weight)
-    teams = train_members(plan, start, data, hooks, deadline)
+    teams = train_members(plan, start, data, hooks, deadline, searches=plan.recipe.name == "table")
     with serial_blas():
-        predictor = combine(plan, start, teams, rows)
-        evaluation = evaluation_of(plan, predictor, rows, teams[0], backtests)
-    return Model(predictor, evaluation, training_record(plan, rows, teams[0], split_checksum(plan, start.head, rows)))
+        predictor = combine(plan, start, teams, rows, is_first_fit=True)
+        guesses = [backtest.guess for backtest in backtests]
+        evaluation = evaluation_of(
+            plan, predictor, rows, teams[0], bare_evaluation(predictor, rows, guesses), backtests
+        )
+    record = training_record(plan, rows, teams[0], split_checksum(plan, start, rows))
+    return Model(predictor, evaluation, record, provenance_of(examples, rows, predictor.encoder, guesses))
 
 
 def seed_from(random_state: Any) -> int:

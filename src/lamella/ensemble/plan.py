@@ -13,6 +13,8 @@ from lamella.recipes.defaults import FEWEST_ROWS
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
 
+SPECIALISTS = 4  # There are at most so many for a setting, and each holds out one of so many folds.
+
 
 @dataclass(frozen=True)
 class Team:

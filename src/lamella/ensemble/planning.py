@@ -50,7 +50,7 @@ def guesses_about(plan: Plan, rows: Rows) -> list[Guess]:
     may_guess = may_change and not is_sparse and len(rows) >= _FEWEST_GUESSED
     found: list[Guess | None] = []
     if options.time_feature is not None:
-        found.append(named_time(options.time_feature, rows, plan.columns))
+        found.append(named_time(options, rows, plan.columns))
     elif may_guess:
         found.append(guessed_time(rows, plan.columns))
     if rows.groups is not None and may_change and not plan.teams[0].by_group:

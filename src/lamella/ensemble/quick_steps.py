@@ -1,6 +1,6 @@
 """partial_fit on one small batch of plain numbers, as a single compiled step.
 
-It does what `further.py` does, on the network itself, and with none of the set-up that a whole run needs.
+It does what `partial_fit.py` does, on the network itself, and with none of the set-up that a whole run needs.
 """
 
 import time
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella.ensemble.further import KEPT_LOSSES, KEPT_RECORDS
+from lamella.ensemble.partial_fit import KEPT_LOSSES, KEPT_RECORDS
 from lamella.features.columns.numeric import Numeric
 from lamella.features.encoders.standard import StandardEncoder
 from lamella.features.encoders.tables import LARGEST_FLOAT32
@@ -100,7 +100,7 @@ class QuickSteps:
             self._ends[:, position] = column.extent.low, column.extent.high
         predictor = replace(model.predictor, encoder=encoder, head=head)
         training = self._recorded(model.training, len(X), time.perf_counter() - began)
-        self._model = Model(predictor, model.evaluation, training, model.source)
+        self._model = Model(predictor, model.evaluation, training, model.provenance, model.source)
         return self._model
 
     def _recorded(self, training: TrainingRecord, rows: int, seconds: float) -> TrainingRecord:

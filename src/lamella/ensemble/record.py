@@ -1,16 +1,26 @@
 """What a model keeps of how it was trained."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.rows import Rows
+from lamella.ensemble.sketch import checksums_of, sketch_of
 from lamella.ensemble.teams import TrainedTeam
-from lamella.model.heads import Head
+from lamella.ensemble.validation.guess import Guess
+from lamella.ensemble.validation.times import Time
+from lamella.features.encoders.encoder import Encoder
 from lamella.model.model import TrainingRecord
+from lamella.model.predictor import Predictor
+from lamella.model.provenance import Provenance
+from lamella.table.frames import take_rows
 from lamella.training import History
+
+_SAMPLE = 500  # rows
 
 
 def _appended(before: History, history: History) -> History:
@@ -21,10 +31,26 @@ def _appended(before: History, history: History) -> History:
     return replace(history, records=records, best_epoch=best_epoch, interface="estimator")
 
 
-def split_checksum(plan: Plan, head: Head, rows: Rows) -> int:
-    """Of the targets, and of which rows are held out."""
+def split_checksum(plan: Plan, predictor: Predictor, rows: Rows) -> int:
+    """Of some inputs, of the targets, and of which rows are held out."""
+    inputs = checksums_of(predictor.encoder, take_rows(rows.X, slice(None, None, 1 + len(rows) // _SAMPLE)))
     masks = plan.folds(plan.teams[0], rows).masks
-    return zlib.crc32(b"".join(part.tobytes() for part in (head.encode(rows.y), *masks)))
+    return zlib.crc32(b"".join(part.tobytes() for part in (inputs, predictor.head.encode(rows.y), *masks)))
+
+
+def provenance_of(examples: Examples, rows: Rows, encoder: Encoder, guesses: Sequence[Guess] = ()) -> Provenance:
+    period = ""
+    for time in (guess for guess in guesses if isinstance(guess, Time) and guess.column.kind == "date"):
+        months = time.values(rows).astype("datetime64[s]").astype("datetime64[M]")
+        period = f"{months.min()} to {months.max()}"
+    places = rows.places[rows.places >= 0]
+    given = rows.stream.rows if rows.stream else len(places)
+    copies = (
+        0 if rows.stream else len(places) - int(np.minimum(np.bincount(places, minlength=len(rows)), rows.count).sum())
+    )
+    weights = "" if examples.weight is None else "sample_weight"
+    positions = {guess.setting: guess.position for guess in guesses}
+    return Provenance(examples.name, "", weights, given, copies, period, positions, sketch_of(encoder, rows))
 
 
 def training_record(

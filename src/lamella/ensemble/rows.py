@@ -22,10 +22,11 @@ from lamella.table.frames import Input, take_rows
 from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
 
-_MOST_PIECES = 2**15  # Large counts are cut into about so many rows, or into four for each distinct row.
+_MOST_PIECES = 2**14  # Large counts are cut into about so many rows, or into four for each distinct row.
 _FEWEST_LOTS = 32  # for one input, so that every fold gets some
+_LISTED = 0.9
+_SHARES = 16  # A share of the mean size is taken for so many observations.
 _ROUNDING = 1e-9  # Weights that differ by less than this share of the greatest are the same.
-_SMALL_COUNTS = 5  # Weights with a greater mean are a survey's, if the table gives the same row several times.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def _as_counts(weight: Floats) -> Floats:
     for unit in (1, steps[steps > _ROUNDING * weight.max()].min()):
         counts = np.round(weight / unit)
         if counts.max() < 2**53 and (np.abs(weight / unit - counts) < 1e-3).all() and counts[weight > 0].all():
-            return counts
+            return np.asarray(counts)
     return np.ones(len(weight))
 
 
@@ -119,6 +120,15 @@ def group_numbers(groups: NDArray[Any]) -> Numbers:
     return fingerprints.numbered(groups)
 
 
+def _tally(rows: Rows, head: Head, inputs: fingerprints.Fingerprints) -> Tally:
+    """Nearly every input may be given once with each class, under weights that are no counts. Those are shares."""
+    tally = Tally.of(with_groups(inputs, rows.groups), rows.y, rows.repeats)
+    is_listed = np.mean(np.bincount(tally.inputs)[tally.inputs] > 1) > _LISTED and (tally.counts == 1).all()
+    if not (head.classifies and is_listed and np.ptp(rows.weight)):
+        return tally
+    return replace(tally, counts=np.ceil(_SHARES * rows.weight[tally.firsts] / rows.weight.mean()))
+
+
 def _pieces(inputs: Numbers, observations: Floats) -> tuple[Numbers, Floats, Numbers]:
     """Each piece's distinct row, its observations and its unit. A piece is one observation, unless there are too many.
 
@@ -127,7 +137,7 @@ def _pieces(inputs: Numbers, observations: Floats) -> tuple[Numbers, Floats, Num
     """
     size = max(observations.sum() / max(_MOST_PIECES, 4 * len(inputs)), 1)
     totals = np.bincount(inputs, observations)[inputs]
-    lots = np.exp2(np.ceil(np.log2(np.maximum(totals / size, _FEWEST_LOTS)))).astype(np.intp)
+    lots = np.exp2(np.round(np.log2(np.maximum(totals / size, _FEWEST_LOTS)))).astype(np.intp)
     is_dealt = totals > lots
     owners = [np.repeat(np.arange(len(inputs)), np.where(is_dealt, 0, observations).astype(np.intp))]
     sizes = [np.ones(len(owners[0]))]
@@ -165,10 +175,10 @@ def _merged(rows: Rows, tally: Tally, observations: Floats, ranks: Numbers) -> R
 
 def distinct_rows(rows: Rows, head: Head, left_out: set[int], kinds_of: Callable[[Input], list[Column]]) -> Rows:
     """Merged by their cells as they are written, so that no column's kind rests on copies. They keep their order."""
-    tally = Tally.of(with_groups(fingerprints.of_cells(rows.X, left_out), rows.groups), rows.y, rows.repeats)
-    if len(tally.firsts) < len(rows) and rows.repeats.mean() > _SMALL_COUNTS:
+    tally = _tally(rows, head, fingerprints.of_cells(rows.X, left_out))
+    if tally.has_survey_weights(head.classifies):
         tally = replace(tally, counts=np.bincount(tally.of_row).astype(np.float64))
-    if (rows.repeats == 1).all() and len(tally.firsts) == len(rows):
+    if (tally.counts == 1).all() and len(tally.firsts) == len(rows):
         return rows
     X = take_rows(rows.X, np.sort(tally.firsts))
     observations = tally.observations(head.classifies, lambda: chance_of_agreeing(X, kinds_of(X)))
@@ -176,7 +186,7 @@ def distinct_rows(rows: Rows, head: Head, left_out: set[int], kinds_of: Callable
 
 
 def _observed(rows: Rows, head: Head, columns: Sequence[Column]) -> tuple[Tally, Floats]:
-    tally = Tally.of(with_groups(fingerprints.of_values(rows.X, columns), rows.groups), rows.y, rows.repeats)
+    tally = _tally(rows, head, fingerprints.of_values(rows.X, columns))
     used = as_read(columns)
     return tally, tally.observations(head.classifies, lambda: chance_of_agreeing(take_rows(rows.X, tally.firsts), used))
 

@@ -16,6 +16,7 @@ from lamella.table.cells import Floats
 
 _SAMPLE = 20_000  # held-out rows
 _ENOUGH = 8000  # of those that a telltale touches
+_FEWEST = 30
 _STANDARD_ERRORS = 1.0  # Each telltale has already passed a stricter test by itself, with no network.
 _NOTICEABLE = 2e-4  # of the loss. Many gains of this size add up, though none is beyond chance.
 
@@ -45,6 +46,8 @@ def without_telltales(predictor: Predictor, team: TrainedTeam) -> Encoder:
     # They go one at a time. So of two that say the same, the second stays.
     for telltale in predictor.encoder.telltales(features):
         rows = np.flatnonzero(telltale.rows)[:_ENOUGH]
+        if team.data.apart and len(rows) < _FEWEST:  # A user's own validation rows may all be of new values.
+            continue
         without = features[rows]
         without[:, telltale.features] = 0
         gains = losses(rows, without) - current[rows]

@@ -12,9 +12,14 @@ from lamella.model.predictor import Predictor
 
 
 def train_members(
-    plan: Plan, predictor: Predictor, teams: list[Prepared], hooks: Hooks, deadline: float | None = None
+    plan: Plan,
+    predictor: Predictor,
+    teams: list[Prepared],
+    hooks: Hooks,
+    deadline: float | None = None,
+    searches: bool = False,
 ) -> list[TrainedTeam]:
-    """The predictor's networks are trained in place."""
+    """The predictor's networks are trained in place. If it `searches`, spare time goes into other recipes."""
     seats = seats_of(predictor.members, teams)
     ends = itertools.accumulate((team.size for team in plan.teams), initial=0)
     spans = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
@@ -27,11 +32,6 @@ def train_members(
         began = time.monotonic()
         share = (span.stop - span.start) / span.stop
         done.insert(0, in_waves(seats[span], plan, predictor, hooks, began + share * (deadline - began)))
-    if (
-        plan.recipe.name == "table"
-        and hooks.is_fresh
-        and hooks.diagnoses
-        and len(done[0].members) == plan.teams[0].size
-    ):
+    if searches and len(done[0].members) == plan.teams[0].size:
         done[0] = with_other_recipes(done[0], time.monotonic() - began, plan, predictor, hooks, deadline)
     return done

@@ -19,14 +19,16 @@ from lamella.checks import warn_if_misaligned
 from lamella.datasets.picture_folders import as_pictures, holds_pictures
 from lamella.datasets.pictures import Picture, training_stack
 from lamella.diagnosis import Finding
-from lamella.ensemble.bag import Hooks
+from lamella.ensemble.bag import Hooks, progress_for
+from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit, seed_from
-from lamella.ensemble.further import partial_fit, warm_start
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import target_of, training_rows, with_targets
 from lamella.ensemble.inputs.from_pictures import folder_labels, test_pictures, training_part
+from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.quick_steps import QuickSteps
+from lamella.ensemble.warm_start import warm_start
 from lamella.estimators.attributes import FittedAttributes
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.ignored import IDENTIFIER
@@ -35,6 +37,7 @@ from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
 from lamella.features.encoders.new_pictures import like_training_images
 from lamella.model import storage
+from lamella.model.drift import MOST_COLUMNS, drift_in
 from lamella.model.explain import explain
 from lamella.model.export import export
 from lamella.model.findings import findings_of
@@ -100,7 +103,7 @@ OPTIONS_HELP = """
         engine: "native" for compiled code, "numpy" or "torch". "auto" compiles where that repays.
         device: "cpu", "cuda", "cuda:N" or "auto", for training.
         n_jobs: The most threads. By default, there is one for each core.
-        verbose: Whether to draw a progress bar.
+        verbose: Whether to draw a progress bar. A notebook shows one for a long fit anyway.
 """
 
 _LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
@@ -207,7 +210,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         validation: Examples | None,
         deadline: float | None,
     ) -> Model:
-        hooks = Hooks(_say_what_is_left_out, progress=bool(self.verbose), callbacks=list(self.callbacks or ()))
+        hooks = Hooks(_say_what_is_left_out, progress=progress_for(self.verbose), callbacks=list(self.callbacks or ()))
         if previous is not None:
             return warm_start(previous, options, examples, validation, hooks, deadline)
         return fit(options, self.classifies, examples, validation, hooks, deadline=deadline)
@@ -228,7 +231,11 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
             share = 0.0 if validation else self.validation_fraction
             rows = training_rows(file, target, self.classifies, seed, _warn, validation_share=share)
             model = self._fitted(previous, options, rows.examples, validation or rows.validation, deadline)
-        return replace(model, source=rows.source)
+        return replace(
+            model,
+            source=rows.source,
+            provenance=replace(model.provenance, target=rows.source.name if rows.source else target, data=path.name),
+        )
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with _turn_of(self):
@@ -361,20 +368,39 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
             return explanation
         return importlib.import_module("shap").Explanation(**vars(explanation))
 
-    def diagnose(self, X: Any = None, y: Any = None) -> list[Finding]:
-        """What went wrong, if anything: each with its `kind`, `evidence` and `advice`. Test rows can show more."""
-        check_is_fitted(self)
-        if X is None:
-            return findings_of(self.model_, None, 0)
-        test = self._examples(self.model_, X, y)
-        return findings_of(self.model_, self.model_.evaluate(test.X, test.y), len(test.y))
+    def diagnose(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> list[Finding]:
+        """What went wrong, if anything: each with its `kind`, `evidence` and `advice`.
 
-    def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
-        """Write an HTML page. Given test rows, it also shows the predictions and the worst mistakes."""
+        New rows can show more. `X` alone shows drift: which columns have moved. With `y`, the scores count too.
+        """
+        check_is_fitted(self)
+        model = self.model_
+        if X is None:
+            return findings_of(model)
+        if y is not None or self._holds_targets(X):
+            return findings_of(model, checked(model, self._examples(model, X, y, sample_weight)))
+        has_only_dates = set(self.columns_.values()) - {"ignored"} == {"date"}
+        if not (model.evaluation.profiles or has_only_dates):
+            raise ValueError(
+                f"Without y, rows can only show drift. That needs a model of up to {MOST_COLUMNS:,} columns "
+                "that was trained by Lamella 0.3 or later."
+            )
+        return findings_of(model) + drift_in(model.predictor, model.evaluation.profiles, self._input(X))
+
+    def _holds_targets(self, X: Any) -> bool:
+        """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""
+        source = self.model_.source
+        if not isinstance(X, str | Path) or holds_pictures(X):
+            return isinstance(X, str | Path)
+        return source is not None and self._read(Path(X), source).find(source.name) is not None
+
+    def report(self, path: str | Path, X: Any = None, y: Any = None, sample_weight: Any = None) -> None:
+        """Write an HTML page. Given rows, it also shows where the model is weak, and its worst mistakes."""
         from lamella.report.model_report import write_report
 
         check_is_fitted(self)
-        write_report(self.model_, path, test=None if X is None and y is None else self._examples(self.model_, X, y))
+        given = None if X is None and y is None else self._examples(self.model_, X, y, sample_weight)
+        write_report(self.model_, path, given, checked(self.model_, given) if given else None)
 
     def save(self, path: str | Path) -> None:
         """Write one file, which `lamella.load` opens."""

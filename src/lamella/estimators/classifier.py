@@ -48,15 +48,16 @@ class MLPClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return labels
 
     @property
-    def thresholds_(self) -> dict[str, NDArray[np.float64]]:
+    def thresholds_(self) -> dict[str, NDArray[Any]]:
         """For two classes, a table of what each "threshold" on the second one's probability gave on held-out rows.
 
         "flagged" is the share of the rows that get the second class, or the first if that one is rare.
-        Its "precision", "recall" and "lift" follow.
+        Its "precision", "recall" and "lift" follow, and "label" names that class.
         """
-        if self.model_.evaluation.decisions is None:
+        decisions = self.model_.evaluation.decisions
+        if decisions is None:
             raise AttributeError("thresholds_ needs two classes, and a fit that held rows out.")
-        return self.model_.evaluation.decisions.table()
+        return decisions.table() | {"label": self.classes_[[decisions.sought] * len(decisions.thresholds)]}
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities, with a column for each of `classes_`. For multilabel targets, they are independent."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.encoders.encoder import Encoder
+from lamella.model.heads.regression import bounds_of
 from lamella.model.specialists import GATE, Gate
 from lamella.table.cells import Floats
 
@@ -76,18 +77,6 @@ def widening(encoder: Encoder, scaled: dict[str, Floats]) -> Floats:
     return 1 + _WIDENING * np.minimum(encoder.distance_outside(scaled), 1)
 
 
-def _bounds(y: Floats) -> Floats:
-    """(2, outputs): the values that a target cannot pass.
-
-    Those are 0, 1 for a share, and any end that many rows reach.
-    """
-    low, high = y.min(axis=0), y.max(axis=0)
-    many = max(5, len(y) / 100)
-    floor = np.where((y == low).sum(axis=0) >= many, low, np.where(low >= 0, 0, -np.inf))
-    ceiling = np.where((low >= 0) & (high <= 1) & (high > 0.9), 1, np.where(high <= 0, 0, np.inf))
-    return np.array([floor, np.where((y == high).sum(axis=0) >= many, high, ceiling)])
-
-
 @dataclass(frozen=True)
 class Growth:
     """Errors are so many times as large for the rows that pass a gate, such as later ones."""
@@ -115,7 +104,7 @@ class Spread:
         weight = weight / np.average(weight, weights=weight)  # They now add up to the rows that they are worth.
         errors = y.astype(np.float64).reshape(predicted.shape) - predicted
         outputs = errors.shape[1]
-        bounds = _bounds(all_targets.astype(np.float64).reshape(-1, outputs))
+        bounds = bounds_of(all_targets.astype(np.float64).reshape(-1, outputs))
         if len(errors) < _FEWEST_ROWS or outputs > _MOST_OUTPUTS:
             features = features[:, :0]
         knots = np.quantile(predicted, _KNOTS, axis=0).T

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from lamella.features.checks.profile import Profile
 from lamella.model.conformal import Spread
-from lamella.model.heads.head import Scores
+from lamella.model.heads.binary import RARE
+from lamella.model.heads.head import Head, Scores, Targets, Weights
+from lamella.model.reliability import Miscalibration
 from lamella.model.specialists import Setting
 from lamella.model.thresholds import Decisions
 from lamella.table.cells import Floats
@@ -17,6 +22,8 @@ class Validation:
     scores: Scores
     baseline: Scores  # those of the constant prediction
     column: str = ""  # the date or the subject that set these rows apart
+    naive: str = ""  # For a forecast, the rule in words that gave the score "naive_rmse".
+    worsening: float = 1.0  # how many times larger a forecast's errors grew from each origin to the next, if steadily
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,31 @@ class OutOfBag:
 @dataclass(frozen=True)
 class Evaluation:
     constant_prediction: Floats  # It looks at no column, and is the baseline.
+    class_weights: Floats | None = None
     validations: dict[Setting, Validation] = field(default_factory=dict)
     spread: Spread | None = None
     decisions: Decisions | None = None
+    miscalibration: Miscalibration | None = None
+    profiles: list[Profile] = field(default_factory=list)
     out_of_bag: OutOfBag | None = None
+
+    @property
+    def focus(self) -> int:
+        """Of two classes, the one that thresholds and effects are for: the second, unless the first is rare."""
+        return self.decisions.sought if self.decisions else int(self.constant_prediction[0] >= RARE)
+
+    def scores(self, head: Head, y: Targets, predicted: Floats, weight: Weights = None) -> tuple[Scores, Scores]:
+        """Of these predictions, and of the constant one. Class weights count in the loss alone."""
+        if not len(y):
+            raise ValueError("There are no rows to score.")
+        constant = np.broadcast_to(self.constant_prediction, predicted.shape)
+        scores, baseline = (head.scores(y, each, weight) for each in (predicted, constant))
+        if self.class_weights is not None:
+            costs = self.class_weights[head.classes_of(y)] * (1 if weight is None else weight)
+            cheapest = constant * self.class_weights / (self.constant_prediction @ self.class_weights)
+            for found, each in ((scores, predicted), (baseline, cheapest)) if costs.any() else ():
+                found["loss"] = head.scores(y, each, costs)["loss"]
+        return scores, baseline
 
     @property
     def worst(self) -> Validation | None:

@@ -21,7 +21,7 @@ from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.model.background import plain_background, scattered_rows
 from lamella.model.model import Model
-from lamella.table.cells import Floats, as_text
+from lamella.table.cells import Floats, as_text, label
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -41,6 +41,9 @@ class Explanation:
     base_values: Floats  # (rows,), likewise
     data: NDArray[Any]  # (rows, columns): the cells
     feature_names: list[str]
+    output_names: str | list[str] | None = (
+        None  # For a classifier, the class whose probability they add up to, or each.
+    )
 
 
 @dataclass(frozen=True)
@@ -142,10 +145,14 @@ class Explainer:
         return [self.values({k: part[at : at + self.block_rows] for k, part in parsed.items()}, rows) for at in starts]
 
     def importances(self) -> Floats:
-        """Each column's mean absolute value over the background's own rows, as a share of all."""
+        """Each column's mean absolute value over made-up rows, as a share of all."""
         encoder = self._model.encoder
-        rows = (isinstance(encoder, TableEncoder) and self._model.predictor.background) or scattered_rows(encoder)
-        sizes = np.abs(np.concatenate(self._in_small_blocks(rows, 0))).mean(axis=(0, 2))
+        probes = self._model.predictor.probes
+        rows = probes.rows if probes else isinstance(encoder, TableEncoder) and self._model.predictor.background
+        values = np.abs(np.concatenate(self._in_small_blocks(rows or scattered_rows(encoder), 0))).mean(axis=2)
+        sizes = values.mean(axis=0)
+        if probes:
+            sizes[self._used] = (values[:, self._used] * probes.weights).sum(axis=0)
         return sizes / (sizes.sum() or 1)
 
 
@@ -181,4 +188,6 @@ def explain(model: Model, X: Input, drift: Drift | None = None) -> Explanation:
     names = [column.name for column in model.file_columns]
     if isinstance(model.encoder, ImageEncoder) and len(model.encoder.row_shape) > 1:
         names = [f"pixel {list(place)}" for place in np.ndindex(model.encoder.row_shape)]
-    return Explanation(values, base_values, cells_of(model, X), names)
+    labels = [label(value) for value in model.head.labels.tolist()] if model.head.classifies else None
+    outputs = labels[1] if labels and model.head.task == "binary" else labels
+    return Explanation(values, base_values, cells_of(model, X), names, outputs)

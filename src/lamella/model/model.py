@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from lamella.model.conformal import Spread
 from lamella.model.evaluation import Evaluation
 from lamella.model.heads.head import Head, Scores, Targets, Weights
 from lamella.model.predictor import Predictor
-from lamella.model.targets import as_targets
+from lamella.model.provenance import Provenance
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
@@ -47,6 +46,7 @@ class Model:
     predictor: Predictor
     evaluation: Evaluation
     training: TrainingRecord
+    provenance: Provenance
     source: TargetColumn | None = None  # if it was trained from a file
 
     @property
@@ -103,12 +103,6 @@ class Model:
 
     # Scoring
 
-    def evaluate(self, X: Input, y: Any, weight: Weights = None) -> tuple[Scores, Scores]:
-        """The model's scores, and the constant prediction's."""
-        return self.scores(as_targets(y, X.shape[0]), self.predictor.predicted(X), weight)
-
     def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> tuple[Scores, Scores]:
-        if not len(y):
-            raise ValueError("There are no rows to score.")
-        constant = np.broadcast_to(self.evaluation.constant_prediction, predicted.shape)
-        return self.head.scores(y, predicted, weight), self.head.scores(y, constant, weight)
+        """Those of these predictions, and those of the constant one."""
+        return self.evaluation.scores(self.head, y, predicted, weight)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lamella import nn, schema
+from lamella.features.checks.profile import PROFILE
 from lamella.features.columns.target_column import TARGET_COLUMN
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.robust import RobustEncoder
@@ -15,6 +16,7 @@ from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.standard import StandardEncoder
 from lamella.formats import container
 from lamella.formats.networks import UnknownLayerError, build_from_tree, network_tree
+from lamella.model.background import PROBES
 from lamella.model.conformal import SPREAD
 from lamella.model.evaluation import Evaluation, Validation
 from lamella.model.heads import HEADS
@@ -22,6 +24,8 @@ from lamella.model.member import Member
 from lamella.model.migrations import upgraded
 from lamella.model.model import Model, TrainingRecord
 from lamella.model.predictor import Predictor
+from lamella.model.provenance import PROVENANCE
+from lamella.model.reliability import MISCALIBRATION
 from lamella.model.specialists import SPECIALTY
 from lamella.model.thresholds import DECISIONS
 from lamella.model.trend import TREND
@@ -34,12 +38,22 @@ from lamella.training.history import HISTORY
 OwnLayers = Iterable[type[nn.Layer]]
 
 _SCORES = schema.mapping(schema.TEXT, schema.NUMBER)
-_VALIDATION = {"rows": schema.WHOLE, "scores": _SCORES, "baseline": _SCORES, "column": schema.TEXT}
+_VALIDATION = {
+    "rows": schema.WHOLE,
+    "scores": _SCORES,
+    "baseline": _SCORES,
+    "column": schema.TEXT,
+    "naive": schema.TEXT,
+    "worsening": schema.NUMBER,
+}
 _EVALUATION = {
     "constant_prediction": schema.ARRAY,
+    "class_weights": schema.optional(schema.ARRAY),
     "validations": schema.mapping(schema.TEXT, schema.record(Validation, _VALIDATION)),
     "spread": schema.optional(SPREAD),
     "decisions": schema.optional(DECISIONS),
+    "miscalibration": schema.optional(MISCALIBRATION),
+    "profiles": schema.sequence(PROFILE),
 }
 
 
@@ -69,6 +83,7 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
         "specialties": schema.mapping(schema.TEXT, SPECIALTY),
         "trend": schema.optional(TREND),
         "background": schema.mapping(schema.TEXT, schema.ARRAY),
+        "probes": schema.optional(PROBES),
         "engine": schema.TEXT,
         "threads": schema.optional(schema.WHOLE),
     }
@@ -89,6 +104,7 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
             "predictor": schema.record(Predictor, predictor),
             "evaluation": schema.record(Evaluation, _EVALUATION),
             "training": schema.record(TrainingRecord, training),
+            "provenance": PROVENANCE,
             "source": schema.optional(TARGET_COLUMN),
         },
     )

@@ -12,6 +12,7 @@ from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.model.background import telling_sample
 from lamella.model.explain import Explainer, cells_of
 from lamella.model.model import Model
 from lamella.report import plots
@@ -30,19 +31,25 @@ _PLOTTED = 3
 _FEWEST = 4  # A value or a word must be in so many rows to be named.
 
 
-def _mean_effects(column: Column, cells: NDArray[Any], effects: Floats, is_typed: bool) -> dict[str, float]:
+def _mean_effects(
+    column: Column, cells: NDArray[Any], effects: Floats, weight: Floats, is_typed: bool
+) -> dict[str, float]:
     """For each value of a category, or each word of a text, the mean effect of the rows that hold it."""
     found = defaultdict(list)
     texts = cells.tolist() if is_typed else in_usual_spellings(Text.of(cells.tolist())).cells()
-    for cell, effect in zip(texts, effects.tolist(), strict=True):
+    for row, cell in enumerate(texts):
         words = (
             re.findall(r"[\u2e80-\u9fff]|[^\W\d_]{3,}", cell.lower()) if column.kind == "text" else [cell or "(gap)"]
         )
         for key in set(words):
-            found[key].append(effect)
+            found[key].append(row)
     # A word that few rows hold must stand out all the more.
     pull = 5 if column.kind == "text" else 0
-    means = {key: sum(values) / (len(values) + pull) for key, values in found.items() if len(values) >= _FEWEST}
+    means = {
+        key: float(np.average(effects[rows], weights=weight[rows])) * len(rows) / (len(rows) + pull)
+        for key, rows in found.items()
+        if len(rows) >= _FEWEST
+    }
     return dict(sorted(means.items(), key=lambda item: (-item[1], item[0])))
 
 
@@ -68,7 +75,8 @@ def _extremes(means: dict[str, float], count: int) -> str:
 def _subject(model: Model, output: int) -> str:
     if not model.head.classifies:
         return "the prediction" if model.head.width == 1 else f"output {output + 1}"
-    return f"the chance of {shortened(label(model.head.labels[output + (model.head.task == 'binary')]), 20)!r}"
+    which = model.evaluation.focus if model.head.task == "binary" else output
+    return f"the chance of {shortened(label(model.head.labels[which]), 20)!r}"
 
 
 def _add_pixels(page: Page, model: Model, encoder: ImageEncoder, scored: Scored) -> None:
@@ -91,10 +99,13 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
         draw = functools.partial(plots.importance, by_column=shares, label="Share of all the effects")
         page.driver_plots.append(Plot("What counts most", "Given rows, a report also shows the directions.", draw))
         return
-    X = take_rows(scored.examples.X, slice(min(_ROWS, 8000 // len(encoder.used))))
+    rows, weight = telling_sample(scored.predicted, scored.weight, min(_ROWS, 8000 // len(encoder.used)))
+    X = take_rows(scored.examples.X, rows)
     values = explainer.values_of(X, None)  # (rows, columns, outputs)
+    if model.head.task == "binary" and model.evaluation.focus == 0:
+        values = -values
     cells = cells_of(model, X)
-    sizes = np.abs(values).mean(axis=(0, 2))
+    sizes = np.average(np.abs(values).mean(axis=2), axis=0, weights=weight)
     ranking = sorted(encoder.used, key=lambda position: -sizes[position])
     page.ranking = [encoder.columns[position].name for position in ranking]
     usual = {encoder.columns[position].name: float(sizes[position]) for position in ranking}
@@ -113,7 +124,7 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
             shown = numbers[usual_rows].astype("datetime64[s]" if column.kind == "date" else float)
             draw = functools.partial(plots.effects, values=shown, effect=effects[usual_rows], name=column.name)
         else:
-            means = _mean_effects(column, cells[:, position], effects, isinstance(X, Table) and X.style.typed)
+            means = _mean_effects(column, cells[:, position], effects, weight, isinstance(X, Table) and X.style.typed)
             direction = _extremes(means, 3 if column.kind == "text" else 1)
             draw = functools.partial(plots.importance, by_column=means, most=12, label="Mean effect of its rows")
         subject = _subject(model, output)

@@ -32,6 +32,7 @@ class Grid:
 class Page:
     title: str
     summary: str
+    facts: list[str]  # what is predicted, from which rows, and how it was validated
     verdicts: list[str]  # how good it is, in plain sentences
     results: Grid
     results_note: str

@@ -9,6 +9,7 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from lamella.model.reliability import reliability
 from lamella.report.style import BLUE, GREEN, GREY, ORANGE, Axes, log_scale, plot, shortened
 
 Records = Iterable[Mapping[str, Any]]
@@ -66,20 +67,23 @@ def gradient_flow(ax: Axes, history: Records, statistic: str = "gradient") -> No
 
 
 @plot
-def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
+def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike = 1) -> None:
     """With many classes, it shows those in the most mistakes."""
     labels, codes = np.unique(np.concatenate([np.asarray(actual), np.asarray(predicted)]), return_inverse=True)
     pairs = codes.reshape(2, -1)
     mistakes = np.bincount(pairs[:, pairs[0] != pairs[1]].ravel(), minlength=len(labels))
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:_MOST_CLASSES])
-    counts = np.zeros((len(shown), len(shown)), int)
-    np.add.at(counts, tuple(np.searchsorted(shown, pairs[:, np.isin(pairs, shown).all(axis=0)])), 1)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    counts = np.zeros((len(shown), len(shown)))
+    is_shown = np.isin(pairs, shown).all(axis=0)
+    np.add.at(
+        counts, tuple(np.searchsorted(shown, pairs[:, is_shown])), np.broadcast_to(weight, pairs.shape[1])[is_shown]
+    )
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     size = float(np.clip(80 / len(shown), 5, 10))
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.55 else "black"
-        ax.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=size)
+        ax.text(column, row, f"{counts[row, column]:.0f}", ha="center", va="center", color=colour, fontsize=size)
     names = [shortened(label, 14) for label in labels[shown]]
     slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
     ax.set_xticks(range(len(shown)), names, fontsize=size + 1, parse_math=False, **slanted)
@@ -90,13 +94,13 @@ def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
 
 
 @plot
-def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike) -> None:
+def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike, weight: ArrayLike = 1) -> None:
     """Rows in groups of like probability, against how often the thing then happened."""
     p = np.ravel(probability)
-    outcome = np.ravel(happened)
-    groups = np.array_split(np.argsort(p, kind="stable"), int(np.clip(len(p) // 25, 1, 10)))
-    ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="perfect")
-    ax.plot([p[g].mean() for g in groups], [outcome[g].mean() for g in groups], marker="o", color=BLUE, label="model")
+    claimed, observed, _ = reliability(p, np.ravel(happened), np.broadcast_to(np.ravel(weight), len(p)))
+    top = min(1.1 * max(claimed.max(), observed.max()), 1)  # A rare class's points all lie near 0.
+    ax.plot([0, top], [0, top], color=GREY, linestyle=":", label="perfect")
+    ax.plot(claimed, observed, marker="o", color=BLUE, label="model")
     ax.set(xlabel="Predicted probability", ylabel="Observed share")
     ax.legend()
 

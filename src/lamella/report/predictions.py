@@ -4,61 +4,53 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.model.heads import Head
+from lamella.model.model import Model
+from lamella.model.reliability import claims
 from lamella.report import plots
 from lamella.report.page import Plot
-from lamella.table.cells import Floats
+from lamella.report.rows import Scored
+from lamella.report.style import shortened
+from lamella.table.cells import label
 
-_TRUST = "On the dotted line, a probability of 80% comes true 80% of the time."
+_TRUST = "On the dotted line, a probability comes true as often as it says."
 
 
 def _plot(title: str, caption: str, draw: Callable[..., object], *arguments: Any) -> Plot:
     return Plot(title, caption, lambda ax: draw(ax, *arguments))
 
 
-def _confusion(head: Head, y: NDArray[Any], predicted: Floats) -> Plot:
-    caption = "Counts of rows, shaded by their share of the actual class."
-    return _plot(
-        "Confusion matrix", caption, plots.confusion_matrix, head.labels[head.classes_of(y)], head.decide(predicted)
-    )
+def _confusion(model: Model, scored: Scored) -> Plot:
+    head = model.head
+    counted = "Weighted counts" if np.ptp(scored.weight) else "Counts"
+    caption = f"{counted} of rows, shaded by their share of the actual class."
+    pairs = head.labels[head.classes_of(scored.examples.y)], head.decide(scored.predicted)
+    return _plot("Confusion matrix", caption, plots.confusion_matrix, *pairs, scored.weight / scored.weight.mean())
 
 
-def _binary_plots(head: Head, y: NDArray[Any], predicted: Floats) -> list[Plot]:
-    return [
-        _confusion(head, y, predicted),
-        _plot("Calibration", _TRUST, plots.calibration, predicted[:, 1], head.classes_of(y)),
-    ]
+def _calibration(model: Model, scored: Scored) -> Plot:
+    head = model.head
+    focus = model.evaluation.focus
+    what = {"multiclass": "the likeliest class", "multilabel": "every label"}.get(head.task)
+    caption = f"For {what or repr(shortened(label(head.labels[focus])))}. {_TRUST}"
+    probability, happened = claims(head, scored.examples.y, scored.predicted, focus)
+    weight = scored.weight.repeat(probability.shape[1])
+    return _plot("Calibration", caption, plots.calibration, probability, happened, weight)
 
 
-def _multiclass_plots(head: Head, y: NDArray[Any], predicted: Floats) -> list[Plot]:
-    right = head.choose(predicted) == head.classes_of(y)
-    caption = f"For the likeliest class. {_TRUST}"
-    return [
-        _confusion(head, y, predicted),
-        _plot("Calibration", caption, plots.calibration, predicted.max(axis=1), right),
-    ]
-
-
-def _multilabel_plots(head: Head, y: NDArray[Any], predicted: Floats) -> list[Plot]:
-    return [_plot("Calibration", _TRUST, plots.calibration, predicted, head.encode(y))]
-
-
-def _regression_plots(head: Head, y: NDArray[Any], predicted: Floats) -> list[Plot]:
-    actual = y.astype(np.float64).reshape(predicted.shape)
-    titles = ["Residuals"] if head.width == 1 else [f"Residuals of output {i + 1}" for i in range(min(head.width, 4))]
+def _residuals(model: Model, scored: Scored) -> list[Plot]:
+    actual = scored.examples.y.astype(np.float64).reshape(scored.predicted.shape)
+    width = model.head.width
+    titles = ["Residuals"] if width == 1 else [f"Residuals of output {i + 1}" for i in range(min(width, 4))]
     caption = "A level band is what noise looks like."
-    return [_plot(title, caption, plots.residuals, actual[:, i], predicted[:, i]) for i, title in enumerate(titles)]
+    return [
+        _plot(title, caption, plots.residuals, actual[:, i], scored.predicted[:, i]) for i, title in enumerate(titles)
+    ]
 
 
-_PLOTS = {
-    "binary": _binary_plots,
-    "multiclass": _multiclass_plots,
-    "multilabel": _multilabel_plots,
-    "regression": _regression_plots,
-}
-
-
-def prediction_plots(head: Head, y: NDArray[Any], predicted: Floats) -> list[Plot]:
-    return _PLOTS[head.task](head, y, predicted) if head.task in _PLOTS else []
+def prediction_plots(model: Model, scored: Scored) -> list[Plot]:
+    if model.head.task in ("binary", "multiclass"):
+        return [_confusion(model, scored), _calibration(model, scored)]
+    if model.head.task == "multilabel":
+        return [_calibration(model, scored)]
+    return _residuals(model, scored) if model.head.task == "regression" else []

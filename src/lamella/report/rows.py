@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.ensemble.inputs.examples import Examples
+from lamella.model.findings import Checked, Origin
 from lamella.model.model import Model
 from lamella.table.cells import Floats
 
@@ -18,21 +19,35 @@ class Scored:
     examples: Examples
     predicted: Floats
     numbers: NDArray[np.intp]  # each row's place among those that were given, from 0
-    part: str  # "test" or "validation"
+    part: str  # which rows they are, in words
+    total: int  # They may be a sample of so many.
+
+    @property
+    def weight(self) -> Floats:
+        return np.ones(len(self.numbers)) if self.examples.weight is None else self.examples.weight
 
 
-def scored_rows(model: Model, test: Examples | None, validation: Examples | None) -> Scored | None:
-    """`validation` holds the rows that the model's held-out predictions are of."""
-    limit = min(
-        _MOST_ROWS, max(100, _MOST_VALUES // (model.encoder.column_count + len(model.evaluation.constant_prediction)))
-    )
-    rng = np.random.default_rng(0)
-    if test is not None:
-        rows = rng.permutation(len(test.y))[:limit]
-        examples = test.take(rows)
-        return Scored(examples, np.concatenate(list(model.predictor.predicted_blocks(examples.X, None))), rows, "test")
+_PARTS: dict[Origin, str] = {
+    "test": "test rows",
+    "training": "training rows, on which the model does better than it will on new ones",
+    "given": "given rows, of which some may have been trained on",
+}
+
+
+def scored_rows(
+    model: Model, given: Examples | None, checked: Checked | None, validation: Examples | None
+) -> Scored | None:
+    """`validation` holds the rows that the model's held-out predictions are of. So may those that were `given`."""
     held_out = model.evaluation.out_of_bag
-    if validation is None or held_out is None:
+    covers_them = held_out and held_out.is_for_training_rows and np.isnan(held_out.predicted[:, 0]).mean() < 0.1
+    if given and checked and not (checked.is_whole and covers_them):
+        examples, predicted, part = given, checked.predicted, _PARTS[checked.origin]
+    elif held_out and (rows := given or validation):
+        examples, predicted, part = rows, held_out.predicted, "rows, each as predicted by networks that held it out"
+    else:
         return None
-    rows = rng.permutation(np.flatnonzero(~np.isnan(held_out.predicted[:, 0])))[:limit]
-    return Scored(validation.take(rows), held_out.predicted[rows], rows, "validation")
+    has_weight = True if examples.weight is None else examples.weight > 0
+    usable = np.flatnonzero(~np.isnan(predicted[:, 0]) & has_weight)
+    limit = min(_MOST_ROWS, max(100, _MOST_VALUES // (model.encoder.column_count + predicted.shape[1])))
+    some = np.random.default_rng(0).permutation(usable)[:limit]
+    return Scored(examples.take(some), predicted[some], some, part, len(usable))

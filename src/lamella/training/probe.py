@@ -42,8 +42,11 @@ class Probe:
             if len(slot.shape) == 2 and slot.decay and slot.trainable and not isinstance(layer, nn.Embedding)
         }
 
+    def _rows(self, block: Block, count: int) -> NDArray[Any]:
+        return block.order[:: max(1, len(block.order) // count)][:count]
+
     def _sample(self, block: Block, count: int) -> tuple[Inputs, NDArray[Any]]:
-        rows = block.order[:: max(1, len(block.order) // count)][:count]
+        rows = self._rows(block, count)
         x = each_input(lambda part: part[rows].astype(self._dtype, copy=False), inputs_in(block.data))
         return x, block.data["y"][rows]
 
@@ -94,11 +97,14 @@ class Probe:
 
         Noise has none. So it is above zero only where the network has left something unlearned.
         """
-        x, y = self._sample(block, min(max(rows_trained // 50, _PATTERN_ROWS // 4), _PATTERN_ROWS))
+        count = min(max(rows_trained // 50, _PATTERN_ROWS // 4), _PATTERN_ROWS)
+        x, y = self._sample(block, count)
         if len(y) < _PATTERN_ROWS / 4:
             return None
         with serial_blas(), np.errstate(all="ignore"):
             errors = self._loss.backward(nn.Tape(self._net, weights).forward(x), y).reshape(len(y), -1)
+            if "weight" in block.data:  # Only weighted errors cancel where nothing is left to learn.
+                errors = errors * block.data["weight"][self._rows(block, count), None]
             errors = errors - errors.mean(axis=0)
             x = np.hstack([part.reshape(len(y), -1) for part in flattened(x).values()])
             x = x - x.mean(axis=0)

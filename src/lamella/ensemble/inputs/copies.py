@@ -26,6 +26,9 @@ _CROWDED = 0.25  # A target is all over the table if it also occurs at the input
 _COPIED = 0.1  # A target was copied if this share of its rows repeat at inputs where nothing else occurs.
 _NOISELESS = 0.1  # Amounts follow from the inputs if no more than this share of the rows share theirs with another.
 _LUCK = 2.0  # Chance accounts for up to so many times the repeats that independent columns would give.
+_SMALL_COUNTS = 5  # Weights with no greater mean are always counts.
+_UNEVEN = 0.1  # of the rows that share their inputs
+_UNLIKE = 2.0  # One class's weights are so many times another's.
 _FEWEST_MULTIPLES = 8  # So many counts are not all multiples of one number by chance,
 _AT_THE_FACTOR = 0.25  # if this share of them are that very number.
 
@@ -63,6 +66,21 @@ class Tally:
         is_observed = ((may_recur & is_crowded) | ((may_recur | is_noiseless) & is_luck))[self.targets]
         is_observed |= (siblings > 0) & (may_recur & ~was_copied)[self.targets]
         return np.where(is_observed, counts, 1)
+
+    def has_survey_weights(self, classifies: bool) -> bool:
+        """Whether large weights are a survey's, so that each given row is one observation.
+
+        A survey draws rows at random, and so gives some more often than others with the same inputs. A table of counts
+        lists each equally often, and its weights differ by class.
+        """
+        given = np.bincount(self.of_row)
+        if self.counts.sum() <= _SMALL_COUNTS * len(self.of_row):
+            return False
+        sizes = np.bincount(self.inputs)[self.inputs]
+        is_uneven = (given > 1) & ((sizes == 1) | (given * sizes != np.bincount(self.inputs, given)[self.inputs]))
+        by_class = np.bincount(self.targets, self.counts) / np.bincount(self.targets, given)
+        goes_by_class = classifies and by_class.max() > _UNLIKE * by_class.min()
+        return bool(is_uneven.sum() > _UNEVEN * (sizes > 1).sum()) and not goes_by_class
 
     def _common_factors(self, rows: Numbers) -> Numbers:
         """For each target, the number of copies that was made of every one of its rows."""

@@ -26,6 +26,7 @@ class Examples:
     groups: NDArray[Any] | None = None
     stream: "Stream | None" = None  # all the rows, where these are only a sample of them
     files: NDArray[np.str_] | None = None  # the name of each picture
+    name: str = ""  # the target's
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Examples":
@@ -41,13 +42,14 @@ class Examples:
             raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
         if groups is not None and np.shape(groups := unmasked(groups)) != (rows,):
             raise ValueError(f"groups must have one entry for each of the {rows:,} rows; got shape {groups.shape}.")
-        return cls(X, as_targets(y, rows), weight, groups)
+        name = getattr(y, "name", None)
+        return cls(X, as_targets(y, rows), weight, groups, name=name if isinstance(name, str) else "")
 
     def take(self, rows: Any) -> "Examples":
         weight, groups, files = (
             None if part is None else part[rows] for part in (self.weight, self.groups, self.files)
         )
-        return Examples(take_rows(self.X, rows), self.y[rows], weight, groups, self.stream, files)
+        return Examples(take_rows(self.X, rows), self.y[rows], weight, groups, self.stream, files, self.name)
 
 
 @dataclass

@@ -32,6 +32,7 @@ class TrainingRows:
     classifies: bool
     source: TargetColumn | None = None
     validation: Examples | None = None
+    weights: str = ""  # the name of their column
 
 
 def target_of(model: Model, name: str | None) -> TargetColumn:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.ensemble.rows import Rows
-from lamella.model.heads.head import Head, Scores, Targets
+from lamella.model.heads.head import Head, Targets
 from lamella.table.cells import Floats
 
 
@@ -51,12 +51,9 @@ class HeldOut:
         return self.rows.weight[self.places]
 
     def loss(self, head: Head) -> float:
-        """It is the one figure in which class weights count."""
+        """With the class weights, as in training."""
         weight = self.rows.loss_weight[self.places]
         return head.scores(self.y, self.predicted, weight if weight.any() else self.weight)["loss"]
-
-    def scores(self, head: Head) -> Scores:
-        return head.scores(self.y, self.predicted, self.weight) | {"loss": self.loss(head)}
 
     def for_given_rows(self) -> Floats:
         """The predictions in the places of the rows as the user gave them, with NaN where there is none."""

@@ -3,12 +3,11 @@
 import itertools
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from lamella.engines import Arrays
-from lamella.ensemble.columns import positions_of
+from lamella.ensemble.columns import time_of
 from lamella.ensemble.inputs.fingerprints import Numbers, numbered
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.validation.guess import Guess, Trial, table_of
@@ -21,6 +20,7 @@ from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.model.specialists import Gate
 from lamella.recipes.defaults import FEWEST_ROWS
+from lamella.recipes.options import Options
 from lamella.table.cells import Floats
 
 ORIGINS = (0.55, 0.7, 0.85)  # A trial trains on this share of the rows, and is scored up to the next origin.
@@ -83,11 +83,8 @@ class Time(Guess):
         return encoder.masks_for(numbers)
 
 
-def named_time(wanted: Any, rows: Rows, columns: list[Column]) -> Time:
-    """From the option `time_feature`."""
-    if not isinstance(wanted, str | int | np.integer):
-        raise ValueError(f"time_feature must be the name or the position of one column; got {wanted!r}.")
-    (position,) = positions_of("time_feature", [wanted], table_of(rows))
+def named_time(options: Options, rows: Rows, columns: list[Column]) -> Time:
+    (position,) = time_of(options, table_of(rows))
     column = columns[position]
     if not isinstance(column, Measured):
         raise ValueError(f"time_feature needs dates or numbers, which have an order. {column.name!r} is {column.kind}.")

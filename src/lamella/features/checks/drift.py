@@ -1,4 +1,4 @@
-"""Tell when new rows are unlike the training rows, as after a change of unit or of names."""
+"""Warn of new rows that are plainly mistaken, as after a change of unit or of names."""
 
 import warnings
 from collections import Counter, defaultdict

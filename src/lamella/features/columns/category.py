@@ -2,9 +2,10 @@
 
 import difflib
 import math
+import re
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -19,6 +20,15 @@ from lamella.table.spellings import fingerprint, in_usual_spellings, looked_up, 
 from lamella.table.table import Style
 
 _MOST_CANDIDATES = 1024
+_MOST_COMPARED = 20  # unseen values
+_JUMP = 0.25  # in the share of the rows that have no code
+_ALIKE = 0.8  # Texts as alike as this differ by a slip.
+
+
+def _is_mistyped(value: str, known: Iterable[str]) -> bool:
+    """Codes that differ in their digits are different codes."""
+    close = difflib.get_close_matches(value, known, 1, _ALIKE)
+    return bool(close) and re.findall(r"\d+", value) == re.findall(r"\d+", close[0])
 
 
 @dataclass
@@ -119,12 +129,15 @@ class Category(Column):
         return 0, np.inf
 
     def complaint(self, tally: Tally) -> str | None:
+        """A new value is no mistake, unless it looks like a known one mistyped, or far more rows have one than did."""
         unseen = {value: count for value, count in tally.texts.items() if not self.remembers(value)}
-        as_usual = tally.rows < 20 or tally.unusual / tally.rows < self.rare_share + 0.25
-        if not unseen or (self.rare is None and as_usual):  # After many rare values, new ones are to be expected.
-            return super().complaint(tally)
-        value = max(unseen, key=unseen.__getitem__)
         known = {folded(level): level for level in self.levels if level}
+        commonest = sorted(unseen, key=lambda value: -unseen[value])[:_MOST_COMPARED]
+        mistyped = [value for value in commonest if self.rare is not None and _is_mistyped(folded(value)[:100], known)]
+        are_many = tally.unusual / tally.rows >= self.rare_share + _JUMP and (self.rare is not None or tally.rows >= 20)
+        if not (mistyped or (unseen and are_many)):
+            return super().complaint(tally)
+        value = (mistyped or commonest)[0]
         close = difflib.get_close_matches(folded(value)[:100], known, 1, cutoff=0)
         nearest = f" (the nearest known value is {known[close[0]][:40]!r})" if close else ""
         others = ", and others," if len(unseen) > 1 else ""

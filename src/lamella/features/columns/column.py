@@ -31,6 +31,7 @@ class Source:
     categorical: bool = False
     text: bool = False
     partial: bool = False  # More rows will come, so values that look unique may yet repeat.
+    is_time: bool = False  # It says when a row happened, so it is no identifier, whatever its name.
     has_statistics: bool = False  # The encoder will give the network the mean target of each value of a large category.
 
 

@@ -20,6 +20,7 @@ from lamella.table.dates import read_dates
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Style
 
+_DECADES = 20 * units.YEAR
 _CYCLES = (units.YEAR, 7 * units.DAY, units.DAY)
 
 
@@ -72,6 +73,12 @@ class Date(Measured):
         return replace(
             self, order=dates_in_order(self.name, cells.values, style.date_order, self.order)[1] or self.order
         )
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        """Time moves on, so only a date that is decades off is a mistake."""
+        low, high = super().usual_range
+        return low - _DECADES, high + _DECADES
 
     @property
     def _expected(self) -> str:

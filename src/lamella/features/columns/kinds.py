@@ -24,10 +24,11 @@ def infer_columns(
     text: Collection[int] = (),
     ignored: Collection[int] = (),
     partial: bool = False,
+    time: Collection[int] = (),
 ) -> list[Column]:
     """A column for each of the table's. The collections hold the positions of those that the user has named."""
     columns: list[Column] = []
     for at, name in enumerate(table.names or [f"x{i}" for i in range(table.shape[1])]):
-        source = Source(name, table.column(at), table.style, at in categorical, at in text, partial)
+        source = Source(name, table.column(at), table.style, at in categorical, at in text, partial, at in time)
         columns.append(Ignored(name, note=AS_ASKED) if at in ignored else infer_column(source))
     return columns

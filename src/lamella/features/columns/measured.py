@@ -100,7 +100,7 @@ class Measured(Column):
         return self.extent.low - margin, self.extent.high + margin
 
     def complaint(self, tally: Tally) -> str | None:
-        if tally.unusual > tally.rows / 10:
+        if tally.unusual > tally.rows / 2:
             return f"lies far outside its training range in {tally.unusual / tally.rows:.0%} of the rows"
         if self.extent and self.extent.typical > 2 and tally.rows >= 20 and 0 < tally.largest < 1:
             return f"was about {self.extent.typical:.2g} in training, and now never passes 1"

@@ -52,6 +52,8 @@ class Numeric(Measured):
         column, values = found
         if column.missing == len(values) and not source.partial:
             return Ignored(source.name, column.missing, EMPTY)
+        if source.is_time:
+            return column
         if is_identifier(source.name, values, source.style):
             return Ignored(source.name, column.missing, IDENTIFIER)
         return None if is_repeated_code(source.name, values) else column

@@ -105,7 +105,7 @@ class Encoder(ABC):
 
     @property
     def has_seen_targets(self) -> bool:
-        """Only then are the next four methods of any use."""
+        """Only then are the methods of this part of any use."""
         return False
 
     def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
@@ -127,6 +127,10 @@ class Encoder(ABC):
     def with_targets(self, X: Input, outcomes: Outcomes, earlier_rows: int) -> Self:
         """After its lookups have learned from these rows too. With no earlier rows, from them alone."""
         return self
+
+    def renumbered(self, parsed: Arrays, earlier: Self) -> Arrays:
+        """Rows that were parsed before `with_targets`, as they would be now."""
+        return parsed
 
     def count_feature(self, position: int) -> tuple[int, float] | None:
         """Which of the lookups' features counts the rows of this column's value, and what it is for a new value."""

@@ -360,6 +360,14 @@ class TableEncoder(Encoder):
         parsed = {group.kind.kind: np.empty((0, len(group.columns))) for group in self.groups}
         return parsed | ({"lookups": np.empty((0, len(self.lookup_owners)), np.float32)} if self.lookups else {})
 
+    def renumbered(self, parsed: Arrays, earlier: Self) -> Arrays:
+        pairs = {
+            lookup_name(number): pair for number, pair in enumerate(zip(self.lookups, earlier.lookups, strict=True))
+        }
+        return parsed | {
+            name: new.renumbered(parsed[name], old) for name, (new, old) in pairs.items() if name in parsed
+        }
+
     def looked_up(self, parsed: Arrays) -> Arrays:
         if not self.lookups:
             return parsed

@@ -75,6 +75,10 @@ class Lookup(ABC):
         """After it has learned from these rows too, which may be old ones. With no earlier rows, from them alone."""
         return self
 
+    def renumbered(self, parsed: NDArray[Any], earlier: Self) -> NDArray[Any]:
+        """What `parse` would now give for rows that it parsed before it was updated."""
+        return parsed
+
     def telltales(self, features: Features) -> Iterator[Telltale]:
         """`features` are those of held-out rows."""
         return iter(())

@@ -97,7 +97,8 @@ class Shrinkage:
         freedom = max(1 - len(totals) / len(groups), 1e-12)
         noise = np.sqrt(np.average(within**2, axis=0, weights=weight) / freedom)
         gains = _pairs(groups, outcomes, residuals)[1]
-        fewest = 1 if is_convincing(gains[rows <= _FEW]) else 2 if is_convincing(gains) else CROWD
+        few, all_ = (is_convincing(each * np.sign(each.sum())) for each in (gains[rows <= _FEW], gains))
+        fewest = 1 if few else 2 if all_ else CROWD  # Rows that go against each other tell as much as those that agree.
         return cls(float(smoothing), float(np.average(np.log(rows), weights=rows)), noise, fewest)
 
     def features(self, totals: Floats, centre: Centre) -> Features:

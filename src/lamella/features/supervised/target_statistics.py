@@ -100,6 +100,14 @@ class TargetStatistics(Lookup):
                 statistics.append(Statistic.fit(old.keys, codes, outcomes, self.centre, old.shrinkage))
         return replace(grown, statistics=statistics)
 
+    def renumbered(self, parsed: NDArray[Any], earlier: Self) -> NDArray[Any]:
+        pairs = zip(earlier.keys, self.keys, strict=True)
+        moves = [
+            old.first - new.first if isinstance(old, RangeKey) and isinstance(new, RangeKey) else 0
+            for old, new in pairs
+        ]
+        return np.where(parsed < 0, parsed, parsed + moves)
+
     @functools.cached_property
     def counts(self) -> list[int]:
         return [key.count for key in self.keys]

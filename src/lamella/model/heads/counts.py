@@ -44,7 +44,7 @@ class Counts(Regression):
         return ops.exp(ops.minimum(output, 80.0))
 
     def finish(self, blended: Array) -> Array:
-        return blended * self.scale.centre
+        return self._bounded(blended * self.scale.centre)
 
     @property
     def own_score(self) -> dict[str, str]:

@@ -60,7 +60,7 @@ class Head(ABC):
         return self
 
     def bounded_by(self, y: Targets) -> Self:
-        """A head that predicts nothing below 0, if these targets are amounts that never are."""
+        """For amounts, the head that predicts nothing past the bounds that these targets show."""
         return self
 
     def allowing(self, y: Targets) -> Self:

@@ -26,6 +26,23 @@ _OWN_SCORES = {
 }
 
 
+_FEWEST_BOUNDED = 50  # rows
+_GRADES = 11  # Whole numbers with no more values, all above 0, may be ratings.
+
+
+def bounds_of(y: Floats) -> Floats:
+    """(2, outputs): the values that a target cannot pass.
+
+    Those are 0, 1 for a share, and any end that many rows reach. For ratings, a few rows are enough.
+    """
+    low, high = y.min(axis=0), y.max(axis=0)
+    are_ratings = (y == np.floor(y)).all(axis=0) & (high - low < _GRADES) & (low > 0)
+    many = np.where(are_ratings, 2, max(5, len(y) / 100))
+    floor = np.where((y == low).sum(axis=0) >= many, low, np.where(low >= 0, 0, -np.inf))
+    ceiling = np.where((low >= 0) & (high <= 1) & (high > 0.9), 1, np.where(high <= 0, 0, np.inf))
+    return np.array([floor, np.where((y == high).sum(axis=0) >= many, high, ceiling)])
+
+
 def _matrix(y: NDArray[Any]) -> NDArray[np.float64]:
     try:
         values = y.astype(np.float64).reshape(len(y), -1)
@@ -46,13 +63,13 @@ class Regression(Head):
         "scale": SCALE,
         "loss": schema.TEXT.held_in("loss_name"),
         "quantile": schema.NUMBER,
-        "signed": schema.FLAG,
+        "bounds": schema.optional(schema.ARRAY),
     }
 
     scale: Scale
     loss_name: str
     quantile: float
-    signed: bool = True  # Whether a prediction may be negative.
+    bounds: Floats | None = None  # (2, outputs): the least and the greatest prediction
 
     @classmethod
     def of(cls, request: Request) -> Self | None:
@@ -71,10 +88,14 @@ class Regression(Head):
         return replace(self, scale=self._scale_of(_matrix(y)))
 
     def bounded_by(self, y: Targets) -> Self:
-        return replace(self, signed=len(y) < 50 or bool(self.amounts(y).min() < 0))
+        return self if len(y) < _FEWEST_BOUNDED else replace(self, bounds=bounds_of(self.amounts(y)))
 
     def allowing(self, y: Targets) -> Self:
-        return replace(self, signed=self.signed or bool(self.amounts(y).min() < 0))
+        if self.bounds is None:
+            return self
+        values = self.amounts(y)
+        is_passed = [values.min(axis=0) < self.bounds[0], values.max(axis=0) > self.bounds[1]]
+        return replace(self, bounds=np.where(is_passed, [[-np.inf], [np.inf]], self.bounds))
 
     def updated(self, y: Targets) -> Self:
         return replace(self, scale=self.scale.merged(self._scale_of(self.amounts(y))))
@@ -107,8 +128,12 @@ class Regression(Head):
         return output
 
     def finish(self, blended: Array) -> Array:
-        predicted = blended * self.scale.spread + self.scale.centre
-        return predicted if self.signed else ops.maximum(predicted, 0)
+        return self._bounded(blended * self.scale.spread + self.scale.centre)
+
+    def _bounded(self, predicted: Array) -> Array:
+        if self.bounds is None or np.isinf(self.bounds).all():
+            return predicted
+        return ops.clip(predicted, *np.clip(self.bounds, -1e300, 1e300))  # An export has no infinity.
 
     @property
     def unit(self) -> Floats:

@@ -9,20 +9,45 @@ _DAY = 86_400
 
 
 def model_from_version_2(tree: Tree) -> Tree:
-    predictor: Tree = picked(tree, "head", "trend", "background") | {
+    predictor: Tree = picked(tree, "trend", "background") | {
+        "head": _head(tree["head"]),
+        "probes": None,
         "encoder": _encoder(tree),
         "members": [member | {"setting": "random"} for member in tree["members"]],
         "specialties": {},
         "engine": tree["options"].get("engine", "auto"),
         "threads": tree["options"].get("n_jobs"),
     }
-    evaluation = picked(tree, "constant_prediction", "decisions") | {
-        "validations": {name: validation | {"column": ""} for name, validation in tree["validations"].items()},
+    evaluation: Tree = picked(tree, "constant_prediction", "decisions") | {
+        "validations": {
+            name: validation | {"column": "", "naive": "", "worsening": 1.0}
+            for name, validation in tree["validations"].items()
+        },
+        "class_weights": None,
+        "miscalibration": None,
+        "profiles": [],
         "spread": tree["spread"] and _spread(tree["spread"]),
     }
     training = picked(tree, "options", "seed", "adapts", "history", "loss_curve", "rows_seen", "mean_weight", "split")
     training["rows"] = len(tree["seen"]) or tree["rows_seen"] // max(len(tree["loss_curve"]), 1)
-    return {"predictor": predictor, "evaluation": evaluation, "training": training, "source": tree["source"]}
+    provenance: Tree = dict.fromkeys(("target", "data", "weights", "period"), "") | {
+        "rows": 0,
+        "copies": 0,
+        "guesses": {},
+        "sketch": None,
+    }
+    provenance["target"] = tree["source"]["name"] if tree["source"] else ""
+    parts = {"predictor": predictor, "evaluation": evaluation, "training": training, "provenance": provenance}
+    return parts | picked(tree, "source")
+
+
+def _head(head: Tree) -> Tree:
+    """Version 2 knew no bound but 0."""
+    if "signed" not in head:
+        return head
+    floor = -np.inf if head["signed"] or head["kind"] == "counts" else 0.0
+    bounds = np.array([[floor], [np.inf]]).repeat(len(head["scale"]["centre"]), axis=1)
+    return picked(head, "kind", "scale", "loss", "quantile") | {"bounds": bounds}
 
 
 def _encoder(tree: Tree) -> Tree:

@@ -1,0 +1,84 @@
+"""One epoch on some rows, for a model that learns a batch at a time."""
+
+from dataclasses import replace
+from typing import Any
+
+from lamella.ensemble.bag import Hooks
+from lamella.ensemble.columns import columns_for
+from lamella.ensemble.combine import combine
+from lamella.ensemble.evaluation import bare_evaluation
+from lamella.ensemble.fitting import seed_from
+from lamella.ensemble.further import (
+    continued,
+    further_plan,
+    further_provenance,
+    further_rows,
+    train_further,
+    unscored,
+    with_new_targets,
+)
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.plan import Plan, Team
+from lamella.ensemble.planning import summary_of
+from lamella.ensemble.prepare import prepare
+from lamella.ensemble.record import provenance_of, training_record
+from lamella.ensemble.rows import Rows, training_rows
+from lamella.ensemble.start import untrained
+from lamella.ensemble.train import train_members
+from lamella.model.heads import Request, head_for
+from lamella.model.model import Model
+from lamella.recipes.options import Options, kept_options, same
+from lamella.recipes.resolve import FOR_PARTIAL_FIT, for_one_epoch, recipe_name, resolve
+
+# partial_fit may be called without end, so a model keeps only so much of its past.
+KEPT_RECORDS = 20
+KEPT_LOSSES = 1000
+_WEIGHT_MEMORY = 10_000  # rows
+
+
+def partial_fit(previous: Model | None, options: Options, classifies: bool, examples: Examples, classes: Any) -> Model:
+    options = kept_options(options)
+    if same(options.class_weight, "balanced"):
+        raise ValueError("For partial_fit, class_weight must be a dictionary: one batch does not show the balance.")
+    request = Request(examples.y, classifies, options.loss, classes, options.quantile)
+    head = previous.head if previous else head_for(request)
+    rows = training_rows(examples, head, options.class_weight)
+    rows = further_rows(previous, options, rows) if previous else rows
+    name = previous.recipe.name if previous else "plain" if options.recipe == "auto" else recipe_name(options)
+    changes = FOR_PARTIAL_FIT if previous is None or previous.training.adapts else None
+    recipe = for_one_epoch(resolve(options, summary_of(rows, head), name, changes))
+    if recipe.solver.name == "lbfgs" or (recipe.stopping.early and previous is None):
+        raise ValueError("partial_fit cannot begin with solver='lbfgs' or early_stopping=True: it sees one batch.")
+    if previous is None:
+        if options.time_feature is not None:
+            raise ValueError("time_feature has no effect on a model that partial_fit begins: it holds no rows out.")
+        columns = columns_for(options, name, rows.X, partial=True)
+        teams = (Team(recipe.members, 0.0),)
+        plan = Plan(options, recipe, head, columns, seed_from(options.random_state), teams, adapts=True)
+        start = untrained(plan, rows)
+        trained = train_members(plan, start, prepare(plan, start, rows, None, rows.mean_weight), Hooks())
+        evaluation = bare_evaluation(start, rows)
+        provenance = replace(provenance_of(examples, rows, start.encoder), sketch=None)  # Quick steps keep none.
+    else:
+        plan = further_plan(previous, options, recipe, rows, None)
+        start = continued(with_new_targets(previous, plan, rows), plan, rows)
+        trained = train_further(plan, start, rows, None, _mean_weight(previous, rows), Hooks(), None)
+        evaluation = unscored(previous, rows)
+        provenance = further_provenance(previous, rows)
+    record = training_record(plan, rows, trained[0], None, previous.training if previous else None)
+    history = replace(record.history, records=record.history.records[-KEPT_RECORDS:])
+    record = replace(record, history=history, loss_curve=record.loss_curve[-KEPT_LOSSES:])
+    return Model(
+        combine(plan, start, trained, rows, is_first_fit=previous is None),
+        evaluation,
+        record,
+        provenance,
+        previous.source if previous else None,
+    )
+
+
+def _mean_weight(model: Model, rows: Rows) -> float:
+    """It is over all the rows so far. A small batch's own mean would undo the weight of a rare class."""
+    before = model.training.mean_weight
+    share = len(rows) / (min(model.training.rows_seen, _WEIGHT_MEMORY) + len(rows)) if before else 1
+    return before + share * (rows.mean_weight - before)

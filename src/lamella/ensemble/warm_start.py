@@ -1,0 +1,100 @@
+"""A warm start: a whole fit that begins from an earlier model."""
+
+from dataclasses import replace
+
+from lamella.ensemble.bag import Hooks, seats_of
+from lamella.ensemble.clock import affordable
+from lamella.ensemble.combine import combine
+from lamella.ensemble.encoded import Subset
+from lamella.ensemble.evaluation import bare_evaluation, evaluation_of
+from lamella.ensemble.further import (
+    GUESSES,
+    continued,
+    further_plan,
+    further_provenance,
+    further_rows,
+    train_further,
+    unscored,
+    with_new_targets,
+)
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.planning import summary_of
+from lamella.ensemble.prepare import encoded
+from lamella.ensemble.record import split_checksum, training_record
+from lamella.ensemble.rows import rows_of, training_rows
+from lamella.ensemble.teams import TrainedTeam
+from lamella.ensemble.validation.held_out import HeldOut
+from lamella.model.evaluation import Evaluation
+from lamella.model.model import Model
+from lamella.model.predictor import Predictor
+from lamella.recipes.options import Options, kept_options
+from lamella.recipes.resolve import resolve
+
+_CLEAR_GAIN = 1.01
+
+
+def _as_it_was(previous: Predictor, team: TrainedTeam, is_same_split: bool) -> TrainedTeam:
+    """The team with its old members, and with their predictions for the rows that it has now held out.
+
+    Unless those are the rows that they held out before, they get the features that the old model would give them.
+    """
+    data = team.data
+    inputs = data.scored_inputs if is_same_split else encoded(previous, data.scored, None)
+    members = [member for member in previous.members if member.setting == "random"]
+    records = []
+    for seat in seats_of(members, [data])[: len(team.members)]:
+        if watched := data.watched_by(seat.fold):
+            places = watched.subset.numbers
+            records.append(data.held_out(previous, places, Subset(inputs, places).outputs(seat.member.net)))
+    return replace(team, members=members, held_out=HeldOut.joined(records))
+
+
+def warm_start(
+    previous: Model,
+    options: Options,
+    examples: Examples,
+    validation: Examples | None,
+    hooks: Hooks,
+    deadline: float | None = None,
+) -> Model:
+    """A copy of `previous`, trained further. Where held-out rows show no gain, it keeps its networks."""
+    options = kept_options(options)
+    head = previous.head
+    rows = training_rows(examples, head, options.class_weight)
+    apart = rows_of(validation, head, rows.class_weights) if validation else None
+    # The rows are encoded for the lookups, for the new networks and for the old ones.
+    rows = affordable(rows, deadline, lambda some: [encoded(previous.predictor, some, None) for _ in range(5)])
+    rows = further_rows(previous, options, rows)
+    recipe = resolve(options, summary_of(rows, head, previous.encoder.columns), previous.recipe.name)
+    plan = further_plan(previous, options, recipe, rows, apart)
+    # Rows are truly held out only if every earlier call held out the same ones.
+    is_same_split = previous.training.split == split_checksum(plan, previous.predictor, rows)
+    kept = with_new_targets(previous, plan, rows)
+    start = continued(kept, plan, rows, grows=not is_same_split)
+    teams = train_further(plan, start, rows, apart, rows.mean_weight, hooks, deadline)
+    team = teams[0]
+    predictor = combine(plan, start, teams, rows, is_first_fit=False)
+    if recipe.name == "table" and recipe.stopping.early and team.held_out is not None:
+        old = _as_it_was(previous.predictor, team, is_same_split)
+        # Other rows say nothing of what the new networks may have forgotten, so a gain on them must be clear.
+        margin = 1 if is_same_split else _CLEAR_GAIN
+        if old.held_out is not None and old.held_out.loss(head) <= margin * team.held_out.loss(head):
+            predictor = replace(previous.predictor if is_same_split else kept, head=start.head)
+            team = old
+    evaluation = unscored(previous, rows)
+    if not is_same_split and len(rows) >= previous.training.rows / 2:  # These rows now say what is usual.
+        guesses = [GUESSES[setting](at, plan.columns[at]) for setting, at in previous.provenance.guesses.items()]
+        evaluation = bare_evaluation(predictor, rows, guesses)
+    if is_same_split or (apart and not (rows.stream and rows.stream.holds_out)):  # A user's own rows are unseen.
+        evaluation = evaluation_of(plan, predictor, rows, team, evaluation)
+    if is_same_split:  # The backtests were of the plan, which has not changed.
+        evaluation = _with_backtests_of(previous.evaluation, evaluation)
+    split = previous.training.split if is_same_split else None
+    record = training_record(plan, rows, team, split, previous.training)
+    return Model(predictor, evaluation, record, further_provenance(previous, rows), previous.source)
+
+
+def _with_backtests_of(earlier: Evaluation, evaluation: Evaluation) -> Evaluation:
+    if earlier.validations.keys() <= evaluation.validations.keys():
+        return evaluation
+    return replace(earlier, validations=earlier.validations | evaluation.validations, out_of_bag=evaluation.out_of_bag)
