@@ -17,6 +17,10 @@ os.environ.setdefault("LAMELLA_CACHE", str(Path(__file__).parents[1] / ".pytest_
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns Ctrl-C off in its background jobs
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-pairs", action="store_true", help="Run each law on every pair of a kind and a head.")
+
+
 @pytest.fixture(params=["numpy", "native", "torch"])
 def engine(request):
     return request.param

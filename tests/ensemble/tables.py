@@ -1,5 +1,6 @@
 """Seeded tables with a column of each kind, and a target for each head."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,8 +76,7 @@ HEADS = {
     "counts": Task(lambda score: np.round(np.exp(score / 2)), loss="poisson"),
     "median": Task(lambda score: score.round(6), loss="absolute_error"),
 }
-# Each kind meets two heads or more, and each head two kinds.
-PAIRS = [(list(KINDS)[(at + step) % len(KINDS)], head) for at, head in enumerate(HEADS) for step in (0, 3)]
+PAIRS = list(zip(itertools.cycle(KINDS), HEADS))  # They have every kind and every head.
 
 
 def table(kind, head, rows, seed=0, signal=1.0):

@@ -1,6 +1,7 @@
 """Each law says that two fits, or two predictions, must agree. It runs over every kind of column and of head."""
 
 import functools
+import itertools
 import shutil
 
 import numpy as np
@@ -15,10 +16,13 @@ from tests.estimators.common import ignore_drift
 from tests.estimators.test_c_export import TABLE_DRIVER, rows_for_c, run
 
 pytestmark = ignore_drift
-every_pair = pytest.mark.parametrize(("kind", "head"), PAIRS)
-every_head = pytest.mark.parametrize(("kind", "head"), PAIRS[::2])  # It has every kind too.
 LONGER = {"max_iter": 30, "n_members": 4, "engine": "native"}
 SEED_NOISE = 0.08  # of the loss, for models as small as these
+
+
+def pytest_generate_tests(metafunc):
+    every_pair = list(itertools.product(KINDS, HEADS))
+    metafunc.parametrize(("kind", "head"), every_pair if metafunc.config.getoption("all_pairs") else PAIRS)
 
 
 @functools.cache
@@ -30,7 +34,6 @@ def fresh(kind, head):
     return table(kind, head, 3000, seed=1)
 
 
-@every_pair
 def test_whole_weights_are_repeated_rows_in_any_order_and_a_zero_is_no_row(kind, head):
     X, y = table(kind, head, 400)
     rng = np.random.default_rng(2)
@@ -42,7 +45,6 @@ def test_whole_weights_are_repeated_rows_in_any_order_and_a_zero_is_no_row(kind,
     assert weighted.validation_ == pytest.approx(repeated.validation_)
 
 
-@every_head
 def test_names_change_nothing(kind, head):
     X, y = table(kind, head, 400)
     renamed = X.rename(columns={"shop": "customer"}).rename(columns=str.upper)
@@ -52,7 +54,6 @@ def test_names_change_nothing(kind, head):
         np.testing.assert_array_equal(answers(a, rows), answers(b, rows.set_axis(renamed.columns, axis=1)))
 
 
-@every_head
 def test_the_order_of_columns_and_the_names_of_labels_change_little(kind, head):
     def relabelled(y):
         return {"binary": lambda: y == "no", "multiclass": lambda: (y + 1) % 3}.get(head, lambda: y)()
@@ -64,7 +65,6 @@ def test_the_order_of_columns_and_the_names_of_labels_change_little(kind, head):
     assert loss_of(model, rows, relabelled(truth)) == pytest.approx(expected, rel=SEED_NOISE)
 
 
-@every_head
 def test_idle_columns_change_little(kind, head):
     def padded(X, seed):
         rng = np.random.default_rng(seed)
@@ -78,14 +78,13 @@ def test_idle_columns_change_little(kind, head):
     assert loss_of(model, padded(rows, 6), truth) < (1 + SEED_NOISE) * loss_of(fitted(kind, head), rows, truth)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_container_gives_the_same_model(kind, tmp_path):
-    head = ("binary", "amount")[list(KINDS).index(kind) % 2]
+def test_every_container_gives_the_same_model(kind, head, tmp_path):
     X, y = table(kind, head, 300)
-    whole = X.assign(y=y)
-    whole.to_csv(tmp_path / "a.csv", index=False)
-    whole.to_parquet(tmp_path / "a.parquet")
-    whole.to_excel(tmp_path / "a.xlsx", index=False)
+    if y.ndim == 1:  # A file has one target.
+        whole = X.assign(y=y)
+        whole.to_csv(tmp_path / "a.csv", index=False)
+        whole.to_parquet(tmp_path / "a.parquet")
+        whole.to_excel(tmp_path / "a.xlsx", index=False)
     given = [(polars.from_pandas(X), y), (dict(X.items()), y)] + [(path, "y") for path in sorted(tmp_path.iterdir())]
     expected = answers(HEADS[head].model(max_iter=3).fit(X, y), X)
     for arguments in given:
@@ -127,18 +126,15 @@ def assert_alike_in_every_runtime(model, X, folder):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-@every_head
 def test_a_row_gets_one_answer_alone_in_a_batch_and_in_every_runtime(kind, head, tmp_path):
     assert_alike_in_every_runtime(fitted(kind, head), varied_rows(kind, head), tmp_path)
 
 
-@every_head
 def test_the_loss_that_is_shown_comes_true(kind, head):
     model = fitted(kind, head)
     assert model.validations_["random"]["loss"] == pytest.approx(loss_of(model, *fresh(kind, head)), rel=0.17)
 
 
-@pytest.mark.parametrize(("kind", "head"), PAIRS[1::2])
 def test_noise_is_never_learned_whatever_the_copies_and_the_further_training(kind, head):
     X, y = table(kind, head, 500, signal=0)
     rows = np.random.default_rng(3).integers(500, size=1500)

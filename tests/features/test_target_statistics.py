@@ -70,3 +70,11 @@ def test_every_class_can_be_told_from_the_features(classes):
     features = said(fitted(shops, shops * 0, outcomes(one_hot, True)), range(classes), [0] * classes)
     distances = np.abs(features[:, None] - features).sum(axis=2) + 9 * np.eye(classes)
     assert distances.min() > 1
+
+
+def test_a_number_that_one_row_holds_cannot_be_read():
+    numbers = np.r_[np.arange(400) % 40 + 1003, 1100, 1777]
+    lookup = fitted(numbers * 0, numbers, outcomes(np.random.default_rng(0).normal(size=(402, 1))))
+    (key,) = (key for key in lookup.keys if isinstance(key, RangeKey))
+    assert (lookup.statistics[0].codes + key.first).tolist() == list(range(1003, 1043))
+    assert not {key.first, key.first + key.count - 1} & {1003, 1777}

@@ -13,13 +13,14 @@ from lamella.ensemble.evaluation import Backtest
 from lamella.ensemble.plan import SPECIALISTS, Plan, Team
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.rows import Rows
-from lamella.ensemble.start import untrained
+from lamella.ensemble.start import proposed_trends, untrained
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.train import train_members
 from lamella.ensemble.validation.guess import Guess, Trial
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.ensemble.validation.naive import naive_forecast
 from lamella.ensemble.validation.times import Time
+from lamella.features.columns.date import Date
 from lamella.features.supervised.outcomes import is_convincing
 from lamella.model.conformal import widening
 from lamella.model.predictor import Predictor
@@ -91,6 +92,19 @@ def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> lis
         predicted.append([predictor.head.finish(team.answers(predictor, scaled) + added) for team in teams])
         widths.append(widening(encoder, scaled))
     return [HeldOut(rows, trial[1], np.vstack(each), np.vstack(widths)) for each in zip(*predicted, strict=True)]
+
+
+def with_useful_trends(plan: Plan, rows: Rows, deadline: float | None) -> Plan:
+    """The plan with the trends of those dates whose latest rows gain from one that earlier rows show."""
+    dates = tuple(position for position, column in enumerate(plan.columns) if isinstance(column, Date))
+    small = replace(plan, teams=(_small(plan.teams[0]),))
+    for position in proposed_trends(replace(plan, trending=dates), rows):
+        for trial in Time(position, plan.columns[position]).trials(rows, plan.seed)[:1]:
+            with_it = replace(small, trending=(*small.trending, position))
+            (usual,), (proposed,) = (_scored(each, rows, trial, share_of(deadline, 0.5)) for each in (small, with_it))
+            if proposed.loss(plan.head) < usual.loss(plan.head):
+                small = with_it
+    return replace(plan, trending=small.trending)
 
 
 def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Trial]) -> Backtest:

@@ -16,6 +16,7 @@ from lamella.ensemble.plan import Plan
 from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_team
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, split_checksum, training_record
+from lamella.ensemble.refit import refits, refitted
 from lamella.ensemble.rows import Rows, distinct_rows, rows_of, settled_rows, training_rows, with_copies_together
 from lamella.ensemble.start import untrained
 from lamella.ensemble.train import train_members
@@ -57,6 +58,9 @@ def fit(
             plan, predictor, rows, teams[0], bare_evaluation(predictor, rows, guesses), backtests
         )
     record = training_record(plan, rows, teams[0], split_checksum(plan, start, rows))
+    if refits(plan, teams[0]):
+        predictor = refitted(plan, predictor, teams)
+        record = replace(record, refitted=True)
     return Model(predictor, evaluation, record, provenance_of(examples, rows, predictor.encoder, guesses))
 
 

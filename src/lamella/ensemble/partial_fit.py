@@ -43,6 +43,8 @@ def partial_fit(previous: Model | None, options: Options, classifies: bool, exam
     request = Request(examples.y, classifies, options.loss, classes, options.quantile)
     head = previous.head if previous else head_for(request)
     rows = training_rows(examples, head, options.class_weight)
+    if previous and not rows.cost.any():  # One batch may well hold only a class that does not count.
+        return previous
     rows = further_rows(previous, options, rows) if previous else rows
     name = previous.recipe.name if previous else "plain" if options.recipe == "auto" else recipe_name(options)
     changes = FOR_PARTIAL_FIT if previous is None or previous.training.adapts else None

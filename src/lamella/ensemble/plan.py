@@ -41,6 +41,7 @@ class Plan:
     seed: int
     teams: tuple[Team, ...]  # The first answers for every row that no other takes.
     keyed: tuple[int, ...] = ()  # the columns of numbers or dates that also get statistics
+    trending: tuple[int, ...] = ()  # the dates whose trends later rows have gained from
     adapts: bool = False  # More rows will come. Only means and spreads can follow those, so the encoding is plain.
 
     def folds(self, team: Team, rows: Rows) -> Folds:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lamella.ensemble.backtest import tested_plan
+from lamella.ensemble.backtest import tested_plan, with_useful_trends
 from lamella.ensemble.clock import share_of
 from lamella.ensemble.columns import directions_of
 from lamella.ensemble.evaluation import Backtest
@@ -76,12 +76,12 @@ def choose_plan(
     recipe = resolve(options, summary_of(rows, head, columns), changes=changes)
     plan = Plan(options, recipe, head, columns, seed, (usual_team(recipe, rows, columns, validation),))
     guesses = guesses_about(plan, rows)
-    if not guesses:
+    if not (guesses or any(column.kind == "date" for column in columns)):
         return plan, []
     sample = replace(rows, stream=None)  # A stream's guesses are tried on its sample.
     small = resolve(options, summary_of(sample, head, columns), recipe.name, changes) if rows.stream else recipe
     team = replace(plan.teams[0], held_out=small.stopping.held_out)
-    tested, backtests = tested_plan(
-        replace(plan, recipe=small, teams=(team,)), sample, guesses, share_of(deadline, _TRYING)
-    )
-    return replace(plan, teams=(plan.teams[0], *tested.teams[1:]), keyed=tested.keyed), backtests
+    deadline = share_of(deadline, _TRYING)
+    tested = with_useful_trends(replace(plan, recipe=small, teams=(team,)), sample, share_of(deadline, 0.25))
+    tested, backtests = tested_plan(tested, sample, guesses, deadline)
+    return replace(tested, recipe=recipe, teams=(plan.teams[0], *tested.teams[1:])), backtests

@@ -118,6 +118,8 @@ def prepare(
     drift: Drift | None = None,
 ) -> list[Prepared]:
     """One for each team. `drift` takes note of training rows that the encoder was not fitted on."""
+    if not rows.cost.any():
+        raise ValueError("Every row's class has a weight of zero, so there is nothing to learn from.")
     is_weighted = not np.allclose(rows.cost if rows.stream else rows.loss_weight, mean_weight, rtol=1e-9, atol=0)
     unit = mean_weight if is_weighted else None
     plain = encoded(predictor, rows, unit, drift)

@@ -88,10 +88,7 @@ def training_rows(examples: Examples, head: Head, class_weight: Any) -> Rows:
     """The same without a spreadsheet's totals, and with the costs that the option `class_weight` asks for."""
     if (is_sum := sums_among(examples)).any():
         examples = replace(examples, weight=np.where(is_sum, 0.0, 1.0 if examples.weight is None else examples.weight))
-    rows = rows_of(examples, head, _class_weights(class_weight, head, examples))
-    if not rows.cost.any():
-        raise ValueError("Every row's class has a weight of zero, so there is nothing to learn from.")
-    return rows
+    return rows_of(examples, head, _class_weights(class_weight, head, examples))
 
 
 def _class_weights(wanted: Any, head: Head, examples: Examples) -> Floats | None:

@@ -13,6 +13,7 @@ from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.standard import StandardEncoder
+from lamella.features.encoders.tables import TableEncoder
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
@@ -30,7 +31,7 @@ def without_trend(predictor: Predictor, rows: Rows) -> Rows:
     return replace(rows, y=rows.y.astype(np.float64).reshape(added.shape) - added)
 
 
-def _for_a_table(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
+def _without_lookups(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
     table = rows.X
     assert isinstance(table, Table)
     columns = [column.unlearned() for column in plan.columns]
@@ -42,13 +43,35 @@ def _for_a_table(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
         encoder = replace(encoder, directions=directions)
         head = head.bounded_by(rows.y)
         if head.output_activation == "identity":
-            trend = Trend.fit(encoder, table, head.outcomes(rows.y), rows.weight)
+            trend = Trend.fit(encoder, table, head.outcomes(rows.y), rows.weight, plan.trending)
+    return Predictor(encoder, head, [], trend=trend)
+
+
+def _for_a_table(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
+    predictor = _without_lookups(plan, rows, folds, head)
+    encoder = predictor.encoder
+    assert isinstance(encoder, TableEncoder)
+    assert isinstance(rows.X, Table)
+    head = predictor.head
+    trend = predictor.trend
+    left = without_trend(predictor, rows)
     if trend is not None:  # The head's unit becomes that of what the trend leaves.
-        rows = without_trend(Predictor(encoder, head, [], trend=trend), rows)
         unit = head.unit
-        head = head.scaled_to(rows.y[folds.trained_on])
+        head = head.scaled_to(left.y[folds.trained_on])
         trend = replace(trend, slopes=trend.slopes * unit / np.maximum(head.unit, 1e-300))
-    return Predictor(encoder.with_lookups(table, outcomes_of(head, rows, folds), plan.keyed), head, [], trend=trend)
+    return Predictor(encoder.with_lookups(rows.X, outcomes_of(head, left, folds), plan.keyed), head, [], trend=trend)
+
+
+def proposed_trends(plan: Plan, rows: Rows) -> list[int]:
+    """Those of the plan's trending dates in which these rows show a trend."""
+    if not plan.trending or plan.head.classifies:
+        return []
+    predictor = _without_lookups(plan, rows, plan.folds(plan.teams[0], rows), plan.head.scaled_to(rows.y))
+    if predictor.trend is None:
+        return []
+    assert isinstance(predictor.encoder, RobustEncoder)
+    owners = predictor.encoder.number_owners[predictor.trend.numbers.astype(int)]
+    return [position for position in plan.trending if position in owners]
 
 
 def new_members(recipe: Recipe, team: Team, encoder: Encoder, head: Head, seed: int | list[int]) -> list[Member]:

@@ -85,7 +85,9 @@ def warm_start(
     if not is_same_split and len(rows) >= previous.training.rows / 2:  # These rows now say what is usual.
         guesses = [GUESSES[setting](at, plan.columns[at]) for setting, at in previous.provenance.guesses.items()]
         evaluation = bare_evaluation(predictor, rows, guesses)
-    if is_same_split or (apart and not (rows.stream and rows.stream.holds_out)):  # A user's own rows are unseen.
+    if is_same_split and previous.training.refitted:  # No row is unseen now, so the earlier figures stand.
+        evaluation = previous.evaluation
+    elif is_same_split or (apart and not (rows.stream and rows.stream.holds_out)):  # A user's own rows are unseen.
         evaluation = evaluation_of(plan, predictor, rows, team, evaluation)
     if is_same_split:  # The backtests were of the plan, which has not changed.
         evaluation = _with_backtests_of(previous.evaluation, evaluation)

@@ -2,7 +2,6 @@
 
 import importlib.util
 import threading
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -16,26 +15,21 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from lamella.checks import warn_if_misaligned
-from lamella.datasets.picture_folders import as_pictures, holds_pictures
-from lamella.datasets.pictures import Picture, training_stack
+from lamella.datasets.picture_folders import holds_pictures
 from lamella.diagnosis import Finding
 from lamella.ensemble.bag import Hooks, progress_for
 from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit, seed_from
 from lamella.ensemble.inputs.examples import Examples
-from lamella.ensemble.inputs.from_file import target_of, training_rows, with_targets
-from lamella.ensemble.inputs.from_pictures import folder_labels, test_pictures, training_part
+from lamella.ensemble.inputs.from_file import training_rows
+from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.quick_steps import QuickSteps
 from lamella.ensemble.warm_start import warm_start
-from lamella.estimators.attributes import FittedAttributes
+from lamella.estimators.inputs import TakesRows, require_known_order, say_nothing, validation_rows, warn_left_out
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.ignored import IDENTIFIER
-from lamella.features.columns.target_column import TargetColumn
-from lamella.features.encoders.images import ImageEncoder
-from lamella.features.encoders.new_files import as_in_training, with_known_names
-from lamella.features.encoders.new_pictures import like_training_images
 from lamella.model import storage
 from lamella.model.drift import MOST_COLUMNS, drift_in
 from lamella.model.explain import explain
@@ -46,65 +40,9 @@ from lamella.model.predictor import Predictor
 from lamella.model.targets import as_targets
 from lamella.readers.files import opened
 from lamella.readers.reading import Reading
-from lamella.readers.table_file import LeftOutWarning
 from lamella.recipes.options import Options, kept_options
 from lamella.table.cells import Floats
-from lamella.table.frames import Input, as_input, only_columns, unmasked
-from lamella.table.table import Table
-
-OPTIONS_HELP = """
-    Numbers, text, dates and gaps need no preparation. The model is a bag: several networks, its members, whose
-    answers are averaged. An option left at None takes its recipe's value.
-
-    Args:
-        recipe: "table", "image", or "plain" for scikit-learn's defaults. "auto" takes "plain" for the solvers "sgd"
-            and "lbfgs", "image" for a stack of images, and otherwise "table".
-        hidden_layer_sizes: The width of each hidden layer, such as (128, 128).
-        activation: "relu", "gelu", "silu", "tanh", "logistic", "leakyrelu", "elu", "softplus", "sine" or "identity".
-        normalization: "none", "batch" or "layer", before each activation.
-        residual: Whether to add links round hidden layers that are as wide as the one before.
-        init: The starting weights: "lecun", "xavier", "he", or such as "normal:0.01".
-        n_members: How many networks are trained and averaged.
-        loss: For a regressor: "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie".
-        quantile: The quantile that loss="quantile" predicts.
-        class_weight: For a classifier: "balanced", or a dictionary of weights by label.
-        categorical_features: Columns that are categories though they hold numbers, by name, position or mask.
-        text_features: Columns that are free text, given in the same ways.
-        ignored_features: Columns to leave out, given in the same ways.
-        time_feature: The column that says when a row happened, where the guess would be wrong.
-        monotonic_cst: 1 or -1 by column. The prediction then never falls, or never rises, as that column rises.
-        time_limit: Seconds for the whole fit. Spare time goes into more members, and too little leaves rows out.
-        callbacks: Functions of the first member's run, called after each epoch, as in `lamella.fit`.
-        solver: "muon", "adamw", "adam", "sgd" or "lbfgs".
-        max_iter: The most epochs.
-        batch_size: The rows in a step. "auto" follows from the number of rows.
-        shuffle: Whether each epoch takes the rows in a new order.
-        learning_rate_init: The learning rate.
-        learning_rate: Its schedule: "cosine", "constant", "adaptive", or for SGD "invscaling".
-        power_t: The exponent of "invscaling".
-        momentum: For SGD and Muon.
-        nesterovs_momentum: Whether that momentum is Nesterov's.
-        beta_1: Adam's decay of its mean gradient.
-        beta_2: Adam's decay of its mean squared gradient.
-        epsilon: What Adam adds to its denominator.
-        max_fun: The most evaluations of the loss that L-BFGS makes.
-        alpha: An L2 penalty, as in scikit-learn.
-        weight_decay: Decoupled decay of the weight matrices.
-        dropout: One rate, or one for each hidden layer.
-        clip_norm: The greatest length of the gradient.
-        early_stopping: Whether each member keeps its best epoch on the rows that it holds out.
-        validation_fraction: The share of the rows that each member holds out.
-        n_iter_no_change: Training stops after so many epochs with no gain.
-        tol: The least gain that counts.
-        warm_start: Whether `fit` goes on from the model that the estimator has.
-        random_state: A seed, which makes a fit repeat.
-        precision: "bfloat16" rounds the operands of training's matrix products, on a CPU that can. "auto" does so where
-            that is faster, and "float32" never does. Prediction is always in float32.
-        engine: "native" for compiled code, "numpy" or "torch". "auto" compiles where that repays.
-        device: "cpu", "cuda", "cuda:N" or "auto", for training.
-        n_jobs: The most threads. By default, there is one for each core.
-        verbose: Whether to draw a progress bar. A notebook shows one for a long fit anyway.
-"""
+from lamella.table.frames import unmasked
 
 _LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
 
@@ -120,39 +58,16 @@ def has_batches(estimator: Options) -> bool:
     return estimator.solver != "lbfgs"
 
 
-def _warn(note: str) -> None:
-    warnings.warn(note, LeftOutWarning, stacklevel=2)
-
-
-def _say_nothing(note: str) -> None:
-    """Bringing pictures to a model's size is no news in Python."""
-
-
-def _validation(X: Any, y: Any, training: Examples, model: Model | None) -> Examples | None:
-    if X is None:
-        return None
-    if not isinstance(training.X, Table) and (pictures := as_pictures(X, _warn)) is not None:
-        X = like_training_images(pictures, model.encoder if model else ImageEncoder.fit(training.X), _say_nothing)
-    return Examples.of(X, y)
-
-
-def _require_known_order(X: Any, y: Any) -> None:
-    if y is not None and isinstance(X, str | Path) and Path(X).is_dir() and holds_pictures(X):
-        raise ValueError(
-            "A folder gives its pictures in no order that y could follow. Give a list of their paths as X."
-        )
-
-
 def _say_what_is_left_out(predictor: Predictor) -> None:
     names = [repr(column.name) for column in predictor.encoder.columns if column.note == IDENTIFIER]
     if names:
-        _warn(
+        warn_left_out(
             f"These columns look like identifiers, and are left out: {', '.join(names[:20])}. To use one, name it in "
             "categorical_features or text_features. Naming it in ignored_features ends this warning."
         )
 
 
-class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
+class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # A splitter's groups come to fit as well.
     classifies: ClassVar[bool]
 
@@ -198,7 +113,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
             else:
                 examples = self._examples(previous, X, y, sample_weight, groups)
                 self.model_ = self._fitted(
-                    previous, self, examples, _validation(X_val, y_val, examples, previous), deadline
+                    previous, self, examples, validation_rows(X_val, y_val, examples, previous), deadline
                 )
         return self
 
@@ -229,7 +144,7 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
         with opened(path, Reading(expected=[target]), stream) as file:
             file.warn()
             share = 0.0 if validation else self.validation_fraction
-            rows = training_rows(file, target, self.classifies, seed, _warn, validation_share=share)
+            rows = training_rows(file, target, self.classifies, seed, warn_left_out, validation_share=share)
             model = self._fitted(previous, options, rows.examples, validation or rows.validation, deadline)
         return replace(
             model,
@@ -248,66 +163,6 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
             self.model_ = partial_fit(previous, self, self.classifies, examples, classes)
             _QUICK_STEPS[self] = QuickSteps.of(self.model_, self)
         return self
-
-    # From what a user gives to rows for the model
-
-    def _examples(self, model: Model | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
-        """If there is a model already, the columns must be its own."""
-        _require_known_order(X, y)
-        if model and isinstance(X, str | Path) and not holds_pictures(X) and (y is None or isinstance(y, str)):
-            rows = self._labelled_file(Path(X), y)
-            return Examples.of(rows.X, rows.y, sample_weight, groups)
-        if y is None and isinstance(X, str | Path) and holds_pictures(X):
-            folder = training_part(X, _warn)
-            X = folder.paths
-            y = folder_labels(folder, model.head.labels if model else None)
-        if model is None:
-            pictures = as_pictures(X, _warn)
-            return Examples.of(X if pictures is None else training_stack(pictures, _warn), y, sample_weight, groups)
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
-        return Examples.of(self._input(X), y, sample_weight, groups)
-
-    def _as_row(self, X: Any) -> Any:
-        """A pandas Series is one row, if its labels are names, or are as many as the model's columns."""
-        if not (hasattr(X, "iloc") and X.ndim == 1 and X.index.is_unique):
-            return X
-        is_row = len(X) == self.n_features_in_ or any(isinstance(label, str) for label in X.index)
-        return dict(zip(X.index.tolist(), X.tolist(), strict=True)) if is_row else X
-
-    def _input(self, X: Any) -> Input:
-        """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
-        check_is_fitted(self)
-        if (pictures := self._pictures(X)) is not None:
-            X = like_training_images(pictures, self.model_.encoder, _say_nothing)
-        elif isinstance(X, str | Path):
-            X = self.model_.features_of(self._read(Path(X), self.model_.source))
-        elif self.model_.encoder.named:
-            X = only_columns(self._as_row(X), list(self.columns_))
-        rows = as_input(self._as_row(X))
-        by_position = isinstance(rows, Table) and not self.model_.encoder.finds_by_label(rows)
-        if by_position and rows.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return rows
-
-    def _pictures(self, X: Any) -> list[Picture] | None:
-        """A table's row may well start with the name of a picture."""
-        is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
-        return None if is_row else as_pictures(X, _warn)
-
-    def _read(self, path: Path, target: TargetColumn | None) -> Table:
-        columns = self.model_.file_columns
-        with opened(path, as_in_training(Reading(), columns, target), stream=False) as file:
-            file.warn()
-            return with_known_names(file.read(), path.name, columns, target)
-
-    def _labelled_file(self, path: Path, name: str | None) -> Examples:
-        model = self.model_
-        target = target_of(model, name)
-        known = model.head.labels if model.head.classifies else np.zeros(0)
-        return with_targets(self._read(path, target), target, known, _warn)
 
     def _predicted(self, X: Any, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
         if (
@@ -331,10 +186,10 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and R² for a regressor. With a file, y is the name of the target's column."""
-        _require_known_order(X, y)
+        require_known_order(X, y)
         if y is None and isinstance(X, str | Path) and holds_pictures(X):
             check_is_fitted(self)
-            test = test_pictures(X, self.model_.encoder, self.model_.head.labels, _say_nothing)
+            test = test_pictures(X, self.model_.encoder, self.model_.head.labels, say_nothing)
             X = test.X
             y = test.y
         elif isinstance(X, str | Path) and (y is None or isinstance(y, str)):
@@ -386,13 +241,6 @@ class Estimator(Options, FittedAttributes, BaseEstimator):  # type: ignore[misc]
                 "that was trained by Lamella 0.3 or later."
             )
         return findings_of(model) + drift_in(model.predictor, model.evaluation.profiles, self._input(X))
-
-    def _holds_targets(self, X: Any) -> bool:
-        """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""
-        source = self.model_.source
-        if not isinstance(X, str | Path) or holds_pictures(X):
-            return isinstance(X, str | Path)
-        return source is not None and self._read(Path(X), source).find(source.name) is not None
 
     def report(self, path: str | Path, X: Any = None, y: Any = None, sample_weight: Any = None) -> None:
         """Write an HTML page. Given rows, it also shows where the model is weak, and its worst mistakes."""

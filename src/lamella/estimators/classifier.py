@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from lamella.estimators.base import OPTIONS_HELP, Estimator, has_batches
+from lamella.estimators.base import Estimator, has_batches
+from lamella.estimators.help import OPTIONS_HELP
 
 _MANY_ROWS = 100
 

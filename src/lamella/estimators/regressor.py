@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from lamella.checks import check_float
-from lamella.estimators.base import OPTIONS_HELP, Estimator, has_batches
+from lamella.estimators.base import Estimator, has_batches
+from lamella.estimators.help import OPTIONS_HELP
 
 
 @dataclass(eq=False, repr=False)

@@ -39,6 +39,7 @@ class TrainingRecord:
     rows_seen: int = 0  # by one member, over all epochs
     mean_weight: float = 0.0  # of the training rows, or 0 if that is not known
     split: int | None = None  # a checksum of the targets, and of which rows were held out
+    refitted: bool = False  # Once those had been scored, the members learned from them too.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The stored form of a model, in format version 3. Each kind of column, encoder and head lists its own keys."""
+"""The stored form of a model, in format version 4. Each kind of column, encoder and head lists its own keys."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -96,6 +96,7 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
         "rows": schema.WHOLE,
         "rows_seen": schema.WHOLE,
         "mean_weight": schema.NUMBER,
+        "refitted": schema.FLAG,
         "split": schema.optional(schema.WHOLE),
     }
     return schema.record(

@@ -4,10 +4,10 @@ A column has a trend at an edge if the target rises or falls steadily on the way
 still. The prediction then goes on along that line, but only for a while, so a wild input gives no wild answer.
 
 A date's trend also holds within the training range, and the networks learn what is left. Otherwise they could take
-the rise within each year for a season.
+the rise within each year for a season. That changes the whole model, so a fit first tries it on later rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -68,8 +68,10 @@ class Trend:
     outer: Floats  # It is 0 for an entry that spans a date's training range, and 1 for the others.
 
     @classmethod
-    def fit(cls, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Self | None:
-        """By a linear regression on ramps, one for each segment of each column."""
+    def fit(
+        cls, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats, dates: Collection[int]
+    ) -> Self | None:
+        """By a linear regression on ramps, one for each segment of each column. Only these `dates` may have a trend."""
         if not 0 < len(encoder.measured) <= _MOST_COLUMNS:
             return None
         rows = np.random.default_rng(0).permutation(len(outcomes))[:_SAMPLE]
@@ -95,6 +97,8 @@ class Trend:
         errors = np.sqrt(np.outer(inverse.diagonal(), (y - basis @ rises).var(axis=0)))
         entries = []
         for place, (number, column) in enumerate(encoder.measured.items()):
+            if isinstance(column, Date) and encoder.number_owners[number] not in dates:
+                continue
             own = slice(place * _SEGMENTS, (place + 1) * _SEGMENTS)
             # Errors that are close in time go together, so a date must hold its course all the way.
             count = _SEGMENTS if isinstance(column, Date) else _NEAR

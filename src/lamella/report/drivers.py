@@ -53,12 +53,15 @@ def _mean_effects(
     return dict(sorted(means.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _direction(column: Column, values: Floats, effects: Floats) -> str:
+def _direction(column: Column, values: Floats, effects: Floats, weight: Floats) -> str:
     present = ~np.isnan(values)
     if present.sum() < _FEWEST or not (np.ptp(values[present]) and np.ptp(effects[present])):
         return ""
     ranks = np.unique(values[present], return_inverse=True)[1]
-    agreement = np.corrcoef(ranks, effects[present])[0, 1]
+    shares = np.bincount(ranks, weight[present])
+    percentiles = (np.cumsum(shares) - shares / 2)[ranks]
+    covariance = np.cov(percentiles, effects[present], aweights=weight[present], bias=True)
+    agreement = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
     if abs(agreement) < 0.5:
         return "Now up, now down"
     return f"{'Later' if column.kind == 'date' else 'Higher'} values {'raise' if agreement > 0 else 'lower'} it"
@@ -114,15 +117,17 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     lines = []
     for rank, position in enumerate(ranking[:_LISTED]):
         column = encoder.columns[position]
-        output = int(np.abs(values[:, position]).mean(axis=0).argmax())
+        output = int((weight @ np.abs(values[:, position])).argmax())
         effects = values[:, position, output]
         if isinstance(column, Measured):
             numbers = np.asarray(encoder.cells_of(X)(position) if column.kind == "date" else cells[:, position], float)
-            direction = _direction(column, numbers, effects)
+            direction = _direction(column, numbers, effects, weight)
             ends = np.quantile(np.nan_to_num(numbers), [0.01, 0.99])  # One wild value would squash all the others.
             usual_rows = (numbers >= ends[0]) & (numbers <= ends[1])
             shown = numbers[usual_rows].astype("datetime64[s]" if column.kind == "date" else float)
-            draw = functools.partial(plots.effects, values=shown, effect=effects[usual_rows], name=column.name)
+            draw = functools.partial(
+                plots.effects, values=shown, effect=effects[usual_rows], name=column.name, weight=weight[usual_rows]
+            )
         else:
             means = _mean_effects(column, cells[:, position], effects, weight, isinstance(X, Table) and X.style.typed)
             direction = _extremes(means, 3 if column.kind == "text" else 1)

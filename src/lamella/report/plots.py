@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 _MOST_CLASSES = 26
+_LARGEST_DOT = 300  # square points
 
 
 @plot
@@ -105,14 +106,21 @@ def calibration(ax: Axes, probability: ArrayLike, happened: ArrayLike, weight: A
     ax.legend()
 
 
+def _dots(ax: Axes, x: ArrayLike, y: ArrayLike, weight: ArrayLike) -> None:
+    """A dot's area is in proportion to its row's weight."""
+    areas = np.array(weight, np.float64)
+    areas *= 9 / areas.mean()
+    ax.scatter(x, y, s=np.minimum(areas, _LARGEST_DOT), alpha=0.5, color=BLUE, linewidths=0)
+    ax.axhline(0, color=GREY, linestyle=":")
+
+
 @plot
-def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike) -> None:
+def residuals(ax: Axes, actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike = 1) -> None:
     """Each row's error against its prediction."""
     x = np.ravel(predicted)
     errors = np.ravel(actual) - np.ravel(predicted)
     step = max(1, len(x) // 1500)
-    ax.scatter(x[::step], errors[::step], s=9, alpha=0.45, color=BLUE, linewidths=0)
-    ax.axhline(0, color=GREY, linestyle=":")
+    _dots(ax, x[::step], errors[::step], np.broadcast_to(weight, len(x))[::step])
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set(xlabel="Predicted", ylabel="Actual − predicted")
 
@@ -129,10 +137,9 @@ def importance(ax: Axes, by_column: Mapping[str, float], most: int = 15, label: 
 
 
 @plot
-def effects(ax: Axes, values: ArrayLike, effect: ArrayLike, name: str = "Value") -> None:
+def effects(ax: Axes, values: ArrayLike, effect: ArrayLike, name: str = "Value", weight: ArrayLike = 1) -> None:
     """One column's Shapley values against its own values, with a point for each row."""
-    ax.scatter(values, effect, s=9, alpha=0.5, color=BLUE, linewidths=0)
-    ax.axhline(0, color=GREY, linestyle=":")
+    _dots(ax, values, effect, weight)
     if np.asarray(values).dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     else:

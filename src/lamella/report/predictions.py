@@ -42,9 +42,10 @@ def _residuals(model: Model, scored: Scored) -> list[Plot]:
     actual = scored.examples.y.astype(np.float64).reshape(scored.predicted.shape)
     width = model.head.width
     titles = ["Residuals"] if width == 1 else [f"Residuals of output {i + 1}" for i in range(min(width, 4))]
-    caption = "A level band is what noise looks like."
+    caption = "A level band is what noise looks like." + scored.dot_sizes
     return [
-        _plot(title, caption, plots.residuals, actual[:, i], scored.predicted[:, i]) for i, title in enumerate(titles)
+        _plot(title, caption, plots.residuals, actual[:, i], scored.predicted[:, i], scored.weight)
+        for i, title in enumerate(titles)
     ]
 
 

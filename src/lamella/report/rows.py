@@ -26,6 +26,11 @@ class Scored:
     def weight(self) -> Floats:
         return np.ones(len(self.numbers)) if self.examples.weight is None else self.examples.weight
 
+    @property
+    def dot_sizes(self) -> str:
+        """The end of a scatter plot's caption."""
+        return " A dot's area shows its row's weight." if np.ptp(self.weight) else ""
+
 
 _PARTS: dict[Origin, str] = {
     "test": "test rows",

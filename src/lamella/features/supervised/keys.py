@@ -18,6 +18,7 @@ from lamella.table.spellings import GAP_WORDS, loosely, usual_spellings
 
 Numbers = NDArray[np.int64]
 
+_MARGIN = 32  # A range ends at multiples of this, because its first or last value may be one row's cell.
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -147,7 +148,8 @@ class RangeKey:
         steps = np.floor(values / step)
         steps = steps[np.abs(steps) < cls.LARGEST]
         first, last = (int(steps.min()), int(steps.max())) if len(steps) else (0, 0)
-        return cls(position, step, first, last - first + 1)
+        first -= first % _MARGIN
+        return cls(position, step, first, last - last % _MARGIN + _MARGIN - first)
 
     def extended(self, cells: Cells) -> tuple[Self, int]:
         """With a range that covers these values too. Also gives how far the old numbers have moved."""

@@ -173,6 +173,12 @@ class Statistic:
         shrinkage = replace(self.shrinkage, fewest=max(fewest, self.shrinkage.fewest))
         return replace(self, table=table, shrinkage=shrinkage)
 
+    def without_lone_codes(self) -> Self:
+        """A code that one row holds becomes an unknown one, unless it has a mean. It would show that row's cell."""
+        is_kept = (self.shrinkage.counts(self.table) > 1) | self.table[:, 1:].any(axis=1)
+        is_kept[-1] = True
+        return replace(self, codes=self.codes[is_kept[:-1]], table=self.table[is_kept])
+
 
 CENTRE = schema.record(Centre, {"mean": schema.ARRAY, "are_classes": schema.FLAG})
 _SHRINKAGE = {"smoothing": schema.NUMBER, "usual_count": schema.NUMBER, "noise": schema.ARRAY, "fewest": schema.WHOLE}

@@ -74,7 +74,13 @@ class TargetStatistics(Lookup):
             fitted.append(
                 Statistic.fit(used, codes, outcomes, lookup.centre, Shrinkage.fit(codes, outcomes, residuals))
             )
-        return replace(lookup, statistics=fitted)
+        return replace(lookup, statistics=fitted).without_lone_numbers()
+
+    def without_lone_numbers(self) -> Self:
+        """A category's values are hashed, but a day or a subject's number can be read from its code."""
+        is_readable = [any(isinstance(self.keys[key], RangeKey) for key in each.keys) for each in self.statistics]
+        pairs = zip(self.statistics, is_readable, strict=True)
+        return replace(self, statistics=[each.without_lone_codes() if readable else each for each, readable in pairs])
 
     def _reduced(self, outcomes: Outcomes) -> Outcomes:
         return outcomes.reduced(len(self.centre.mean), self.mixes)
@@ -194,4 +200,4 @@ class TargetStatistics(Lookup):
 def _without_means_below(lookup: TargetStatistics, number: int, fewest: int) -> TargetStatistics:
     statistics = list(lookup.statistics)
     statistics[number] = statistics[number].without_means_below(fewest)
-    return replace(lookup, statistics=statistics)
+    return replace(lookup, statistics=statistics).without_lone_numbers()

@@ -1,0 +1,44 @@
+"""The last training of a fit. Once held-out rows have been scored, each member learns a little from them too."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from lamella.ensemble.bag import Hooks, Seat, train_all
+from lamella.ensemble.plan import Plan
+from lamella.ensemble.teams import TrainedTeam
+from lamella.model.member import Member
+from lamella.model.predictor import Predictor
+
+_EPOCHS = 3
+_RATE = 0.05  # of the recipe's
+
+
+def refits(plan: Plan, team: TrainedTeam) -> bool:
+    """Only the default does so. A user who sets the length or the split of a run gets just that run."""
+    options = plan.options
+    is_steered = options.warm_start or options.callbacks or options.time_limit
+    is_chosen = any(
+        each is not None for each in (options.max_iter, options.early_stopping, options.validation_fraction)
+    )
+    holds_out = bool(team.data.folds.masks[0].any())
+    return plan.recipe.name == "table" and holds_out and not (is_steered or is_chosen)
+
+
+def _briefly(member: Member) -> Member:
+    recipe = member.recipe
+    solver = replace(recipe.solver, epochs=_EPOCHS, rate=_RATE * recipe.solver.rate, schedule="constant")
+    return replace(member, net=copy.deepcopy(member.net), recipe=replace(recipe, solver=solver), optimizer=None)
+
+
+def refitted(plan: Plan, predictor: Predictor, teams: list[TrainedTeam]) -> Predictor:
+    """A copy whose members have seen all the rows. Their held-out figures are then a little modest."""
+    seats = []
+    for team in teams:
+        folds = replace(team.data.folds, masks=[np.zeros(team.data.rows.count, bool)])
+        seats += [Seat(_briefly(member), replace(team.data, folds=folds), 0) for member in team.members]
+    options = replace(plan.options, engine=teams[0].history.engine)  # Its code is compiled already, if it has any.
+    trained = train_all(seats, predictor.head, options, Hooks(diagnoses=False))
+    members = [replace(old, net=new.member.net) for old, new in zip(predictor.members, trained, strict=True)]
+    return replace(predictor, members=members)

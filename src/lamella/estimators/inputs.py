@@ -1,0 +1,118 @@
+"""From whatever a user gives an estimator to rows for its model: arrays, frames, single rows, files and pictures."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from lamella.checks import warn_if_misaligned
+from lamella.datasets.picture_folders import as_pictures, holds_pictures
+from lamella.datasets.pictures import Picture, training_stack
+from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.from_file import target_of, with_targets
+from lamella.ensemble.inputs.from_pictures import folder_labels, training_part
+from lamella.estimators.attributes import FittedAttributes
+from lamella.features.columns.target_column import TargetColumn
+from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.new_files import as_in_training, with_known_names
+from lamella.features.encoders.new_pictures import like_training_images
+from lamella.model.model import Model
+from lamella.readers.files import opened
+from lamella.readers.reading import Reading
+from lamella.readers.table_file import LeftOutWarning
+from lamella.table.frames import Input, as_input, only_columns
+from lamella.table.table import Table
+
+
+def warn_left_out(note: str) -> None:
+    warnings.warn(note, LeftOutWarning, stacklevel=2)
+
+
+def say_nothing(note: str) -> None:
+    """Bringing pictures to a model's size is no news in Python."""
+
+
+def validation_rows(X: Any, y: Any, training: Examples, model: Model | None) -> Examples | None:
+    if X is None:
+        return None
+    if not isinstance(training.X, Table) and (pictures := as_pictures(X, warn_left_out)) is not None:
+        X = like_training_images(pictures, model.encoder if model else ImageEncoder.fit(training.X), say_nothing)
+    return Examples.of(X, y)
+
+
+def require_known_order(X: Any, y: Any) -> None:
+    if y is not None and isinstance(X, str | Path) and Path(X).is_dir() and holds_pictures(X):
+        raise ValueError(
+            "A folder gives its pictures in no order that y could follow. Give a list of their paths as X."
+        )
+
+
+class TakesRows(FittedAttributes):
+    def _examples(self, model: Model | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
+        """If there is a model already, the columns must be its own."""
+        require_known_order(X, y)
+        if model and isinstance(X, str | Path) and not holds_pictures(X) and (y is None or isinstance(y, str)):
+            rows = self._labelled_file(Path(X), y)
+            return Examples.of(rows.X, rows.y, sample_weight, groups)
+        if y is None and isinstance(X, str | Path) and holds_pictures(X):
+            folder = training_part(X, warn_left_out)
+            X = folder.paths
+            y = folder_labels(folder, model.head.labels if model else None)
+        if model is None:
+            pictures = as_pictures(X, warn_left_out)
+            return Examples.of(
+                X if pictures is None else training_stack(pictures, warn_left_out), y, sample_weight, groups
+            )
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
+        return Examples.of(self._input(X), y, sample_weight, groups)
+
+    def _as_row(self, X: Any) -> Any:
+        """A pandas Series is one row, if its labels are names, or are as many as the model's columns."""
+        if not (hasattr(X, "iloc") and X.ndim == 1 and X.index.is_unique):
+            return X
+        is_row = len(X) == self.n_features_in_ or any(isinstance(label, str) for label in X.index)
+        return dict(zip(X.index.tolist(), X.tolist(), strict=True)) if is_row else X
+
+    def _input(self, X: Any) -> Input:
+        """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
+        check_is_fitted(self)
+        if (pictures := self._pictures(X)) is not None:
+            X = like_training_images(pictures, self.model_.encoder, say_nothing)
+        elif isinstance(X, str | Path):
+            X = self.model_.features_of(self._read(Path(X), self.model_.source))
+        elif self.model_.encoder.named:
+            X = only_columns(self._as_row(X), list(self.columns_))
+        rows = as_input(self._as_row(X))
+        by_position = isinstance(rows, Table) and not self.model_.encoder.finds_by_label(rows)
+        if by_position and rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return rows
+
+    def _pictures(self, X: Any) -> list[Picture] | None:
+        """A table's row may well start with the name of a picture."""
+        is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
+        return None if is_row else as_pictures(X, warn_left_out)
+
+    def _read(self, path: Path, target: TargetColumn | None) -> Table:
+        columns = self.model_.file_columns
+        with opened(path, as_in_training(Reading(), columns, target), stream=False) as file:
+            file.warn()
+            return with_known_names(file.read(), path.name, columns, target)
+
+    def _labelled_file(self, path: Path, name: str | None) -> Examples:
+        model = self.model_
+        target = target_of(model, name)
+        known = model.head.labels if model.head.classifies else np.zeros(0)
+        return with_targets(self._read(path, target), target, known, warn_left_out)
+
+    def _holds_targets(self, X: Any) -> bool:
+        """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""
+        source = self.model_.source
+        if not isinstance(X, str | Path) or holds_pictures(X):
+            return isinstance(X, str | Path)
+        return source is not None and self._read(Path(X), source).find(source.name) is not None
