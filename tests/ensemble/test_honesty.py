@@ -192,7 +192,7 @@ def test_every_table_and_reason_names_the_rare_class(cli, tmp_path):
     model.report(tmp_path / "a.html", FRESH[:2000], LABELS[:2000])
     page = (tmp_path / "a.html").read_text("utf-8").replace("&#39;", "'")
     assert "<h1>A model of risk</h1>" in page
-    assert re.search("<td>a</td>.*the chance of 'bad'.*Higher values raise it", page)
+    assert re.search("<td>a</td>.*the chance of 'bad'.*Higher values (mostly )?raise it", page)
     assert all(words in page for words in ("flagged as 'bad'", "For 'bad'. On the dotted", "precision for 'bad'"))
     assert "<td>large</td><td>1</td>" not in page  # Its loss is high, but only as its base rate is.
     assert model.explain(FRESH[:1]).output_names == "good"
@@ -200,3 +200,24 @@ def test_every_table_and_reason_names_the_rare_class(cli, tmp_path):
     FRESH[:1].assign(a=3).to_csv("a.csv", index=False)
     reason, effect, on = cli("predict m.lamella a.csv --explain 1").out.splitlines()[1].split(",")[-3:]
     assert (reason, float(effect) > 0.3, on) == ("a = 3", True, "bad")
+
+
+def test_a_text_is_not_credited_with_the_targets_that_it_has_learned_by_heart(tmp_path):
+    def reviews(rng, rows):
+        likes = rng.integers(2, size=rows)
+        words = ["".join(letters) for letters in np.random.default_rng(9).choice(list("abcdefghij"), (2000, 5))]
+        texts = [" ".join([*rng.choice(words, 12), ["awful", "great"][like]]) for like in likes]
+        X = pd.DataFrame({"review": texts, "x": rng.normal(size=rows)})
+        return X, 1.2 * likes + X.x.to_numpy() + rng.normal(size=rows)
+
+    rng = np.random.default_rng(0)
+    X, y = reviews(rng, 600)
+    model = lamella.MLPRegressor(**SMALL).fit(X, y)
+    true = np.abs(model.explain(reviews(rng, 400)[0]).values).mean(axis=0)
+    assert np.abs(model.explain(X).values[:, 0]).mean() > 1.25 * true[0]
+    assert model.feature_importances_[0] == pytest.approx(true[0] / true.sum(), rel=0.15)
+    model.report(tmp_path / "r.html", X, y)
+    (shown,) = re.findall(
+        r"review</td>\s*<td[^>]*>([\d.]+)</td>\s*<td[^>]*>the prediction", (tmp_path / "r.html").read_text()
+    )
+    assert float(shown) == pytest.approx(true[0], rel=0.2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lamella.ensemble.encoded import EncodedRows
 from lamella.ensemble.plan import Plan, outcomes_of
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.teams import TrainedTeam
@@ -47,11 +48,15 @@ def combine(plan: Plan, predictor: Predictor, teams: list[TrainedTeam], rows: Ro
             )
     probes = predictor.probes
     seen = teams[0].held_out
+    data = teams[0].data
+    cross_fitted = (
+        encoder.features_in(data.rows.inputs) if data.cross_fits and isinstance(data.rows, EncodedRows) else None
+    )
     if is_first_fit and seen is not None and seen.rows is rows:
-        probes = probes_of(encoder, seen.rows.X, seen.places, seen.predicted, seen.weight)
+        probes = probes_of(encoder, seen.rows.X, seen.places, seen.predicted, seen.weight, cross_fitted)
     elif is_first_fit and not plan.adapts:  # With none of them held out, the targets say which rows are extreme.
-        outcomes = outcomes_of(predictor.head, rows, teams[0].data.folds).reduced(_OUTPUTS)
-        probes = probes_of(encoder, rows.X, np.arange(len(rows)), outcomes.values, rows.weight)
+        outcomes = outcomes_of(predictor.head, rows, data.folds).reduced(_OUTPUTS)
+        probes = probes_of(encoder, rows.X, np.arange(len(rows)), outcomes.values, rows.weight, cross_fitted)
     return replace(
         predictor,
         probes=probes,

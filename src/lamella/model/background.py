@@ -14,6 +14,7 @@ from lamella.features.columns.measured import Measured
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.features.supervised.lookup import Features
 from lamella.table.cells import Floats
 from lamella.table.frames import Input, take_rows
 
@@ -67,8 +68,8 @@ def _made_up(encoder: TableEncoder, parsed: Arrays, weight: Floats, emphasis: Fl
     owners = encoder.parsed_owners()
     for number, position in enumerate(encoder.used):
         places = {name: np.flatnonzero(owners[name] == position) for name in parsed}
-        first = next(parsed[name][:, found[0]] for name, found in places.items() if len(found))
-        order = np.argsort(first, kind="stable")
+        chief = max(places, key=lambda name: len(places[name]))  # A text goes by its score, and not by its length.
+        order = np.argsort(parsed[chief][:, places[chief][0]], kind="stable")
         true, stressed = (np.append(0, np.cumsum(each[order]) / each.sum()) for each in (weight, weight * emphasis))
         edges = np.interp(np.linspace(0, 1, count + 1), stressed, true)
         middles = np.searchsorted(true, (edges[:-1] + edges[1:]) / 2) - 1
@@ -87,12 +88,21 @@ def _count_for(encoder: TableEncoder) -> int:
     return 32 if len(encoder.used) <= 30 else 16 if len(encoder.used) <= 100 else 8
 
 
-def probes_of(encoder: Encoder, X: Input, places: NDArray[np.intp], predicted: Floats, weight: Floats) -> Probes | None:
-    """From the predictions for some held-out rows of X, and their weights."""
+def probes_of(
+    encoder: Encoder,
+    X: Input,
+    places: NDArray[np.intp],
+    predicted: Floats,
+    weight: Floats,
+    cross_fitted: Features | None,
+) -> Probes | None:
+    """From the predictions for some held-out rows of X, and their weights. `cross_fitted` is for all of X."""
     if not isinstance(encoder, TableEncoder) or len(places) < 2 * _GROUP:
         return None
     rows, weights = telling_sample(predicted, weight, _affordable(X, _SAMPLE))
     (parsed,) = encoder.parsed_blocks(take_rows(X, places[rows]), len(rows), None)
+    if cross_fitted is not None:
+        parsed = encoder.as_unseen(parsed, cross_fitted[places[rows]])
     return _made_up(encoder, parsed, weights, 1 + _extremeness(predicted, weight)[rows], 2 * _count_for(encoder))
 
 

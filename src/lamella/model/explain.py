@@ -135,21 +135,20 @@ class Explainer:
         return values
 
     def values_of(self, X: Input, drift: Drift | None) -> Floats:
-        blocks = []
-        for parsed in self._model.encoder.parsed_blocks(X, 1024, drift):
-            blocks += self._in_small_blocks(parsed, X.shape[0])
-        return np.concatenate(blocks)
+        blocks = self._model.encoder.parsed_blocks(X, 1024, drift)
+        return np.concatenate([self.values_of_parsed(parsed, X.shape[0]) for parsed in blocks])
 
-    def _in_small_blocks(self, parsed: Arrays, rows: int) -> list[Floats]:
+    def values_of_parsed(self, parsed: Arrays, rows: int = 0) -> Floats:
         starts = range(0, len(next(iter(parsed.values()))) or 1, self.block_rows)
-        return [self.values({k: part[at : at + self.block_rows] for k, part in parsed.items()}, rows) for at in starts]
+        blocks = ({name: part[at : at + self.block_rows] for name, part in parsed.items()} for at in starts)
+        return np.concatenate([self.values(block, rows) for block in blocks])
 
     def importances(self) -> Floats:
         """Each column's mean absolute value over made-up rows, as a share of all."""
         encoder = self._model.encoder
         probes = self._model.predictor.probes
         rows = probes.rows if probes else isinstance(encoder, TableEncoder) and self._model.predictor.background
-        values = np.abs(np.concatenate(self._in_small_blocks(rows or scattered_rows(encoder), 0))).mean(axis=2)
+        values = np.abs(self.values_of_parsed(rows or scattered_rows(encoder))).mean(axis=2)
         sizes = values.mean(axis=0)
         if probes:
             sizes[self._used] = (values[:, self._used] * probes.weights).sum(axis=0)

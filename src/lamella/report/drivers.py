@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.ensemble.sketch import checksums_of
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.features.supervised.lookup import Features
+from lamella.features.supervised.outcomes import PARTS, Outcomes
 from lamella.model.background import telling_sample
 from lamella.model.explain import Explainer, cells_of
 from lamella.model.model import Model
@@ -28,6 +31,8 @@ _MOST_COLUMNS = 300
 _ROWS = 400
 _LISTED = 8
 _PLOTTED = 3
+_MOSTLY = 0.5  # the correlation of a column's ranks with its effects
+_STEADILY = 0.85
 _FEWEST = 4  # A value or a word must be in so many rows to be named.
 
 
@@ -62,9 +67,11 @@ def _direction(column: Column, values: Floats, effects: Floats, weight: Floats) 
     percentiles = (np.cumsum(shares) - shares / 2)[ranks]
     covariance = np.cov(percentiles, effects[present], aweights=weight[present], bias=True)
     agreement = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
-    if abs(agreement) < 0.5:
+    if abs(agreement) < _MOSTLY:
         return "Now up, now down"
-    return f"{'Later' if column.kind == 'date' else 'Higher'} values {'raise' if agreement > 0 else 'lower'} it"
+    which = "Later" if column.kind == "date" else "Higher"
+    how = "mostly " if abs(agreement) < _STEADILY else ""
+    return f"{which} values {how}{'raise' if agreement > 0 else 'lower'} it"
 
 
 def _extremes(means: dict[str, float], count: int) -> str:
@@ -90,6 +97,17 @@ def _add_pixels(page: Page, model: Model, encoder: ImageEncoder, scored: Scored)
     page.driver_plots.append(Plot("Pixels that count", "The darker a pixel, the more it moves the predictions.", draw))
 
 
+def _cross_fitted(model: Model, scored: Scored) -> Features:
+    """The lookups' features of each row, from the other rows' targets. Copies share a part."""
+    X = scored.examples.X
+    parts = checksums_of(model.encoder, X).astype(np.intp) % PARTS
+    weight = scored.weight / scored.weight.mean()
+    outcomes = Outcomes(
+        model.head.outcomes(scored.examples.y), np.ones(len(parts)), weight, model.head.classifies, parts
+    )
+    return np.hstack([cross_fit(np.ones(len(parts), bool)) for cross_fit in model.encoder.cross_fit(X, outcomes)])
+
+
 def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     encoder = model.encoder
     if isinstance(encoder, ImageEncoder) and scored:
@@ -104,11 +122,15 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
         return
     rows, weight = telling_sample(scored.predicted, scored.weight, min(_ROWS, 8000 // len(encoder.used)))
     X = take_rows(scored.examples.X, rows)
-    values = explainer.values_of(X, None)  # (rows, columns, outputs)
+    (parsed,) = encoder.parsed_blocks(X, len(rows), None)
+    if scored.were_trained_on and encoder.has_seen_targets:
+        parsed = encoder.as_unseen(parsed, _cross_fitted(model, scored)[rows])
+    values = explainer.values_of_parsed(parsed, len(rows))  # (rows, columns, outputs)
     if model.head.task == "binary" and model.evaluation.focus == 0:
         values = -values
     cells = cells_of(model, X)
-    sizes = np.average(np.abs(values).mean(axis=2), axis=0, weights=weight)
+    by_output = np.average(np.abs(values), axis=0, weights=weight)
+    sizes = by_output.max(axis=1)  # A column is shown with the output that it moves most.
     ranking = sorted(encoder.used, key=lambda position: -sizes[position])
     page.ranking = [encoder.columns[position].name for position in ranking]
     usual = {encoder.columns[position].name: float(sizes[position]) for position in ranking}
@@ -117,7 +139,7 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     lines = []
     for rank, position in enumerate(ranking[:_LISTED]):
         column = encoder.columns[position]
-        output = int((weight @ np.abs(values[:, position])).argmax())
+        output = int(by_output[position].argmax())
         effects = values[:, position, output]
         if isinstance(column, Measured):
             numbers = np.asarray(encoder.cells_of(X)(position) if column.kind == "date" else cells[:, position], float)

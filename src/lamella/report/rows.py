@@ -21,6 +21,7 @@ class Scored:
     numbers: NDArray[np.intp]  # each row's place among those that were given, from 0
     part: str  # which rows they are, in words
     total: int  # They may be a sample of so many.
+    were_trained_on: bool
 
     @property
     def weight(self) -> Floats:
@@ -47,12 +48,14 @@ def scored_rows(
     covers_them = held_out and held_out.is_for_training_rows and np.isnan(held_out.predicted[:, 0]).mean() < 0.1
     if given and checked and not (checked.is_whole and covers_them):
         examples, predicted, part = given, checked.predicted, _PARTS[checked.origin]
+        were_trained_on = checked.origin == "training"
     elif held_out and (rows := given or validation):
         examples, predicted, part = rows, held_out.predicted, "rows, each as predicted by networks that held it out"
+        were_trained_on = held_out.is_for_training_rows
     else:
         return None
     has_weight = True if examples.weight is None else examples.weight > 0
     usable = np.flatnonzero(~np.isnan(predicted[:, 0]) & has_weight)
     limit = min(_MOST_ROWS, max(100, _MOST_VALUES // (model.encoder.column_count + predicted.shape[1])))
     some = np.random.default_rng(0).permutation(usable)[:limit]
-    return Scored(examples.take(some), predicted[some], some, part, len(usable))
+    return Scored(examples.take(some), predicted[some], some, part, len(usable), were_trained_on)

@@ -120,6 +120,10 @@ class Encoder(ABC):
         """The network's inputs, with these in the place of the lookups' own features."""
         raise NotImplementedError
 
+    def as_unseen(self, parsed: Arrays, cross_fitted: Features) -> Arrays:
+        """Parsed training rows as if the lookups had not seen their targets, which would inflate a column's effect."""
+        return parsed
+
     def telltales(self, features: Features) -> Iterator[Telltale]:
         """What tells of single training rows, and where it shows in these features of held-out rows."""
         return iter(())

@@ -15,7 +15,7 @@ from lamella.features.columns.date import Date
 from lamella.features.columns.text import FreeText
 from lamella.features.columns.units import DAY
 from lamella.features.encoders.encoder import InputStage
-from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder
+from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder, lookup_name
 from lamella.features.privacy import shared_points
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import BagOfWords
@@ -138,6 +138,12 @@ class RobustEncoder(TableEncoder):
             if found := lookup.count_feature(position):
                 return span.start + found[0], found[1]
         return None
+
+    def as_unseen(self, parsed: Arrays, cross_fitted: Features) -> Arrays:
+        changed = dict(parsed)
+        for number, (lookup, span) in enumerate(zip(self.lookups, self._lookup_spans, strict=True)):
+            changed[lookup_name(number)] = lookup.as_unseen(parsed[lookup_name(number)], cross_fitted[:, span])
+        return changed
 
     def telltales(self, features: Features) -> Iterator[Telltale]:
         for number, (lookup, span) in enumerate(zip(self.lookups, self._lookup_spans, strict=True)):

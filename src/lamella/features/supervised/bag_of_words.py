@@ -144,6 +144,9 @@ class BagOfWords(Lookup):
             features[:, : self._scores] = projection.cross_fitted_scores(matrix, text.codes, outcomes)
         return lambda usable: features
 
+    def as_unseen(self, parsed: NDArray[Any], cross_fitted: Features) -> NDArray[Any]:
+        return np.asarray(cross_fitted * self.vectors.any(axis=0))  # Its scores may have been dropped since.
+
 
 @dataclass(frozen=True)
 class HashedWords(Lookup):

@@ -71,6 +71,10 @@ class Lookup(ABC):
         features = self.features(self.parse(cells_of))
         return lambda usable: features
 
+    def as_unseen(self, parsed: NDArray[Any], cross_fitted: Features) -> NDArray[Any]:
+        """Parsed training rows, changed so that they give the features that like rows would if they were new."""
+        return parsed
+
     def updated(self, cells_of: CellsOf, outcomes: Outcomes, earlier_rows: int) -> Self:
         """After it has learned from these rows too, which may be old ones. With no earlier rows, from them alone."""
         return self

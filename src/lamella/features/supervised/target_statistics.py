@@ -185,6 +185,15 @@ class TargetStatistics(Lookup):
 
         return features
 
+    def as_unseen(self, parsed: NDArray[Any], cross_fitted: Features) -> NDArray[Any]:
+        """A value that no other row held becomes an unknown one."""
+        parsed = parsed.copy()
+        blocks = np.split(cross_fitted, len(self.statistics), axis=1)
+        for statistic, features in zip(self.statistics, blocks, strict=True):
+            if len(statistic.keys) == 1:
+                parsed[statistic.shrinkage.counts(features) < 1, statistic.keys[0]] = -1
+        return parsed
+
     def telltales(self, features: Features) -> Iterator[Telltale]:
         """For each statistic, the means of single rows; and then those of any few rows."""
         width = 1 + len(self.centre.mean)
