@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from lamella.formats.pytorch import from_torch as from_torch
     from lamella.formats.pytorch import to_torch as to_torch
     from lamella.readers.files import read_table as read_table
-    from lamella.readers.table_file import LeftOutWarning as LeftOutWarning
+    from lamella.readers.reading import LeftOutWarning as LeftOutWarning
     from lamella.report import plots as plots
     from lamella.report.live import LivePlot as LivePlot
     from lamella.report.tracing import trace as trace
@@ -48,7 +48,7 @@ _HOMES = {
     "features.checks.drift": ("DriftWarning",),
     "features.columns.date": ("TimeZoneWarning",),
     "features.columns.measured": ("ConventionWarning", "UnreadCellsWarning"),
-    "readers.table_file": ("LeftOutWarning",),
+    "readers.reading": ("LeftOutWarning",),
     "checks": ("MisalignedRowsWarning",),
     "estimators.regressor": ("MLPRegressor",),
     "api": ("export", "load", "save"),

@@ -111,7 +111,9 @@ def free_memory() -> int:
 
     process = psutil.Process()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available]
+    memory = psutil.virtual_memory()
+    # macOS keeps little memory free, and compresses or drops the rest when a process asks for it.
+    room = [memory.total - memory.wired if hasattr(memory, "wired") else memory.available]
     if sys.platform == "linux":
         caps = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: used.data}
         room += [cap - taken for kind, taken in caps.items() if (cap := process.rlimit(kind)[0]) > 0]

@@ -82,15 +82,15 @@ def test_a_run_without_resume_deletes_no_checkpoint(cli, interrupted):
 BUSY = """
 import time
 from pathlib import Path
-import lamella.readers.table_file
+import lamella.readers.text_file
 from lamella.formats import atomic, kinds
 
-def wait(self):
+def wait(*arguments):
     with atomic.writing("m.lamella", kinds.MODEL):
         Path("ready").touch()
         time.sleep(60)
 
-lamella.readers.table_file.TableFile.read = wait
+lamella.readers.text_file.TextFile.read = wait
 lamella.read_table("houses.csv")
 """
 

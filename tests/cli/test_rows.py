@@ -39,8 +39,24 @@ def test_lines_that_are_no_rows_give_none(cli):
     cli(f"train a.csv --target y --out m {QUICK}")
     header, *lines = FIRMS.to_csv(index=False).splitlines()
     total = f"Total,{FIRMS.staff.sum()},{FIRMS.debt.sum():.2f},{FIRMS.y.sum()}"
-    text = ["Firms in 2024", "", header, ",count,%,EUR", *lines[:9], "", "  ", header, *lines[9:], total, ",,,", ",,,"]
-    assert predictions(cli, "\n".join(text)) == predictions(cli, Path("a.csv").read_text())
+    text = [
+        "Firms in 2024",
+        "",
+        header,
+        ",count,%,EUR",
+        *lines[:9],
+        "",
+        "  ",
+        header,
+        *lines[9:],
+        total,
+        ",,,",
+        "Source: a survey",
+    ]
+    *found, _for_the_total, _for_the_gaps = predictions(cli, "\n".join(text))
+    assert found == predictions(cli, Path("a.csv").read_text())
+    for stream in ("", "--stream"):
+        assert cli(f"evaluate m new.csv --json {stream}").out == cli("evaluate m a.csv --json").out
 
 
 @pytest.mark.parametrize("container", ["CSV", "workbook"])
@@ -59,7 +75,7 @@ def test_summary_rows_below_a_wide_table_are_left_out(cli):
     wide = pd.DataFrame(RNG.integers(99, size=(30, 8)), columns=list("abcdefgy"))
     Path("a.csv").write_text(wide.to_csv(index=False) + ",,,,,,,\n,,,0,0,,,\n,,98,97,,,,\n")
     assert cli(f"train a.csv --target y --out m --json {QUICK}").json["rows"] == 30
-    assert len(predictions(cli, Path("a.csv").read_text())) == 30
+    assert len(predictions(cli, Path("a.csv").read_text())) == 33
 
 
 @pytest.mark.parametrize("target", ["Grade", "Label", "4"])
@@ -83,7 +99,8 @@ def test_a_streamed_file_gives_what_one_in_memory_does(cli, monkeypatch, name):
     days = pd.date_range("2024-01-01", periods=60)
     FIRMS.assign(day=days.strftime("%m/%d/%Y")).to_csv("train.csv", index=False)
     cli(f"train train.csv --target y --out m {QUICK}")
-    rows = FIRMS.assign(day=days.strftime("%d/%m/%Y"))  # The first piece alone does not show that the day comes first.
+    # The first piece of the text alone does not show that the day comes first.
+    rows = FIRMS.assign(day=days.strftime("%d/%m/%Y") if name == "a.csv" else days)
     rows = pd.concat([rows[:12], *[rows] * 9])
     (rows.to_csv if name == "a.csv" else rows.to_parquet)(name, index=False)
     monkeypatch.setattr("lamella.readers.table_file.PIECE_CELLS", 60)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lamella.ensemble.clock import affordable, deadline_for, share_of
-from lamella.readers.table_file import LeftOutWarning
+from lamella.readers.reading import LeftOutWarning
 from tests.ensemble.test_rows import settled
 
 

@@ -215,9 +215,13 @@ def test_extra_keys_may_hold_anything_and_a_list_may_be_empty():
     assert model.predict([]).shape == (0,)
 
 
-def test_rows_that_change_the_reading_of_other_rows_are_pointed_out():
+def test_no_row_changes_the_reading_of_another(tmp_path):
     model = fitted(pd.DataFrame({"day": FRAME.day.dt.strftime("%d/%m/%Y"), "n": 30 * FRAME["size"]}))
-    with pytest.warns(UserWarning, match="date order 'dmy' in training"):
-        model.predict({"day": ["03/04/2024", "04/25/2024"], "n": [1500, 1500]})
-    with pytest.warns(UserWarning, match="decimal mark '.' in training"):
+    mixed = {"day": ["03/04/2024", "04/25/2024"], "n": [1500, 1500]}
+    with pytest.raises(ValueError, match="date order 'dmy' in training"):
+        model.predict(mixed)
+    with pytest.raises(ValueError, match=r"decimal mark '\.' in training"):
         model.predict({"day": ["25/04/2024"] * 20, "n": ["1,234"] + [f"15{i:02},5" for i in range(19)]})
+    with pytest.warns(lamella.ConventionWarning, match="whole file is read that way"):
+        found = model.predict(CONTAINERS["CSV"](pd.DataFrame(mixed), tmp_path))
+    np.testing.assert_array_equal(found, model.predict(mixed | {"day": ["2024-03-04", "2024-04-25"]}))

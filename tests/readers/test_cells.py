@@ -1,5 +1,4 @@
 import datetime
-import re
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
 from lamella.table.durations import read_durations
 from lamella.table.numbers import read_numbers
-from lamella.table.spellings import looked_up, loosely, pattern_of, usual_spellings
+from lamella.table.spellings import looked_up, usual_spellings
 from lamella.table.table import Style
 
 seeded = settings(derandomize=True, database=None, max_examples=200, deadline=None)
@@ -135,7 +134,7 @@ def test_a_year_that_may_come_first_is_never_guessed(cells):
 )
 def test_the_order_that_a_column_keeps(form, given, order):
     cells = texts((2020, 1, 1), 60, 1, form)
-    times, found = dates_in_order("day", cells, given, "")
+    times, found, _ = dates_in_order("day", cells, given, "")
     assert found == order
     assert (np.diff(times.clock) == 86_400).all()
 
@@ -148,24 +147,6 @@ def test_a_number_that_counts_up_is_an_identifier_but_an_amount_is_not(step, kin
 def test_an_identifier_with_a_gap_and_a_word_with_a_full_stop():
     assert understand("id", np.r_[np.nan, np.arange(50.0)], Style()).kind == "ignored"
     assert usual_spellings({"Basic": 9, "Basic.": 1, "Pro": 5})["Basic."] == "Basic"
-
-
-@pytest.mark.parametrize(
-    "alike",
-    [
-        ["25%", "25 %", "25.0%", "0.25", "0,250"],
-        ["2024-01-01 10:00", "2024-01-01T10:00", "2024-01-01 10:00:00"],
-        ["2024-01-03", " 2024-01-03", "2024-01-03T00:00:00"],
-        ["1e-05", "0.00001"],
-        ["İzmir", "İZMIR"],
-        ["-1", "-01", "-1.0"],
-    ],
-)
-def test_a_pattern_matches_the_spellings_that_python_merges(alike):
-    (spelling,) = set(map(loosely, alike))
-    pattern = re.compile(pattern_of(spelling), re.IGNORECASE)
-    assert all(map(pattern.fullmatch, alike))
-    assert not any(pattern.fullmatch(text + "7") for text in alike)
 
 
 def test_hours_may_leave_their_minutes_unsaid():

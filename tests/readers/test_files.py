@@ -10,7 +10,7 @@ import pytest
 
 import lamella
 from lamella.features.encoders.robust import RobustEncoder
-from lamella.readers import files, plain_text, table_file
+from lamella.readers import files, plain_text
 from lamella.table.cells import as_text
 from lamella.table.frames import as_input
 from tests.readers.encoding import encoded
@@ -70,7 +70,7 @@ SAVED = {
             "%d-%b-%y",
             "%A, %B %d, %Y",
             "%Y/%m/%d 12:00 AM",
-            "%Y-%m-%dT02:00:00+02:00",
+            "%Y-%m-%dT00:00:00Z",
         )
     },
 }
@@ -82,7 +82,7 @@ def assert_reads_as_the_frame(table):
     np.testing.assert_allclose(encoded(table), encoded(as_input(FRAME)), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::lamella.readers.table_file.LeftOutWarning")
+@pytest.mark.filterwarnings("ignore::lamella.LeftOutWarning")
 @pytest.mark.parametrize("name", SAVED)
 def test_text_file(name, tmp_path):
     content = SAVED[name]
@@ -192,7 +192,7 @@ def test_headers(tmp_path, content, names):
 
 @pytest.mark.parametrize("name", ["blank rows", "joined files", "a row of totals", "a row of units"])
 def test_lines_that_are_left_out_are_reported(tmp_path, name):
-    with pytest.warns(table_file.LeftOutWarning, match="left out"):
+    with pytest.warns(lamella.LeftOutWarning, match="left out"):
         understood(tmp_path, SAVED[name])
 
 
@@ -232,11 +232,14 @@ def test_a_duration_in_parquet_is_in_seconds_as_in_a_frame(unit, tmp_path):
     np.testing.assert_allclose(lamella.read_table(tmp_path / "a.parquet").column(0).seconds, [3600, 7200])
 
 
-def test_files_whose_durations_differ_in_unit_are_refused(tmp_path):
-    for unit in ("us", "ns"):
-        pd.DataFrame({"wait": np.array([1, 2], f"m8[{unit}]")}).to_parquet(tmp_path / f"{unit}.parquet")
-    with pytest.raises(ValueError, match="'wait' in different units"):
-        lamella.read_table(tmp_path)
+def test_files_may_differ_in_their_units_types_and_columns(tmp_path):
+    pd.DataFrame({"wait": np.array([1000], "m8[us]"), "n": [1], "code": [7]}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"new": ["x"], "wait": np.array([1000], "m8[ms]"), "n": [0.5], "code": ["B"]}).to_parquet(
+        tmp_path / "b.parquet"
+    )
+    table = lamella.read_table(tmp_path)
+    found = {name: as_text(cells).cells() for name, cells in zip(table.names, table.columns, strict=True)}
+    assert found == {"wait": ["0.001", "1"], "n": ["1", "0.5"], "code": ["7", "B"], "new": ["", "x"]}
 
 
 def cells_of(tmp_path, content):

@@ -10,7 +10,7 @@ import lamella
 from lamella.table.dates import read_dates
 from tests.estimators.common import regressor
 
-pytestmark = pytest.mark.filterwarnings("ignore::lamella.readers.table_file.LeftOutWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::lamella.LeftOutWarning")
 SALES = np.random.default_rng(0).integers(100, 900, 60)
 ROWS = [f"{'NSW'[i // 20]};{i % 7};{sales}" for i, sales in enumerate(SALES)]
 

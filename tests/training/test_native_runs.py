@@ -121,7 +121,7 @@ def test_ctrl_c_ends_a_long_epoch():
 
 
 def test_auto_falls_back_to_numpy_and_says_so(monkeypatch):
-    monkeypatch.setattr(target.platform, "machine", lambda: "riscv64")
+    monkeypatch.setattr("llvmlite.binding.get_process_triple", lambda: "riscv64-unknown-linux-gnu")
     monkeypatch.setattr(target, "supported_targets", target.supported_targets.__wrapped__)
     with pytest.warns(RuntimeWarning, match="NumPy engine.*riscv64"):
         assert train(epochs=200)[1].engine == "numpy"

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import itertools
 from collections.abc import Iterator
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +19,13 @@ def _run_name(options: Options, rows: TrainingRows) -> str:
     """A digest of the data, then one of the options that affect the weights."""
     X = rows.examples.X
     digest = hashlib.sha256()
-    parts = [X] if not isinstance(X, Table) else list(X.columns) if X.matrix is None else [X.matrix]
+    parts = (
+        [X] if not isinstance(X, Table) else list(map(X.column, range(X.shape[1]))) if X.matrix is None else [X.matrix]
+    )
     if isinstance(X, Table) and X.is_sparse:
         parts = [X.matrix.data, X.matrix.indices, X.matrix.indptr]
     for part in (*parts, rows.examples.y, np.asarray(rows.examples.groups)):
-        for piece in vars(part).values() if is_dataclass(part) else [part]:
+        for piece in [getattr(part, field.name) for field in fields(part)] if is_dataclass(part) else [part]:
             is_plain = isinstance(piece, np.ndarray) and piece.dtype.kind != "O"
             digest.update(piece.tobytes() if is_plain else repr(np.asarray(piece, object).tolist()).encode())
     settings = option_values(options) | {"n_jobs": None, "verbose": None, "task": rows.classifies}

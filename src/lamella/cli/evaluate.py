@@ -31,8 +31,8 @@ def _targets_and_predictions(
     targets = []
     predicted = list[Floats]()
     weights = []
-    for piece in rows.file.pieces():
-        examples = split_off_target(rows.table(piece), target, known)
+    for piece in rows.pieces():
+        examples = split_off_target(piece, target, known)
         targets.append(examples.y)
         assert isinstance(examples.X, Table)
         if wanted or (model.provenance.weights and examples.X.find(model.provenance.weights) is not None):
@@ -72,7 +72,7 @@ def evaluate(
     else:
         reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
         column = target_of(model, target)
-        with inputs.new_rows(source, reading, model, column, stream) as rows:
+        with inputs.new_rows(source, reading, model, column, stream, "learn") as rows:
             y, predicted, weight = _targets_and_predictions(rows, column, weights)
     scores, baseline = model.scores(y, predicted, weight)
     if weight is not None:

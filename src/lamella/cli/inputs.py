@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,10 +26,12 @@ from lamella.features.encoders.tables import TableEncoder
 from lamella.losses.base import sample_weights
 from lamella.model.model import Model
 from lamella.readers.files import opened
-from lamella.readers.reading import Reading
-from lamella.readers.table_file import TableFile
+from lamella.readers.reading import Purpose, Reading
 from lamella.table.cells import Floats
 from lamella.table.table import Table
+
+if TYPE_CHECKING:
+    from lamella.readers.table_file import TableFile
 
 _SLOW_BYTES = 2**24
 
@@ -45,7 +47,7 @@ def files_of(*sources: str | Path | None) -> list[Path]:
 
 
 @contextmanager
-def open_table(source: str, reading: Reading, stream: bool | None) -> Iterator[TableFile]:
+def open_table(source: str, reading: Reading, stream: bool | None) -> Iterator["TableFile"]:
     if sum(path.stat().st_size for path in files_of(source)) > _SLOW_BYTES:
         note(f"Reading {source} ...")
     with opened(Path(source), reading, stream) as file:
@@ -86,10 +88,10 @@ def for_training(
             return
         yield _arrays(datasets.load(source), classifies)
         return
-    with open_table(source, replace(reading, expected=[target] if target else []), stream) as file:
+    with open_table(source, replace(reading, expected=[target] if target else [], purpose="learn"), stream) as file:
         target = target or file.usual_target
         if target is None:
-            raise ValueError(f"Say which column to predict with --target: {', '.join(list(file.columns)[:40])}.")
+            raise ValueError(f"Say which column to predict with --target: {', '.join(file.names[:40])}.")
         rows = training_rows(file, target, classifies, seed, note, test_share)
         assert rows.source is not None
         if classifies is None and rows.classifies:
@@ -99,7 +101,7 @@ def for_training(
             note(f"Streaming {file.rows:,} rows from disk. What follows is about a sample of them.")
             yield rows
             return
-    yield rows  # with the database closed, and its memory free
+    yield rows  # with the file closed, and its scratch files gone
 
 
 def _require_clear_task(name: str, values: NDArray[Any]) -> None:
@@ -128,22 +130,22 @@ def _arrays(rows: datasets.Dataset, classifies: bool | None) -> TrainingRows:
 class NewRows:
     """A table file of rows to predict, which may be too large for memory."""
 
-    file: TableFile
+    file: "TableFile"
     model: Model  # It reads each piece as it would read the whole file.
     name: str
     target: TargetColumn | None
 
-    def table(self, piece: str) -> Table:
-        return with_known_names(
-            self.file.read(piece, self.file.piece_rows), self.name, self.model.file_columns, self.target
+    def pieces(self) -> Iterator[Table]:
+        return (
+            with_known_names(piece, self.name, self.model.file_columns, self.target) for piece in self.file.pieces()
         )
 
 
 @contextmanager
 def new_rows(
-    source: str, reading: Reading, model: Model, target: TargetColumn | None, stream: bool | None
+    source: str, reading: Reading, model: Model, target: TargetColumn | None, stream: bool | None, purpose: Purpose
 ) -> Iterator[NewRows]:
-    with open_table(source, as_in_training(reading, model.file_columns, target), stream) as file:
+    with open_table(source, as_in_training(reading, model.file_columns, target, purpose), stream) as file:
         if file.on_disk and isinstance(model.encoder, TableEncoder):
             sample = model.features_of(with_known_names(file.sample(), source, model.file_columns, target))
             model = replace(model, predictor=replace(model.predictor, encoder=model.encoder.adapted_to(sample)))
@@ -168,6 +170,6 @@ def test_rows(source: str, reading: Reading, training: TrainingRows) -> Examples
     if target is None or not isinstance(table, Table):
         raise ValueError("The training rows are not from a table file, so the test rows cannot be either.")
     columns = [Ignored(name) for name in table.labels]  # No model has said yet what they hold.
-    with open_table(source, as_in_training(reading, columns, target), stream=False) as file:
+    with open_table(source, as_in_training(reading, columns, target, "learn"), stream=False) as file:
         table = with_known_names(file.read(), source, columns, target)
     return with_targets(table, target, np.unique(training.examples.y) if training.classifies else np.zeros(0), note)

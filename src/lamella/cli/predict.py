@@ -37,12 +37,16 @@ from lamella.table.frames import Input, as_input, take_rows
 Line = list[str]
 
 _EXPLAINED_ROWS = 2000
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
 def _inert(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula.
+
+    A carriage return becomes a line feed, which CSV quotes. Left bare, it would start a new row.
+    """
+    text = re.sub(r"\r\n?", "\n", text) if "\r" in text else text
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
@@ -118,14 +122,14 @@ class _Writer:
 
 def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> Iterator[Line]:
     """The header comes first, and then a line for each row."""
-    for number, piece in enumerate(rows.file.pieces()):
-        table = rows.table(piece)
-        positions = inputs.columns_named(table, keep, "--keep")
+    kept: Iterator[tuple[str, ...]] = itertools.repeat(())
+    for number, table in enumerate(rows.pieces()):
         if number == 0:
+            positions = inputs.columns_named(table, keep, "--keep")
+            kept = rows.file.as_written(positions) if positions else kept
             yield [_inert(table.labels[at]) for at in positions] + writer.header
-        kept = [rows.file.as_written(at, piece) for at in positions]
-        for line, *cells in zip(writer.lines(rows.model, rows.model.features_of(table)), *kept, strict=True):
-            yield [*map(_inert, cells), *line]
+        for line in writer.lines(rows.model, rows.model.features_of(table)):
+            yield [*map(_inert, next(kept)), *line]
     model = rows.model
     sample = (
         with_known_names(rows.file.sample(), rows.name, model.file_columns, rows.target) if rows.file.on_disk else table
@@ -195,7 +199,7 @@ def predict(
             lines = itertools.chain([writer.header], writer.lines(model, X))
         else:
             reading = Reading(encoding, sheet, shared.listed(na_values), header, decimal, date_order)
-            rows = stack.enter_context(inputs.new_rows(source, reading, model, model.source, stream))
+            rows = stack.enter_context(inputs.new_rows(source, reading, model, model.source, stream, "predict"))
             lines = _lines_of_file(writer, rows, keep)
         if out is None:
             _write(sys.stdout, lines)

@@ -17,6 +17,7 @@ from lamella.readers.signatures import PICTURE_START
 from lamella.resources import require_memory
 
 Picture = Any  # a path, or a Pillow image
+ARRAY_BITS = 32  # Such a picture is an array of floats or of plain integers, as instruments write it.
 Pixels = NDArray[np.float32]  # (height, width, 3), from 0 for black to 1 for white
 
 MOST_PIXELS = 80_000_000
@@ -91,12 +92,12 @@ def _opened(picture: Picture) -> Iterator[Any]:
 
 
 def size_and_bits(picture: Picture) -> tuple[int, int, int]:
-    """Its height and width when upright, and 16 if it has more than 8 bits a pixel, or else 8."""
+    """Its height and width when upright, and its bits a pixel: 8, 16, or `ARRAY_BITS`."""
     with _opened(picture) as image:
         has_exif = image.format != "PNG" or "exif" in image.info  # To look further, Pillow would decode a PNG.
         is_turned = has_exif and image.format != "TIFF" and image.getexif().get(_EXIF_ORIENTATION, 1) > 4
         height, width = image.size if is_turned else image.size[::-1]
-        return height, width, 16 if image.mode[0] in "IF" else 8
+        return height, width, 16 if image.mode.startswith("I;") else ARRAY_BITS if image.mode in "IF" else 8
 
 
 def _without_transparency(image: Any, ground: str) -> Any:
@@ -111,8 +112,8 @@ def _without_transparency(image: Any, ground: str) -> Any:
     return Image.alpha_composite(Image.new("RGBA", image.size, (shade, shade, shade)), image)
 
 
-def pixels_of(picture: Picture, height: int, width: int, ground: str = "white") -> Pixels:
-    """Upright, opaque, and stretched to this size."""
+def pixels_of(picture: Picture, height: int, width: int, ground: str = "white", as_it_is: bool = False) -> Pixels:
+    """Upright, opaque, and stretched to this size. An array of numbers may keep its values `as_it_is`."""
     from PIL import Image, ImageOps
 
     with _opened(picture) as image:
@@ -122,13 +123,14 @@ def pixels_of(picture: Picture, height: int, width: int, ground: str = "white") 
         white = 255.0
         if image.mode[0] in "IF":
             values = np.nan_to_num(np.asarray(image, np.float32))
-            # An array of floats or of plain integers has no fixed white.
-            white = 65535.0 if image.mode.startswith("I;") or values.max() > 255 else 255.0 if values.max() > 1 else 1.0
+            # An array has no fixed white. A few pixels may well pass the usual one.
+            is_deep = image.mode.startswith("I;") or values.max() > 2 * 255
+            white = 65535.0 if is_deep else 255.0 if values.max() > 2 else 1.0
             image = Image.fromarray(values)
         else:
             image = (_without_transparency(image, ground) if image.has_transparency_data else image).convert("RGB")
         values = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32)
-    return np.broadcast_to(np.atleast_3d(values / white).clip(0, 1), (height, width, 3))
+    return np.broadcast_to(np.atleast_3d(values if as_it_is else (values / white).clip(0, 1)), (height, width, 3))
 
 
 def each_of(pictures: Sequence[Picture], read: Callable[[Picture], Any]) -> Iterator[Any]:
@@ -160,6 +162,11 @@ def training_stack(pictures: Sequence[Picture], note: Callable[[str], None]) -> 
     if resized := int((found[:, :2] != (height, width)).any(axis=1).sum()):
         note(f"{resized:,} of the {len(found):,} pictures are brought to {width} by {height} pixels, to suit an MLP.")
     require_memory("Reading the pictures", len(found) * height * width * bits / 2)
+    if (found[:, 2] == ARRAY_BITS).all():  # Their scale is learned from them all, as an array's is.
+        return np.stack(
+            [each[:, :, 0] for each in each_of(pictures, lambda one: pixels_of(one, height, width, as_it_is=True))]
+        )
+    bits = min(bits, 16)
     stack = np.empty((len(found), height, width, 3), f"uint{bits}")
     white = 2**bits - 1
     has_colour = False

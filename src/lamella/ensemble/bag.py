@@ -12,6 +12,7 @@ from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
 from lamella.recipes.options import Options
+from lamella.recipes.recipe import Recipe
 from lamella.resources import SharedCores, serial_blas, thread_limit
 from lamella.training.progress import is_in_a_notebook, progress_bar
 from lamella.training.run import Callback
@@ -69,8 +70,13 @@ def seats_of(members: list[Member], teams: list[Prepared]) -> list[Seat]:
     return [Seat(member, *fold) for member, fold in zip(members, folds, strict=True)]
 
 
-def cores_for(options: Options) -> int:
-    is_on_cpu = Placement.of(options.engine, options.n_jobs, options.device).device == "cpu"
+def _device(options: Options, recipe: Recipe) -> str:
+    """The table recipe's step is hundreds of small operations, which no card has been measured to run faster."""
+    return "cpu" if options.device == "auto" and recipe.name == "table" else options.device
+
+
+def cores_for(options: Options, recipe: Recipe) -> int:
+    is_on_cpu = Placement.of(options.engine, options.n_jobs, _device(options, recipe)).device == "cpu"
     return thread_limit(options.n_jobs) if is_on_cpu else 1  # On a GPU, members take turns.
 
 
@@ -87,9 +93,12 @@ def train_all(
     They train on threads, unless the caller has chosen another of joblib's back ends.
     """
     count = len(seats)
-    cores = cores_for(options)
+    recipe = seats[0].member.recipe
+    cores = cores_for(options, recipe)
     each = max(1, cores // count)  # A thread for each member needs no barrier.
-    placement = replace(Placement.of(options.engine, each, options.device), cores=SharedCores(cores, count, each))
+    placement = replace(
+        Placement.of(options.engine, each, _device(options, recipe)), cores=SharedCores(cores, count, each)
+    )
     with progress_bar(sum(seat.member.recipe.solver.epochs for seat in seats), hooks.progress, hooks.title) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
         traces = Traces()

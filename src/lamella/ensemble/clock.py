@@ -11,7 +11,7 @@ import numpy as np
 from lamella.checks import check_float
 from lamella.ensemble.inputs.examples import Examples, Stream
 from lamella.ensemble.rows import Rows
-from lamella.readers.table_file import LeftOutWarning
+from lamella.readers.reading import LeftOutWarning
 
 _FINISHING = 0.03  # of a time limit, for what follows training
 _ENCODING = 0.4  # of the time left, for all that comes before training

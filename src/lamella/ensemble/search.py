@@ -29,7 +29,7 @@ def in_waves(seats: list[Seat], plan: Plan, predictor: Predictor, hooks: Hooks, 
     """A few well-trained members beat many hurried ones. So each wave has all the time left."""
     trained: list[Trained] = []
     usual = 0.0
-    wave = cores_for(plan.options)
+    wave = cores_for(plan.options, plan.recipe)
     while len(trained) < len(seats) and (not trained or deadline - time.monotonic() > 0.6 * usual):
         began = time.monotonic()
         trained += train_all(seats[len(trained) :][:wave], predictor.head, plan.options, hooks, deadline - began)
@@ -71,7 +71,7 @@ def with_other_recipes(
     head = predictor.head
     bags = [first]
     records = [first.held_out]
-    waves = -(-len(first.members) // cores_for(plan.options))
+    waves = -(-len(first.members) // cores_for(plan.options, plan.recipe))
     everything = np.arange(len(first.held_out.places))
     weights = np.ones(1)
     for number, recipe in enumerate(itertools.cycle(variants_of(plan.recipe, plan.options)), 1):

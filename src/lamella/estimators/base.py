@@ -141,7 +141,7 @@ class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
     ) -> Model:
         seed = previous.training.seed if previous else seed_from(self.random_state)  # A stream's split follows it too.
         options = replace(kept_options(self), random_state=seed)
-        with opened(path, Reading(expected=[target]), stream) as file:
+        with opened(path, Reading(expected=[target], purpose="learn"), stream) as file:
             file.warn()
             share = 0.0 if validation else self.validation_fraction
             rows = training_rows(file, target, self.classifies, seed, warn_left_out, validation_share=share)

@@ -20,8 +20,7 @@ from lamella.features.encoders.new_files import as_in_training, with_known_names
 from lamella.features.encoders.new_pictures import like_training_images
 from lamella.model.model import Model
 from lamella.readers.files import opened
-from lamella.readers.reading import Reading
-from lamella.readers.table_file import LeftOutWarning
+from lamella.readers.reading import LeftOutWarning, Purpose, Reading
 from lamella.table.frames import Input, as_input, only_columns
 from lamella.table.table import Table
 
@@ -98,9 +97,9 @@ class TakesRows(FittedAttributes):
         is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
         return None if is_row else as_pictures(X, warn_left_out)
 
-    def _read(self, path: Path, target: TargetColumn | None) -> Table:
+    def _read(self, path: Path, target: TargetColumn | None, purpose: Purpose = "predict") -> Table:
         columns = self.model_.file_columns
-        with opened(path, as_in_training(Reading(), columns, target), stream=False) as file:
+        with opened(path, as_in_training(Reading(), columns, target, purpose), stream=False) as file:
             file.warn()
             return with_known_names(file.read(), path.name, columns, target)
 
@@ -108,7 +107,7 @@ class TakesRows(FittedAttributes):
         model = self.model_
         target = target_of(model, name)
         known = model.head.labels if model.head.classifies else np.zeros(0)
-        return with_targets(self._read(path, target), target, known, warn_left_out)
+        return with_targets(self._read(path, target, "learn"), target, known, warn_left_out)
 
     def _holds_targets(self, X: Any) -> bool:
         """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""

@@ -44,9 +44,12 @@ class Extent:
     def joined(self, other: "Extent | None") -> "Extent":
         return self if other is None else Extent(min(self.low, other.low), max(self.high, other.high), self.typical)
 
+    def covers(self, values: Floats) -> NDArray[np.bool_]:
+        return (values >= self.low) & (values <= self.high)
+
     def holds(self, values: Floats) -> bool:
         """Whether nine in ten of these values lie within it."""
-        return bool(np.sum((values >= self.low) & (values <= self.high)) >= 0.9 * len(values))
+        return bool(self.covers(values).sum() >= 0.9 * len(values))
 
 
 def concealed(statistic: float, distinct: Floats, counts: NDArray[np.intp], size: float) -> float:

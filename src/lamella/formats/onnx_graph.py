@@ -2,7 +2,7 @@
 
 import itertools
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,7 @@ class Graph:
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
         self._types: dict[str, np.dtype[Any]] = {}
+        self._used: set[str] = set()  # by inner graphs
         prefix = "_" + secrets.token_hex(4) if any(name.startswith("_") for name in reserved) else "_"
         self._names = (f"{prefix}{number}" for number in itertools.count())
 
@@ -74,6 +75,35 @@ class Graph:
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return value if self._types[value] == dtype else self.node("Cast", dtype, value, to=_element(dtype))
+
+    def any(self, flags: str) -> str:
+        return self.cast(self.node("ReduceSum", np.int64, self.cast(flags, np.int64), keepdims=0), bool)
+
+    def _body(self, build: Callable[[], list[str]], inputs: Sequence[str] = ()) -> Any:
+        """A graph within this one, of the nodes that `build` adds. It may use any earlier value."""
+        start = len(self._nodes)
+        outputs = [self.node("Identity", self._types[name], name) for name in build()]
+        nodes = self._nodes[start:]
+        del self._nodes[start:]
+        self._used.update(name for node in nodes for name in node.input)
+        given, results = (
+            [helper.make_tensor_value_info(name, _element(self._types[name]), None) for name in names]
+            for names in (inputs, outputs)
+        )
+        return helper.make_graph(nodes, next(self._names), given, results)
+
+    def either(self, condition: str, then: Callable[[], str], otherwise: str) -> str:
+        branches = {"then_branch": self._body(lambda: [then()]), "else_branch": self._body(lambda: [otherwise])}
+        return self.node("If", self._types[otherwise], condition, **branches)
+
+    def repeated(self, value: str, step: Callable[[str], str], goes_on: Callable[[str], str]) -> str:
+        """What `step` makes of the value, again and again, for as long as `goes_on` holds of it."""
+        turn, condition, current = inputs = list(itertools.islice(self._names, 3))
+        self._types |= {turn: np.dtype(np.int64), condition: np.dtype(bool), current: self._types[value]}
+        body = self._body(lambda: [goes_on(changed := step(current)), changed], inputs)
+        for scalar in body.input[:2]:
+            scalar.type.tensor_type.shape.SetInParent()
+        return self.node("Loop", self._types[value], "", goes_on(value), value, body=body)
 
     def traced(self, results: Mapping[str, Array], leaves: Mapping[str, str], dtype: DTypeLike) -> dict[str, str]:
         """Add what computes some traced values in `dtype`. `leaves` gives the value for each batch and state."""
@@ -145,10 +175,10 @@ class Graph:
         raise ValueError(f"A network that uses {node.op.value!r} in evaluation cannot be exported.")
 
     def save(self, path: str | Path, metadata: Mapping[str, str]) -> None:
-        used = {name for node in self._nodes for name in node.input}
+        used = {name for node in self._nodes for name in node.input} | self._used
         constants = [constant for constant in self._constants if constant.name in used]
         graph = helper.make_graph(self._nodes, "lamella", self._inputs, self._outputs, constants)
-        matches_text = any(node.op_type == "RegexFullMatch" for node in self._nodes)  # It came with opset 20.
+        matches_text = bool(self._used)  # Only texts need inner graphs, and their operators came with opset 20.
         opsets = [helper.make_opsetid("", 20 if matches_text else 18), helper.make_opsetid("ai.onnx.ml", 2)]
         if any(node.domain == "com.microsoft" for node in self._nodes):
             opsets.append(helper.make_opsetid("com.microsoft", 1))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lamella.features.supervised.keys import Key, ValueKey
+from lamella.features.supervised.keys import RangeKey, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.onnx_graph import Graph
-from lamella.formats.onnx_text import loosened
+from lamella.formats.onnx_text import Finder
 
 
 def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> str:
@@ -14,13 +14,15 @@ def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> s
     return graph.node("LabelEncoder", np.int64, wanted, domain="ai.onnx.ml", **attributes)
 
 
-def _numbers(graph: Graph, key: Key, cells: str) -> str:
-    if isinstance(key, ValueKey):
-        spellings = graph.node("Concat", object, cells, loosened(graph, cells), axis=1)
-        hashes = graph.node("MurmurHash3", np.uint32, spellings, domain="com.microsoft", positive=1, seed=0)
-        both = _found(graph, graph.cast(hashes, np.int64), key.hashes, key.numbers)
-        exact, loose = (graph.node("Gather", np.int64, both, graph.constant([at]), axis=1) for at in (0, 1))
-        return graph.node("Where", np.int64, graph.node("Less", bool, exact, graph.constant(0)), loose, exact)
+def key_finder(graph: Graph, key: ValueKey) -> Finder:
+    def find(texts: str) -> str:
+        hashes = graph.node("MurmurHash3", np.uint32, texts, domain="com.microsoft", positive=1, seed=0)
+        return _found(graph, graph.cast(hashes, np.int64), key.hashes, key.numbers)
+
+    return find
+
+
+def range_numbers(graph: Graph, key: RangeKey, cells: str) -> str:
     steps = graph.node("Floor", np.float64, graph.node("Div", np.float64, cells, graph.constant(key.step, np.float64)))
     steps = graph.node("Sub", np.float64, steps, graph.constant(key.first, np.float64))
     is_from_first = graph.node("GreaterOrEqual", bool, steps, graph.constant(0, np.float64))
@@ -29,9 +31,8 @@ def _numbers(graph: Graph, key: Key, cells: str) -> str:
     return graph.cast(graph.node("Where", np.float64, is_known, steps, graph.constant(-1, np.float64)), np.int64)
 
 
-def statistics_of(graph: Graph, lookup: TargetStatistics, cells: dict[int, str]) -> str:
-    """(rows, features), from each column's (rows, 1) cells."""
-    numbers = [_numbers(graph, key, cells[key.position]) for key in lookup.keys]
+def statistics_of(graph: Graph, lookup: TargetStatistics, numbers: list[str]) -> str:
+    """(rows, features), from each key's (rows, 1) numbers."""
     features = []
     for statistic in lookup.statistics:
         codes = numbers[statistic.keys[0]]

@@ -1,64 +1,87 @@
-"""Looking a text up in ONNX, under any of the spellings that Python would accept for it."""
+"""Looking texts up in ONNX, as `table/spellings.py` does: as they are written, and then by their normal forms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from lamella.formats.onnx_graph import Graph
-from lamella.table.spellings import pattern_of
+from lamella.table.spellings import SPACES, with_other_spellings
 
-_LONGEST = 200  # characters; a longer value must be spelled exactly, which keeps the patterns small
-_WORDS = 16  # Past so many words, a text keeps its spacing.
-_OTHER_SPACES = "\t\r\n\u00a0\u3000"  # ONNX Runtime does not take these for spaces.
-_OTHER_PIECES = 4  # A text is cut into up to so many at each of those.
+Finder = Callable[[str], str]  # From (rows, 1) texts to whole numbers, with −1 for a text that is not known.
+_GAP = -2  # It is not −1, so that a gap needs no normal form.
 
-
-def looked_up(graph: Graph, texts: str, exact: Mapping[str, int], loose: Mapping[str, int]) -> str:
-    """Each text's code as a float64: NaN for an empty one, and −1 for one that is not known."""
-    table = {text: float(code) for text, code in exact.items()} | {"": np.nan}
-    attributes: dict[str, Any] = {"keys_strings": list(table), "values_floats": list(table.values())}
-    codes = graph.node("LabelEncoder", np.float32, texts, domain="ai.onnx.ml", default_float=-1.0, **attributes)
-    # One pattern for each level would take a pass over the texts for each. So one pattern gives each bit of code + 1.
-    patterns = {pattern_of(spelling): code + 1 for spelling, code in loose.items() if len(spelling) <= _LONGEST}
-    found = graph.constant(-1, np.float32)
-    for bit in range(max(patterns.values(), default=0).bit_length()):
-        if chosen := [pattern for pattern, number in patterns.items() if number >> bit & 1]:
-            matches = graph.node("RegexFullMatch", bool, texts, pattern=f"(?i){'|'.join(chosen)}")
-            term = graph.node("Mul", np.float32, graph.cast(matches, np.float32), graph.constant(2**bit, np.float32))
-            found = graph.node("Add", np.float32, found, term)
-    unknown = graph.node("Less", bool, codes, graph.constant(0, np.float32))
-    return graph.cast(graph.node("Where", np.float32, unknown, found, codes), np.float64)
+# ONNX can only split and join texts. So the normal form is a list of rules, each applied for as long as it can be:
+# where a text matches the pattern, the first of the old piece becomes the new one.
+_SPACE_RULES = [(f".*{space}.*", space, " ") for space in SPACES] + [(".*  .*", "  ", " "), (" .*", " ", "")]
+_END_RULES = [  # By now a text holds no line end, so one can mark where it ends.
+    (".* \n", " \n", "\n"),
+    (r".*[^.]\.+\n", ".\n", "\n"),
+    (r"-?[0-9]+,[0-9]+\n", ",", "."),
+    (r"-?0[0-9]+(\.[0-9]+)?\n", "0", ""),
+    (r"-?[0-9]+\.[0-9]*0\n", "0\n", "\n"),
+    (r"-?[0-9]+\.\n", ".\n", "\n"),
+    (".*\n", "\n", ""),
+]
 
 
-def loosened(graph: Graph, texts: str) -> str:
-    """(rows, 1) texts as `loosely` spells them, as far as ONNX can: spacing, ASCII letter case and whole numbers."""
-    # A filler text is added, and dropped at the end. It gives every split its full count of pieces. It also keeps the
-    # batch from being empty, which `StringNormalizer` refuses.
-    every_space = " " * _WORDS + _OTHER_SPACES * _OTHER_PIECES
-    filler = graph.constant(["".join(f"x{space}" for space in every_space)], object)
-    flat = graph.node("Concat", object, graph.node("Reshape", object, texts, graph.constant([-1])), filler, axis=0)
-    # "C" is the one locale that every system has.
-    lowered = graph.node("StringNormalizer", object, flat, case_change_action="LOWER", is_case_sensitive=1, locale="C")
-    for space in _OTHER_SPACES:
-        lowered = _respaced(graph, lowered, _OTHER_PIECES, delimiter=space)
-    is_whole = graph.node("RegexFullMatch", bool, flat, pattern=r"-?0*[0-9]{1,15}(?:[.]0+)?")
-    digits = graph.node("Where", object, is_whole, flat, graph.constant("0", object))
-    whole = graph.cast(graph.cast(graph.cast(digits, np.float64), np.int64), object)
-    loose = graph.node("Where", object, is_whole, whole, _respaced(graph, lowered, _WORDS))
-    loose = graph.node("Slice", object, loose, graph.constant([0]), graph.constant([-1]))
-    return graph.node("Unsqueeze", object, loose, graph.constant([1]))
+def _rewritten(graph: Graph, texts: str, pattern: str, old: str, new: str) -> str:
+    def matches(texts: str) -> str:
+        return graph.node("RegexFullMatch", bool, texts, pattern=f"(?s){pattern}")
+
+    def once(texts: str) -> str:
+        pieces = graph.node("StringSplit", object, texts, unused_results=1, delimiter=old, maxsplit=1)
+        before, after = (graph.node("Gather", object, pieces, graph.constant(at), axis=1) for at in (0, 1))
+        start = graph.node("StringConcat", object, before, graph.constant([new], object))
+        return graph.node("Where", object, matches(texts), graph.node("StringConcat", object, start, after), texts)
+
+    return graph.repeated(texts, once, lambda texts: graph.any(matches(texts)))
 
 
-def _respaced(graph: Graph, texts: str, count: int, **delimiter: Any) -> str:
-    """Cut into up to `count` pieces, a power of two, and joined again with single spaces."""
-    words = graph.node("StringSplit", object, texts, unused_results=1, maxsplit=count - 1, **delimiter)
-    spaced = graph.node("StringConcat", object, graph.constant(["", *" " * (count - 1)], object), words)
-    pieces = graph.node("Where", object, graph.node("Equal", bool, words, graph.constant("", object)), words, spaced)
-    while count > 1:  # Each round joins neighbours.
-        halves = [graph.constant(np.arange(first, count, 2)) for first in (0, 1)]
-        pieces = graph.node(
-            "StringConcat", object, *(graph.node("Gather", object, pieces, at, axis=1) for at in halves)
-        )
-        count //= 2
-    return graph.node("Reshape", object, pieces, graph.constant([-1]))
+def _normal_forms(graph: Graph, texts: str) -> str:
+    # "C" is the one locale that every system has. It changes only ASCII letters.
+    texts = graph.node("StringNormalizer", object, texts, case_change_action="LOWER", is_case_sensitive=1, locale="C")
+    for rule in _SPACE_RULES:
+        texts = _rewritten(graph, texts, *rule)
+    texts = graph.node("StringConcat", object, texts, graph.constant(["\n"], object))
+    for rule in _END_RULES:
+        texts = _rewritten(graph, texts, *rule)
+    return texts
+
+
+def looked_up(graph: Graph, searches: list[tuple[str, Finder]]) -> list[str]:
+    """What each finder makes of its (rows, 1) texts. Normal forms are worked out only if some text is not found."""
+    exact = graph.node("Concat", np.int64, *(find(texts) for texts, find in searches), axis=1)
+    is_unknown = graph.node("Equal", bool, exact, graph.constant(-1))
+
+    def by_normal_forms() -> str:
+        cells = graph.node("Concat", object, *(texts for texts, _ in searches), axis=1)
+        places = graph.node("Transpose", np.int64, graph.node("NonZero", np.int64, is_unknown))
+        forms = _normal_forms(graph, graph.node("GatherND", object, cells, places))
+        cells = graph.node("ScatterND", object, cells, places, forms)
+        found = [find(_column(graph, cells, at, object)) for at, (_, find) in enumerate(searches)]
+        return graph.node("Concat", np.int64, *found, axis=1)
+
+    found = graph.either(graph.any(is_unknown), by_normal_forms, exact)
+    return [_column(graph, found, at, np.int64) for at in range(len(searches))]
+
+
+def level_finder(graph: Graph, spellings: Mapping[str, int]) -> Finder:
+    table = {"": _GAP} | with_other_spellings(spellings)
+    attributes: dict[str, Any] = {
+        "keys_strings": list(table),
+        "values_int64s": list(table.values()),
+        "default_int64": -1,
+    }
+    return lambda texts: graph.node("LabelEncoder", np.int64, texts, domain="ai.onnx.ml", **attributes)
+
+
+def as_parsed(graph: Graph, texts: str, codes: str) -> str:
+    """From what a `level_finder` found to float64 codes, with NaN for a gap."""
+    codes = graph.node("Max", np.float64, graph.cast(codes, np.float64), graph.constant(-1, np.float64))
+    is_gap = graph.node("Equal", bool, texts, graph.constant("", object))
+    return graph.node("Where", np.float64, is_gap, graph.constant(np.nan, np.float64), codes)
+
+
+def _column(graph: Graph, matrix: str, position: int, dtype: type) -> str:
+    return graph.node("Gather", dtype, matrix, graph.constant([position]), axis=1)

@@ -1,13 +1,14 @@
 """Weka's ARFF files, through liac-arff. Their attributes say which columns are categories."""
 
-import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from lamella.readers.database import TypedRows, as_category, quoted
+import pyarrow as pa
+
+from lamella.readers.parquet import write_pieces
 from lamella.readers.plain_text import PlainText
-from lamella.table.table import Style
 
 # liac-arff knows no dates, and cuts the fractions from an "integer", which Weka takes for any number.
 _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+('.*'|".*"|[^\s{]+)\s*(date\b|integer\b|(?=\{))(.*)""")
@@ -42,31 +43,28 @@ class _Lines:
                 yield re.sub(r"^\s*(@\w+)\t", r"\1 ", line)
 
 
-def from_arff(text: PlainText) -> TypedRows:
+def _as_array(cells: list[Any], kind: Any) -> Any:
+    array = pa.array(cells, pa.float64() if kind in ("NUMERIC", "REAL") else pa.string())
+    return array.dictionary_encode() if isinstance(kind, list) else array
+
+
+def as_parquet(text: PlainText, folder: Path) -> tuple[Path, str | None]:
+    """Also the order of its dates, if its attributes name one."""
     import arff
 
-    copy = text.path.with_suffix(".rows")
     lines = _Lines(text.path)
     try:
-        with copy.open("w", encoding="utf-8", newline="") as out:
-            content = arff.load(lines, return_type=arff.DENSE_GEN)
-            csv.writer(out, lineterminator="\n").writerows(content["data"])
+        content = arff.load(lines, return_type=arff.DENSE_GEN)
+        kinds = content["attributes"]
+
+        def as_columns(rows: list[Any]) -> dict[str, Any]:
+            return {name: _as_array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(kinds)}
+
+        write_pieces(content["data"], len(kinds), as_columns, folder)
     except arff.ArffException as error:
         error.line = lines.read
         raise ValueError(f"Cannot read {text.name} as ARFF: {error}") from error
-    kinds = dict(content["attributes"])
-    types = ", ".join(
-        f"a{i}: '{'DOUBLE' if kind in ('NUMERIC', 'REAL') else 'VARCHAR'}'" for i, kind in enumerate(kinds.values())
-    )
-    options = f"columns={{{types}}}, header=false, auto_detect=false, delim=',', quote='\"', escape='\"'"
     orders = [
         order for order, start in _DATE_ORDERS.items() if any(re.match(start, each) for each in lines.date_formats)
     ]
-    return TypedRows(
-        f"read_csv({quoted(str(copy))}, {options})",
-        {name: f"a{i}" for i, name in enumerate(kinds)},
-        {name: as_category for name, kind in kinds.items() if isinstance(kind, list)},
-        "ARFF",
-        is_slow=True,
-        style=Style(date_order=orders[0] if len(orders) == 1 else None),
-    )
+    return folder, orders[0] if len(orders) == 1 else None

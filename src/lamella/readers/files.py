@@ -1,19 +1,18 @@
 """Tables from files. The kind of a file follows from its content, and not from its name."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lamella.readers import arff, json_lines, libsvm
-from lamella.readers.database import open_database
-from lamella.readers.delimited import from_text
-from lamella.readers.parquet import from_parquet
-from lamella.readers.plain_text import as_plain_text
+from lamella.leftovers import scratch_path
 from lamella.readers.reading import Reading
-from lamella.readers.signatures import require_no_other_zip
-from lamella.readers.table_file import TableFile
-from lamella.readers.workbooks import from_workbook
 from lamella.table.table import Table
+
+if TYPE_CHECKING:
+    from lamella.readers.table_file import TableFile
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -47,28 +46,46 @@ def read_table(
 
 
 @contextmanager
-def opened(path: Path, reading: Reading, stream: bool | None) -> Iterator[TableFile]:
+def opened(path: Path, reading: Reading, stream: bool | None) -> Iterator["TableFile"]:
     """With `stream`, the cells stay on disk. If it is None, they do when memory would not hold them."""
+    import pyarrow as pa  # A program that reads no file starts sooner without it.
+
+    with scratch_path(Path(tempfile.gettempdir()), "lamella-") as folder:
+        folder.mkdir(mode=0o700)
+        try:
+            yield _open(path, reading, stream, folder)
+        except pa.ArrowMemoryError as error:
+            raise MemoryError(f"There is not enough memory to read {path.name}.") from error
+        except (pa.ArrowException, RecursionError) as error:
+            raise ValueError(f"Cannot read {path.name}: {str(error)[:600]}") from error
+
+
+def _open(path: Path, reading: Reading, stream: bool | None, folder: Path) -> "TableFile":
+    from lamella.readers import arff, delimited, json_lines, libsvm, plain_text, signatures, workbooks
+    from lamella.readers.parquet import ParquetFile
+    from lamella.readers.text_file import TextFile
+
     start = b"PAR1" if path.is_dir() else b""
     if path.is_file():  # A pipe can be read only once.
         with path.open("rb") as raw:
             start = raw.read(4)
     if reading.sheet is not None and start not in _WORKBOOKS:
         raise ValueError(f"read_table(sheet=) is for workbooks, and {path.name} is not one.")
-    with open_database(path.name) as (database, folder):
-        file = TableFile(path, reading, stream, database, folder)
-        if start == b"PAR1":
-            file.open_typed(from_parquet(path, database))
-        elif start in _WORKBOOKS:
-            if start.startswith(b"PK"):
-                require_no_other_zip(path)
-            file.open_delimited(from_workbook(path, reading.sheet, folder / "text"))
-        elif arff.recognises(text := as_plain_text(path, reading.encoding, folder / "text")):
-            file.open_typed(arff.from_arff(text))
-        elif json_lines.recognises(text):
-            file.open_typed(json_lines.from_json(text, database))
-        elif libsvm.recognises(text):
-            file = libsvm.SparseFile(path, reading, stream, database, folder).holding(text)
-        else:
-            file.open_delimited(from_text(text, database))
-        yield file
+    if start == b"PAR1":
+        return ParquetFile(path.name, reading, stream, folder, path)
+    if start in _WORKBOOKS:
+        signatures.require_no_other_zip(path)
+        return TextFile(
+            path.name, reading, stream, folder, workbooks.from_workbook(path, reading.sheet, folder / "text")
+        )
+    text = plain_text.as_plain_text(path, reading.encoding, folder / "text")
+    if arff.recognises(text):
+        pieces, order = arff.as_parquet(text, folder / "pieces")
+        return ParquetFile(
+            path.name, replace(reading, date_order=reading.date_order or order), stream, folder, pieces, "ARFF"
+        )
+    if json_lines.recognises(text):
+        return ParquetFile(path.name, reading, stream, folder, json_lines.as_parquet(text, folder / "pieces"), "JSON")
+    if libsvm.recognises(text):
+        return libsvm.SparseFile(path.name, reading, stream, folder, text)
+    return TextFile(path.name, reading, stream, folder, delimited.from_text(text))

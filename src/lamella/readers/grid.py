@@ -1,22 +1,29 @@
 """Where the table starts among a file's first rows, and whether it has a header."""
 
 import itertools
+import math
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lamella.table.cells import folded
-from lamella.table.dates import read_dates
-from lamella.table.durations import read_durations
+from lamella.table.dates import is_date
+from lamella.table.durations import seconds_in
 from lamella.table.names import name_key
-from lamella.table.numbers import read_numbers
+from lamella.table.numbers import is_number
 from lamella.table.spellings import GAP_WORDS, NO_NUMBER, fingerprint
 
 Row = Sequence[str]
 
-_MOST_TITLES = 30
+TAIL = 25  # A footer is told from so many of the last rows.
+_MOST_TITLES = 200
+_MOST_FURTHER = 3  # header rows
+_LONGEST_FOOTER = 5
+_FEWEST_COLUMNS = 6  # In a narrower table, a row with few cells is no sign of a footer.
+_REMARK = re.compile(r"(?i)```|(source|notes?): .*")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°²³$€£¥].*|[^\W\d_]{1,2}\d?|(?i:eur|usd|gbp|kwh|ppm|mph|rpm|min|sec|count|days?|years?)"
 )
@@ -29,7 +36,7 @@ class Known:
     names: Sequence[str]
     levels: Collection[str] = ()  # Its categories' values, folded. A row that holds one is no header and no title.
     second_header: Collection[int] = ()  # Fingerprints of the cells in a row of units or a second header row.
-    decimal: str | None = None
+    have_gap_words: Collection[str] = ()  # In these columns, a word such as NA was a value.
     target: str | None = None  # It is among the names.
     first_index: int | None = None  # For LIBSVM, the index of the first column.
 
@@ -38,32 +45,41 @@ def _filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell) or not math.isnan(seconds_in(cell))
+
+
 def _are_values(cells: Row) -> np.typing.NDArray[np.bool_]:
-    return read_numbers(cells).valid | read_dates(cells).valid | ~np.isnan(read_durations(cells))
+    return np.array([_is_value(cell) for cell in cells[:100]], bool)
+
+
+def _by_column(rows: Sequence[Row]) -> Iterator[Row]:
+    """The first cells of the first columns."""
+    return itertools.zip_longest(*(row[:100] for row in rows[:100]), fillvalue="")
 
 
 def _is_header(row: Row, body: Sequence[Row]) -> bool:
     """Each column votes: is the first cell like those below it?"""
-    numbering = [int(cell) for cell in row if cell.isdecimal()]
-    in_sequence = len(numbering) > 2 and set(np.diff(numbering)) == {1}  # such as 2021, 2022, 2023
+    numbering = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 10]
+    in_sequence = len(numbering) > 2 and set(np.diff(numbering)) in ({1}, {-1})  # such as 2021, 2022, 2023
     votes = 0
     if body.count(row) < len(body) / 20:  # joined files repeat their header
         body = [other for other in body if other != row]
-    for cell, *below in itertools.islice(itertools.zip_longest(row, *body[:100], fillvalue=""), 300):
+    for cell, *below in _by_column([row, *body]):
         below = [other for other in below if folded(other) not in GAP_WORDS]
         if folded(cell) in GAP_WORDS or (in_sequence and cell.isdecimal() and cell not in below):
             continue
-        is_value = _are_values([cell])[0]
+        is_value = _is_value(cell)
         if cell in below or (is_value and not below):
             votes -= 1
-        elif below and _are_values(below).mean() > 0.5:
+        elif below and _are_values(below[:30]).mean() > 0.5:
             votes += -1 if is_value else 1
         elif len(set(below)) < len(below) / 10:
             votes += 1
     return votes > 0 or (votes == 0 and not (_are_values(row).any() and not in_sequence))
 
 
-def locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> tuple[int, bool]:
+def _locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> tuple[int, bool]:
     """How many of these non-empty rows are titles, and whether the next is a header.
 
     `names` are expected in a header, and `header` settles the question if it is not None.
@@ -86,8 +102,8 @@ def locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> 
     return len(list(titles)), False
 
 
-def locate_known(rows: Sequence[Row], known: Known, header: bool | None) -> tuple[int, bool]:
-    """As `locate`, for rows to predict. No line that could be a row is taken for anything else."""
+def _locate_known(rows: Sequence[Row], known: Known, header: bool | None) -> tuple[int, bool]:
+    """As `_locate`, for rows to predict. No line that could be a row is taken for anything else."""
     wanted = set(map(name_key, known.names))
     numbered = {name for name in wanted if name.isdecimal()}
 
@@ -98,7 +114,7 @@ def locate_known(rows: Sequence[Row], known: Known, header: bool | None) -> tupl
     matches = [names_found(row) for row in rows[:_MOST_TITLES]]
     if header is not False and max(matches) >= min(2, len(wanted)):
         return matches.index(max(matches)), True
-    titles, has_header = locate(rows, known.names if header else (), header)
+    titles, has_header = _locate(rows, known.names if header else (), header)
     for number, row in enumerate(rows[: titles + has_header]):
         cells = [folded(cell) for cell in row if cell]
         is_a_row = any(cell in known.levels for cell in cells) or len(set(cells)) < len(cells)
@@ -107,17 +123,31 @@ def locate_known(rows: Sequence[Row], known: Known, header: bool | None) -> tupl
     return titles, has_header
 
 
-def lacks_first_name(header: Row, body: Sequence[Row]) -> bool:
+def _lacks_first_name(header: Row, body: Sequence[Row]) -> bool:
     """R writes a name for each row, and no name for that column."""
     one_longer = bool(body) and all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body)
     return one_longer and len({row[0] for row in body}) == len(body)
+
+
+def _subdivides(header: Row, row: Row, body: Sequence[Row]) -> bool:
+    """Whether a row has words below names that are missing or repeated, as where a survey lists a question's answers.
+
+    Such a word may well come again below. But the row also lacks a number where all the others have one.
+    """
+    lacks_a_number = has_subtitle = False
+    for name, cell, *below in _by_column([header, row, *body]):
+        if _is_value(cell):
+            return False
+        lacks_a_number |= len(below) > 2 and bool(_are_values(below).all())
+        has_subtitle |= bool(cell) and (not name or header.count(name) > 1)
+    return lacks_a_number and has_subtitle
 
 
 def _is_second_header(row: Row, body: Sequence[Row]) -> bool:
     """Whether the row below a header has words, such as "kg" or "City (L/100 km)", above the columns of values."""
     above = []
     novel = 0
-    for cell, *below in itertools.islice(itertools.zip_longest(row, *body[:100], fillvalue=""), 300):
+    for cell, *below in _by_column([row, *body]):
         if len(below) > 2 and _are_values(below[:30]).mean() > 0.7:
             above.append(cell)
         elif folded(cell) not in NO_NUMBER and cell in below:  # It holds a category's value, so it is a row.
@@ -149,25 +179,25 @@ def _tells_columns_apart(header: Row, row: Row, body: Sequence[Row]) -> bool:
     """Whether numbers such as years stand below a repeated name, with a new word above each column of categories."""
     has_new_word = False
     subtitles = []
-    for name, cell, *below in itertools.islice(itertools.zip_longest(header, row, *body[:100], fillvalue=""), 300):
+    for name, cell, *below in _by_column([header, row, *body]):
         if cell and cell in below:
             return False
         if not name or header.count(name) > 1:
             subtitles.append(cell)
-        has_new_word |= bool(cell) and not _are_values([cell])[0] and len(set(below)) < len(below) / 5
+        has_new_word |= bool(cell) and not _is_value(cell) and len(set(below)) < len(below) / 5
     years = [int(cell) for cell in row if re.fullmatch(r"(19|20)\d\d", cell)]
     are_years = len(years) > 1 and set(np.diff(years)) == {1}
     return len(subtitles) > 1 and all(map(str.isdecimal, subtitles)) and (has_new_word or are_years)
 
 
-def continues_header(header: Row, row: Row, body: Sequence[Row], known: Known | None) -> bool:
+def _continues_header(header: Row, row: Row, body: Sequence[Row], known: Known | None) -> bool:
     """Whether a row below the header holds units or more names, and is no row of the table."""
     if known is not None:
         return _is_known_second_header(row, body, known)
-    return _is_second_header(row, body) or _tells_columns_apart(header, row, body)
+    return _is_second_header(row, body) or _subdivides(header, row, body) or _tells_columns_apart(header, row, body)
 
 
-def column_names(header: Row, width: int) -> list[str]:
+def _unique_names(header: Row, width: int) -> list[str]:
     """A name for every column, and none twice."""
     names: dict[str, None] = {}
     for position, cell in itertools.zip_longest(range(1, width + 1), header[:width], fillvalue=""):
@@ -175,3 +205,78 @@ def column_names(header: Row, width: int) -> list[str]:
         copies = (f"{name} ({copy})" for copy in itertools.count(2))
         names[next(n for n in itertools.chain([name], copies) if n not in names)] = None
     return list(names)
+
+
+def _told_apart(header: Row, others: Sequence[Row]) -> list[str]:
+    """A name that is missing or repeated takes in what the other header rows say of its column."""
+    names = list(header)
+    counts = Counter(header)
+    for row in others:
+        words = defaultdict(set)
+        for name, cell in zip(header, row, strict=False):
+            words[name].add(cell)
+        for at, (name, cell) in enumerate(zip(header, row, strict=False)):
+            if not name or (counts[name] > 1 and len(words[name]) > 1):
+                names[at] = f"{names[at]} {cell}".strip()
+    return names
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What stands above a table's rows. Empty rows do not count."""
+
+    titles: int
+    header: Row  # It is empty if there is none.
+    further: Sequence[Row]  # rows of units, or of more names
+    names: list[str]
+
+    @property
+    def top(self) -> int:
+        return self.titles + bool(self.header) + len(self.further)
+
+
+def layout_of(rows: Sequence[Row], expected: Collection[str], has_header: bool | None, known: Known | None) -> Layout:
+    titles, has_header = _locate_known(rows, known, has_header) if known else _locate(rows, expected, has_header)
+    if not has_header:
+        return Layout(titles, [], [], _unique_names([], max(map(len, rows))))
+    header, *body = rows[titles:]
+    if (
+        body
+        and not known
+        and 2 * len(set(header) - {""}) <= _filled(header) <= _filled(body[0])
+        and _is_header(body[0], body[1:])
+        and not _are_values(body[0]).any()
+    ):
+        titles += 1  # That row only names groups of columns, such as weather stations.
+        header = body.pop(0)
+    further: list[Row] = []
+    while len(further) < _MOST_FURTHER and body and _continues_header(header, body[0], body[1:], known):
+        further.append(body.pop(0))
+    groups = [row for row in rows[:titles][-1:] if 2 * _filled(row) > len(header)]
+    start = [""] * _lacks_first_name(header, body)
+    choices = [
+        _unique_names([*start, *cells], len(start) + len(header))
+        for cells in (_told_apart(header, [*groups, *further]), header)
+    ]
+    names = max(choices, key=lambda names: len(set(names) & set(known.names if known else ())))  # as a model has them
+    return Layout(titles, header, further, names)
+
+
+def footer_of(rows: Sequence[Row], predicts: bool) -> tuple[int, str]:
+    """How many of these last rows are a footer or follow it, and what it is."""
+    filled = [at for at, row in enumerate(rows) if any(row)]
+    if len(filled) < 2:
+        return 0, ""
+    first, *others = rows[filled[-1]]
+    if _REMARK.fullmatch(first) and not any(others):
+        return len(rows) - filled[-1], f"the last row, {first[:60]!r}"
+    usual = [at for at, column in enumerate(zip(*rows, strict=True)) if _filled(column) > len(filled) / 2]
+    # Half-empty rows with no first cell may stand below the table, and apart from it.
+    for count, at in enumerate(
+        filled[:0:-1][:_LONGEST_FOOTER] if len(usual) >= _FEWEST_COLUMNS and not predicts else (), 1
+    ):
+        if rows[at][0] or usual[0] or sum(bool(rows[at][column]) for column in usual) > len(usual) / 2:
+            break
+        if not any(rows[at - 1]):
+            return len(rows) - at, f"{count} summary row{'s' * (count > 1)}"
+    return 0, ""

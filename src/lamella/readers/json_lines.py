@@ -1,74 +1,114 @@
-"""JSON with an object for each row, one to a line or all in a list, through DuckDB.
+"""JSON with an object for each row, one to a line or all in a list. A GeoJSON file's rows are its features.
 
 An object within a row gives columns such as "address.city". A key that a row lacks is a gap.
 """
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from lamella.readers.database import TypedRows, quoted
-from lamella.readers.limits import MOST_FILE_COLUMNS
-from lamella.readers.plain_text import PlainText
-from lamella.table.cells import LARGEST_EXACT
+import pyarrow as pa
 
-_TYPES = {"UBIGINT": "HUGEINT", "BIGINT": "HUGEINT", "HUGEINT": "HUGEINT", "DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}
+from lamella.readers.limits import MOST_FILE_COLUMNS
+from lamella.readers.parquet import write_pieces
+from lamella.readers.plain_text import PlainText
+
+Row = dict[str, Any]
+
 _START = r'\s*(\[\s*)?\{\s*("([^"\\]|\\.)*"\s*:|\})|\s*\[\s*\['
 _REMARK = r"((```|//|#).*\n)"
+_CHUNK = 2**22  # characters
+_BETWEEN = re.compile(r"[\s,\]]*")
 
 
 def recognises(text: PlainText) -> bool:
     return bool(re.match(f"{_REMARK}{{0,5}}({_START})", text.sample))
 
 
-def _leaves(structure: dict[str, Any], keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The keys that lead to each column, and its SQL type. A list, or a mixture of types, stays text."""
-    for key, kind in structure.items():
-        if isinstance(kind, dict):
-            yield from _leaves(kind, (*keys, key))
-        else:
-            yield (*keys, key), _TYPES.get(str(kind), "VARCHAR")
+def _values(text: PlainText) -> Iterator[Any]:
+    """One after another, so that memory need not hold the file."""
+    decode = json.JSONDecoder().raw_decode
+    with text.path.open(encoding="utf-8") as file:
+        content = file.read(_CHUNK).lstrip().removeprefix("[")
+        at = 0
+        while content:
+            try:
+                value, at = decode(content, _BETWEEN.match(content, at).end())  # type: ignore[union-attr]
+                yield value
+            except json.JSONDecodeError as error:
+                is_cut_short = error.pos > len(content) - 20 or "Unterminated" in error.msg
+                more = file.read(max(len(content) - at, _CHUNK)) if is_cut_short else ""
+                if not more and not _BETWEEN.fullmatch(content, at):
+                    raise ValueError(
+                        f"Cannot read {text.name} as JSON: {error.msg}, near {content[at:][:60].strip()!r}."
+                    ) from None
+                content = more and content[at:] + more
+                at = 0
 
 
-def _pointer(keys: tuple[str, ...]) -> str:
-    return quoted("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))
+def _flattened(row: Row, start: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        yield from _flattened(value, f"{start}{key}.") if type(value) is dict else ((start + key, value),)
 
 
-def from_json(text: PlainText, database: Any) -> TypedRows:
+def _from_feature(feature: Row) -> Row:
+    geometry = feature.get("geometry") or {}
+    place = (
+        zip(("longitude", "latitude"), geometry["coordinates"], strict=False) if geometry.get("type") == "Point" else ()
+    )
+    return dict(place) | (feature.get("properties") or {})
+
+
+def _as_array(cells: list[Any]) -> Any:
+    """A list, or a mixture of types, becomes text."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {float} or kinds == {str} or kinds == {bool}:
+        return pa.array(cells)
+    if kinds <= {int, float} and all(abs(cell) < 2**63 for cell in cells if type(cell) is int):
+        return pa.array(cells if kinds == {int} else [cell if cell is None else float(cell) for cell in cells])
+    return pa.array(
+        [
+            cell if cell is None or type(cell) is str else json.dumps(cell, ensure_ascii=False, separators=(",", ":"))
+            for cell in cells
+        ]
+    )
+
+
+def as_parquet(text: PlainText, folder: Path) -> Path:
     if remark := re.match(_REMARK, text.sample):
         raise ValueError(f"{text.name} is JSON, but its line {remark[0].strip()[:60]!r} is not. Remove that line.")
-    layout = "array" if text.sample.lstrip().startswith("[") else "unstructured"
-    objects = f"read_json_objects({quoted(str(text.path))}, format='{layout}')"
-    found, rows = database.execute(f"SELECT json_group_structure(json), count(*) FROM {objects}").fetchone()
-    structure = json.loads(found or "null")
-    is_one_table = rows == 1 and isinstance(structure, dict) and all(type(v) is not str for v in structure.values())
-    holds_rows = (
-        rows == 1
-        and isinstance(structure, dict)
-        and any(type(v) is list and type(v[0]) is not str for v in structure.values())
-    )
-    if not isinstance(structure, dict) or is_one_table or holds_rows:
-        raise ValueError(
-            f"{text.name} is JSON, but not with one object for each row. From pandas, write it with "
-            "to_json(orient='records', lines=True)."
-        )
-    leaves = list(_leaves(structure))
-    names = [".".join(keys) for keys, _ in leaves]
-    if len(names) > MOST_FILE_COLUMNS:
-        raise ValueError(f"{text.name} has {len(names):,} columns; the limit is {MOST_FILE_COLUMNS:,}.")
-    if len(set(names)) < len(names):
-        raise ValueError(f"{text.name} has two columns called {max(names, key=names.count)!r}.")
-    pointers = ", ".join(_pointer(keys) for keys, _ in leaves)
-    source = f"(SELECT json_extract_string(json, [{pointers}]) AS cells FROM {objects})"
-    expressions = {
-        name: f"cells[{i}]::{kind}" for i, (name, (_, kind)) in enumerate(zip(names, leaves, strict=True), 1)
-    }
-    whole = [name for name, (_, kind) in zip(names, leaves, strict=True) if kind == "HUGEINT"]
-    sizes = ", ".join(f"max(abs({expressions[name]})) > {LARGEST_EXACT}" for name in whole)
-    too_long = (
-        dict(zip(whole, database.execute(f"SELECT {sizes} FROM {source}").fetchone(), strict=True)) if whole else {}
-    )
-    for name, (_, kind) in zip(names, leaves, strict=True):  # A float would merge long identifiers.
-        expressions[name] += "::VARCHAR" if kind == "VARCHAR" or too_long.get(name) else "::DOUBLE"
-    return TypedRows(source, expressions, {}, "JSON", is_slow=True)
+    rows = _values(text)
+    first = list(itertools.islice(rows, 2))
+    parts = list(first[0].values()) if len(first) == 1 and type(first[0]) is dict else []
+    is_geojson = "FeatureCollection" in parts
+    if is_geojson:
+        first = list(map(_from_feature, first[0].get("features", ())))
+    holds_rows = any(type(part) is list and part and type(part[0]) in (list, dict) for part in parts)
+    is_one_table = parts and not is_geojson and (holds_rows or all(type(part) in (list, dict) for part in parts))
+    filled: set[str] = set()
+
+    def as_columns(some: list[Any]) -> dict[str, Any]:
+        if is_one_table or any(type(row) is not dict for row in some):
+            raise ValueError(
+                f"{text.name} is JSON, but not with one object for each row. From pandas, write it with "
+                "to_json(orient='records', lines=True)."
+            )
+        pairs = [list(_flattened(row)) if dict in map(type, row.values()) else row.items() for row in some]
+        flat = list(map(dict, pairs))
+        for keys in ([key for key, _ in each] for each, row in zip(pairs, flat, strict=True) if len(each) > len(row)):
+            raise ValueError(f"{text.name} has two columns called {max(keys, key=keys.count)!r}.")
+        names = dict.fromkeys(itertools.chain.from_iterable(flat))
+        filled.update(names)
+        if not 0 < len(filled) <= MOST_FILE_COLUMNS:
+            raise ValueError(
+                f"{text.name} has {len(filled):,} columns; the limit is {MOST_FILE_COLUMNS:,}, and the least 1."
+            )
+        arrays = {name: _as_array([row.get(name) for row in flat]) for name in names or list(filled)[:1]}
+        objects = {name[:at] for name in filled for at, letter in enumerate(name) if letter == "."}
+        return {name: array for name, array in arrays.items() if name not in objects or array.type != pa.null()}
+
+    width = len(first[0]) if first and type(first[0]) is dict else 1
+    return write_pieces(itertools.chain(first, rows), max(width, 1), as_columns, folder)

@@ -1,13 +1,17 @@
 """LIBSVM files, through scikit-learn. They stay sparse. The column with index 3 is called "x3"."""
 
 import re
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
+from lamella.readers.blocks import Block
 from lamella.readers.grid import Known
 from lamella.readers.plain_text import PlainText
+from lamella.readers.reading import Reading
 from lamella.readers.table_file import TableFile
 from lamella.resources import require_memory
-from lamella.table.cells import as_text
+from lamella.table.cells import Cells, as_text
 from lamella.table.frames import MOST_COLUMNS
 from lamella.table.table import Table
 
@@ -28,11 +32,12 @@ class SparseFile(TableFile):
 
     first_index: int
 
-    def holding(self, text: PlainText) -> Self:
+    def __init__(self, name: str, reading: Reading, stream: bool | None, folder: Path, text: PlainText) -> None:
         from scipy import sparse
         from sklearn.datasets import load_svmlight_file
 
-        if self._stream or self._reading.na_values:
+        super().__init__(name, reading, stream, folder)
+        if stream or reading.na_values:
             raise ValueError(f"{text.name} is LIBSVM, which is read whole, and has no gaps. Leave out those options.")
         require_memory(f"Reading {text.name}", _MEMORY_PER_CHARACTER * text.path.stat().st_size)
         try:
@@ -44,7 +49,7 @@ class SparseFile(TableFile):
             ) from error
         if X.shape[1] > MOST_COLUMNS + 1:
             raise ValueError(f"{text.name} has {X.shape[1] - 1:,} columns; the limit is {MOST_COLUMNS:,}.")
-        if known := self._reading.known:
+        if known := reading.known:
             X, names = self._as_in_training(X, known)
         else:
             self.first_index = 0 if (X.indices == 0).any() else 1
@@ -52,11 +57,10 @@ class SparseFile(TableFile):
         self._table = Table(
             names, matrix=sparse.hstack([sparse.csr_matrix(y[:, None]), X[:, self.first_index :]], "csr")
         )
-        self.columns = dict.fromkeys(names, "")
+        self.names = names
         self.rows = len(y)
         self.description = "LIBSVM"
         self.usual_target = LABEL
-        return self
 
     def _as_in_training(self, X: Any, known: Known) -> tuple[Any, list[str]]:
         """A file says nothing of the columns that none of its rows fills, and so nothing of where the first is."""
@@ -67,7 +71,7 @@ class SparseFile(TableFile):
             self.first_index = 0 if has_zero else 1
         else:
             raise ValueError(
-                f"The model was not trained on a LIBSVM file, and {self._name} does not show whether its indices "
+                f"The model was not trained on a LIBSVM file, and {self.name} does not show whether its indices "
                 "count from 0 or from 1. Load it with scikit-learn's load_svmlight_file, and give the matrix."
             )
         if beyond := int((X.indices >= len(names) + self.first_index).sum() + (X.indices < self.first_index).sum()):
@@ -75,8 +79,11 @@ class SparseFile(TableFile):
         X.resize(X.shape[0], len(names) + self.first_index)
         return X, [known.target or LABEL, *names]
 
-    def read(self, where: str = "true", rows: int | None = None) -> Table:
-        return self._table
+    def _blocks(self) -> Iterator[Block]:
+        raise NotImplementedError  # It is never on disk.
 
-    def as_written(self, position: int, where: str = "true") -> list[str]:
-        return as_text(self._table.column(position)).cells()
+    def _columns(self, block: Block) -> list[Cells]:
+        raise NotImplementedError
+
+    def as_written(self, positions: Sequence[int]) -> Iterator[tuple[str, ...]]:
+        return zip(*(as_text(self.read().column(at)).cells() for at in positions), strict=True)

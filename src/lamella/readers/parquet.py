@@ -1,117 +1,138 @@
-"""Parquet files. Parquet itself has no durations, periods or zones, so writers note them in an Arrow schema."""
+"""Parquet: one file, or a folder of them. Formats that Python must parse are first written as such a folder."""
 
-import base64
-import functools
-import glob
-import json
+import itertools
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from lamella.readers.database import TypedRows, as_category, quoted, typed_expression
-from lamella.table import zones
-from lamella.table.cells import Cells, Durations, Floats, Times
-from lamella.table.periods import EXTENSION, periods
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-_SECONDS = {"SECOND": 1.0, "MILLI": 1e-3, "MICRO": 1e-6, "NANO": 1e-9}
+from lamella.readers import table_file
+from lamella.readers.blocks import Block
+from lamella.readers.reading import Reading
+from lamella.readers.table_file import TableFile
+from lamella.table.arrow import cells_of, is_too_long, strings
+from lamella.table.cells import Cells
+from lamella.table.periods import frequency_in
 
-Converter = Callable[[Any], Cells]
-
-
-@dataclass(frozen=True)
-class _Note:
-    """What the Arrow schema says of a column."""
-
-    kind: str  # "duration", "zone", "period" or "category"
-    detail: str = ""
+_MEMORY_PER_CELL = 40  # bytes, to read a table and train on it
+_CODE_BYTES = 3  # A column of texts that takes fewer bytes a row is stored as codes.
+_LOGS = {"_delta_log": "a Delta", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
 
 
-def _source(path: Path) -> tuple[str, list[str]]:
-    """A file, or all those in a folder; and their quoted names. A subfolder like year=2024 stands for a column."""
-    by_keys = defaultdict(list)
-    for file in sorted(path.rglob("*.parquet")) if path.is_dir() else [path]:
+def _files(path: Path) -> dict[Path, dict[str, str]]:
+    """Each file, and the values that its folders give it: a subfolder like year=2024 stands for a column."""
+    if not path.is_dir():
+        return {path: {}}
+    for pattern, kind in _LOGS.items():
+        if any(path.glob(pattern)):
+            raise ValueError(
+                f"{path.name} is {kind} table, whose files may hold deleted rows. Save it as plain Parquet."
+            )
+    files = {}
+    for file in sorted(path.rglob("*.parquet")):
         parts = file.relative_to(path).parts
-        if not any(part.startswith(("_", ".")) for part in parts):  # a writer's scratch
-            keys = tuple(tuple(map(unquote, part.split("=", 1))) for part in parts[:-1] if "=" in part)
-            by_keys[keys].append(quoted(glob.escape(str(file.absolute()))))
-    if not by_keys:
+        if file.is_file() and not any(part.startswith(("_", ".")) for part in parts):  # Those are a writer's scratch.
+            pairs = (unquote(part).split("=", 1) for part in parts[:-1] if "=" in part)
+            files[file] = {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
+    if not files:
         raise ValueError(f"{path.name} holds no .parquet files.")
-    selects = []
-    for keys, files in by_keys.items():
-        named = [(quoted(name, '"'), quoted(value)) for name, value in keys]
-        constants = "".join(f", nullif({value}, '__HIVE_DEFAULT_PARTITION__') AS {name}" for name, value in named)
-        others = f"COLUMNS(lambda c: c NOT IN ({', '.join(quoted(name) for name, _ in keys)}))" if keys else "*"
-        reader = f"read_parquet([{', '.join(files)}], hive_partitioning=false, union_by_name=true)"
-        selects.append(f"SELECT {others}{constants} FROM {reader}")
-    return f"({' UNION ALL BY NAME '.join(selects)})", [file for files in by_keys.values() for file in files]
+    return files
 
 
-def _note(field: Any) -> _Note | None:
-    kind = field.type.name
-    if kind == "DURATION":
-        return _Note("duration", field.unit.name)
-    if kind == "TIMESTAMP" and field.timezone:
-        return _Note("zone", field.timezone)
-    if kind == "EXTENSION" and field.extension.name == EXTENSION:
-        return _Note("period", json.loads(field.extension.metadata)["freq"])
-    return _Note("category") if kind == "DICTIONARY" else None
+def _common(fields: list[Any]) -> Any:
+    """A field that holds what each of these does. If nothing else can, it is text."""
+    if len(set(map(frequency_in, fields))) > 1:
+        raise ValueError(f"The files store the periods {fields[0].name!r} in different units. Save them all in one.")
+    try:
+        return (
+            fields[0]
+            if len(fields) == 1
+            else pa.unify_schemas([pa.schema([each]) for each in fields], promote_options="permissive")[0]
+        )
+    except pa.ArrowException:
+        return pa.field(fields[0].name, pa.large_string())
 
 
-def _notes(database: Any, files: list[str]) -> dict[str, _Note]:
-    import nanoarrow
-    from nanoarrow.ipc import InputStream
-
-    query = f"SELECT DISTINCT value FROM parquet_kv_metadata([{', '.join(files)}]) WHERE key = 'ARROW:schema'"
-    notes: dict[str, _Note] = {}
-    for (schema,) in database.execute(query).fetchall():
-        try:
-            with InputStream.from_readable(base64.b64decode(schema)) as stream:
-                fields = list(nanoarrow.ArrayStream(stream).schema.fields)
-        except (RuntimeError, ValueError) as error:
-            raise ValueError(f"Cannot read the Arrow schema in this Parquet file: {error}") from error
-        for field in fields:
-            note = _note(field)
-            if note and notes.setdefault(field.name, note) != note and note.kind in ("duration", "period"):
-                raise ValueError(
-                    f"The files store the {note.kind} {field.name!r} in different units. Save them all in one."
-                )
-    return notes
+def write_pieces(rows: Iterable[Any], width: int, as_columns: Any, folder: Path) -> Path:
+    """`as_columns` makes a dictionary of Arrow arrays from a list of the rows."""
+    folder.mkdir()
+    rows = iter(rows)
+    for number in itertools.count():
+        some = list(itertools.islice(rows, max(table_file.PIECE_CELLS // 8 // width, 100)))
+        if number and not some:
+            break
+        pq.write_table(pa.table(as_columns(some)), folder / f"{number:09}.parquet", compression="none")
+    return folder
 
 
-def _zoned(zone: str, times: Times) -> Times:
-    return zones.in_zone(times.clock, zone)
+class ParquetFile(TableFile):
+    def __init__(
+        self, name: str, reading: Reading, stream: bool | None, folder: Path, path: Path, kind: str = ""
+    ) -> None:
+        super().__init__(name, reading, stream, folder)
+        self._files = _files(path)
+        self.description = kind or (f"{len(self._files)} Parquet files" if len(self._files) > 1 else "Parquet")
+        fields: dict[str, list[Any]] = defaultdict(list)
+        self._coded = set()  # Arrow reads these columns' codes as they are stored, which spares finding repeats.
+        for each, constants in self._files.items():
+            with pq.ParquetFile(each) as file:
+                self.rows += file.metadata.num_rows
+                schema = file.schema_arrow
+                self._coded |= _coded_columns(file, schema) if len(self._files) == 1 else set()
+            if len(set(schema.names)) < len(schema):
+                raise ValueError(f"{name} has two columns called {max(schema.names, key=schema.names.count)!r}.")
+            for field in (
+                *(f for f in schema if f.name not in constants),
+                *(pa.field(key, pa.string()) for key in constants),
+            ):
+                fields[field.name] += [field] * (field not in fields[field.name])
+        self._fields = [
+            _common(each) for key, each in fields.items() if not key.startswith("__index_level_")
+        ]  # pandas'
+        self.names = [field.name for field in self._fields]
+        self._make_room(len(self.names), _MEMORY_PER_CELL * self.rows * len(self.names))
+        blocks = self._blocks() if self.on_disk else [pa.concat_tables(self._blocks())]
+        for block in blocks:
+            for at, column in enumerate(block.columns):
+                self._fields[at] = pa.field(self.names[at], pa.string()) if is_too_long(column) else self._fields[at]
+        if not self.on_disk:
+            columns = self._conformed(block, {}).columns
+            del block, blocks, column  # Each column can then go once it has become cells.
+            self._keep([cells_of(columns.pop(0), field) for field in self._fields])
+        self._leave_out_sums()
+
+    def _conformed(self, block: Block, constants: dict[str, str]) -> Block:
+        """With every column, in its common type. One that a file lacks is gaps."""
+        given = dict(zip(block.column_names, block.columns, strict=True))
+        given |= {name: pa.repeat(strings([value])[0], len(block)) for name, value in constants.items()}
+        columns = []
+        for field in self._fields:
+            column = given[field.name] if field.name in given else pa.nulls(len(block), field.type)
+            columns.append(
+                column if column.type == field.type or field.name in self._coded else column.cast(field.type)
+            )
+        return pa.Table.from_arrays(columns, names=self.names)
+
+    def _blocks(self) -> Iterator[Block]:
+        size = max(table_file.PIECE_CELLS // len(self.names), 1)
+        for path, constants in self._files.items():
+            with pq.ParquetFile(path, read_dictionary=list(self._coded), pre_buffer=False) as file:
+                is_whole = not (self.on_disk and file.metadata.num_rows)
+                for block in [file.read()] if is_whole else file.iter_batches(size):
+                    yield self._conformed(block, constants)
+
+    def _columns(self, block: Block) -> list[Cells]:
+        return list(map(cells_of, block.columns, self._fields))
 
 
-def _durations(tick: float, counts: Floats) -> Durations:
-    return Durations(counts * tick, tick)
-
-
-def from_parquet(path: Path, database: Any) -> TypedRows:
-    source, files = _source(path)
-    notes = _notes(database, files)
-    expressions = {}
-    converters = dict[str, Converter]()
-    for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall():
-        if name.startswith("__index_level_"):  # It is pandas' own.
-            continue
-        column = quoted(name, '"')
-        note = notes.get(name, _Note(""))
-        if note.kind == "duration" and kind == "BIGINT":
-            expressions[name] = f"{column}::DOUBLE"
-            converters[name] = functools.partial(_durations, _SECONDS[note.detail])
-        elif note.kind == "period":
-            expressions[name] = f"{column}::DOUBLE"
-            converters[name] = functools.partial(periods, note.detail)
-        elif kind == "INTERVAL":
-            expressions[name] = f"epoch({column})"
-            converters[name] = Durations
-        else:
-            expressions[name] = typed_expression(database, source, column, kind)
-            if kind == "TIMESTAMP WITH TIME ZONE":
-                converters[name] = functools.partial(_zoned, note.detail or "UTC")
-            elif note.kind == "category":
-                converters[name] = as_category
-    return TypedRows(source, expressions, converters, f"{len(files)} Parquet files" if len(files) > 1 else "Parquet")
+def _coded_columns(file: Any, schema: Any) -> set[str]:
+    texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
+    group = file.metadata.row_group(0) if texts and file.num_row_groups else None
+    chunks: Sequence[Any] = [group.column(at) for at in range(group.num_columns)] if group else ()
+    return texts & {
+        each.path_in_schema for each in chunks if each.total_uncompressed_size < _CODE_BYTES * each.num_values
+    }

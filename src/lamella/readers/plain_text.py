@@ -7,6 +7,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,15 +17,17 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _ALPHABETS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874")
 _EAST_ASIAN = ("gb18030", "big5hkscs", "cp932", "cp949")
 _FAINT = 0.02  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
+_GZIP = b"\x1f\x8b"
 _CHUNK = 2**23  # bytes; the encoding is told from the first
 LARGEST_TEXT = 2**38  # bytes, and at most a third of the free disk
-SAMPLE_CHARACTERS = 2**22
+_SAMPLE = 2**17  # characters, unless they make too few lines
+_FEWEST_LINES = 40
 
 
 @dataclass(frozen=True)
 class PlainText:
     name: str  # of the user's file
-    path: Path  # of the plain copy
+    path: Path  # of the plain copy, or of the file itself if that is plain
     encoding: str
     sample: str  # its start
 
@@ -32,7 +35,7 @@ class PlainText:
 def _chunks(path: Path, room: float) -> Iterator[bytes]:
     """The file's bytes, unpacked if it is gzipped."""
     with path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
         size = 0
         try:
             while chunk := stream.read(_CHUNK):
@@ -49,6 +52,9 @@ def _chunks(path: Path, room: float) -> Iterator[bytes]:
 
 def _encoding(name: str, head: bytes) -> str:
     """In a table, ASCII digits drown out the few words that tell the encoding. So chardet gets only those."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in head and codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < _CHUNK):
+            return "utf-8"
     import chardet
 
     lines = head.splitlines()[: None if len(head) < _CHUNK else -1]  # The last may end in mid-character.
@@ -63,12 +69,21 @@ def _encoding(name: str, head: bytes) -> str:
     return "cp1252"
 
 
-def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
-    """Write the text in UTF-8, with one kind of line end. Returns the encoding that it had."""
+def _transcode(path: Path, encoding: str | None, scratch: Path) -> tuple[Path, str]:
+    """Where the text lies in UTF-8, and the encoding that it had. Most files need no copy."""
     chunks = _chunks(path, shutil.disk_usage(scratch.parent).free / 3)
     head = next(chunks, b"")
     require_no_other_start(path.name, head)  # It may have come out of gzip, or through a pipe.
-    encoding = encoding or ("utf-8" if head.isascii() and b"\0" not in head else _encoding(path.name, head))
+    encoding = encoding or (_encoding(path.name, head) if head else "utf-8")
+    if (
+        encoding == "utf-8"
+        and path.is_file()
+        and b"\n" in head
+        and not re.match(rb"\xef\xbb\xbf|sep=|[^\n]*\r[^\n]", head)
+    ):
+        with path.open("rb") as raw:
+            if raw.read(2) != _GZIP:
+                return path, encoding
     try:
         # Windows reads five bytes that Python's table for it leaves undefined.
         errors = "backslashreplace" if encoding == "cp1252" else "strict"
@@ -81,17 +96,18 @@ def _transcode(path: Path, encoding: str | None, scratch: Path) -> str:
         raise ValueError(
             f"Cannot read {path.name} as {encoding} ({error}). Give its encoding with read_table(encoding=)."
         ) from error
-    return encoding
+    return scratch, encoding
 
 
 def as_plain_text(path: Path, encoding: str | None, scratch: Path) -> PlainText:
-    encoding = _transcode(path, encoding, scratch)
-    with scratch.open(encoding="utf-8") as file:
-        sample = file.read(SAMPLE_CHARACTERS)
+    plain, encoding = _transcode(path, encoding, scratch)
+    with plain.open(encoding="utf-8", errors="replace") as file:
+        sample = file.read(_SAMPLE)
+        sample += "".join(file.readline(_CHUNK // 4) for _ in range(max(_FEWEST_LINES - sample.count("\n"), 1)))
     if "\0" in sample:
         raise ValueError(
             f"{path.name} seems to be binary data, and no table. If it is text, try read_table(encoding=)."
         )
     if not sample.strip('\t;|, "\n'):
         raise ValueError(f"{path.name} is empty.")
-    return PlainText(path.name, scratch, encoding, sample)
+    return PlainText(path.name, plain, encoding, sample)

@@ -2,110 +2,131 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Floats, Text
+from lamella.table.cells import Cells, Floats, Text
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Table
 
-Column = Sequence[str | None]
+Mask = NDArray[np.bool_]
 
-# DuckDB matches this one, so it keeps to RE2's syntax.
-SUBTOTAL = r"(?i)(.{0,30} )?((sub-?|sous-)?totaa?l[es]?|(zwischen)?summe|gesamt|ergebnis|итого|小计|合计)( .{0,30})?:?"
-STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|minimum|max|maximum|std|stdev)\.?:?")
-_LABEL = re.compile(SUBTOTAL)
-
-LONGEST_FOOTER = 5  # rows
 SHEET_ROWS = 2**20  # A longer table was not summed in a spreadsheet.
 MOST_SUMMED = 50  # columns
-_NEAREST_ROWS = 60
+_LABEL = re.compile(
+    r"(?i)(.{0,30} )?((sub-?|sous-)?totaa?l[es]?|(zwischen)?sum(me)?|gesamt|ergebnis|итого|小计|合计)( .{0,30})?:?"
+)
+_STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|minimum|max|maximum|std|stdev)\.?:?")
+_LONGEST_FOOTER = 5  # rows
+_FIRST_ROWS = 1000  # A table with subtotals has one among so many, or at its end.
+_LAST_ROWS = 60
 _TOLERANCE = 0.001
-FEWEST_ROWS = 5  # Fewer may add up to the next by chance.
+_FEWEST_ROWS = 5  # Fewer may add up to the next by chance.
 
 
-def _readings(cells: Column) -> list[Floats]:
-    """The numbers with each decimal mark. Any other cell counts as 0."""
-    text = Text.of(cells)
-    numbers = read_numbers(text.values)
-    return [np.nan_to_num(text.spread(numbers.values(mark), 0.0)) for mark in ".,"]
+def _amounts(columns: Sequence[Cells], mark: str | None) -> list[Floats]:
+    """The columns that hold numbers, with NaN for any other cell."""
+    found = []
+    for cells in columns:
+        if (
+            isinstance(cells, Text)
+            and read_numbers(cells.values[:_LAST_ROWS]).valid.sum() > min(len(cells.values), _LAST_ROWS) / 2
+        ):
+            numbers = read_numbers(cells.values)
+            found.append(
+                cells.spread(numbers.values(numbers.evidence()[0] or ("," if mark in (",", "?") else ".")), np.nan)
+            )
+        elif isinstance(cells, np.ndarray):
+            found.append(np.where(np.isfinite(cells), cells, np.nan))
+    return found
+
+
+def _labelled(columns: Sequence[Cells], pattern: re.Pattern[str], rows: int) -> Mask:
+    is_labelled = np.zeros(rows, bool)
+    for cells in (cells for cells in columns[:3] if isinstance(cells, Text)):
+        is_labelled |= cells.spread(np.array([bool(pattern.fullmatch(value)) for value in cells.values], bool), False)
+    return is_labelled
 
 
 def _is_sum(value: float, parts: Floats) -> bool:
     """A sum that only repeats its greatest part proves nothing."""
+    parts = np.nan_to_num(parts)
     return bool(len(parts) and abs(value - parts.sum()) <= _TOLERANCE * abs(value) and abs(value) > np.abs(parts).max())
 
 
-def is_far_larger(cell: str | None, above: Column) -> bool:
-    """Whether a cell is over twice the largest above it, as a total is."""
-    return any(abs(values[0]) > 2 * np.abs(values[1:]).max(initial=0) > 0 for values in _readings([cell, *above]))
+def _stands_out(value: float, above: Floats) -> bool:
+    return bool(abs(value) > 2 * np.abs(np.nan_to_num(above[-_LAST_ROWS:])).max(initial=0) > 0)
 
 
-def is_total(cell: str | None, above: Column) -> bool:
-    return any(_is_sum(values[0], values[1:]) for values in _readings([cell, *above]))
-
-
-def _are_subtotals(values: Floats, is_marked: NDArray[np.bool_]) -> bool:
+def _are_subtotals(values: Floats, is_marked: Mask) -> bool:
+    """Whether most marked cells are the sum of those since the mark before."""
     ends = np.flatnonzero(is_marked).tolist()
     starts = [0, *(end + 1 for end in ends[:-1])]
     sections = [(start, end) for start, end in zip(starts, ends, strict=True) if end - start > 1]
     sizes = [end - start for start, end in sections if _is_sum(values[end], values[start:end])]
-    return len(sizes) >= 0.8 * len(sections) and sum(sizes) >= FEWEST_ROWS
+    return len(sizes) >= 0.8 * len(sections) and sum(sizes) >= _FEWEST_ROWS
 
 
-def are_subtotals(cells: Column, is_marked: NDArray[np.bool_]) -> bool:
-    """Whether most marked cells are the sum of those since the mark before."""
-    return any(_are_subtotals(values, is_marked) for values in _readings(cells))
+def are_near_an_end(rows: NDArray[np.intp], count: int) -> Mask:
+    return (rows < _FIRST_ROWS) | (rows >= count - _LAST_ROWS)
 
 
-def _finite(values: Floats) -> Floats:
-    return np.nan_to_num(values, posinf=0, neginf=0)
+def may_have_sums(columns: Sequence[Cells], mark: str | None) -> bool:
+    """A quick look at the first and the last rows, which rules out nearly every table."""
+    count = len(columns[0]) if columns else 0
+    if not _FEWEST_ROWS < count <= SHEET_ROWS:
+        return False
+    last = [cells[-_LAST_ROWS:] for cells in columns[:MOST_SUMMED]]
+    first = [cells[:_FIRST_ROWS] for cells in columns[:3]]
+    places = range(-min(_LONGEST_FOOTER, count - _FEWEST_ROWS), 0)
+    has_a_label = any(_labelled(some, _LABEL, len(some[0])).any() for some in (first, last))
+    return has_a_label or any(
+        _stands_out(each[at], each[: places[0]]) for each in _amounts(last, mark) for at in places
+    )
 
 
-def _subtotal_rows(table: Table, amounts: list[Floats]) -> NDArray[np.bool_]:
-    is_marked = np.zeros(table.shape[0], bool)
-    for cells in table.columns[:3]:
-        if isinstance(cells, Text):
-            is_marked |= cells.spread(np.array([bool(_LABEL.fullmatch(value)) for value in cells.values], bool), False)
-    if is_marked[:-LONGEST_FOOTER].any() and any(_are_subtotals(_finite(each), is_marked) for each in amounts):
-        return is_marked
-    return np.zeros_like(is_marked)
+def summed_rows(table: Table, y: Floats | None = None) -> Mask:
+    """Which rows are subtotals, or a total and what follows it. `y` is one more column.
 
-
-def summed_rows(table: Table, y: NDArray[Any] | None = None) -> NDArray[np.bool_]:
-    """Among typed cells, which rows are subtotals, or a total and what follows it.
-
-    Nothing but arithmetic marks a total, so at least half of its numbers must be the sums of their columns.
+    One column may add up by chance. So a total needs two, or most of its numbers, or a label or a gap to start with.
     """
-    if table.is_sparse or not FEWEST_ROWS < table.shape[0] <= SHEET_ROWS:
-        return np.zeros(table.shape[0], bool)
-    columns = [table.column(at) for at in range(min(table.shape[1], MOST_SUMMED))]
-    amounts = [cells for cells in columns if isinstance(cells, np.ndarray)]
-    if y is not None and y.ndim == 1 and y.dtype.kind in "iuf":
-        amounts.append(y.astype(np.float64))
-    is_sum = _subtotal_rows(table, amounts)
-    rows = np.flatnonzero(~is_sum)
-    for place in range(max(len(rows) - LONGEST_FOOTER, FEWEST_ROWS), len(rows)):
-        filled = [values for values in amounts if np.isfinite(values[rows[place]])]
-        sums = sum(_is_typed_total(values[rows[place]], values, rows[:place]) for values in filled)
-        if sums and 2 * sums >= len(filled):
-            is_sum[rows[place] :] = True
+    count = table.shape[0]
+    is_sum = np.zeros(count, bool)
+    columns = [] if table.is_sparse else [table.column(at) for at in range(min(table.shape[1], MOST_SUMMED - 1))]
+    columns += [] if y is None else [y]
+    if table.is_sparse or not may_have_sums(columns, table.style.decimal):
+        return is_sum
+    amounts = _amounts(columns, table.style.decimal)
+    is_labelled = _labelled(columns, _LABEL, count)
+    if is_labelled[:-_LONGEST_FOOTER].any() and any(_are_subtotals(each, is_labelled) for each in amounts):
+        is_sum |= is_labelled
+    rows = np.flatnonzero(~is_sum & ~_labelled(columns, _STATISTIC, count))
+    first = columns[0]
+    for place in range(max(len(rows) - _LONGEST_FOOTER, _FEWEST_ROWS), len(rows)):
+        row = rows[place]
+        large = [each for each in amounts if _stands_out(each[row], each[rows[:place]])]
+        sums = sum(_is_sum(each[row], each[rows[:place]]) for each in large)
+        filled = sum(not np.isnan(each[row]) for each in amounts)
+        has_no_name = (
+            first.codes[row] < 0 if isinstance(first, Text) else isinstance(first, np.ndarray) and np.isnan(first[row])
+        )
+        is_the_only_label = is_labelled[row] and is_labelled.sum() == 1 and row == count - 1
+        if (
+            sums > min(1, filled / 2)
+            or (sums and (has_no_name or is_labelled[row]))
+            or (is_the_only_label and (large or 2 * filled < len(amounts)))
+        ):
+            is_sum[rows[place - 1] + 1 :] = True
             break
     return is_sum
 
 
-def _is_typed_total(value: float, values: Floats, above: NDArray[np.intp]) -> bool:
-    """The last few rows above it rule out nearly every value, before a whole column is added up."""
-    if not abs(value) > 2 * np.abs(_finite(values[above[-_NEAREST_ROWS:]])).max():
-        return False
-    return _is_sum(value, _finite(values[above]))
-
-
-def sums_left_out(is_sum: NDArray[np.bool_]) -> str:
+def in_words(is_sum: Mask) -> str:
     count = int(is_sum.sum())
     first = f"row {is_sum.argmax() + 1:,}"
-    if count == 1:
-        return f"The table's {first} holds the sums of the rows above it, and is left out."
-    return f"{count:,} rows, from {first} on, hold totals or follow one, and are left out."
+    return (
+        f"{first}, which holds totals"
+        if count == 1
+        else f"{count:,} rows from {first} on, which hold totals or follow one"
+    )

@@ -69,4 +69,6 @@ def from_workbook(path: Path, sheet: str | None, scratch: Path) -> Delimited:
         rows = _rows(book.get_sheet_by_name(found[0], load_merged_cells=path.suffix.lower() != ".ods"), path)
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"Cannot read {path.name} as a workbook: {error}") from error
-    return replace(write_rows((list(map(_cell, row)) for row in rows), scratch, f"sheet {found[0]!r}"), workbook=True)
+    return replace(
+        write_rows(path.name, (list(map(_cell, row)) for row in rows), scratch, f"sheet {found[0]!r}"), workbook=True
+    )

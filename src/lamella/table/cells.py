@@ -34,18 +34,35 @@ class Text:
 
     def __getitem__(self, rows: Any) -> "Text":
         """Some rows, and only the values that they use."""
-        used, codes = np.unique(np.append(self.codes[rows], np.int32(-1)), return_inverse=True)
-        values = [self.values[i] for i in used[1:]]
-        ordinals = None if self.ordinals is None else self.ordinals[rows]
-        return Text((codes[:-1] - 1).astype(np.int32), values, self.categorical, ordinals)
+        return Text(
+            self.codes[rows], self.values, self.categorical, None if self.ordinals is None else self.ordinals[rows]
+        ).in_use()
+
+    def in_use(self) -> "Text":
+        """Without the values that no row holds."""
+        is_used = np.zeros(len(self.values) + 1, bool)
+        is_used[self.codes] = True
+        return self.without(~is_used[:-1])
+
+    def without(self, is_gap: NDArray[np.bool_]) -> "Text":
+        """With gaps in the place of some of its values."""
+        return self._listing(np.flatnonzero(~is_gap)) if is_gap.any() else self
+
+    def _listing(self, places: NDArray[np.integer]) -> "Text":
+        codes = np.full(len(self.values) + 1, -1, np.int32)
+        codes[places] = np.arange(len(places))
+        values = self.values
+        return Text(codes[self.codes], [values[at] for at in places.tolist()], self.categorical, self.ordinals)
+
+    def respelled(self, values: Iterable[str | None]) -> "Text":
+        """With these in the place of its values. Some may now be the same, or be gaps."""
+        merged = Text.of(values)
+        return Text(self.spread(merged.codes, np.int32(-1)), merged.values, self.categorical)
 
     def in_order_of_use(self) -> "Text":
         """The same cells, with the values listed as the rows first have them."""
         used, firsts = np.unique(self.codes, return_index=True)
-        order = used[used >= 0][np.argsort(firsts[used >= 0])]
-        codes = np.full(len(self.values) + 1, -1, np.int32)
-        codes[order] = np.arange(len(order))
-        return replace(self, codes=codes[self.codes], values=[self.values[i] for i in order.tolist()])
+        return self._listing(used[used >= 0][np.argsort(firsts[used >= 0])])
 
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
@@ -68,8 +85,11 @@ class Times:
 
     @classmethod
     def of(cls, moments: NDArray[np.datetime64]) -> "Times":
-        seconds = (moments.astype("datetime64[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        return cls(seconds, np.full(len(seconds), np.nan))
+        return cls.unzoned((moments.astype("datetime64[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+
+    @classmethod
+    def unzoned(cls, clock: Floats) -> "Times":
+        return cls(clock, np.broadcast_to(np.nan, len(clock)))
 
     def __len__(self) -> int:
         return len(self.clock)

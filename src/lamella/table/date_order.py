@@ -1,37 +1,52 @@
 """Whether a column of dates puts the day, the month or the year first."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
-from lamella.table.cells import Times
+import numpy as np
+
+from lamella.table.cells import Floats, Times
 from lamella.table.dates import read_dates
 from lamella.table.numbers import outweighs
 
-SHORT_DATE = re.compile(r"\d\d([-/.])\d\d?\1\d\d?\b")  # no part of it is plainly the year
+_DOTTED_MDY = "m.d.y"  # It is the order of a column that had the month first even between points.
 
 
-def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: str) -> tuple[Times, str]:
-    """Each text's time, and the order that later files are taken to have. Raises where it could be another."""
-    short = next(filter(SHORT_DATE.match, texts), None)
-    if short and (given or trained) == "ymd":
-        return read_dates(texts, year_first=True).times("ymd"), "ymd"
-    given, trained = ("" if order == "ymd" else order for order in (given or "", trained))
+def _span(readings: Floats) -> float:
+    return float(np.fmax.reduce(readings) - np.fmin.reduce(readings))
+
+
+def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: str) -> tuple[Times, str, bool]:
+    """Each text's time, and the order that later cells are taken to have. It raises where that could be another.
+
+    Also whether some of the texts are read otherwise than the `trained` order would have it.
+    """
     dates = read_dates(texts)
-    if given:
-        return dates.times(given), given
-    if short and not trained:
-        other = read_dates(texts, year_first=True)  # in the wrong order, days pose as years, and the span grows
-        gained = int(other.valid.sum()) - int(dates.valid.sum())
-        differs = (other.day_first != dates.day_first)[other.valid].any()
-        if gained > 1 or (gained >= 0 and differs and other.span <= dates.span):
+    short = texts[int(dates.is_short.argmax())] if dates.is_short.any() else None
+    if short and (given or trained) == "ymd":
+        return Times(np.where(dates.is_short, dates.year_first, dates.day_first), dates.offsets), "ymd", False
+    given, trained = ("" if order == "ymd" else order for order in (given or "", trained))
+    dots_show_mdy = (dates.is_dotted & dates.valid & np.isnan(dates.day_first)).any()
+    is_dotted_mdy = dates.is_dotted.any() and (given == "mdy" or trained == _DOTTED_MDY or dots_show_mdy)
+    if not is_dotted_mdy:
+        dates = replace(dates, month_first=np.where(dates.is_dotted, dates.day_first, dates.month_first))
+    usual = trained.replace(".", "")
+    if short and not (given or usual):  # In the wrong order, days pose as years, and the span grows.
+        is_valid = ~np.isnan(dates.year_first)
+        gained = int(is_valid.sum()) - int(dates.valid.sum())
+        differs = (dates.year_first != dates.day_first)[is_valid].any()
+        if gained > 1 or (
+            gained >= 0 and differs and not _span(dates.year_first) > _span(np.fmin(dates.day_first, dates.month_first))
+        ):
             _ask(name, short, "the year first", "'ymd' or 'dmy' or 'mdy'")
-    evidence = dates.evidence()
-    doubtful = int(dates.ambiguous.sum())
-    order = next(iter(evidence), trained)
-    if len(evidence) > 1 or (doubtful and not (order and (order == trained or outweighs(evidence[order], doubtful)))):
+    evidence = {} if given else dates.evidence()
+    doubtful = 0 if given else int(dates.ambiguous.sum())
+    order = given or next(iter(evidence), usual)
+    if len(evidence) > 1 or (doubtful and not (order and (order == usual or outweighs(evidence[order], doubtful)))):
         _ask(name, texts[int(dates.ambiguous.argmax())], "the day or the month first", "'dmy' or 'mdy'")
-    return dates.times(order), order or ("dmy" if short and "." in short else "")
+    kept = _DOTTED_MDY if is_dotted_mdy and order == "mdy" else order or "dmy" * bool(dates.is_dotted.any())
+    return dates.times(order), kept, bool(doubtful) and usual not in ("", order)
 
 
 def _ask(name: str, example: str, doubt: str, choices: str) -> NoReturn:

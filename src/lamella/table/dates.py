@@ -1,17 +1,18 @@
 """Dates and times in their usual spellings, as seconds since 1970. A time alone counts from midnight."""
 
-import datetime
 import functools
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Times
+from lamella.table.cells import Floats, Times
+from lamella.table.shapes import Characters, by_shape, number_at, shape_of
 
 _MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
     "january januar janner janvier enero gennaio janeiro januari",
@@ -28,12 +29,13 @@ _MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutc
     "december dezember decembre diciembre dicembre dezembro",
 )
 _TIME = re.compile(
-    r"(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s?([ap]m)?\s?(z|utc|gmt|([-+])(\d\d):?(\d\d)?)?$"
+    r"(?:^|[\st,]+)(?P<hour>99?):(?P<minute>99)(?::(?P<second>99(?:[.,]9+)?))?\s?(?P<half>[ap]m)?\s?"
+    r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[-+])(?P<zone_hours>99|9(?=:|$)):?(?P<zone_minutes>99)?)?$"
 )
 _DOTTED_TIME = re.compile(r"(\d\d)\.(\d\d)\.(\d\d)")
 _NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th|er)\b|\b(of|de)\b")
-_LONGEST = 64
-_NONE = (math.nan, math.nan)
+_YEARS = (1500, 2500)
+_DAY = 86_400.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,10 @@ class Dates:
 
     day_first: NDArray[np.float64]
     month_first: NDArray[np.float64]
+    year_first: NDArray[np.float64]  # It differs only for a year of two digits, as in "23-12-31".
     offsets: NDArray[np.float64]  # The readings are clock times. This is how far each is ahead of UTC, or NaN.
+    is_short: NDArray[np.bool_]  # No part of it is plainly the year.
+    is_dotted: NDArray[np.bool_]  # Those who write "01.02.2024" nearly always put the day first.
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -58,23 +63,12 @@ class Dates:
         other = {"dmy": self.month_first, "mdy": self.day_first}
         return {order: count for order in other if (count := int((self.valid & np.isnan(other[order])).sum()))}
 
-    @property
-    def span(self) -> float:
-        """Seconds from the first to the last, roughly."""
-        readings = np.fmin(self.day_first, self.month_first)[self.valid]
-        return float(np.ptp(readings)) if len(readings) else 0.0
-
     def times(self, order: str) -> Times:
-        return Times(self.month_first if order == "mdy" else self.day_first, self.offsets)
+        return Times({"mdy": self.month_first, "ymd": self.year_first}.get(order, self.day_first), self.offsets)
 
 
-def _seconds(year: str, month: int | str, day: str) -> float:
-    full = int(year) if len(year) == 4 else int(year) + (2000 if int(year) < 69 else 1900)
-    try:
-        days = (datetime.date(full, int(month), int(day)) - datetime.date(1970, 1, 1)).days
-    except ValueError:
-        return math.nan
-    return 86400.0 * days if len(year) in (2, 4) and 1500 < full < 2500 else math.nan
+Places = range  # of some digits
+Day = tuple[Places, Places | int, Places | int]  # the year, the month and the day
 
 
 def _month(word: str) -> int:
@@ -84,50 +78,89 @@ def _month(word: str) -> int:
     return found[0] if len(found) == 1 else 0
 
 
-@functools.lru_cache(maxsize=2**16)
-def _day(text: str, year_first: bool) -> tuple[float, float]:
-    parts = re.findall(r"[0-9]{1,5}|[^-/.,\s0-9年月日]+", _NOISE.sub("", text))
-    digits = [part for part in parts if part.isascii() and part.isdigit()]
-    words = [part for part in parts if part not in digits]
-    if len(words) == 1 and len(words[0]) >= 3 and len(digits) in (1, 2):
-        month = _month(words[0])
+def _days(shape: str) -> list[Day | None] | None:
+    """Where a date has its parts, if the day comes first, if the month does, and if the year does."""
+    blanked = _NOISE.sub(lambda noise: " " * len(noise[0]), shape)
+    parts = list(re.finditer(r"[0-9]{1,5}|[^-/.,\s0-9年月日]+", blanked))
+    digits = [range(*part.span()) for part in parts if part[0].isascii() and part[0].isdigit()]
+    words = [part[0] for part in parts if range(*part.span()) not in digits]
+    if len(words) == 1 and len(words[0]) >= 3 and (month := _month(words[0])) and len(digits) in (1, 2):
         if len(digits) == 1:  # "Jan 2018"
-            return (_seconds(digits[0], month, "1"),) * 2 if len(digits[0]) == 4 else _NONE
+            return [(digits[0], month, 1)] * 3 if len(digits[0]) == 4 else None
         day, year = digits[::-1] if len(digits[0]) == 4 else digits
-        return (_seconds(year, month, day),) * 2
-    if words:
-        return _NONE
-    if re.fullmatch(r"\d{4}[-/]\d\d|\d{4}年\d\d?月", text):
-        return (_seconds(digits[0], digits[1], "1"),) * 2
-    if len(digits) != 3 or ("." in text and len(text) < 8):  # "1.2.10" is a version
-        return _NONE
+        return [(year, month, day)] * 3
+    if re.fullmatch(r"9999[-/]99|9999年99?月", shape):
+        return [(digits[0], digits[1], 1)] * 3
+    if words or len(digits) != 3 or ("." in shape and len(shape) < 8):  # "1.2.10" is a version.
+        return None
     a, b, c = digits
-    if len(a) == 4 or (year_first and len(c) <= 2):
-        return (_seconds(a, b, c),) * 2
-    if "." in text:  # those who write points put the day first
-        return (_seconds(c, b, a),) * 2
-    return _seconds(c, b, a), _seconds(c, a, b)
+    return [(a, b, c)] * 3 if len(a) == 4 else [(c, b, a), (c, a, b), (a, b, c) if len(a) == 2 >= len(c) else None]
 
 
-def _read(text: str, year_first: bool) -> tuple[float, float, float]:
-    text = unicodedata.normalize("NFKC", text).strip().lower()
-    if len(text) > _LONGEST:
-        return *_NONE, math.nan
-    clock = _TIME.search(text)
-    if clock is None:
-        return *_day(text, year_first), math.nan
-    hour, minute, second, half, zone, sign, zone_hours, zone_minutes = clock.groups()
-    if int(hour) > 24 or int(minute) > 59:
-        return *_NONE, math.nan
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    time = 60 * (60 * hours + int(minute)) + float((second or "0").replace(",", "."))
-    offset = 60 * int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if sign else 0
-    first, other = _day(text[: clock.start()], year_first) if clock.start() else (0.0, 0.0)
-    return first + time, other + time, offset if zone else math.nan
+@functools.lru_cache(maxsize=2**12)
+def _layout(shape: str) -> tuple[list[Day | None], re.Match[str] | None] | None:
+    """Its days, which a time alone lacks, and its time of day."""
+    shape = re.sub(r"\d", "9", "".join(letter.lower()[0] for letter in shape))
+    clock = _TIME.search(shape)
+    if clock and not clock.start():
+        return [], clock
+    days = _days(shape[: clock.start()] if clock else shape)
+    return (days, clock) if days and days[0] and len(days[0][0]) in (2, 4) else None
 
 
-def read_dates(texts: Sequence[str], year_first: bool = False) -> Dates:
-    """`year_first` is for years of two digits, as in "23-12-31". One of four is found wherever it stands."""
+def is_date(text: str) -> bool:
+    """By its shape alone."""
+    return _layout(shape_of(text)) is not None
+
+
+def is_stand_in(text: str) -> bool:
+    """Databases write a date such as 9999-12-31 or 0000-00-00 where there is none."""
+    return bool(re.search(r"(?<!\d)(000[01]|[2-9]999)(?!\d)", text)) and is_date(text)
+
+
+def seconds_of(year: Any, month: Any, day: Any) -> Floats:
+    """From arrays or numbers. It is NaN where the calendar has no such day."""
+    months = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
+    first, after = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))
+    exists = (
+        (month >= 1) & (month <= 12) & (day >= 1) & (day <= after - first) & (year > _YEARS[0]) & (year < _YEARS[1])
+    )
+    return np.where(exists, _DAY * (first + day - 1), math.nan)
+
+
+def _midnights(characters: Characters, parts: Day) -> Floats:
+    year, month, day = (part if isinstance(part, int) else number_at(characters, part) for part in parts)
+    return seconds_of(year if len(parts[0]) == 4 else year + np.where(year < np.int64(69), 2000, 1900), month, day)
+
+
+def _clock_times(characters: Characters, clock: re.Match[str]) -> tuple[Floats, Floats | float]:
+    """Seconds since midnight, and the offset from UTC."""
+
+    def part(name: str) -> Any:
+        return number_at(characters, range(*clock.span(name))) if clock[name] else 0
+
+    hour = part("hour")
+    minute = part("minute")
+    hours = hour % 12 + 12 * (clock["half"] == "pm") if clock["half"] else hour
+    seconds = np.where((hour > 24) | (minute > 59), math.nan, 60 * (60 * hours + minute) + part("second"))
+    offset = 60 * (60 * part("zone_hours") + part("zone_minutes"))
+    return seconds, (-offset if clock["sign"] == "-" else offset) if clock["zone"] else math.nan
+
+
+def read_dates(texts: Sequence[str]) -> Dates:
     if all(_DOTTED_TIME.fullmatch(text) for text in texts) and any(".00." in text for text in texts):
         texts = [text.replace(".", ":") for text in texts]  # "18.00.00": no month is 00
-    return Dates(*np.array([_read(text, year_first) for text in texts]).reshape(-1, 3).T)
+    readings = np.full((3, len(texts)), math.nan)
+    offsets = np.full(len(texts), math.nan)
+    is_short, is_dotted = np.zeros((2, len(texts)), bool)
+    for shape, rows, characters in by_shape(texts):
+        if (layout := _layout(shape)) is None:
+            continue
+        days, clock = layout
+        time, offsets[rows] = _clock_times(characters, clock) if clock else (0.0, math.nan)
+        found = {parts: _midnights(characters, parts) + time for parts in set(days) if parts}
+        for reading, parts in zip(readings, days or [None] * 3, strict=True):
+            reading[rows] = found[parts] if parts else math.nan if days else time
+        is_short[rows] = len(found) == 3
+        is_dotted[rows] = len(found) > 1 and "." in shape[:3]
+    return Dates(readings[0], readings[1], readings[2], offsets, is_short, is_dotted)

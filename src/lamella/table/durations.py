@@ -25,7 +25,7 @@ _ISO = re.compile(rf"P(?=.*\d)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(
 _LONGEST = 64
 
 
-def _read(text: str) -> float:
+def seconds_in(text: str) -> float:
     text = " ".join(text.split())
     sign, text = (-1, text[1:]) if text.startswith("-") else (1, text)
     if not text or len(text) > _LONGEST:
@@ -56,4 +56,4 @@ def _read(text: str) -> float:
 
 def read_durations(texts: Sequence[str]) -> Floats:
     """Seconds, with NaN where a text is no duration."""
-    return np.array([_read(text) for text in texts], np.float64)
+    return np.array([seconds_in(text) for text in texts], np.float64)

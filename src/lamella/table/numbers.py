@@ -1,5 +1,6 @@
 """Numbers as people type them: "$1,200", "8,9 %", "19M", "76.8 m²", "(12)"."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -7,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lamella.table.shapes import by_shape, number_at, shape_of
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿￥]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?"
 _CELL = re.compile(
@@ -18,8 +21,6 @@ _CELL = re.compile(
 )
 _MULTIPLES = {None: 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width forms
-_LONGEST = 48  # characters; anything longer is no number
 
 
 def _grouped(mark: str, other: str) -> re.Pattern[str]:
@@ -57,28 +58,67 @@ class Numbers:
         return np.where(np.isnan(first), second, first)
 
 
-def _read(text: str) -> tuple[float, float, str]:
-    text = text.translate(_NARROW).strip()
-    match = _CELL.fullmatch(text) if len(text) <= _LONGEST else None
+@dataclass(frozen=True)
+class _Layout:
+    places: list[list[int] | None]  # For each decimal mark, the characters that spell the number, if it can be one.
+    is_grouped: list[bool]  # whether it then has marks between its thousands
+    factor: float
+    unit: str
+
+
+@functools.lru_cache(maxsize=2**12)
+def _layout(shape: str) -> _Layout | None:
+    match = _CELL.fullmatch(shape)
     if match is None:
-        truth = _TRUTHS.get(text.lower(), math.nan)
-        return truth, truth, ""
+        return None
+    start = match.start("digits")
+    exponent = list(range(*match.span("exponent")))
+    ways = [pattern.fullmatch(match["digits"]) for pattern in _BY_MARK]
+    places = [
+        parts
+        and [start + at for at, character in enumerate(parts[0]) if character.isdecimal() or at == parts.end(1)]
+        + exponent
+        for parts in ways
+    ]
     negative = match["open"] or {match["sign"], match["sign2"], match["sign3"]} - {None, "+"}
-    factor = _MULTIPLES[match["multiple"]] * (-1 if negative else 1)
-    values = [math.nan, math.nan]
-    for way, pattern in enumerate(_BY_MARK):
-        if parts := pattern.fullmatch(match["digits"]):
-            whole = "".join(filter(str.isdecimal, parts[1]))
-            value = factor * float(f"{whole}.{parts[2] or 0}{match['exponent'] or ''}")
-            values[way] = value if math.isfinite(value) else math.nan
     unit = ((match["before"] or "") + (match["after"] or "")).rstrip(".").replace("²", "2").replace("³", "3")
     unit = unit if unit[:1] == "M" and len(unit) <= 3 else unit.casefold()  # MW is not mW
-    return values[0], values[1], unit.removesuffix("s") if len(unit) > 2 else unit  # "1 year", "2 years"
+    unit = unit.removesuffix("s") if len(unit) > 2 else unit  # "1 year", "2 years"
+    is_grouped = [bool(parts and parts[1] and not parts[1].isdecimal()) for parts in ways]
+    return (
+        _Layout(places, is_grouped, _MULTIPLES[match["multiple"]] * (-1 if negative else 1), unit)
+        if any(places)
+        else None
+    )
+
+
+def is_number(text: str) -> bool:
+    return _layout(shape_of(text)) is not None or text.lower() in _TRUTHS
 
 
 def read_numbers(texts: Sequence[str]) -> Numbers:
-    cells = np.array([_read(text) for text in texts], [("point", "f8"), ("comma", "f8"), ("unit", "O")])
-    return Numbers(cells["point"], cells["comma"], cells["unit"])
+    values = np.full((2, len(texts)), math.nan)
+    units = np.full(len(texts), "", object)
+    for shape, rows, characters in by_shape(texts):
+        layout = _layout(shape)
+        if layout is None:
+            values[:, rows] = _TRUTHS.get(shape.lower(), math.nan)
+            continue
+        units[rows] = layout.unit
+        for found, places, is_grouped in zip(values, layout.places, layout.is_grouped, strict=True):
+            if places:
+                is_padded = is_grouped & (characters[:, places[0]] == ord("0"))  # "0,125" has no thousands.
+                with np.errstate(over="ignore"):
+                    found[rows] = np.where(is_padded, math.nan, layout.factor * number_at(characters, places))
+    values[np.isinf(values)] = math.nan
+    return Numbers(values[0], values[1], units)
+
+
+def middles(texts: Sequence[str], mark: str) -> NDArray[np.float64]:
+    """The middle of each range such as "1133 - 1384", and NaN for any other text."""
+    ends = [re.split(r"(?<=\d) *[-–] *(?=\d)", text) for text in texts]
+    low, high = (read_numbers([each[at] if len(each) == 2 else "" for each in ends]).values(mark) for at in (0, 1))
+    return np.where(low < high, (low + high) / 2, np.nan)
 
 
 def is_currency(unit: str) -> bool:

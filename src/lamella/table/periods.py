@@ -15,14 +15,20 @@ _OLD_PERIOD_NAMES = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "
 _WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 
 
+def frequency_in(field: Any) -> str | None:
+    """If this Arrow field or array holds periods, their frequency. Arrow knows their type only beside pandas."""
+    notes = getattr(field, "metadata", None) or {}
+    if notes.get(b"ARROW:extension:name") == EXTENSION.encode():
+        return json.loads(notes[b"ARROW:extension:metadata"])["freq"]
+    return field.type.freq if getattr(getattr(field, "type", None), "extension_name", None) == EXTENSION else None
+
+
 def frequency_of(column: Any) -> str | None:
-    """If this Arrow or Polars column holds periods, their frequency."""
-    if getattr(getattr(column, "type", None), "extension_name", None) == EXTENSION:
-        return column.type.freq
+    """The same for an Arrow or a Polars column."""
     dtype = getattr(column, "dtype", None)
     if hasattr(dtype, "ext_name") and column.dtype.ext_name() == EXTENSION:
         return json.loads(column.dtype.ext_metadata())["freq"]
-    return None
+    return frequency_in(column)
 
 
 def _period(frequency: str, number: float) -> str:

@@ -1,95 +1,106 @@
-"""When two cells say the same thing."""
+"""When two cells say the same thing.
 
+A cell is looked up as it is written, and then by its *normal form*. That form is simple enough for ONNX and C to work
+out too. All else that may differ, such as accents and words for yes, goes into the table that is looked up.
+"""
+
+import functools
 import re
+import string
 import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TypeVar
 
-import numpy as np
-
 from lamella.table.cells import Text, folded, label
 
 T = TypeVar("T")
 
+SPACES = "\t\n\v\f\r\u00a0\u2009\u202f\u3000"  # besides the ordinary one
 GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n", "nat"])
-NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", "none", "missing", "unknown"}
+NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", ":", "none", "missing", "unknown"}
 _ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 _ANY_ANSWERS = _ANSWERS | {"1": "yes", "t": "yes", "0": "no", "f": "no"}  # these may as well be codes
-_SPACE = "[\\s\u00a0\u2009\u202f\u3000]"
-_TYPED_AS = {"'": "‘’", '"': "“”", "-": "–—"}
+_SIMPLER = str.maketrans(string.ascii_uppercase + SPACES, string.ascii_lowercase + " " * len(SPACES))
+_GAP = re.compile(rf"(?ai)[ {SPACES}]*(({'|'.join(map(re.escape, sorted(GAP_WORDS - {''})))})\.*[ {SPACES}]*)?")
+_NUMBER = re.compile(r"(-?)0*([0-9]+)(?:[.,]([0-9]+))?")
+_AMOUNT = re.compile(r"(-?[0-9]{1,15}(?:[.,][0-9]{1,20})?(?:e-[0-9]{1,2})?)( ?%)?")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d)(:\d\d)?(?:\.0+)?)?")
+_CURLY = str.maketrans("'", "’")
+_TYPESET = (
+    [str.maketrans("-", dash) for dash in "–—"]
+    + [
+        {code: code + 0xFEE0 for code in map(ord, characters)}  # wide forms
+        for characters in (string.digits, string.digits + string.ascii_letters, string.printable[:94])
+    ]
+)
+_FEW = 1000  # A table of up to so many values also gets their rarer spellings.
 
 
-def _plain(value: str) -> str:
-    return re.sub(r"(?<=[^\W\d_])\.$", "", folded(value))  # a stray full stop after a word
+def normal_form(value: str) -> str:
+    """With small ASCII letters, single spaces and no last full stop. A number loses its needless zeros."""
+    text = " ".join(filter(None, value.translate(_SIMPLER).split(" ")))
+    text = text.rstrip(".") or text
+    if number := _NUMBER.fullmatch(text):
+        return number[1] + number[2] + f".{number[3] or ''}".rstrip("0").rstrip(".")
+    return text
 
 
-def loosely(value: str) -> str:
-    """One spelling for "Yes" and "yes"; for "3", "3.0" and "03"; for "25%" and "0.25"; and for an ISO date."""
-    if value.isdecimal():
-        return value.lstrip("0") or "0"
-    if re.fullmatch(r"-0+[1-9]\d*", value):
-        return "-" + value.lstrip("-0")
-    if re.fullmatch(r"-?\d{1,15}([.,]\d+)? ?%", value):
-        return label(float(value[:-1].strip().replace(",", ".") + "e-2"))
-    if date := re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.0+)?", value):
-        return f"{date[1]} {date[2]}{date[3] or ':00'}".removesuffix(" 00:00:00")
-    return label(float(value.replace(",", "."))) if re.fullmatch(r"-?\d+[.,]\d+", value) else _plain(value)
+def is_gap_word(value: str) -> bool:
+    """Whether its normal form is one of `GAP_WORDS`."""
+    return _GAP.fullmatch(value) is not None
 
 
-def by_loose_spelling(known: Mapping[str, T]) -> dict[str, T]:
-    """The same table under `loosely`'s spellings. Among answers, "Y" is also "yes", "true" and 1."""
-    loose = {loosely(spelling): meaning for spelling, meaning in known.items()}
+@functools.lru_cache(maxsize=2**13)
+def _other_spellings(value: str, has_few: bool) -> set[str]:
+    """The normal forms under which a known value may come."""
+    form = normal_form(value)
+    found = {form, "-0"} if form == "0" else {form}
+    if time := _TIME.fullmatch(form):
+        day, minute, second = time[1], time[2] or "00:00", time[3] or ":00"
+        ends = [second + fraction for fraction in ("", ".0", ".000", ".000000")] + [""] * (second == ":00")
+        found |= {day + mark + minute + end for mark in "t " for end in ends}
+        return found | ({day} if minute + second == "00:00:00" else set())
+    if (has_few or not form.isdecimal()) and (amount := _AMOUNT.fullmatch(form)):
+        number = Decimal(amount[1].replace(",", ".")).scaleb(-2 if amount[2] else 0)
+        per_cent = f"{number.scaleb(2).normalize():f}"
+        shown = {
+            per_cent,
+            *(each for places in (1, 2) if Decimal(each := f"{number * 100:.{places}f}") == number * 100),
+        }
+        found |= {f"{number:f}", label(float(number))} if number % 1 or amount[2] else set()
+        found |= {each.replace(".", mark) + sign for each in shown for mark in ".," for sign in ("%", " %")}
+    if not value.isascii() or "'" in value:
+        found |= {value.lower(), value.upper(), value.title(), value.capitalize(), folded(value)}
+        found |= {each.translate(_CURLY) for each in found}
+        found |= {unicodedata.normalize(how, each) for each in found for how in ("NFC", "NFD")}
+    if has_few:
+        found |= {each.translate(table) for each in (value, value.lower(), value.upper()) for table in _TYPESET}
+    return {form} if len(found) == 1 else set(map(normal_form, found))
+
+
+def with_other_spellings(known: Mapping[str, T]) -> dict[str, T]:
+    """The table that cells are looked up in. Among answers, "Y" is also "yes", "true" and 1."""
+    table = {form: meaning for value, meaning in known.items() for form in _other_spellings(value, len(known) <= _FEW)}
     if "" in known:  # A file's "NA" was a gap in training, and so the same text in a frame is one too.
-        loose = dict.fromkeys(sorted(GAP_WORDS), known[""]) | loose
-    answers = {_ANY_ANSWERS.get(key, key): meaning for key, meaning in loose.items() if key not in NO_NUMBER}
+        table = dict.fromkeys(sorted(GAP_WORDS), known[""]) | table
+    forms = {normal_form(value): meaning for value, meaning in known.items()} if len(known) <= _FEW else {}
+    answers = {_ANY_ANSWERS.get(form, form): meaning for form, meaning in forms.items() if form not in NO_NUMBER}
     if answers.keys() == {"yes", "no"}:
-        loose = {key: answers[answer] for key, answer in _ANY_ANSWERS.items()} | loose
-    return loose
+        table = {form: answers[answer] for form, answer in _ANY_ANSWERS.items()} | table
+    return table | forms | dict(known)
 
 
 def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
     """What is known under each value, or under another spelling of it."""
-    loose = {} if all(value in known for value in values) else by_loose_spelling(known)
-    return [known[value] if value in known else loose.get(loosely(value)) for value in values]
-
-
-def _character_pattern(character: str) -> str:
-    wide = chr(ord(character) + 0xFEE0) if "!" <= character <= "~" else ""
-    forms = [character, wide, unicodedata.normalize("NFD", character), *_TYPED_AS.get(character, "")]
-    return "(?:" + "|".join(re.escape(form) for form in dict.fromkeys(forms) if form) + ")"
-
-
-def _number_pattern(number: Decimal) -> str:
-    whole, _, fraction = f"{number.copy_abs():f}".partition(".")
-    fraction = fraction.rstrip("0")
-    return f"{'-' if number < 0 else ''}0*{whole}" + (f"[.,]{fraction}0*" if fraction else "(?:[.,]0+)?")
-
-
-def pattern_of(spelling: str) -> str:
-    """A regular expression for the texts that `loosely` gives this spelling, for a runtime that cannot call it.
-
-    It is meant to be matched whole, and in any letter case.
-    """
-    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]{1,2})?", spelling):
-        per_cent = _number_pattern(Decimal(spelling).scaleb(2)) + " ?%"
-        return f"{_number_pattern(Decimal(spelling))}|{per_cent}|{_SPACE}*{re.escape(spelling)}{_SPACE}*"
-    if time := re.fullmatch(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?: ([0-9]{2}:[0-9]{2})(:[0-9]{2}))?", spelling):
-        day, minute, second = time[1], time[2] or "00:00", time[3] or ":00"
-        clock = rf"[T ]{minute}(?:{second}){'?' if second == ':00' else ''}(?:\.0+)?"
-        return f"{day}{clock}|{_SPACE}*{re.escape(spelling)}{_SPACE}*"
-    parts = {" ": f"{_SPACE}+", "ss": "(?:ss|ß)", "i\u0307": "(?:i\u0307|İ)"}
-    body = "".join(
-        parts.get(part) or _character_pattern(part) for part in re.findall("ss|i\u0307|.", spelling, re.DOTALL)
-    )
-    full_stop = r"\.?" if spelling[-1:].isalpha() else ""
-    return f"{_SPACE}*{body}{full_stop}{_SPACE}*"
+    table = known if all(value in known for value in values) else with_other_spellings(known)
+    return [table[value] if value in table else table.get(normal_form(value)) for value in values]
 
 
 def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
-    """For each value, its commonest spelling. "a" and "A" stay apart if both are common: they may be codes."""
-    keys = {value: _plain(value) for value in counts}
+    """For each value, its commonest spelling. "a" and "A" stay apart if both are common, as do "1.1" and "1.10"."""
+    keys = {value: value if _NUMBER.fullmatch(value) else normal_form(folded(value)) for value in counts}
     are_answers = all(key in _ANSWERS or key in NO_NUMBER for key in keys.values())
     if are_answers:
         keys = {value: _ANSWERS.get(key, key) for value, key in keys.items()}
@@ -104,8 +115,7 @@ def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
 def in_usual_spellings(text: Text) -> Text:
     """The same column, in which "paris" and "PARIS" have become "Paris"."""
     usual = usual_spellings(dict(zip(text.values, text.counts().tolist(), strict=True)))
-    merged = Text.of(usual[value] for value in text.values)
-    return Text(text.spread(merged.codes, -1).astype(np.int32), merged.values, text.categorical)
+    return text.respelled([usual[value] for value in text.values])
 
 
 def fingerprint(value: str, bits: int = 16) -> int:

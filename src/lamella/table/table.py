@@ -18,6 +18,7 @@ class Style:
     typed: bool = True  # False for a file in which every cell is text
     decimal: str | None = None  # "." or ","; "?" where "1,234" could be either
     decimal_given: bool = False  # by the user, and not guessed from other columns
+    decimal_commas: bool = False  # Its columns of plain numbers were written with those.
     date_order: str | None = None  # "dmy", "mdy" or "ymd"
     has_header: bool = True
     workbook: bool = False  # There, a cell that shows 25% stands for 0.25.

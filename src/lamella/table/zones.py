@@ -1,6 +1,8 @@
-"""Time zones: naming the one that some times are in, and reading clock times in it."""
+"""Time zones: naming the one that some times are in, and the changes of its clocks."""
 
+import bisect
 import datetime
+import functools
 import re
 import zoneinfo
 
@@ -9,9 +11,10 @@ import numpy as np
 from lamella.table.cells import Floats, Times
 
 SEVERAL = "several"  # It stands for the zone of times whose offsets fit no single one.
-_EPOCH = datetime.datetime(1970, 1, 1)
-_QUARTER = 900  # Clocks change at a quarter of an hour, so the times within one share their offset.
-_RANGE = (-6e10, 2.5e11)  # seconds; Python's dates run from the year 1 to 9999
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_WEEK = 604_800  # Clocks do not change twice within one.
+_ERA = 512 * _WEEK  # Changes are worked out about ten years at a time.
+_RANGE = (-3e9, 7e9)  # seconds. Before 1875 and after 2191, the offset stays as it is there.
 _SAMPLES = 200
 
 
@@ -27,28 +30,45 @@ def _rules(zone: str) -> datetime.tzinfo | None:
         return None
 
 
-def _offsets(seconds: Floats, zone: str, from_utc: bool) -> Floats:
-    rules = _rules(zone)
-    if rules is None:
+def _offset(rules: datetime.tzinfo | None, utc: float) -> float:
+    moment = _EPOCH + datetime.timedelta(seconds=min(max(utc, _RANGE[0]), _RANGE[1]))
+    return (moment.astimezone(rules).utcoffset() or datetime.timedelta()).total_seconds()
+
+
+@functools.cache
+def _changes_in(zone: str, era: int) -> list[tuple[int, float]]:
+    """The offset at the era's start, and after each change."""
+    if (rules := _rules(zone)) is None:
         raise ValueError(f"The time zone {zone!r} is not known on this machine. Install the tzdata package.")
+    changes = [(era * _ERA, _offset(rules, era * _ERA))]
+    for start in range(era * _ERA, (era + 1) * _ERA, _WEEK):
+        if (after := _offset(rules, start + _WEEK)) != changes[-1][1]:
+            second = bisect.bisect(range(start, start + _WEEK), False, key=lambda utc: _offset(rules, utc) == after)
+            changes.append((start + second, after))
+    return changes
 
-    def offset(quarter: float) -> float:
-        moment = _EPOCH + datetime.timedelta(seconds=quarter * _QUARTER)
-        local = moment.replace(tzinfo=datetime.UTC).astimezone(rules) if from_utc else moment.replace(tzinfo=rules)
-        return (local.utcoffset() or datetime.timedelta()).total_seconds()
 
-    quarters, positions = np.unique(np.clip(np.nan_to_num(seconds), *_RANGE) // _QUARTER, return_inverse=True)
-    return np.where(np.isnan(seconds), np.nan, np.array([offset(quarter) for quarter in quarters.tolist()])[positions])
+def clock_changes(zone: str, times: Floats) -> Floats:
+    """(2, changes) over the range of these times: from which second in UTC each offset holds. The first always has."""
+    ends = np.clip(
+        [np.fmin.reduce(times, initial=_RANGE[1]) - _WEEK, np.fmax.reduce(times, initial=_RANGE[0]) + _WEEK], *_RANGE
+    )
+    first, last = sorted((ends // _ERA).astype(int).tolist())
+    changes = np.array([change for era in range(first, last + 1) for change in _changes_in(zone, era)]).T
+    changes[0, 0] = -1e30
+    return changes[:, np.diff(changes[1], prepend=np.inf) != 0]
 
 
 def in_zone(utc: Floats, zone: str) -> Times:
-    offsets = _offsets(utc, zone, from_utc=True)
-    return Times(utc + offsets, offsets, zone)
+    starts, offsets = clock_changes(zone, utc)
+    found = offsets[starts.searchsorted(utc, "right") - 1] if len(offsets) > 1 else np.broadcast_to(offsets, len(utc))
+    return Times(utc + found, found, zone)
 
 
 def offsets_of_clock(clock: Floats, zone: str) -> Floats:
     """An hour that comes twice, when the clocks go back, is taken for the first of the two."""
-    return _offsets(clock, zone, from_utc=False)
+    starts, offsets = clock_changes(zone, clock)
+    return offsets[(starts + np.maximum(offsets, np.roll(offsets, 1))).searchsorted(clock, "right") - 1]
 
 
 def zone_of(times: Times) -> str:
@@ -63,11 +83,6 @@ def zone_of(times: Times) -> str:
     known = known[np.argsort(known.clock - known.offsets)]
     changes = np.flatnonzero(np.diff(known.offsets))[:_SAMPLES]
     sample = known[np.concatenate([changes, changes + 1])]
-    utc = sample.clock - sample.offsets
-    for zone in sorted(name for name in zoneinfo.available_timezones() if "/" in name):
-        if (
-            in_zone(utc[:1], zone).offsets[0] == sample.offsets[0]
-            and (in_zone(utc, zone).offsets == sample.offsets).all()
-        ):
-            return zone
-    return SEVERAL
+    pairs = list(zip((sample.clock - sample.offsets).tolist(), sample.offsets.tolist(), strict=True))
+    zones = sorted(name for name in zoneinfo.available_timezones() if "/" in name)
+    return next((zone for zone in zones if all(_offset(_rules(zone), utc) == offset for utc, offset in pairs)), SEVERAL)

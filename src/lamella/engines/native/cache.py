@@ -30,9 +30,11 @@ def _folder() -> Path | None:
     return Path(given).expanduser() if given else platformdirs.user_cache_path("lamella") / "compiled"
 
 
-def _is_ours(status: os.stat_result) -> bool:
+def _is_ours(path: Path, status: os.stat_result) -> bool:
     """An entry is machine code that will run, so nobody else may have been able to write it."""
-    return sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+    if sys.platform == "win32":  # Python sees no owner there, but Windows keeps a user's own folder private.
+        return path.resolve().is_relative_to(Path.home().resolve())
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
 
 
 @functools.cache
@@ -60,7 +62,7 @@ def load(key: str) -> bytes | None:
             checksum = file.read(_DIGEST)
             status = os.fstat(file.fileno())
             content = file.read(min(status.st_size, MOST_BYTES))  # A read reserves all that it asks for.
-            if not _is_ours(status) or checksum != _checksum(key, content):
+            if not _is_ours(path, status) or checksum != _checksum(key, content):
                 return None
         with suppress(OSError):  # The folder may be read-only.
             os.utime(path)  # The entries that were used longest ago are removed first.

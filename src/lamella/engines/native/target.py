@@ -2,7 +2,6 @@
 
 import functools
 import os
-import platform
 from dataclasses import dataclass, replace
 
 from lamella.checks import check_choice
@@ -35,7 +34,7 @@ TARGETS = {
         Target("neon", "aarch64", 4, 20, 4, ()),
     )
 }
-_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+_ARCHITECTURES = {"arm64": "aarch64"}
 
 
 @functools.cache
@@ -47,7 +46,7 @@ def supported_targets() -> tuple[Target, ...]:
         binding.check_jit_execution()
     except (ImportError, OSError) as error:
         raise EngineUnavailableError(f"LLVM cannot generate code here: {error}") from error
-    machine = platform.machine().lower()
+    machine = binding.get_process_triple().partition("-")[0]  # Under emulation, the process is not the machine's kind.
     found = [t for t in TARGETS.values() if t.architecture == _ARCHITECTURES.get(machine, machine)]
     if not found:
         raise EngineUnavailableError(f"Lamella generates no code for {machine} processors.")

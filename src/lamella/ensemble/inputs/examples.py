@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from lamella.checks import warn_if_misaligned
 from lamella.losses.base import sample_weights
 from lamella.model.targets import as_targets
-from lamella.readers.table_file import LeftOutWarning
-from lamella.readers.totals import summed_rows, sums_left_out
+from lamella.readers.reading import LeftOutWarning
+from lamella.readers.totals import in_words, summed_rows
 from lamella.table.frames import Input, as_input, take_rows, unmasked
 from lamella.table.table import Table
 
@@ -67,7 +67,8 @@ def sums_among(examples: Examples) -> NDArray[np.bool_]:
     X = examples.X
     if not isinstance(X, Table) or X.names is None or not X.style.typed or examples.stream:
         return np.zeros(len(examples.y), bool)
-    is_sum = summed_rows(X, examples.y)
+    y = examples.y
+    is_sum = summed_rows(X, y.astype(np.float64) if y.ndim == 1 and y.dtype.kind in "iuf" else None)
     if is_sum.any():
-        warnings.warn(sums_left_out(is_sum), LeftOutWarning, stacklevel=6)
+        warnings.warn(f"The fit leaves out {in_words(is_sum)}.", LeftOutWarning, stacklevel=6)
     return is_sum

@@ -82,6 +82,18 @@ def of_cells(X: Input, left_out: Iterable[int] = ()) -> Fingerprints:
     return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[matrix.indptr])
 
 
+def of_content(table: Table, positions: Iterable[int]) -> Fingerprints:
+    """By the cells in some columns. Unlike the others, these can be compared between two pieces of a file."""
+    fingerprints = np.zeros(table.shape[0], np.uint64)
+    for cells in map(table.column, positions):
+        if isinstance(cells, Text):
+            hashes = np.array([mmh3.hash64(value.encode(errors="replace"))[0] for value in cells.values], np.int64)
+            fingerprints = mixed(fingerprints, cells.spread(hashes, 0))
+        else:
+            fingerprints = mixed(fingerprints, _as_written(cells))
+    return fingerprints
+
+
 def of_values(X: Input, columns: Sequence[Column]) -> Fingerprints:
     """By what the model reads in the cells. Images and wide sparse tables have no columns."""
     if not columns or not isinstance(X, Table):

@@ -2,27 +2,30 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella.ensemble.inputs.copies import Tally, as_read, chance_of_agreeing
 from lamella.ensemble.inputs.examples import Examples, Stream
-from lamella.ensemble.inputs.fingerprints import of_values
+from lamella.ensemble.inputs.fingerprints import mixed, of_content, of_values
 from lamella.features.columns.kinds import infer_columns
 from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn, position_of
 from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.model.model import Model
-from lamella.readers.table_file import TableFile
-from lamella.readers.totals import summed_rows, sums_left_out
+from lamella.table.cells import Floats, as_text
 from lamella.table.frames import take_rows
 from lamella.table.table import Table
+
+if TYPE_CHECKING:
+    from lamella.readers.table_file import TableFile
 
 Note = Callable[[str], None]
 
 SAMPLE_CELLS = 2**21
-_HASH_RANGE = 2**30
+_FEW_AMOUNTS = 1000  # A target with more values is no class, unless the user says so.
 
 
 @dataclass(frozen=True)
@@ -60,23 +63,14 @@ def report_missing_targets(source: TargetColumn, kept: int, rows: int, note: Not
         note(f"{lacking} (it is empty, or a word like NA), and are left out.")
 
 
-def _without_sums(table: Table, note: Note) -> Table:
-    """A text file has lost its totals as it was read. A typed one, such as Parquet, has not."""
-    if not table.style.typed or not (is_sum := summed_rows(table)).any():
-        return table
-    note(sums_left_out(is_sum))
-    return table.take(~is_sum)
-
-
 def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> Examples:
-    table = _without_sums(table, note)
     examples = split_off_target(table, source, known)
     report_missing_targets(source, len(examples.y), table.shape[0], note)
     return Examples.of(examples.X, examples.y)
 
 
 def training_rows(
-    file: TableFile,
+    file: "TableFile",
     target: str,
     classifies: bool | None,
     seed: int,
@@ -85,81 +79,108 @@ def training_rows(
     validation_share: float | None = None,
 ) -> TrainingRows:
     """The shares apply to a stream alone, which cannot be split later."""
-    if len(file.columns) < 2:
+    if len(file.names) < 2:
         raise ValueError("The file has only one column. Its cells must be split by , ; | tabs or spaces.")
     if file.on_disk:
         return _streamed(
             file, target, classifies, seed, note, (test_share, 0.1 if validation_share is None else validation_share)
         )
-    table = _without_sums(file.read(), note)
+    table = file.read()
     source = TargetColumn.of(table, target, classifies)
     source.second_header = file.second_header
     source.first_index = file.first_index
     return TrainingRows(with_targets(table, source, None, note), None, source.classifies, source)
 
 
-def _cells_of_copies(file: TableFile, target: str, classifies: bool | None, share: float, size: int) -> str | None:
-    """If the rows that the file repeats are mostly copies, SQL for the cells that copies have in common."""
-    sample = file.read(f"hash(rowid) % {_HASH_RANGE} < {share * _HASH_RANGE}", size)
+def _draws(table: Table, rows: NDArray[np.intp], positions: list[int], seed: int) -> Floats:
+    """A number from 0 to 1 for each row. It follows from its cells at these positions, or else from its number."""
+    keys = of_content(table, positions) if positions else rows.astype(np.uint64)
+    return mixed(mixed(keys, np.full(len(rows), seed % 2**63)), np.zeros(len(rows))) / 2.0**64
+
+
+def _cells_of_copies(file: "TableFile", target: str, classifies: bool | None, share: float, size: int) -> list[int]:
+    """If the rows that the file repeats are mostly copies, the columns that copies have in common."""
+    first = next(file.pieces())
+    position = position_of(first, target, "The target")
+    columns = infer_columns(first.without([position]))
+    inputs = [at + (at >= position) for at, column in enumerate(columns) if column.kind != "ignored"]
+    count = 0
+
+    def choose(piece: Table, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """The sample holds all the rows of its inputs. Past twice its size, a few inputs are simply popular."""
+        nonlocal count
+        is_chosen = _draws(piece, rows, inputs, 0) < share
+        count += int(is_chosen.sum())
+        return is_chosen & (count <= 2 * size)
+
+    sample = file.read(choose)
+    if not 0 < count <= 2 * size:
+        return []
     source = TargetColumn.of(sample, target, classifies)
-    columns = infer_columns(sample.without([source.position]))
-    inputs = [file.columns[column.name] for column in columns if column.kind != "ignored"]
-    # This sample holds all the rows of the inputs that it has. Past twice its size, a few inputs are simply popular.
-    where = f"hash({', '.join(inputs or ['rowid'])}) % {_HASH_RANGE} < {share * _HASH_RANGE}"
-    if not 0 < file.ask(f"SELECT count(*) FROM cells WHERE {where}")[0] <= 2 * size:
-        return None
-    rows = split_off_target(file.read(where, size), source, None)
+    rows = split_off_target(sample, source, None)
     if not len(rows.y):
-        return None
+        return []
     tally = Tally.of(of_values(rows.X, columns), rows.y)
     used = as_read(columns)
     observed = tally.observations(
         source.classifies, lambda: chance_of_agreeing(take_rows(rows.X, tally.firsts), used) / share
     )
     has_copies = (tally.counts - observed).sum() > (observed - 1).sum()
-    return ", ".join([*inputs, file.columns[source.name]]) if has_copies else None
+    return [*inputs, position] if has_copies else []
 
 
 def _streamed(
-    file: TableFile, target: str, classifies: bool | None, seed: int, note: Note, shares: tuple[float, float]
+    file: "TableFile", target: str, classifies: bool | None, seed: int, note: Note, shares: tuple[float, float]
 ) -> TrainingRows:
     """A row goes to training, validation or the test by a hash of its number, or with copies, of its cells."""
-    size = max(SAMPLE_CELLS // len(file.columns), 1000)
+    size = max(SAMPLE_CELLS // len(file.names), 1000)
     share = min(size / max(file.rows, 1), 1.0)
     test, validation = (min(wanted, share) for wanted in shares)
+    held = test + validation
+    key = _cells_of_copies(file, target, classifies, share, size)
+    labels: set[str] = set()
+    drawn = []
+    firsts_seen = []
 
-    column = list(file.columns.values())[position_of(file.read("false"), target, "The target")]
-    key = _cells_of_copies(file, target, classifies, share, size) or "rowid"
+    def choose(piece: Table, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """The held-out rows and the sample. That also gets the first row of each label, so that no class is missing."""
+        draws = _draws(piece, rows, key, seed)
+        is_first = np.zeros(len(rows), bool)
+        if len(labels) < (MOST_CLASSES if classifies else _FEW_AMOUNTS):
+            text = as_text(piece.column(position_of(piece, target, "The target")))
+            codes, firsts = np.unique(text.codes, return_index=True)
+            is_first[firsts] = [code >= 0 and text.values[code] not in labels for code in codes.tolist()]
+            labels.update(text.values)
+            is_first &= len(labels) < (MOST_CLASSES if classifies else _FEW_AMOUNTS)
+        is_chosen = (draws < held + share) | is_first
+        drawn.append(np.where(is_first, held, draws)[is_chosen])
+        firsts_seen.append(rows[is_first])
+        return is_chosen
 
-    def between(low: float, high: float) -> str:
-        first = int(low * _HASH_RANGE)
-        stop = int(high * _HASH_RANGE)
-        return f"hash({key}, {seed % _HASH_RANGE}) % {_HASH_RANGE} BETWEEN {first} AND {stop - 1}"
-
-    trains = between(test + validation, 1)
-    sampled = between(test + validation, test + validation + share)
-    if file.ask(f"SELECT approx_count_distinct({column}) FROM cells")[0] < (MOST_CLASSES if classifies else 1000):
-        rarest = f"SELECT min(rowid) FROM cells GROUP BY {column}"  # so that no class is missing
-        sampled = f"({sampled} OR rowid IN ({file.ask(f'SELECT string_agg(r) FROM ({rarest}) t(r)')[0] or -1}))"
-    source = TargetColumn.of(table := file.read(sampled, size), target, classifies)
+    table = file.read(choose)
+    draws = np.concatenate(drawn)
+    moved = np.concatenate(firsts_seen)
+    source = TargetColumn.of(table.take(draws >= held), target, classifies)
     source.second_header = file.second_header
-    sample = with_targets(table, source, None, lambda text: None)
+    sample = with_targets(table.take(draws >= held), source, None, lambda text: None)
     known = np.unique(sample.y) if source.classifies else np.zeros(0)
-    held = [
-        split_off_target(file.read(between(*span), size), source, known)
-        for span in ((0, test), (test, test + validation))
+    parts = [
+        split_off_target(table.take(rows), source, known) for rows in (draws < test, (draws >= test) & (draws < held))
     ]
 
     def chunks() -> Iterator[Examples]:
-        kept = 0
+        start = kept = 0
         for piece in file.pieces():
-            chunk = split_off_target(file.read(f"{piece} AND {trains}", file.piece_rows), source, known)
+            rows = np.arange(start, start + piece.shape[0])
+            start += len(rows)
+            chunk = split_off_target(
+                piece.take((_draws(piece, rows, key, seed) >= held) | np.isin(rows, moved)), source, known
+            )
             kept += len(chunk.y)
             yield chunk
-        file.close()
         stream.rows = kept
-        report_missing_targets(source, kept + sum(len(part.y) for part in held), file.rows, note)
+        report_missing_targets(source, kept + sum(len(part.y) for part in parts), file.rows, note)
 
-    stream = Stream(int(file.rows * (1 - test - validation)), chunks, file.folder, validation > 0)
-    test_rows, validation_rows = (part if len(part.y) else None for part in held)
+    stream = Stream(int(file.rows * (1 - held)), chunks, file.folder, validation > 0)
+    test_rows, validation_rows = (part if len(part.y) else None for part in parts)
     return TrainingRows(replace(sample, stream=stream), test_rows, source.classifies, source, validation_rows)

@@ -16,7 +16,7 @@ from lamella.features.columns.column import Column, Source, Tally
 from lamella.features.columns.identifiers import MANY_LEVELS, MOST_LEVELS, is_mostly_unique
 from lamella.ops import Array
 from lamella.table.cells import Cells, Floats, Text, as_text, folded
-from lamella.table.spellings import fingerprint, in_usual_spellings, looked_up, usual_spellings
+from lamella.table.spellings import fingerprint, in_usual_spellings, is_gap_word, looked_up, usual_spellings
 from lamella.table.table import Style
 
 _MOST_CANDIDATES = 1024
@@ -88,6 +88,9 @@ class Category(Column):
         for value in (value for value, count in counts.items() if count > 1):  # other spellings
             if (code := self.levels.get(usual[value], known[value])) is not None:
                 self.levels[value] = code
+        words = [code for value, code in self.levels.items() if is_gap_word(value)]
+        if words and not counts[""]:  # A file would give a gap for this word.
+            self.levels.setdefault("", words[0])
         uncoded = self.parse(whole, source.style) < 0
         self.rare_share = float(uncoded.mean())
         self.remember(whole[uncoded].values)  # Those of held-out rows are no news later on, either.

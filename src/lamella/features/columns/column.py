@@ -15,7 +15,7 @@ import numpy as np
 from lamella import schema
 from lamella.ops import Array
 from lamella.table.cells import Cells, Floats
-from lamella.table.spellings import fingerprint, loosely
+from lamella.table.spellings import fingerprint, normal_form
 from lamella.table.table import Style, Table
 
 _MOST_RARE = 256
@@ -74,12 +74,12 @@ class Column(ABC):
     def remember(self, values: Sequence[str]) -> None:
         """Note that training had these values, without storing them."""
         if self.rare is not None and len(values) <= _MOST_RARE:
-            self.rare = sorted({*self.rare, *(fingerprint(loosely(value)) for value in values)})
+            self.rare = sorted({*self.rare, *(fingerprint(normal_form(value)) for value in values)})
         if len(values) > _MOST_RARE or len(self.rare or ()) > _MOST_RARE:
             self.rare = None
 
     def remembers(self, value: str) -> bool:
-        return self.rare is not None and fingerprint(loosely(value)) in self.rare
+        return self.rare is not None and fingerprint(normal_form(value)) in self.rare
 
     # From cells to features
 

@@ -1,8 +1,9 @@
 """A column of dates or times. It parses to seconds since 1970 in UTC."""
 
+import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,12 +16,15 @@ from lamella.features.columns.measured import Measured, Typed, is_mostly, sample
 from lamella.ops import Array
 from lamella.table import zones
 from lamella.table.cells import Cells, Durations, Floats, Text, Times, label
-from lamella.table.date_order import SHORT_DATE, dates_in_order
+from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Style
 
 _DECADES = 20 * units.YEAR
+_POSSIBLE = (-1.48e10, 1.67e10)  # seconds, about the years 1500 and 2500
+_FEWEST_DAYS = 12
+_MOST_STAND_INS = 3  # at each end
 _CYCLES = (units.YEAR, 7 * units.DAY, units.DAY)
 
 
@@ -31,11 +35,21 @@ class TimeZoneWarning(UserWarning):
 @dataclass
 class Date(Measured):
     kind = "date"
-    STORED: ClassVar = Measured.STORED | {"order": schema.TEXT, "zone": schema.TEXT, "yearly": schema.FLAG}
+    STORED: ClassVar = Measured.STORED | {
+        "order": schema.TEXT,
+        "zone": schema.TEXT,
+        "yearly": schema.FLAG,
+        "clock_changes": schema.ARRAY,
+        "limits": schema.sequence(schema.NUMBER),
+    }
 
     order: str = ""  # "dmy", "mdy" or "ymd", if its training cells showed one
     zone: str = ""  # It is "" for times that had none.
     yearly: bool = True  # Whether the network gets the place in the year.
+    clock_changes: Floats = field(
+        default_factory=lambda: np.zeros((2, 0)), compare=False
+    )  # With none, the clock is UTC's.
+    limits: list[float] = field(default_factory=lambda: list(_POSSIBLE))  # A date outside them stands for a gap.
 
     @classmethod
     def infer(cls, source: Source) -> Column | None:
@@ -44,12 +58,33 @@ class Date(Measured):
             return None
         if isinstance(cells, Times):
             column = cls(source.name, zone=zones.zone_of(cells))
+        elif holds_compact_dates(source):
+            column = cls(source.name)
         elif isinstance(cells, Text) and _holds_dates(cells, source.style):
-            times, order = dates_in_order(source.name, cells.values, source.style.date_order, "")
+            times, order, _ = dates_in_order(source.name, cells.values, source.style.date_order, "")
             column = cls(source.name, order=order, zone=zones.zone_of(times))
         else:
             return None
-        return column._surveyed(source)[0]
+        column.limits = _limits_of(column.parse(cells, source.style, quiet=True))
+        column, values = column._surveyed(source)
+        if column.zone not in ("", zones.SEVERAL):
+            column.clock_changes = zones.clock_changes(column.zone, np.append(values - _DECADES, values + 2 * _DECADES))
+        return column
+
+    def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
+        return self._real(super().parse(cells, style, quiet))
+
+    def _real(self, seconds: Array) -> Array:
+        low, high = self.limits
+        return (
+            ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan) if low > -np.inf else seconds
+        )
+
+    def _offsets(self, seconds: Array) -> Array:
+        """From (rows, 1) times to how far the clock was then ahead of UTC."""
+        starts, offsets = self.clock_changes
+        steps = np.diff(offsets, prepend=0)
+        return ops.sum((seconds >= starts) * steps, axis=1, keepdims=True) if steps.any() else 0.0
 
     @property
     def width(self) -> int:
@@ -57,22 +92,23 @@ class Date(Measured):
 
     @classmethod
     def features(cls, columns: Sequence[Self], parsed: Array) -> Array:
-        """The time itself, then how far it is through its year, its week and its day."""
-        seconds = parsed[:, :, None]
+        """The time itself, then how far the local clock is through its year, its week and its day."""
         cycles = np.array(_CYCLES)
-        phases = (seconds - ops.floor(seconds / cycles) * cycles) / cycles  # (rows, columns, cycles)
-        if not all(column.yearly for column in columns):
-            phases = phases * np.array([[column.yearly, 1, 1] for column in columns], np.float64)
-        return ops.reshape(
-            ops.concatenate([seconds, phases], axis=2), (parsed.shape[0], len(columns) * columns[0].width)
-        )
+        features = []
+        for number, column in enumerate(columns):
+            seconds = column._real(parsed[:, number : number + 1])  # An export is given the stand-ins too.
+            clock = seconds + column._offsets(seconds)
+            phases = (clock - ops.floor(clock / cycles) * cycles) / cycles  # (rows, cycles)
+            features += [seconds, phases if column.yearly else phases * np.array([0.0, 1, 1])]
+        return ops.concatenate(features, axis=1)
 
     def adapted_to(self, cells: Cells, style: Style) -> Self:
         if not isinstance(cells, Text):
             return self
-        return replace(
-            self, order=dates_in_order(self.name, cells.values, style.date_order, self.order)[1] or self.order
-        )
+        _, order, has_changed = dates_in_order(self.name, cells.values, style.date_order, self.order)
+        if has_changed:
+            self._note_change("date order", self.order, style)
+        return replace(self, order=order or self.order)
 
     @property
     def usual_range(self) -> tuple[float, float]:
@@ -111,9 +147,9 @@ class Date(Measured):
         return times.clock - np.nan_to_num(offsets)
 
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
-        times, order = dates_in_order(self.name, text.values, style.date_order, self.order)
-        if style.typed and not quiet and self.order not in ("", order) and read_dates(text.values).ambiguous.any():
-            self._warn_of_change("date order", order, self.order)
+        times, _, has_changed = dates_in_order(self.name, text.values, style.date_order, self.order)
+        if has_changed and not quiet:
+            self._note_change("date order", self.order, style)
         if len(others := np.flatnonzero(np.isnan(times.clock))):
             numbers = read_numbers([text.values[i] for i in others.tolist()])
             serials = np.where(numbers.units == "", numbers.values(style.decimal or "."), np.nan)
@@ -124,10 +160,32 @@ class Date(Measured):
 def _holds_dates(text: Text, style: Style) -> bool:
     if text.categorical or not text.values or is_code(text, style):
         return False
-    sample = sample_of(text)
-    if read_dates(sample).valid.mean() <= 0.2 and not SHORT_DATE.match(sample[0]):
+    dates = read_dates(sample_of(text))
+    if (dates.valid | dates.is_short).mean() <= 0.2:
         return False
-    valid = read_dates(text.values).valid
-    if SHORT_DATE.match(text.values[0]):
-        valid |= read_dates(text.values, year_first=True).valid
-    return is_mostly(text, valid)
+    dates = read_dates(text.values)
+    return is_mostly(text, dates.valid | ~np.isnan(dates.year_first))
+
+
+def holds_compact_dates(source: Source) -> bool:
+    """Such as 20241231. Few numbers of eight digits are a day of the calendar, so a dozen are no chance."""
+    cells = source.cells
+    if re.fullmatch(r"x\d+", source.name) or not isinstance(cells, Text | np.ndarray):  # An array's numbers stay so.
+        return False
+
+    def are_dates(some: Text | Floats, fewest: int) -> bool:
+        numbers = read_numbers(some.values).with_point if isinstance(some, Text) else np.unique(some[~np.isnan(some)])
+        return len(numbers) >= fewest and not np.isnan(units.from_compact(numbers)).any()
+
+    return are_dates(cells[:_FEWEST_DAYS], 0) and are_dates(cells, _FEWEST_DAYS)
+
+
+def _limits_of(seconds: Floats) -> list[float]:
+    """A few dates that lie far from all the others are stand-ins, such as 1900-01-01 for "not known"."""
+    days = np.unique(seconds[~np.isnan(seconds)] // units.DAY) * units.DAY
+    low, high = _POSSIBLE
+    if len(days) >= _FEWEST_DAYS:
+        is_far = np.diff(days) > max(_DECADES / 2, np.ptp(days[_MOST_STAND_INS:-_MOST_STAND_INS]) / 4)
+        low = days[:_MOST_STAND_INS][is_far[:_MOST_STAND_INS]].max(initial=low) + 2 * units.DAY
+        high = days[-_MOST_STAND_INS:][is_far[-_MOST_STAND_INS:]].min(initial=high) - units.DAY
+    return [float(low), float(high)]

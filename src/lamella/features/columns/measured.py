@@ -13,6 +13,7 @@ from lamella import schema
 from lamella.features.columns.column import Column, Source, Tally
 from lamella.features.privacy import Extent
 from lamella.table.cells import Cells, Durations, Floats, Text, Times, folded
+from lamella.table.dates import is_stand_in
 from lamella.table.spellings import NO_NUMBER
 from lamella.table.table import Style
 
@@ -27,7 +28,7 @@ class UnreadCellsWarning(UserWarning):
 
 
 class ConventionWarning(UserWarning):
-    """Some cells could be read in two ways, and the rows beside them ask for another way than training did."""
+    """A file plainly writes its dates or its decimals in another way than training did, and is read that way."""
 
 
 @dataclass
@@ -80,12 +81,14 @@ class Measured(Column):
             warnings.warn(f"{problem}. They count as missing.", UnreadCellsWarning, stacklevel=2)
         return cells.spread(values, np.nan)
 
-    def _warn_of_change(self, what: str, now: str, trained: str) -> None:
-        message = (
-            f"Column {self.name!r} had the {what} {trained!r} in training, but some of these rows plainly have "
-            f"{now!r}. So all are read that way. If they come from several sources, write them alike."
-        )
-        warnings.warn(message, ConventionWarning, stacklevel=2)
+    def _note_change(self, what: str, trained: str, style: Style) -> None:
+        """A file is written one way throughout. Other rows may have several sources, so none may settle another."""
+        change = f"Column {self.name!r} had the {what} {trained!r} in training, and some cells plainly have another."
+        if style.typed:
+            raise ValueError(
+                f"{change} So others could be read in two ways. Write them all as in training, or convert them."
+            )
+        warnings.warn(f"{change} The whole file is read that way.", ConventionWarning, stacklevel=2)
 
     def _wrong_kind(self, example: str, wanted: str) -> ValueError:
         return ValueError(
@@ -115,7 +118,7 @@ def sample_of(text: Text) -> list[str]:
 def _strays(text: Text, valid: NDArray[np.bool_]) -> dict[str, int]:
     counts = text.counts()
     found = {text.values[i]: int(counts[i]) for i in np.flatnonzero(~valid & (counts > 0)).tolist()}
-    return {value: count for value, count in found.items() if folded(value) not in NO_NUMBER}
+    return {value: count for value, count in found.items() if not (folded(value) in NO_NUMBER or is_stand_in(value))}
 
 
 def _some(strays: dict[str, int]) -> str:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.columns import units
 from lamella.features.columns.column import Column, Source
+from lamella.features.columns.date import holds_compact_dates
 from lamella.features.columns.identifiers import is_code, is_identifier, is_repeated_code
 from lamella.features.columns.ignored import EMPTY, IDENTIFIER, Ignored
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
@@ -19,13 +21,15 @@ from lamella.table.cells import Cells, Durations, Floats, Text, Times, as_text
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
 from lamella.table.durations import SECONDS_IN, read_durations
-from lamella.table.numbers import Numbers, is_currency, outweighs, read_numbers
+from lamella.table.numbers import Numbers, is_currency, middles, outweighs, read_numbers
 from lamella.table.spellings import looked_up
 from lamella.table.table import Style, Table
 
 DURATION = "(duration)"  # It is the unit of a column of durations, whose values are seconds.
 _DOUBTFUL_UNITS = ("%", DURATION)  # In such a column, a bare number may be in another unit.
 _DAYS_AND_CLOCK = re.compile(r"-?\d+ days?,? \+?[\d:.]+")
+_FLAGS = re.compile(r"[bcdefnprsuz]{1,3}")  # as Eurostat has them
+_FEW_VALUES = 30  # With no more, a column that is not plainly numbers is a category.
 _PLAIN_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
@@ -37,12 +41,16 @@ class Numeric(Measured):
         "decimal": schema.TEXT,
         "binary": schema.FLAG,
         "per_cent": schema.NUMBER,
+        "has_ranges": schema.FLAG,
+        "has_flags": schema.FLAG,
     }
 
     unit: str = ""
     decimal: str = ""  # the decimal mark of its training cells, if they were text
     binary: bool = False  # They were all 0 or 1, so "yes" and "no" can stand for them.
     per_cent: float = 1.0  # With the unit "%", a cell is divided by this: 100 if it came from a workbook.
+    has_ranges: bool = False  # A cell such as "1133 - 1384" counts as its middle.
+    has_flags: bool = False  # Letters after a number are a statistician's remarks, such as p for "provisional".
 
     @classmethod
     def infer(cls, source: Source) -> Column | None:
@@ -52,6 +60,8 @@ class Numeric(Measured):
         column, values = found
         if column.missing == len(values) and not source.partial:
             return Ignored(source.name, column.missing, EMPTY)
+        if holds_compact_dates(source):
+            return None
         if source.is_time:
             return column
         if is_identifier(source.name, values, source.style):
@@ -68,10 +78,18 @@ class Numeric(Measured):
         column: Numeric | None = cls(name, unit=DURATION if isinstance(cells, Durations) else "")
         if isinstance(cells, Text):
             column = _from_written(name, cells, source.style)
+        elif source.style.decimal_commas:
+            column = cls(name, decimal=",")
         if column is None:
             return None
         if column.unit:
             column.note = "durations" if column.unit == DURATION else f"in {column.unit}"
+        remarks = [
+            column.note,
+            "ranges count as their middles" * column.has_ranges,
+            "flags are left out" * column.has_flags,
+        ]
+        column.note = "; ".join(filter(None, remarks))
         column, values = column._surveyed(source)
         column.binary = bool(((values == 0) | (values == 1) | np.isnan(values)).all())
         return column, values
@@ -105,7 +123,14 @@ class Numeric(Measured):
     def adapted_to(self, cells: Cells, style: Style) -> Self:
         if not isinstance(cells, Text):
             return self
-        return replace(self, decimal=_decimal_mark(self.name, cells, read_numbers(cells.values), style, self))
+        return replace(self, decimal=self._mark(cells, read_numbers(cells.values), style, quiet=False))
+
+    def _mark(self, text: Text, numbers: Numbers, style: Style, quiet: bool) -> str:
+        mark = _decimal_mark(self.name, text, numbers, style, self)
+        trained = self.decimal or ("." if style.typed else mark)
+        if not (quiet or style.decimal_given) and mark != trained and numbers.ambiguous.any():
+            self._note_change("decimal mark", trained, style)
+        return mark
 
     def _from_typed(self, cells: Typed, quiet: bool) -> Floats:
         if isinstance(cells, Durations):
@@ -115,7 +140,7 @@ class Numeric(Measured):
                 raise self._wrong_kind("durations", self._expected)
             return cells.seconds / SECONDS_IN.get(self.unit, 1.0)
         if isinstance(cells, Times):
-            if not (units.held_serials(self.extent) or np.isnan(cells.clock).all()):
+            if not (units.held_serials(self.name, self.extent) or np.isnan(cells.clock).all()):
                 raise self._wrong_kind(as_text(cells).values[0], "numbers")
             return units.to_serials(cells.clock)
         if self.unit == "%" and self.per_cent == 1 and not quiet:
@@ -127,11 +152,9 @@ class Numeric(Measured):
         if self.binary:
             cells = [digit or cell for digit, cell in zip(looked_up(cells, {"1": "1", "0": "0"}), cells, strict=True)]
         numbers = read_numbers(cells)
-        mark = _decimal_mark(self.name, text, numbers, style, self)
-        if style.typed and not quiet and mark != (self.decimal or ".") and numbers.ambiguous.any():
-            self._warn_of_change("decimal mark", mark, self.decimal or ".")
+        mark = self._mark(text, numbers, style, quiet)
         values = numbers.values(mark)
-        bare = numbers.units == ""
+        bare = (numbers.units == "") | (self.has_flags and _are_flags(numbers))
         per_cent = numbers.valid & (numbers.units == "%")
         fits = bare | (numbers.units == self.unit)
         if self.unit == "%":
@@ -140,20 +163,31 @@ class Numeric(Measured):
             values[per_cent] /= self.per_cent
         elif not self.unit and self.extent is not None:  # A workbook's formats show up in the CSV that it saves.
             if per_cent.any():
-                values[per_cent] /= units.per_cent_divisor(self.name, values[per_cent], self.extent, style.workbook)
+                values[per_cent] /= units.per_cent_divisors(self.name, values[per_cent], self.extent, style.workbook)
             currencies = [unit for unit in set(numbers.units.tolist()) if is_currency(unit)]
-            fits |= per_cent | (numbers.units == currencies[0] if len(currencies) == 1 else False)
+            if len(currencies) > 1 and not quiet:
+                raise ValueError(
+                    f"Column {self.name!r} mixes units: {', '.join(sorted(currencies))}. Convert it to one."
+                )
+            fits |= per_cent | np.isin(numbers.units, currencies)
         values[~fits] = np.nan
         others = np.flatnonzero(np.isnan(values))
-        if self.unit == DURATION or (self.unit in SECONDS_IN and self.unit != "m"):  # "5 m" is likelier metres.
+        if self.has_ranges:
+            values[others] = middles([cells[i] for i in others.tolist()], mark)
+        elif self.unit == DURATION or (self.unit in SECONDS_IN and self.unit != "m"):  # "5 m" is likelier metres.
             values[others] = read_durations([cells[i] for i in others.tolist()]) / SECONDS_IN.get(self.unit, 1.0)
         elif not self.unit and len(others) and all(_DAYS_AND_CLOCK.fullmatch(cells[i]) for i in others.tolist()):
             durations = Durations(read_durations([cells[i] for i in others.tolist()]))
             values[others] = units.as_trained_numbers(durations, self.extent)
-        elif len(others) > len(values) / 2 and units.held_serials(self.extent):
-            times, _ = dates_in_order(self.name, [cells[i] for i in others.tolist()], style.date_order, "")
+        elif len(others) and units.held_serials(self.name, self.extent):
+            times, *_ = dates_in_order(self.name, [cells[i] for i in others.tolist()], style.date_order, "")
             values[others] = units.to_serials(times.clock)
         return values
+
+
+def _are_flags(numbers: Numbers) -> NDArray[np.bool_]:
+    units = Text.of(numbers.units.tolist())
+    return units.spread(np.array([bool(_FLAGS.fullmatch(unit)) for unit in units.values], bool), False)
 
 
 def _mark_that_fits(numbers: Numbers, column: Numeric) -> str:
@@ -191,26 +225,34 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column:
 def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
     numbers: Numbers = read_numbers(text.values)
     counts = text.counts()
-    unit_counts = Counter[str]()
-    for position in np.flatnonzero(numbers.valid & (numbers.units != "")):
-        unit_counts[numbers.units[position]] += int(counts[position])
+    is_bare = numbers.valid & (numbers.units == "")
+    has_flags = bool(counts[is_bare].sum() > len(text) / 4 and _are_flags(numbers)[numbers.valid & ~is_bare].all())
+    has_flags &= len(set(numbers.units[numbers.valid].tolist())) > 2
+    given = Text.of(np.where(numbers.valid & (not has_flags), numbers.units, "").tolist())
+    unit_counts = Counter(dict(zip(given.values, np.bincount(given.codes + 1, counts)[1:].tolist(), strict=True)))
     unit = max(unit_counts, key=lambda unit: (unit_counts[unit], unit), default="")
     is_sign = len(unit) == 1 and not unit.isalpha()
     if not (is_sign or is_currency(unit)) and unit_counts[unit] < max(
         0.05 * counts[numbers.valid].sum(), min(len(text), 2)
     ):
         unit = ""  # a stray "3x" does not give the column a unit
-    fits = numbers.valid & ((numbers.units == "") | (numbers.units == unit))
-    if not is_mostly(text, numbers.valid):
+    fits = is_bare | (numbers.valid & ((numbers.units == unit) | has_flags))
+    others = np.flatnonzero(~numbers.valid)
+    is_range = np.zeros(len(counts), bool)
+    if numbers.valid.sum() > _FEW_VALUES and counts[others].sum() < len(text) / 3:
+        is_range[others] = ~np.isnan(middles([text.values[i] for i in others.tolist()], "."))
+    if not is_mostly(text, numbers.valid | is_range):
         return None
     if counts[numbers.valid & ~fits].sum() > 0.02 * counts[fits].sum() + 1:
-        if len(unit_counts) > 4 or len(text.values) <= 30:
+        if len(unit_counts) > 4 or len(text.values) <= _FEW_VALUES:
             return None
         raise ValueError(
             f"Column {name!r} mixes units: {', '.join(sorted(unit_counts))}. Convert it to one, leave it out with "
             "ignored_features, or make it a category with categorical_features."
         )
     column = Numeric(name, unit=unit, decimal=_decimal_mark(name, text, numbers, style, None))
+    column.has_ranges = bool(is_range.any())
+    column.has_flags = has_flags
     column.per_cent = 100.0 if unit == "%" and style.workbook else 1.0
     return column
 

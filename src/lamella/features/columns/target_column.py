@@ -12,7 +12,7 @@ from lamella.features.columns.column import Source
 from lamella.features.columns.date import Date
 from lamella.features.columns.numeric import Numeric
 from lamella.table.cells import Text, as_text, label
-from lamella.table.spellings import looked_up, loosely, usual_spellings
+from lamella.table.spellings import looked_up, normal_form, usual_spellings
 from lamella.table.table import Table
 
 _MOST_NUMBERED_CLASSES = 10
@@ -99,7 +99,7 @@ TARGET_COLUMN = schema.record(
 
 
 def labels_of(text: Text, typed: bool) -> NDArray[Any]:
-    whole = [loosely(value) for value in text.values]
+    whole = [normal_form(value) for value in text.values]
     padded = any(len(value) > 1 and value[0] == "0" and value.isdecimal() for value in text.values)
     if not padded and all(value.removeprefix("-").isdecimal() and len(value) < 19 for value in whole):
         return np.array(whole, np.int64)

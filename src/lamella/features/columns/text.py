@@ -3,14 +3,16 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from lamella import schema
 from lamella.features.columns.column import Column, Source
 from lamella.features.columns.identifiers import names_a_person_or_file
+from lamella.features.plain_texts import plain_texts
 from lamella.features.tokens import word_counts
-from lamella.table.cells import Cells, Floats, Text, as_text
+from lamella.table.cells import Cells, Floats, Text
 from lamella.table.table import Style
 
 _SAMPLE = 1000  # texts
@@ -34,13 +36,16 @@ def words_in(text: Text) -> float:
 class FreeText(Column):
     kind = "text"
     takes = "text"
+    STORED: ClassVar = Column.STORED | {"tidies": schema.FLAG}
+
+    tidies: bool = True  # as for `plain_texts`. Its length is then in characters, and otherwise in bytes.
 
     @classmethod
     def infer(cls, source: Source) -> Column | None:
         text = source.cells
         if not source.text and (source.categorical or not isinstance(text, Text) or text.categorical):
             return None
-        text = as_text(text)
+        text = plain_texts(text, tidies=True)
         present = int((text.codes >= 0).sum())
         words = words_in(text)
         is_varied = len(text.values) > present / 2 or (words >= _PROSE and len(text.values) > max(present / 20, 200))
@@ -54,10 +59,11 @@ class FreeText(Column):
         return True
 
     def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
-        text = as_text(cells)
-        return text.spread(np.array([len(value.encode(errors="replace")) for value in text.values], np.float64), np.nan)
+        text = plain_texts(cells, self.tidies)
+        lengths = [len(value if self.tidies else value.encode(errors="replace")) for value in text.values]
+        return text.spread(np.array(lengths, np.float64), np.nan)
 
     def parse_plain(self, value: Any) -> float | None:
-        if type(value) is str and value:
-            return len(value.encode(errors="replace"))
+        if type(value) is str:
+            return self.parse(Text.of([value]), Style()).item()
         return math.nan if value is None else None

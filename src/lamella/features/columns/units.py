@@ -1,32 +1,36 @@
 """A value that comes in another form than it had in training: per cent or a fraction, a date or its serial number."""
 
+import re
+
 import numpy as np
 
 from lamella.features.privacy import Extent
 from lamella.table.cells import Durations, Floats
+from lamella.table.dates import seconds_of
 
 DAY = 86_400.0
 YEAR = 31_556_952.0
 _SERIAL_OF_1970 = 25_569.0  # A spreadsheet counts days from the end of 1899.
+_ABOUT_ONE = 1.15  # The extent of fractions is rounded up to no more than this.
+_DATE_NAME = re.compile(r"(?i)date|dat[ua]m?\b|(?<![a-z])day(?![a-z])|time|fecha|日|дата")
 _USUAL_SERIALS = (10_000.0, 80_000.0)  # These are the years 1927 and 2119.
 
 
-def per_cent_divisor(name: str, shown: Floats, trained: Extent | None, workbook: bool) -> float:
-    """For a column that had bare numbers in training: 100 if "25%" was 0.25 there, or 1 if it was 25."""
-    if trained is None or trained.typical > 5:
-        return 1.0
-    if trained.holds(shown) != trained.holds(shown / 100):
-        is_fraction = trained.holds(shown / 100) or (trained.high <= 2 and workbook)
-        return 100.0 if is_fraction else 1.0
-    ratio = np.median(np.abs(shown)) / (trained.typical or 1)
-    if trained.typical <= 1 and (trained.high <= 2 or workbook or ratio > 10):
-        return 100.0
-    if trained.typical > 2 and ratio < 10:
-        return 1.0
-    raise ValueError(
-        f"Column {name!r} had bare numbers near {trained.typical:.2g} in training, and now has {shown[0]:g}%, "
-        f"which could stand for {shown[0]:g} or {shown[0] / 100:g}. Write it as it was in training."
-    )
+def per_cent_divisors(name: str, shown: Floats, trained: Extent, workbook: bool) -> Floats:
+    """For a column that had bare numbers in training: 100 where "25%" would have been 0.25 there, and 1 where 25."""
+    if trained.typical > 5 or trained.high <= _ABOUT_ONE:
+        return np.where(trained.typical > 5, 1.0, 100.0)
+    as_shown, as_fractions = trained.covers(shown), trained.covers(shown / 100)
+    ratios = np.abs(shown) / (trained.typical or 1)
+    are_fractions = (trained.typical <= 1) & ((trained.high <= 2 or workbook) | (ratios > 10))
+    are_plain = (ratios < 10) & (trained.typical > 2)
+    if (is_doubtful := (as_shown == as_fractions) & ~are_fractions & ~are_plain).any():
+        value = shown[is_doubtful][0]
+        raise ValueError(
+            f"Column {name!r} had bare numbers near {trained.typical:.2g} in training, and now has {value:g}%, "
+            f"which could stand for {value:g} or {value / 100:g}. Write it as it was in training."
+        )
+    return np.where(np.where(as_shown == as_fractions, are_fractions, as_fractions), 100.0, 1.0)
 
 
 def require_per_cent(name: str, bare: Floats, trained: Extent | None) -> None:
@@ -66,19 +70,32 @@ def as_seconds(bare: Floats, trained: Extent | None) -> Floats:
     return bare * DAY if are_days else bare
 
 
+def from_compact(numbers: Floats) -> Floats:
+    """Dates such as 20241231 as seconds, with NaN for any other number."""
+    whole = np.where((numbers > 1.9e7) & (numbers < 2.2e7) & (numbers == np.floor(numbers)), numbers, 0)
+    return seconds_of(whole // 10_000, whole // 100 % 100, whole % 100)
+
+
 def from_serials(serials: Floats, trained: Extent | None) -> Floats:
     """A spreadsheet's serial numbers as clock times, with NaN where one is no likely date."""
     if trained is not None and trained.low > -DAY and trained.high < 2 * DAY:  # The column holds times of day.
         return np.where((serials >= 0) & (serials < 1), np.round(serials * DAY, 3), np.nan)
-    if trained is not None and trained.holds(serials * DAY) and not trained.holds((serials - _SERIAL_OF_1970) * DAY):
-        return serials * DAY  # Polars and R count days from 1970.
     earliest = min(_USUAL_SERIALS[0], trained.low / DAY + _SERIAL_OF_1970 if trained else np.inf)
-    likely = (serials >= earliest) & (serials <= _USUAL_SERIALS[1])
-    return np.round((np.where(likely, serials, np.nan) - _SERIAL_OF_1970) * DAY, 3)
+    is_likely = (serials >= earliest) & (serials <= _USUAL_SERIALS[1])
+    clock = np.where(is_likely, np.round((serials - _SERIAL_OF_1970) * DAY, 3), from_compact(serials))
+    if trained is None:
+        return clock
+    return np.where(trained.covers(serials * DAY) & ~trained.covers(clock), serials * DAY, clock)  # R counts from 1970.
 
 
-def held_serials(trained: Extent | None) -> bool:
-    return trained is not None and _USUAL_SERIALS[0] <= trained.low and trained.high <= _USUAL_SERIALS[1]
+def held_serials(name: str, trained: Extent | None) -> bool:
+    """Whether a column of numbers was one of dates that had lost their format. Salaries have the same size."""
+    return (
+        trained is not None
+        and bool(_DATE_NAME.search(name))
+        and _USUAL_SERIALS[0] <= trained.low
+        and trained.high <= _USUAL_SERIALS[1]
+    )
 
 
 def to_serials(clock: Floats) -> Floats:

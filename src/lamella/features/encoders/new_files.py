@@ -4,23 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lamella.features.columns.column import Column
-from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn
 from lamella.readers.grid import Known
-from lamella.readers.reading import Reading
+from lamella.readers.reading import Purpose, Reading
 from lamella.table.cells import folded
 from lamella.table.names import match_names
+from lamella.table.spellings import is_gap_word
 from lamella.table.table import Table
 
 
-def as_in_training(reading: Reading, columns: Sequence[Column], target: TargetColumn | None) -> Reading:
+def as_in_training(
+    reading: Reading, columns: Sequence[Column], target: TargetColumn | None, purpose: Purpose
+) -> Reading:
     names = [column.name for column in columns] + ([target.name] if target else [])
     levels = {folded(level) for column in columns for level in column.spellings() or () if level}
-    decimal = "," if any(isinstance(column, Numeric) and column.decimal == "," for column in columns) else None
-    known = Known(names, levels, (), decimal)
+    worded = {
+        column.name for column in columns if any(level and is_gap_word(level) for level in column.spellings() or ())
+    }
+    known = Known(names, levels, (), worded)
     if target:
         known = replace(known, second_header=target.second_header, target=target.name, first_index=target.first_index)
-    return replace(reading, na_values=[*reading.na_values, *(target.na_values if target else ())], known=known)
+    return replace(
+        reading, na_values=[*reading.na_values, *(target.na_values if target else ())], known=known, purpose=purpose
+    )
 
 
 def with_known_names(table: Table, source: str, columns: Sequence[Column], target: TargetColumn | None) -> Table:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.datasets.pictures import Picture, each_of, in_grey, pixels_of, size_and_bits
+from lamella.datasets.pictures import ARRAY_BITS, Picture, each_of, in_grey, pixels_of, size_and_bits
 from lamella.features.checks.drift import DriftWarning
 from lamella.features.encoders.centring import ink_of
 from lamella.features.encoders.encoder import Encoder
@@ -16,6 +16,7 @@ from lamella.features.encoders.images import ImageEncoder
 from lamella.resources import require_memory
 
 _DETAIL = 12  # A figure is looked for in a picture up to this many times the model's size.
+_LIKE_RANGES = 50  # The usual scales, up to 1, 255 and 65,535, differ by more than this factor.
 _CHANNELS = (1, 3, 4)
 
 
@@ -45,6 +46,12 @@ class _Converter:
         encoder = self._encoder
         height, width, bits = size_and_bits(picture)
         low, high = encoder.span or (0.0, 1 / encoder.factor)
+        if bits == ARRAY_BITS and not encoder.bits and self._channels == 1:
+            values = pixels_of(picture, self._height, self._width, as_it_is=True)[:, :, 0]
+            if (high - low) / _LIKE_RANGES < np.ptp(values) < (high - low) * _LIKE_RANGES:  # It has training's scale.
+                self.resized += (height, width) != (self._height, self._width)
+                return values.reshape(encoder.row_shape)
+        bits = min(bits, 16)
         ground = "black" if encoder.background == "dark" and self._channels > 1 else "white"
         pixels = pixels_of(picture, self._height, self._width, ground)
         self.blank += bool(np.ptp(pixels, axis=(0, 1)).max() < 0.004)

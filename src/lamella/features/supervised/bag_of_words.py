@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import schema
+from lamella.features.plain_texts import plain_texts
 from lamella.features.supervised import projection
 from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Telltale
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.tokens import Hashes, tokens
-from lamella.table.cells import Text, as_text
+from lamella.table.cells import Text
 
 _BLOCK = 2**19  # characters that are tokenised at once
 _MOST_TOKENS = 2**17
@@ -64,6 +65,7 @@ class BagOfWords(Lookup):
         "idf": schema.ARRAY,
         "vectors": schema.ARRAY,
         "mixes": schema.FLAG,
+        "tidies": schema.FLAG,
     }
 
     position: int
@@ -72,6 +74,7 @@ class BagOfWords(Lookup):
     idf: NDArray[np.float32]
     vectors: NDArray[np.float32]  # (tokens, features)
     mixes: bool = True  # as for `Outcomes.reduced`
+    tidies: bool = True  # as for `plain_texts`
 
     def __post_init__(self) -> None:
         if not len(self.hashes) == len(self.idf) == len(self.vectors):
@@ -80,6 +83,7 @@ class BagOfWords(Lookup):
     @classmethod
     def fit(cls, position: int, text: Text, outcomes: Outcomes) -> Self | None:
         """None if no token is in two different texts."""
+        text = plain_texts(text, tidies=True)
         pieces = bool(np.mean([len(value) for value in text.values] or 0) < _SHORT)
         hashes, idf = _vocabulary(text.values, pieces)
         if not len(hashes):
@@ -98,7 +102,7 @@ class BagOfWords(Lookup):
         """New tokens get scores. The components stay as they are, since the networks know them."""
         if len(outcomes.weight) < earlier_rows / 2:
             return self
-        text = as_text(cells_of(self.position))
+        text = plain_texts(cells_of(self.position), self.tidies)
         found, idf = _vocabulary(text.values, self.pieces)
         hashes, firsts = np.unique(np.concatenate([self.hashes, found]), return_index=True)
         vectors = np.pad(self.vectors, [(0, len(found)), (0, 0)])[firsts]
@@ -131,12 +135,12 @@ class BagOfWords(Lookup):
         return [self.position] * self.vectors.shape[1]
 
     def parse(self, cells_of: CellsOf) -> Features:
-        text = as_text(cells_of(self.position))
+        text = plain_texts(cells_of(self.position), self.tidies)
         return (self._matrix(text.values) @ self.vectors)[text.codes]
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:
         """One set of scores serves all the members. No network can tell another row's target from one such number."""
-        text = as_text(cells_of(self.position))
+        text = plain_texts(cells_of(self.position), self.tidies)
         matrix = self._matrix(text.values)
         features = (matrix @ self.vectors)[text.codes]
         if self.vectors[:, : self._scores].any():
@@ -153,16 +157,17 @@ class HashedWords(Lookup):
     """Each token adds to one of a few features, which its hash picks. It needs no target, and no list of tokens."""
 
     kind = "hashed words"
-    STORED: ClassVar = {"position": schema.WHOLE}
+    STORED: ClassVar = {"position": schema.WHOLE, "tidies": schema.FLAG}
 
     position: int
+    tidies: bool = True
 
     @property
     def positions(self) -> list[int]:
         return [self.position] * _BUCKETS
 
     def parse(self, cells_of: CellsOf) -> Features:
-        text = as_text(cells_of(self.position))
+        text = plain_texts(cells_of(self.position), self.tidies)
         entries = [
             (owners, hashes >> 24, np.where(hashes & 1, 1, -1) * (1 + np.log(counts)))
             for hashes, owners, counts in _counted(text.values, pieces=False)

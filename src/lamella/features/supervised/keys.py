@@ -3,7 +3,6 @@
 import bisect
 import functools
 import math
-import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -14,12 +13,11 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.table.cells import Cells, Floats, Text, as_text, is_gap
-from lamella.table.spellings import GAP_WORDS, loosely, usual_spellings
+from lamella.table.spellings import is_gap_word, normal_form, usual_spellings, with_other_spellings
 
 Numbers = NDArray[np.int64]
 
 _MARGIN = 32  # A range ends at multiples of this, because its first or last value may be one row's cell.
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def _hash(value: str) -> int:
@@ -29,16 +27,6 @@ def _hash(value: str) -> int:
 
 def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
     return np.fromiter(map(_hash, values), np.uint32, len(values))
-
-
-def _as_onnx_loosens(value: str) -> list[str]:
-    """What an ONNX graph makes of the value in each usual letter case.
-
-    Unlike `loosely`, it lowers only ASCII letters and keeps a last full stop. So these spellings need hashes too.
-    """
-    value = " ".join(value.split())
-    cases = (value, value.lower(), value.upper(), value.title(), value.capitalize())
-    return [case.translate(_ASCII_LOWER) for case in dict.fromkeys(cases)]
 
 
 def places_in(table: NDArray[np.integer], wanted: NDArray[np.integer]) -> Numbers:
@@ -83,19 +71,15 @@ class ValueKey:
         values = list(text.values)
         usual = {} if typed else usual_spellings(dict(zip(values, text.counts().tolist(), strict=True)))
         numbers = {value: number for number, value in enumerate(sorted({usual.get(v, v) for v in values}), 1)}
-        known = {value: numbers[usual.get(value, value)] for value in values}
-        loose = dict.fromkeys(GAP_WORDS, 0) | {loosely(value): number for value, number in known.items()}
-        spellings = loose | known
-        for value in (value for value in values if not value.isascii() or value.rstrip().endswith(".")):
-            for form in _as_onnx_loosens(value):
-                if form not in spellings and (number := loose.get(loosely(form))) is not None:
-                    spellings[form] = number
+        known = {value: 0 if is_gap_word(value) else numbers[usual.get(value, value)] for value in values}
+        spellings = with_other_spellings(known | {"": 0})
+        gaps = text.spread([is_gap_word(value) for value in values], True).mean()
         hashes, firsts = np.unique(_hashed(list(spellings)), return_index=True)
         return cls(
             position,
             hashes,
             np.array(list(spellings.values()), np.int32)[firsts],
-            bool(np.mean(text.codes < 0) > 0.002),
+            bool(gaps > 0.002),
         )
 
     def extended(self, cells: Cells) -> tuple[Self, int]:
@@ -116,7 +100,7 @@ class ValueKey:
         text = as_text(cells)
         places = places_in(self.hashes, _hashed(text.values))
         if len(missed := np.flatnonzero(places < 0)):
-            places[missed] = places_in(self.hashes, _hashed([loosely(text.values[i]) for i in missed.tolist()]))
+            places[missed] = places_in(self.hashes, _hashed([normal_form(text.values[i]) for i in missed.tolist()]))
         return text.spread(np.where(places < 0, -1, self.numbers[places]), 0).astype(np.int64)
 
     def parse_plain(self, value: Any) -> int | None:

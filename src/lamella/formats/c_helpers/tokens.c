@@ -1,15 +1,23 @@
-/* From a text to its features. `features/tokens.py` and `features/bag_of_words.py` do this in Python.
+/* From a text to its features. `features/tokens.py` and `features/supervised/bag_of_words.py` do this in Python.
    The export defines SPACE, ALONE, MULTIPLIER, SHORTEST_PIECE and LONGEST_PIECE from the constants there. */
 
 
-static double text_length(const char *text)
+static double byte_count(const char *text)
 {
     return text && *text ? (double)strlen(text) : NAN;
 }
 
 
-/* The characters from starts[i] on have shifts[i] added to their codes. A shift of INT32_MIN makes them spaces. */
-typedef struct { const int32_t *starts; const int32_t *shifts; int32_t count; } Alphabet;
+/* The characters from starts[i] on have shifts[i] added to their codes. A shift of INT32_MIN makes them spaces.
+   Each of the sorted `pairs` is a letter and an accent that make one of `joined`. With none, nothing is joined. */
+typedef struct {
+    const int32_t *starts;
+    const int32_t *shifts;
+    int32_t count;
+    const uint32_t *pairs;
+    const uint32_t *joined;
+    int32_t pair_count;
+} Alphabet;
 
 
 /* With no room to count all of a text's tokens at once, each pass over it counts those with the next lowest hashes. */
@@ -23,18 +31,42 @@ typedef struct {
 } Tally;
 
 
-/* It moves past one character of UTF-8, and gives its folded code. The text's end reads as a space. */
-static uint32_t next_character(const unsigned char **text, const Alphabet *alphabet)
+/* It moves past one character of UTF-8. */
+static uint32_t next_code(const unsigned char **text)
 {
     uint32_t code = **text;
     int more = code >= 0xF0 ? 3 : code >= 0xE0 ? 2 : code >= 0xC0 ? 1 : 0;
-    int32_t low = 0, high = alphabet->count;
-    if (!code)
-        return SPACE;
     if (more)
         code &= 0x3Fu >> more;
     for (++*text; more && (**text & 0xC0) == 0x80; more--, ++*text)
         code = code << 6 | (**text & 0x3Fu);
+    return code;
+}
+
+
+/* The character that a letter and an accent make, or 0. Korean's syllables follow Unicode's formula. */
+static uint32_t composition(uint32_t letter, uint32_t accent, const Alphabet *alphabet)
+{
+    int32_t place = (letter | accent) >> 16 ? -1 : place_of_hash(letter << 16 | accent, alphabet->pairs, alphabet->pair_count);
+    if (letter - 0x1100 < 19 && accent - 0x1161 < 21)
+        return 0xAC00 + 28 * (21 * (letter - 0x1100) + accent - 0x1161);
+    if (letter - 0xAC00 < 11172 && (letter - 0xAC00) % 28 == 0 && accent - 0x11A8 < 27)
+        return letter + accent - 0x11A7;
+    return place < 0 ? 0 : alphabet->joined[place];
+}
+
+
+/* It moves past one character and its accents, and gives its folded code. The text's end reads as a space. */
+static uint32_t next_character(const unsigned char **text, const Alphabet *alphabet)
+{
+    uint32_t code, both;
+    int32_t low = 0, high = alphabet->count;
+    if (!**text)
+        return SPACE;
+    code = next_code(text);
+    for (const unsigned char *rest = *text; alphabet->pair_count && *rest & 0x80; code = both, *text = rest)
+        if (!(both = composition(code, next_code(&rest), alphabet)))
+            break;
     while (high - low > 1) {
         int32_t middle = (low + high) / 2;
         if ((int32_t)code < alphabet->starts[middle])
@@ -43,6 +75,15 @@ static uint32_t next_character(const unsigned char **text, const Alphabet *alpha
             low = middle;
     }
     return alphabet->shifts[low] == INT32_MIN ? SPACE : code + (uint32_t)alphabet->shifts[low];
+}
+
+
+static double character_count(const char *text, const Alphabet *alphabet)
+{
+    double count = 0;
+    for (const unsigned char *rest = (const unsigned char *)text; rest && *rest; count++)
+        next_character(&rest, alphabet);
+    return count ? count : NAN;
 }
 
 

@@ -1,6 +1,7 @@
 """A model as one C99 file and a header. It holds the same program as the compiled predictor and as ONNX."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def _parameters(c_type: str, arrays: Mapping[str, Array]) -> list[str]:
 def _add_step(source: Source, name: str, about: str, parameters: list[str], body: list[str]) -> str:
     """One function, and the statement that calls it with arrays of its parameters' own names."""
     names = [parameter.partition("[")[0].split()[-1].lstrip("*") for parameter in parameters]
-    unused = [f"(void){each};" for each in names if not any(f"{each}[" in line or f"{each} +" in line for line in body)]
+    unused = [f"(void){each};" for each in names if not any(re.search(rf"\b{each}(\[| \+)", line) for line in body)]
     source.function(about, f"static void {name}({', '.join(parameters)})", unused + body)
     return f"{name}({', '.join(names)});"
 

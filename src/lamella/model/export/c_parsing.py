@@ -1,24 +1,24 @@
 """What a table's encoder does in Python, as C: from one row's numbers and texts to its parsed values."""
 
 import functools
-import unicodedata
 
 import numpy as np
 
 from lamella.features import tokens
 from lamella.features.columns.column import Column
 from lamella.features.columns.ignored import Ignored
+from lamella.features.columns.text import FreeText
 from lamella.features.encoders.tables import TableEncoder
+from lamella.features.plain_texts import compositions
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
 from lamella.features.supervised.keys import Key, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats import c_text
 from lamella.formats.c_source import Source
-from lamella.table.cells import folded
-from lamella.table.spellings import by_loose_spelling
+from lamella.table.spellings import GAP_WORDS, with_other_spellings
 
 _SPACE_SHIFT = -(2**31)
-_HELPERS_STACK = 2400  # bytes, for a tally of tokens or a spelling
+_HELPERS_STACK = 2400  # bytes, for a tally of tokens
 
 
 def cells_of(encoder: TableEncoder) -> dict[int, str]:
@@ -30,20 +30,12 @@ def cells_of(encoder: TableEncoder) -> dict[int, str]:
     return cells
 
 
-@functools.cache
-def _all_folds() -> dict[str, str]:
-    """Each character that `folded` changes, and each letter typed apart from its accent. The longest come first."""
-    characters = [chr(code) for code in range(128, tokens.PLANE) if not 0xD800 <= code < 0xE000]
-    apart = [unicodedata.normalize("NFD", character) for character in characters if character < "\u2000"]
-    folds = {typed: folded(f"x {typed} x")[2:-2] or " " for typed in sorted({*characters, *apart})}
-    return {typed: folds[typed] for typed in sorted(folds, key=len, reverse=True) if folds[typed] != typed}
-
-
 class RowParser:
     def __init__(self, source: Source, encoder: TableEncoder) -> None:
         self._source = source
         self._encoder = encoder
         self._cells = cells_of(encoder)
+        self._tidies = any(isinstance(column, FreeText) and column.tidies for column in encoder.columns)
 
     def statements(self) -> list[str]:
         """They fill an array for each of the encoder's parsed names."""
@@ -54,7 +46,7 @@ class RowParser:
                 lines.append(f"{group.kind.kind}[{number}] = {value}; /* {c_text.in_comment(column.name)} */")
         start = 0
         for lookup in self._encoder.lookups:
-            cell = self._cells[lookup.positions[0]]
+            cell = self._free_text(lookup.positions[0])
             match lookup:
                 case TargetStatistics():
                     lines += self._statistics(lookup, start)
@@ -68,30 +60,28 @@ class RowParser:
         if any(column.takes == "text" for column in self._encoder.columns):
             self._source.stack_bytes += _HELPERS_STACK
         reads_words = not all(isinstance(lookup, TargetStatistics) for lookup in self._encoder.lookups)
-        return [self._alphabet(), *lines] if reads_words else lines
+        return [self._alphabet(), *lines] if reads_words or self._tidies else lines
+
+    def _free_text(self, position: int) -> str:
+        return f"unless_gap({self._cells[position]}, {self._gap_words})" if self._tidies else self._cells[position]
+
+    @functools.cached_property
+    def _gap_words(self) -> str:
+        return self._levels("gap_words", dict.fromkeys(sorted(GAP_WORDS), 0))
 
     def _parsed(self, position: int, column: Column) -> str:
         cell = self._cells[position]
         spellings = column.spellings()
-        if spellings is None:
-            return cell if column.takes == "number" else f"text_length({cell})"
-        exact = self._levels(f"levels_{position}", spellings)
-        loose = self._levels(f"loose_levels_{position}", by_loose_spelling(spellings))
-        return f"category_code({cell}, {exact}, {loose}, {self._folds})"
+        if spellings is not None:  # The spellings of training come first, and so are found soonest.
+            levels = self._levels(f"levels_{position}", spellings | with_other_spellings(spellings))
+            return f"category_code({cell}, {levels})"
+        if column.takes == "number":
+            return cell
+        return f"character_count({self._free_text(position)}, &alphabet)" if self._tidies else f"byte_count({cell})"
 
     def _levels(self, name: str, codes: dict[str, int]) -> str:
         rows = [(c_text.string(text), str(code)) for text, code in codes.items() if "\0" not in text]
         return self._source.records(name, "Level", rows)
-
-    @functools.cached_property
-    def _folds(self) -> str:
-        """Only those that could lead to a known value. Of hashed values, any could."""
-        folds = _all_folds()
-        if not any(isinstance(lookup, TargetStatistics) for lookup in self._encoder.lookups):
-            known = [text for column in self._encoder.columns for text in by_loose_spelling(column.spellings() or {})]
-            letters = set(" .".join(["", "", *known]))
-            folds = {typed: plain for typed, plain in folds.items() if letters.issuperset(plain)}
-        return self._source.records("folds", "Fold", (list(map(c_text.string, pair)) for pair in folds.items()))
 
     def _key(self, key: Key) -> str:
         cell = self._cells[key.position]
@@ -99,7 +89,7 @@ class RowParser:
             return f"range_key({cell} / {float(key.step)}, {key.first}, {key.count})"
         hashes = self._source.constant(f"value_hashes_{key.position}", key.hashes)
         keys = self._source.constant(f"value_keys_{key.position}", key.numbers)
-        return f"value_key({cell}, {hashes}, {keys}, {len(key.hashes)}, {self._folds})"
+        return f"value_key({cell}, {hashes}, {keys}, {len(key.hashes)})"
 
     def _statistics(self, lookup: TargetStatistics, start: int) -> list[str]:
         used = sorted({key for statistic in lookup.statistics for key in statistic.keys})
@@ -134,4 +124,7 @@ class RowParser:
         constants |= {"SHORTEST_PIECE": min(tokens.PIECES), "LONGEST_PIECE": max(tokens.PIECES)}
         self._source.macros |= {name: f"{value}u" for name, value in constants.items()}
         names = [self._source.constant("alphabet", part.astype(np.int32)) for part in (starts, shifts[starts])]
-        return f"const Alphabet alphabet = {{{', '.join(names)}, {len(starts)}}};"
+        pairs = sorted((ord(pair[0]) << 16 | ord(pair[1]), ord(both)) for pair, both in compositions().items())
+        joins = [self._source.constant("accents", part) for part in np.array(pairs, np.uint32).T]
+        members = [*names, len(starts), *([*joins, len(pairs)] if self._tidies else ["NULL", "NULL", 0])]
+        return f"const Alphabet alphabet = {{{', '.join(map(str, members))}}};"

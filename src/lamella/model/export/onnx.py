@@ -1,5 +1,6 @@
 """A model as one ONNX graph: raw columns in, predictions out. It holds the same program as the compiled predictor."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from lamella.features.columns.column import Column
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.features.supervised.keys import ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import ONNX
 from lamella.formats.onnx_graph import Graph
-from lamella.formats.onnx_lookups import statistics_of
-from lamella.formats.onnx_text import looked_up
+from lamella.formats.onnx_lookups import key_finder, range_numbers, statistics_of
+from lamella.formats.onnx_text import as_parsed, level_finder, looked_up
 from lamella.ir import trace
 from lamella.model.model import Model
 from lamella.nn.inputs import symbols_for
@@ -24,7 +26,6 @@ from lamella.nn.predictor import traced_output
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
 from lamella.table.cells import label
-from lamella.table.spellings import by_loose_spelling
 
 _OUTPUTS = ("label", "probabilities", "prediction")
 _LABEL_TYPES: dict[str, Any] = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
@@ -35,8 +36,9 @@ def export_model(model: Model, path: str | Path) -> None:
     encoder = model.encoder
     head = model.head
     traced = model.predictor.program()
-    graph = Graph(list(model.encoder.column_kinds))
-    parsed = _parsed(graph, encoder)
+    names = _input_names(encoder.columns)
+    graph = Graph(list(names.values()))
+    parsed = _parsed(graph, encoder, names)
     scaled = graph.traced(encoder.scaled(symbols_for(encoder.empty())), parsed, np.float64)
     state = {name: graph.constant(array, array.dtype) for name, array in traced.state.items()}
     (answer,) = traced.program.outputs.values()
@@ -44,7 +46,7 @@ def export_model(model: Model, path: str | Path) -> None:
     predicted = head.finish(trace.batch("blended", answer.shape[1:]))
     chosen = head.choose(predicted)
     results = graph.traced({"predicted": predicted, "chosen": chosen}, blended, np.float64)
-    known = {_input_name(column): _known_values(column) for column in encoder.columns if column.spellings()}
+    known = {names[column.name]: _known_values(column) for column in encoder.columns if column.spellings()}
     metadata = {"categories": json.dumps(known)}
     if head.classifies:
         _add_label(graph, results["chosen"], chosen.shape[1:], head.labels.tolist())
@@ -74,8 +76,13 @@ def _add_label(graph: Graph, chosen: str, row_shape: tuple[int, ...], labels: li
     graph.output("label", graph.node("Gather", dtype, table, graph.cast(chosen, np.int64)), dtype, ())
 
 
-def _input_name(column: Column) -> str:
-    return f"{column.name}_input" if column.name in (*_OUTPUTS, "") else column.name
+def _input_names(columns: list[Column]) -> dict[str, str]:
+    """A column's input has its name, unless an output has that."""
+    names = {column.name: column.name for column in columns}
+    for name in names.keys() & {*_OUTPUTS, ""}:
+        candidates = (name + "_input" * count for count in itertools.count(1))
+        names[name] = next(each for each in candidates if each not in names)
+    return names
 
 
 def _known_values(column: Column) -> list[str]:
@@ -89,7 +96,7 @@ def _as_numbers(spellings: dict[str, int]) -> dict[float, int] | None:
         return None
 
 
-def _parsed(graph: Graph, encoder: Encoder) -> dict[str, str]:
+def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, str]:
     """Add the graph's inputs, and what `parsed_blocks` would make of them."""
     if isinstance(encoder, SparseEncoder):
         X = trace.batch("X", (encoder.column_count,))
@@ -105,20 +112,23 @@ def _parsed(graph: Graph, encoder: Encoder) -> dict[str, str]:
     are_numbers = all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns)
     if not encoder.named and are_numbers and not statistics:
         return _parsed_matrix(graph, encoder)
-    cells = {}
-    values = {}
-    for position in encoder.used:
-        column = encoder.columns[position]
-        cells[position] = graph.input(_input_name(column), object if column.takes == "text" else np.float64, (1,))
-        spellings = column.spellings()
-        values[position] = (
-            looked_up(graph, cells[position], spellings, by_loose_spelling(spellings)) if spellings else cells[position]
-        )
+    columns = {at: encoder.columns[at] for at in encoder.used}
+    cells = {
+        at: graph.input(names[c.name], object if c.takes == "text" else np.float64, (1,)) for at, c in columns.items()
+    }
+    keys = statistics[0].keys if statistics else []
+    levels = {at: level_finder(graph, spellings) for at, column in columns.items() if (spellings := column.spellings())}
+    searches = [*levels.items(), *((key.position, key_finder(graph, key)) for key in keys if isinstance(key, ValueKey))]
+    found = iter(looked_up(graph, [(cells[at], finder) for at, finder in searches]) if searches else ())
+    values = cells | {at: as_parsed(graph, cells[at], next(found)) for at in levels}
+    numbers = [
+        next(found) if isinstance(key, ValueKey) else range_numbers(graph, key, cells[key.position]) for key in keys
+    ]
     parsed = {
         group.kind.kind: graph.node("Concat", np.float64, *(values[at] for at in group.positions), axis=1)
         for group in encoder.groups
     }
-    return parsed | ({"lookups": statistics_of(graph, statistics[0], cells)} if statistics else {})
+    return parsed | ({"lookups": statistics_of(graph, statistics[0], numbers)} if statistics else {})
 
 
 def _parsed_matrix(graph: Graph, encoder: TableEncoder) -> dict[str, str]:
