@@ -125,7 +125,7 @@ def texts(start, count, days, form):
 @pytest.mark.parametrize("cells", [texts((2007, 1, 1), 900, 7, "%y-%m-%d"), ["21-01-25"]])
 def test_a_year_that_may_come_first_is_never_guessed(cells):
     with pytest.raises(ValueError, match="year first"):
-        dates_in_order("day", cells, None, "")
+        dates_in_order("day", cells, read_dates(cells), None, "")
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_year_that_may_come_first_is_never_guessed(cells):
 )
 def test_the_order_that_a_column_keeps(form, given, order):
     cells = texts((2020, 1, 1), 60, 1, form)
-    times, found, _ = dates_in_order("day", cells, given, "")
+    times, found, _ = dates_in_order("day", cells, read_dates(cells), given, "")
     assert found == order
     assert (np.diff(times.clock) == 86_400).all()
 

@@ -26,6 +26,8 @@ from lamella.model.model import Model
 from lamella.recipes.options import Options, kept_options
 from lamella.recipes.resolve import recipe_name, resolve
 from lamella.resources import serial_blas
+from lamella.table.cells import Text
+from lamella.table.table import Table
 
 
 def fit(
@@ -87,6 +89,12 @@ def rows_and_columns(
     if name != "plain":
         rows = distinct_rows(rows, head, left_out_of(options, rows.X), kinds_of)
     columns = kinds_of(rows.X)
+    if known is None and columns and isinstance(X := rows.X, Table) and X.matrix is None:
+        cells = [
+            column.typed(each, X.style) if isinstance(each, Text) else each
+            for column, each in zip(columns, X.columns, strict=True)
+        ]
+        rows = replace(rows, X=replace(X, columns=cells))
     keeps_order = name == "plain" or not options.shuffle
     return (with_copies_together if keeps_order else settled_rows)(rows, head, columns), columns
 

@@ -1,12 +1,12 @@
 """Delimited text as blocks of cells. Arrow splits whatever is standard CSV, and Python's csv module the rest."""
 
-import functools
 import io
 import itertools
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from lamella.readers.delimited import LONGEST_CELL, Delimited
+from lamella.readers.delimited import Delimited
 from lamella.table.arrow import flags, strings, values_of
+from lamella.table.spellings import GAP_WORDS
 
 T = TypeVar("T")
 Block = Any  # some rows as an Arrow table, with a column for each of the file's
@@ -25,6 +26,8 @@ _BYTES = 2**20  # in a block, unless the table is so wide that it would have few
 _BYTES_A_COLUMN = 2**11
 _CELLS = 2**16  # in a block that Python splits
 _MOST_THREADS = 8
+_ENDS = 2**12  # bytes
+_NULLS = sorted({"NaN", *GAP_WORDS, *map(str.upper, GAP_WORDS)})
 
 
 def block_of(rows: Sequence[Sequence[str]], width: int) -> Block:
@@ -49,38 +52,67 @@ def without_rows(block: Block, rows: NDArray[np.intp]) -> Block:
     return block.filter(flags(~np.isin(np.arange(len(block)), rows))) if len(rows) else block
 
 
-def _checked(file: Delimited, rows: list[list[str]], width: int) -> Block:
-    for row in (row for row in rows if len(row) > width and any(row[width:])):
-        raise ValueError(
-            f"A row of {file.name} has more cells than the {width} columns: {' | '.join(row)[:200]!r}. "
-            f"A cell that holds {file.separator!r} needs quotes round it."
-        )
-    return block_of(rows, width)
-
-
 def _lines(stream: Iterable[bytes]) -> Iterator[str]:
     for line in stream:
         text = line.decode().removesuffix("\x1a")  # That is how DOS ends a file.
         yield from io.StringIO(text, newline=None) if "\r" in text else (text,)
 
 
-def _split(file: Delimited, content: bytes, width: int) -> Block:
+def _by_arrow(
+    file: Delimited, content: memoryview, width: int, numeric: Collection[int] = (), mark: str = "."
+) -> Block | None:
     """Arrow needs rows of one length. Past the named columns, they may have empty cells."""
     names = list(map(str, range(max(width, len(file.first_rows[-1])))))
+    kinds = {name: pa.float64() if at in numeric else pa.string() for at, name in enumerate(names)}
     try:
         block = csv.read_csv(
             pa.py_buffer(content),
             csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
-            csv.ParseOptions(delimiter=file.separator, quote_char=file.quote, newlines_in_values=True),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            csv.ParseOptions(delimiter=file.separator, quote_char=file.quote),
+            csv.ConvertOptions(column_types=kinds, null_values=_NULLS, decimal_point=mark),
         )
-        if len(names) == width or len(rows_that_say(block.select(names[width:]), [""] * len(names[width:]))) == len(
-            block
-        ):
-            return block.select(names[:width]) if len(names) > width else block
     except pa.ArrowInvalid:
-        pass
-    return _checked(file, list(file.rows(_lines(io.BytesIO(content)))), width)
+        return None
+    if len(names) == width:
+        return block
+    is_padding = len(rows_that_say(block.select(names[width:]), [""] * len(names[width:]))) == len(block)
+    return block.select(names[:width]) if is_padding else None
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Some whole rows of a file. They are bytes for Arrow to split, or cells that Python has split already."""
+
+    file: Delimited
+    width: int
+    content: memoryview | list[list[str]]
+
+    def as_text(self) -> Block:
+        rows = self.content
+        if isinstance(rows, memoryview):
+            if (block := _by_arrow(self.file, rows, self.width)) is not None:
+                return block
+            rows = list(self.file.rows(_lines(io.BytesIO(rows))))
+        for row in (row for row in rows if len(row) > self.width and any(row[self.width :])):
+            raise ValueError(
+                f"A row of {self.file.name} has more cells than the {self.width} columns: {' | '.join(row)[:200]!r}. "
+                f"A cell that holds {self.file.separator!r} needs quotes round it."
+            )
+        return block_of(rows, self.width)
+
+    def with_numbers(self, positions: Collection[int], mark: str) -> Block | None:
+        """With floats in these columns, which takes half the time. It is None if a cell there may be no plain number.
+
+        Arrow would read the code 007 as 7. So both ends are searched for such codes, and a short block is left alone.
+        """
+        if not (positions and isinstance(self.content, memoryview) and len(self.content) > _BYTES / 2):
+            return None
+        between = re.escape(self.file.separator + self.file.quote).encode()
+        if re.search(
+            rb"[%s\n] *0\d+[%s\r\n]" % (between, between), b"".join([self.content[:_ENDS], self.content[-_ENDS:]])
+        ):
+            return None
+        return _by_arrow(self.file, self.content, self.width, positions, mark)
 
 
 def _end_of_rows(file: Delimited, content: bytes) -> int | None:
@@ -98,31 +130,34 @@ def _end_of_rows(file: Delimited, content: bytes) -> int | None:
     return end
 
 
-def _tasks(file: Delimited, stream: BinaryIO, width: int) -> Iterator[Callable[[], Block]]:
+def _cut(file: Delimited, stream: BinaryIO, width: int) -> Iterator[Lines]:
     size = max(_BYTES, _BYTES_A_COLUMN * width)
-    while file.is_standard and (content := stream.read(size + LONGEST_CELL)):
+    while file.is_standard and (content := stream.read(size)):
         end = _end_of_rows(file, content)
         stream.seek((end or 0) - len(content), io.SEEK_CUR)
         if not end:
             break
-        content = content[:end]
         has_inner_returns = b"\r" in content and file.quote.encode() in content
-        yield functools.partial(_split, file, re.sub(b"\r\n?", b"\n", content) if has_inner_returns else content, width)
+        yield Lines(
+            file,
+            width,
+            memoryview(content[:end].replace(b"\r\n", b"\n")) if has_inner_returns else memoryview(content)[:end],
+        )
     rows = file.rows(_lines(stream))
     while some := list(itertools.islice(rows, max(_CELLS // width, 100))):
-        yield functools.partial(_checked, file, some, width)
-    yield functools.partial(block_of, [], width)
+        yield Lines(file, width, some)
 
 
-def in_blocks(file: Delimited, top: int, width: int, use: Callable[[Block], T]) -> Iterator[T]:
-    """What `use` makes of each block, in order. The first `top` rows that are not empty are passed over."""
+def in_blocks(file: Delimited, top: int, width: int, use: Callable[[Lines], T]) -> Iterator[T]:
+    """What `use` makes of each block of lines, in order. The first `top` rows that are not empty are passed over."""
     threads = min(pa.cpu_count(), _MOST_THREADS)
     waiting: deque[Future[T]] = deque()
     with file.path.open("rb") as stream, ThreadPoolExecutor(threads) as pool:
         try:
             deque(itertools.islice(filter(any, file.rows(_lines(stream))), top), 0)
-            for task in _tasks(file, stream, width):
-                waiting.append(pool.submit(lambda split: use(split()), task))
+            blocks = _cut(file, stream, width)
+            for lines in itertools.chain([next(blocks, Lines(file, width, []))], blocks):
+                waiting.append(pool.submit(use, lines))
                 if len(waiting) > threads:
                     yield waiting.popleft().result()
             yield from (each.result() for each in waiting)

@@ -105,10 +105,11 @@ def _separator(lines: list[str], file: Delimited) -> str:
         width = max(widths, key=lambda width: (widths[width], width), default=0)
         return widths[width] / widths.total() if width > 1 else 0
 
-    scores = {separator: evenness(separator) for separator in _SEPARATORS}
+    sample = "".join(lines)
+    scores = {separator: evenness(separator) if separator in sample else 0 for separator in _SEPARATORS}
     best = next(separator for separator, score in scores.items() if score >= 0.9 * max(scores.values()))
-    spaces = evenness(" ")
-    if spaces > 0.6 and spaces > scores[best] + 0.3 and re.search(r"(^|\s)-?[\d.]+\s", "".join(lines)):
+    spaces = evenness(" ") if best == "\t" or scores[best] < 0.7 else 0
+    if spaces > 0.6 and spaces > scores[best] + 0.3 and re.search(r"(^|\s)-?[\d.]+\s", sample):
         return " "
     if best == "\t" and scores[best] and spaces > 0.9 and len(rows_by(" ")[0]) == len(rows_by(" ")[-1]):
         # What lies between tabs may be several numbers with spaces between them, and not one like "1 250".

@@ -12,7 +12,7 @@ from lamella.table.cells import Floats
 from lamella.table.spellings import is_gap_word
 
 _MOST_WORDS = 50  # spellings of a gap
-_LONGEST_WHOLE = 15  # digits. A longer whole number is an identifier, which a float would merge with its neighbours.
+LONGEST_WHOLE = 1e15  # A larger whole number may be an identifier, which a float would merge with its neighbours.
 
 
 def _bytes(cells: Any) -> tuple[Any, Any]:
@@ -21,7 +21,7 @@ def _bytes(cells: Any) -> tuple[Any, Any]:
     return offsets, np.frombuffer(cells.buffers()[2] or b"0", np.uint8)
 
 
-def trimmed(cells: Any) -> Any:
+def _trimmed(cells: Any) -> Any:
     may_have_spaces = _bytes(cells)[1].view(np.int8).min() <= ord(" ")  # Bytes outside ASCII are negative.
     return pc.utf8_trim_whitespace(cells) if may_have_spaces else cells
 
@@ -31,7 +31,7 @@ def plain_numbers(cells: Any, doubted_mark: str | None) -> Floats | None:
 
     `doubted_mark` is "," in a file with decimal commas, and "?" in one that may have them.
     """
-    cells = trimmed(cells)
+    cells = _trimmed(cells)
     offsets, content = _bytes(cells)
     lengths = np.diff(offsets)
     first = content.take(offsets[:-1], mode="clip")
@@ -59,7 +59,7 @@ def plain_numbers(cells: Any, doubted_mark: str | None) -> Floats | None:
         values = values_of(cells.cast("float64"), np.float64)
     except pa.ArrowInvalid:
         return None
-    is_large = np.abs(values) >= 10.0**_LONGEST_WHOLE
+    is_large = np.abs(values) >= LONGEST_WHOLE
     has_long = is_large.any() and pc.any(pc.match_substring_regex(cells.filter(flags(is_large)), r"^[-+]?\d+$")).as_py()
     return None if has_long else values
 

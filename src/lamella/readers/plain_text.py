@@ -53,7 +53,9 @@ def _chunks(path: Path, room: float) -> Iterator[bytes]:
 def _encoding(name: str, head: bytes) -> str:
     """In a table, ASCII digits drown out the few words that tell the encoding. So chardet gets only those."""
     with suppress(UnicodeDecodeError):
-        if b"\0" not in head and codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < _CHUNK):
+        if b"\0" not in head and (
+            head.isascii() or codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < _CHUNK)
+        ):
             return "utf-8"
     import chardet
 
@@ -74,7 +76,7 @@ def _transcode(path: Path, encoding: str | None, scratch: Path) -> tuple[Path, s
     chunks = _chunks(path, shutil.disk_usage(scratch.parent).free / 3)
     head = next(chunks, b"")
     require_no_other_start(path.name, head)  # It may have come out of gzip, or through a pipe.
-    encoding = encoding or (_encoding(path.name, head) if head else "utf-8")
+    encoding = encoding or _encoding(path.name, head)
     if (
         encoding == "utf-8"
         and path.is_file()

@@ -1,43 +1,54 @@
 """A file in which every cell is text: delimited text, or a workbook's sheet."""
 
 import functools
+import itertools
 import re
-from collections import defaultdict
+from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
 from lamella.readers import grid
-from lamella.readers.blocks import Block, block_of, in_blocks, rows_that_say, without_rows
+from lamella.readers.blocks import Block, Lines, block_of, in_blocks, rows_that_say, without_rows
 from lamella.readers.delimited import Delimited
-from lamella.readers.plain_numbers import number_columns, plain_numbers, trimmed
+from lamella.readers.plain_numbers import LONGEST_WHOLE, number_columns, plain_numbers
 from lamella.readers.reading import Reading
 from lamella.readers.table_file import TableFile
 from lamella.table.arrow import ArrowText, strings
-from lamella.table.cells import Cells, Text
+from lamella.table.cells import Cells, Floats, Text
 from lamella.table.numbers import read_numbers
-from lamella.table.spellings import is_gap_word
+from lamella.table.spellings import GAP_WORDS
+
+T = TypeVar("T")
 
 _MEMORY_PER_CHARACTER = 8  # bytes, to read a table and train on it
+_GAP_WORDS = frozenset(
+    "".join(each) for word in GAP_WORDS for each in itertools.product(*zip(word, word.upper(), strict=True))
+)
 _PROBED = 100  # rows
 
 
 def _with_gaps(text: Text, is_training: bool) -> Text:
-    is_gap = np.array([is_gap_word(value) for value in text.values], bool)
-    others = [value for value in text.values[:300] if not is_gap_word(value)]
+    words = set(_GAP_WORDS.intersection(text.values))
+    others = [value for value in text.values[:300] if value not in words]
     if is_training and len(others) > 1 and all(re.fullmatch("[A-Z]{2}", value) for value in others):
-        is_gap &= [value != "NA" for value in text.values]  # Beside EU and AS, it is a code.
-    return text.without(is_gap)
+        words.discard("NA")  # Beside EU and AS, it is a code.
+    return text.without(np.array([value in words for value in text.values])) if words else text
 
 
-def _compact(cells: Any) -> Any:
-    """Texts that repeat are kept as codes."""
-    cells = trimmed(cells)
-    return cells.dictionary_encode() if len(cells[: 2 * _PROBED].unique()) < _PROBED else cells
+@dataclass(frozen=True)
+class _Surveyed:
+    """What a block holds."""
+
+    block: Block
+    numeric: list[int]  # its columns of plain numbers,
+    numbers: Floats  # and their values, as (columns, rows)
+    empty: NDArray[np.intp]  # its rows of empty cells
+    repeats: int  # of the header, which are not in the block
 
 
 class TextFile(TableFile):
@@ -59,7 +70,7 @@ class TextFile(TableFile):
         self._numeric = set(number_columns(block_of(body, len(self._used)), self._used, self._doubted_mark))
         self._survey()
         self._leave_out_sums()
-        if self._table and self.left_out:  # A word in a footer may have made text of a column of numbers.
+        if self._table and len(self._dropped):  # A word in a footer may have made text of a column of numbers.
             self._table = replace(self._table, columns=[self._retyped(cells) for cells in self._table.columns])
 
     def _note(self, count: int, what: str) -> None:
@@ -83,88 +94,98 @@ class TextFile(TableFile):
             workbook=file.workbook,
         )
 
-    def _each_block(self, use: Callable[[Block, int], Any]) -> Iterator[Any]:
-        """What `use` makes of each block, and of its count of repeated headers, which joined files have."""
+    def _each_block(self, use: Callable[[Lines], T]) -> Iterator[T]:
+        return in_blocks(self._file, self._layout.top, len(self._layout.names), use)
+
+    def _without_headers(self, block: Block) -> Block:
+        """Files that were joined repeat their header."""
         header = self._layout.header[:50]
-
-        def without_headers(block: Block) -> Any:
-            repeats = rows_that_say(block, header) if sum(map(bool, header)) > 1 else np.zeros(0, np.intp)
-            return use(without_rows(block, repeats), len(repeats))
-
-        return in_blocks(self._file, self._layout.top, len(self._layout.names), without_headers)
+        return without_rows(block, rows_that_say(block, header)) if sum(map(bool, header)) > 1 else block
 
     def _blocks(self) -> Iterator[Block]:
-        return self._each_block(lambda block, _: block.select(self._used))
+        return self._each_block(lambda lines: self._without_headers(lines.as_text()).select(self._used))
 
     def _text(self, chunks: list[Any], position: int) -> Text:
         known = self._reading.known
         if known and self._layout.names[position] in known.have_gap_words:
-            return ArrowText(chunks)
+            return ArrowText(chunks, tidy=Text.in_use)
         return ArrowText(chunks, tidy=functools.partial(_with_gaps, is_training=not known))
 
     def _columns(self, block: Block) -> list[Cells]:
         numeric = [at for at, position in enumerate(self._used[: block.num_columns]) if position in self._numeric]
         numbers = number_columns(block, numeric, self._doubted_mark)
         return [
-            numbers[at] if at in numbers else self._text(list(map(trimmed, column.chunks)), self._used[at])
+            numbers[at] if at in numbers else self._text(column.chunks, self._used[at])
             for at, column in enumerate(block.columns)
         ]
 
     def _retyped(self, cells: Cells) -> Cells:
-        if not isinstance(cells, Text) or plain_numbers(strings(cells.values[:_PROBED]), self._doubted_mark) is None:
+        if not isinstance(cells, Text) or plain_numbers(strings(cells[:_PROBED].values), self._doubted_mark) is None:
             return cells
         values = plain_numbers(strings(cells.values), self._doubted_mark)
         return cells if values is None else cells.spread(values, np.nan)
 
+    def _surveyed(self, lines: Lines) -> _Surveyed:
+        numeric = sorted(self._numeric)
+        block = None if self._doubted_mark == "?" else lines.with_numbers(set(numeric), self._doubted_mark or ".")
+        if block is not None and len(block):
+            (batch,) = block.select(numeric).combine_chunks().to_batches()
+            numbers = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T
+            may_be_empty = np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any()
+            is_long = max(np.fmax.reduce(numbers, None), -np.fmin.reduce(numbers, None)) >= LONGEST_WHOLE
+            others = block.select(sorted(set(self._used) - set(numeric)))
+            if not (is_long or (may_be_empty and len(rows_that_say(others, [""] * others.num_columns)))):
+                return _Surveyed(block, numeric, numbers, np.zeros(0, np.intp), 0)
+        whole = lines.as_text()
+        block = self._without_headers(whole)
+        found = number_columns(block, numeric, self._doubted_mark)
+        numbers = np.array(list(found.values())).reshape(len(found), len(block))
+        return _Surveyed(block, list(found), numbers, rows_that_say(block, [""] * lines.width), len(whole) - len(block))
+
     def _survey(self) -> None:
         """The first pass counts the rows, and finds the columns of numbers. Unless they stay on disk, it keeps them."""
-        width = len(self._used)
-        numbers: dict[int, bytearray] = defaultdict(bytearray)  # They grow in place, so nothing is held twice.
-        texts = defaultdict(list)
-        header = self._layout.header
+        layout = self._layout
+        numeric = sorted(self._numeric)
+        texts: dict[int, list[Any]] = {at: [] for at in self._used if at not in self._numeric}
+        sample = self._file.first_rows[-10:]
+        row_bytes = sum(len(cell) + 1 for row in sample for cell in row) / len(sample)
+        # Memory that is never written costs nothing. So there is room for more rows than are likely.
+        numbers = np.empty((len(numeric), 0 if self.on_disk else int(1.2 * self._file.path.stat().st_size / row_bytes)))
         known = self._reading.known.names if self._reading.known else ()
-        padding = {at for at, name in enumerate(self._layout.names) if header and name == f"unnamed{at + 1}"}
-        padding -= {at for at in padding if self._layout.names[at] in known}
+        padding = {at for at in numeric if layout.names[at] == f"unnamed{at + 1}" and layout.names[at] not in known}
         empty = []
-        tail = block_of([], width)
+        last: deque[Block] = deque(maxlen=2)
         repeats = 0
-
-        def typed(block: Block, repeated: int) -> Any:
-            found = number_columns(block, sorted(self._numeric), self._doubted_mark)
-            others = {at: _compact(block.column(at).combine_chunks()) for at in range(width) if at not in found}
-            return block[-grid.TAIL :], len(block), repeated, rows_that_say(block, [""] * width), found, others
-
-        for last, count, repeated, empty_rows, found, others in self._each_block(typed):
-            self._numeric = self._numeric - others.keys()
-            padding = {at for at in padding if at in found and np.isnan(found[at]).all()}
-            for at, values in () if self.on_disk else found.items():
-                numbers[at] += values.data
-            for at, chunk in () if self.on_disk else others.items():
-                texts[at].append(chunk)
-            empty.append(self.rows + empty_rows)
-            tail = pa.concat_tables([tail[-grid.TAIL :], last])
-            self.rows += count
-            repeats += repeated
+        for found in self._each_block(self._surveyed):
+            end = self.rows + len(found.block)
+            self._numeric = self._numeric & set(found.numeric)
+            padding = {at for at in padding & self._numeric if np.isnan(found.numbers[found.numeric.index(at)]).all()}
+            if not self.on_disk:
+                numbers = numbers if end <= numbers.shape[1] else np.pad(numbers, [(0, 0), (0, end)], "empty")
+                numbers[np.searchsorted(numeric, found.numeric), self.rows : end] = found.numbers
+                for at, chunks in texts.items():
+                    chunks += found.block.column(at).chunks
+            empty.append(self.rows + found.empty)
+            last.append(found.block)
+            repeats += found.repeats
+            self.rows = end
+        if not self.on_disk and (late := sorted(set(numeric) - self._numeric)):  # They turned out to be text.
+            again = [block.select(late) for block in self._blocks()]
+            texts |= {at: [chunk for block in again for chunk in block.column(str(at)).chunks] for at in late}
         self._used = [at for at in self._used if at not in padding]
-        self.names = [self._layout.names[at] for at in self._used]
-        if late := numbers.keys() - self._numeric:  # They turned out to be text, so they are read again as written.
-            again = list(
-                self._each_block(lambda block, _: {at: _compact(block.column(at).combine_chunks()) for at in late})
-            )
-            texts.update({at: [chunks[at] for chunks in again] for at in late})
+        self.names = [layout.names[at] for at in self._used]
         if not self.on_disk:
-            self._keep(
-                [np.frombuffer(numbers[at]) if at in self._numeric else self._text(texts[at], at) for at in self._used]
-            )
+            columns = dict(zip(numeric, numbers[:, : self.rows], strict=True))
+            self._keep([self._text(texts[at], at) if at in texts else columns[at] for at in self._used])
         self._note(repeats, "repeated header")
-        self._leave_out_lines(np.concatenate(empty), tail)
+        self._leave_out_lines(np.concatenate(empty), list(last))
 
-    def _leave_out_lines(self, empty: np.typing.NDArray[np.intp], tail: Block) -> None:
+    def _leave_out_lines(self, empty: NDArray[np.intp], last: list[Block]) -> None:
         """Empty rows and a footer. Of rows to predict, only a last remark goes, since that cannot be a row."""
         predicts = self._reading.purpose == "predict"
-        rows = [
-            [cell.strip() for cell in row] for row in zip(*(each.to_pylist() for each in tail.columns), strict=True)
-        ]
+        ends = (block.select(range(block.num_columns)[:_PROBED])[-grid.TAIL :].to_pylist() for block in last)
+        rows = [["" if cell is None else str(cell).strip() for cell in row.values()] for end in ends for row in end]
+        rows = rows[-grid.TAIL :]
         count, what = grid.footer_of(rows, predicts)
         self.left_out += [what] * (count > 0)
         empty = empty[:0] if predicts else empty[empty < self.rows - count]

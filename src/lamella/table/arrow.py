@@ -46,7 +46,8 @@ def values_of(array: Any, dtype: DTypeLike, gap: float = np.nan) -> NDArray[Any]
 class ArrowText(Text):
     """Its distinct values are found when they are first needed. Many a column of ids or remarks never is."""
 
-    def __init__(self, chunks: Sequence[Any], categorical: bool = False, tidy: Callable[[Text], Text] = Text.in_use):
+    def __init__(self, chunks: Sequence[Any], categorical: bool = False, tidy: Callable[[Text], Text] | None = None):
+        """With `tidy`, which is for a text file, the cells first lose the spaces round them."""
         self._chunks = chunks  # of strings, or of their codes
         self._starts = np.cumsum([0, *map(len, chunks)]).tolist()
         self._categorical = categorical
@@ -75,14 +76,19 @@ class ArrowText(Text):
     @functools.cached_property
     def _text(self) -> Text:
         chunks = [chunk.dictionary_encode() for chunk in self._chunks or [strings([])]]
-        distinct = Text.of(value for chunk in chunks for value in chunk.dictionary.to_pylist())
-        lists = np.split(distinct.codes, np.cumsum([len(chunk.dictionary) for chunk in chunks])[:-1])
+        listed = pa.concat_arrays([chunk.dictionary.cast("large_string") for chunk in chunks])
+        distinct = (pc.utf8_trim_whitespace(listed) if self._tidy else listed).dictionary_encode()
+        places = np.split(
+            values_of(distinct.indices, np.int32, -1), np.cumsum([len(each.dictionary) for each in chunks])[:-1]
+        )
         codes = [
-            np.append(listed, np.int32(-1))[values_of(chunk.indices.cast("int32"), np.int32, -1)]
-            for chunk, listed in zip(chunks, lists, strict=True)
+            np.append(own, np.int32(-1))[values_of(chunk.indices.cast("int32"), np.int32, -1)]
+            for chunk, own in zip(chunks, places, strict=True)
         ]
         self._chunks = ()
-        return self._tidy(Text(np.concatenate(codes), distinct.values, self.categorical))
+        text = Text(np.concatenate(codes), distinct.dictionary.to_pylist(), self.categorical)
+        text = text.without(values_of(pc.binary_length(distinct.dictionary), np.int64) == 0)
+        return (self._tidy or Text.in_use)(text)
 
 
 def is_too_long(column: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from lamella.table.cells import Floats, Times
-from lamella.table.dates import read_dates
+from lamella.table.dates import Dates
 from lamella.table.numbers import outweighs
 
 _DOTTED_MDY = "m.d.y"  # It is the order of a column that had the month first even between points.
@@ -17,12 +17,13 @@ def _span(readings: Floats) -> float:
     return float(np.fmax.reduce(readings) - np.fmin.reduce(readings))
 
 
-def dates_in_order(name: str, texts: Sequence[str], given: str | None, trained: str) -> tuple[Times, str, bool]:
-    """Each text's time, and the order that later cells are taken to have. It raises where that could be another.
+def dates_in_order(
+    name: str, texts: Sequence[str], dates: Dates, given: str | None, trained: str
+) -> tuple[Times, str, bool]:
+    """Each text's time, from the `dates` that it may be. It raises where the order is in doubt.
 
-    Also whether some of the texts are read otherwise than the `trained` order would have it.
+    It also gives the order for later cells, and whether some of these were read otherwise than the `trained` one says.
     """
-    dates = read_dates(texts)
     short = texts[int(dates.is_short.argmax())] if dates.is_short.any() else None
     if short and (given or trained) == "ymd":
         return Times(np.where(dates.is_short, dates.year_first, dates.day_first), dates.offsets), "ymd", False

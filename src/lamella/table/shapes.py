@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Characters = NDArray[np.uint32]  # (texts, length)
 
 _LONGEST = 64  # characters; a longer text is no number or date
+_EXACT_DIGITS = 15  # in a float
 _BLOCK = 2**15  # texts
 _DIGIT = re.compile(r"\d(?<![^\W\d]\d\Z)")  # A last digit after a letter is part of a word, as in "m2".
 
@@ -32,7 +33,9 @@ def shape_of(text: str) -> str:
 def by_shape(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp], Characters]]:
     """Each shape, the places of some texts that have it, and their characters."""
     for start in range(0, len(texts), _BLOCK):
-        block = [text.strip() if len(text) <= _LONGEST else "" for text in texts[start : start + _BLOCK]]
+        block = list(map(str.strip, texts[start : start + _BLOCK]))
+        if max(map(len, block)) > _LONGEST:
+            block = [text * (len(text) <= _LONGEST) for text in block]
         characters = np.array(block, str).view(np.uint32).reshape(len(block), -1)
         for code in np.unique(characters[characters > 127]).tolist():
             if (plain := ord(_plain(chr(code)))) != code:
@@ -49,7 +52,10 @@ def by_shape(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp], Char
 def number_at(characters: Characters, places: Sequence[int]) -> NDArray[np.float64]:
     """The number that the characters at these places spell, with a point or a comma as its decimal mark."""
     chosen = np.ascontiguousarray(characters[:, places], np.uint8)
-    if (chosen - ord("0") < 10).all() and len(places) < 16:
-        return (chosen - ord("0")) @ 10.0 ** np.arange(len(places))[::-1]
+    is_digit = chosen[0] - ord("0") < 10  # The other rows have the same shape.
+    mark = bytes(chosen[0]).replace(b",", b".").find(b".")
+    if is_digit.sum() == len(places) - (mark >= 0) <= _EXACT_DIGITS:
+        whole = (chosen[:, is_digit] - ord("0")) @ 10.0 ** np.arange(is_digit.sum())[::-1]
+        return whole / 10.0 ** (len(places) - 1 - mark if mark >= 0 else 0)
     chosen[chosen == ord(",")] = ord(".")
     return chosen.view(f"S{len(places)}")[:, 0].astype(np.float64)

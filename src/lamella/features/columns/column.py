@@ -14,7 +14,7 @@ import numpy as np
 
 from lamella import schema
 from lamella.ops import Array
-from lamella.table.cells import Cells, Floats
+from lamella.table.cells import Cells, Floats, Text
 from lamella.table.spellings import fingerprint, normal_form
 from lamella.table.table import Style, Table
 
@@ -99,6 +99,10 @@ class Column(ABC):
         for number, (column, position) in enumerate(zip(columns, positions, strict=True)):
             parsed[:, number] = column.parse(table.column(position), table.style, quiet)
         return parsed
+
+    def typed(self, text: Text, style: Style) -> Cells:
+        """Training cells in the form that parses quickest to the same values. A fit parses its rows many times."""
+        return text
 
     def parse_plain(self, value: Any) -> float | None:
         """A shortcut for one cell that needs no thought. None sends its row through `parse`."""

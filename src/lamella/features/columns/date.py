@@ -17,7 +17,7 @@ from lamella.ops import Array
 from lamella.table import zones
 from lamella.table.cells import Cells, Durations, Floats, Text, Times, label
 from lamella.table.date_order import dates_in_order
-from lamella.table.dates import read_dates
+from lamella.table.dates import Dates, read_dates
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Style
 
@@ -57,15 +57,14 @@ class Date(Measured):
         if source.categorical:
             return None
         if isinstance(cells, Times):
-            column = cls(source.name, zone=zones.zone_of(cells))
+            column = cls(source.name, zone=zones.zone_of(cells), limits=_limits_of(cells.clock))
         elif holds_compact_dates(source):
-            column = cls(source.name)
-        elif isinstance(cells, Text) and _holds_dates(cells, source.style):
-            times, order, _ = dates_in_order(source.name, cells.values, source.style.date_order, "")
-            column = cls(source.name, order=order, zone=zones.zone_of(times))
+            column = cls(source.name, limits=_limits_of(cls(source.name).parse(cells, source.style, quiet=True)))
+        elif isinstance(cells, Text) and (dates := _dates_in(cells, source.style)):
+            times, order, _ = dates_in_order(source.name, cells.values, dates, source.style.date_order, "")
+            column = cls(source.name, order=order, zone=zones.zone_of(times), limits=_limits_of(times.clock))
         else:
             return None
-        column.limits = _limits_of(column.parse(cells, source.style, quiet=True))
         column, values = column._surveyed(source)
         if column.zone not in ("", zones.SEVERAL):
             column.clock_changes = zones.clock_changes(column.zone, np.append(values - _DECADES, values + 2 * _DECADES))
@@ -73,6 +72,10 @@ class Date(Measured):
 
     def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
         return self._real(super().parse(cells, style, quiet))
+
+    def typed(self, text: Text, style: Style) -> Cells:
+        times = Times.unzoned(self.parse(text, style, quiet=True))
+        return replace(times, offsets=np.zeros(len(text))) if self.zone else times
 
     def _real(self, seconds: Array) -> Array:
         low, high = self.limits
@@ -105,7 +108,9 @@ class Date(Measured):
     def adapted_to(self, cells: Cells, style: Style) -> Self:
         if not isinstance(cells, Text):
             return self
-        _, order, has_changed = dates_in_order(self.name, cells.values, style.date_order, self.order)
+        _, order, has_changed = dates_in_order(
+            self.name, cells.values, read_dates(cells.values), style.date_order, self.order
+        )
         if has_changed:
             self._note_change("date order", self.order, style)
         return replace(self, order=order or self.order)
@@ -147,7 +152,9 @@ class Date(Measured):
         return times.clock - np.nan_to_num(offsets)
 
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
-        times, _, has_changed = dates_in_order(self.name, text.values, style.date_order, self.order)
+        times, _, has_changed = dates_in_order(
+            self.name, text.values, read_dates(text.values), style.date_order, self.order
+        )
         if has_changed and not quiet:
             self._note_change("date order", self.order, style)
         if len(others := np.flatnonzero(np.isnan(times.clock))):
@@ -157,14 +164,15 @@ class Date(Measured):
         return self._instants(times, quiet)
 
 
-def _holds_dates(text: Text, style: Style) -> bool:
+def _dates_in(text: Text, style: Style) -> Dates | None:
+    """What its texts may say, if it is a column of dates."""
     if text.categorical or not text.values or is_code(text, style):
-        return False
+        return None
     dates = read_dates(sample_of(text))
     if (dates.valid | dates.is_short).mean() <= 0.2:
-        return False
+        return None
     dates = read_dates(text.values)
-    return is_mostly(text, dates.valid | ~np.isnan(dates.year_first))
+    return dates if is_mostly(text, dates.valid | ~np.isnan(dates.year_first)) else None
 
 
 def holds_compact_dates(source: Source) -> bool:

@@ -32,9 +32,11 @@ def _is_long_code(text: Text) -> bool:
 
 def is_code(text: Text, style: Style) -> bool:
     """Digits that were kept as text, such as postcodes."""
+    if not all(map(str.isdecimal, text.values)):
+        return _is_long_code(text)
     padded = sum(len(value) > 1 and value[0] == "0" for value in text.values) > 0.05 * len(text.values)
-    kept = (style.typed and len(text.values) <= MOST_LEVELS) or (padded and min(map(len, text.values)) > 3)
-    return (kept and all(value.isdecimal() for value in text.values)) or _is_long_code(text)
+    is_kept = (style.typed and len(text.values) <= MOST_LEVELS) or (padded and min(map(len, text.values)) > 3)
+    return is_kept or _is_long_code(text)
 
 
 def is_identifier(name: str, values: NDArray[np.float64], style: Style) -> bool:

@@ -103,6 +103,9 @@ class Numeric(Measured):
             return cells.ordinals  # Training had these periods as the numbers that Parquet stores.
         return super().parse(cells, style, quiet)
 
+    def typed(self, text: Text, style: Style) -> Cells:
+        return self.parse(text, style, quiet=True)
+
     def _had_ordinals(self, periods: Text) -> bool:
         """Only a year reads as a number too. Its ordinal counts from 1970, and so is far smaller."""
         are_years = all(value.isdecimal() for value in periods.values)
@@ -180,7 +183,8 @@ class Numeric(Measured):
             durations = Durations(read_durations([cells[i] for i in others.tolist()]))
             values[others] = units.as_trained_numbers(durations, self.extent)
         elif len(others) and units.held_serials(self.name, self.extent):
-            times, *_ = dates_in_order(self.name, [cells[i] for i in others.tolist()], style.date_order, "")
+            texts = [cells[i] for i in others.tolist()]
+            times, *_ = dates_in_order(self.name, texts, read_dates(texts), style.date_order, "")
             values[others] = units.to_serials(times.clock)
         return values
 
