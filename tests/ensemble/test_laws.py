@@ -98,6 +98,7 @@ def varied_rows(kind, head):
         "shop": lambda shop: [*shop[:6].str.lower(), *["new"] * 6],
         "colour": lambda colour: [*colour[:6].str.upper(), *["pink"] * 6],
         "store": lambda store: store + 40,
+        "review": lambda review: [*review[:6].str.replace(" ", "\xa0"), " n/a", *review[7:] + " cafe\u0301"],
         "day": lambda day: day + pd.Timedelta(days=100),
     }
     return pd.concat([X, X.assign(**{name: change(X[name]) for name, change in changes.items() if name in X})])
@@ -105,7 +106,7 @@ def varied_rows(kind, head):
 
 def in_onnx(model, X, folder):
     model.export(folder / "m.onnx")
-    cells = X.assign(**{name: (X[name] - pd.Timestamp(0)).dt.total_seconds() for name in {"day"} & set(X)})
+    cells = X.assign(**{name: (X[name] - pd.Timestamp(0, unit="s")).dt.total_seconds() for name in {"day"} & set(X)})
     inputs = {
         name: cells[[name]].fillna("").to_numpy(object) if kind == "category" else cells[[name]].to_numpy(float)
         for name, kind in model.columns_.items()

@@ -34,7 +34,7 @@ int main(void) {
             texts[i] = size ? malloc(size) : NULL;
             if (size && !fread(texts[i], size, 1, stdin)) return 1;
         }
-        m_predict(numbers, (const char *const *)texts, out);
+        m_predict(M_NUMBERS ? numbers : NULL, (const char *const *)texts, out);
         fwrite(out, 8, M_OUTPUTS, stdout);
         for (int i = 0; i < M_TEXTS; i++) free(texts[i]);
     }
@@ -75,13 +75,18 @@ def rows_for_c(model, x):
         x[[name for name, kind in model.columns_.items() if kind in kinds]]
         for kinds in (("numeric", "date"), ("category", "text"))
     )
-    numbers = numbers.apply(lambda c: (c - pd.Timestamp(0)) / pd.Timedelta("1s") if c.dtype.kind == "M" else c)
+    numbers = numbers.apply(
+        lambda c: (c - pd.Timestamp(0, unit="s")) / pd.Timedelta("1s") if c.dtype.kind == "M" else c
+    )
     return b"".join(map(packed, numbers.to_numpy(float), texts.to_numpy(object)))
 
 
-def assert_c_agrees(model, x, folder):
+def assert_c_agrees(model, x, folder, for_python=None):
+    if not shutil.which("cc"):
+        return
+    given = x if for_python is None else for_python
     model.export(folder / "m.c")
-    expected = model.predict_proba(x) if isinstance(model, lamella.MLPClassifier) else model.predict(x)
+    expected = model.predict_proba(given) if isinstance(model, lamella.MLPClassifier) else model.predict(given)
     got = np.frombuffer(run(folder, TABLE_DRIVER, rows_for_c(model, x))).reshape(expected.shape)
     np.testing.assert_allclose(got, expected, atol=1e-5 * max(1, expected.std()), rtol=0)
     assert expected.std(axis=0).max() > 1e-3

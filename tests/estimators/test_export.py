@@ -100,29 +100,3 @@ def test_standard_operators_are_used(tmp_path):
         "Gemm",
         "Softmax",
     ]
-
-
-def test_a_large_category_takes_other_spellings_too(tmp_path):
-    rng = np.random.default_rng(0)
-    retyped = {
-        "New Haven": "  NEW \t haven\r\n",
-        "Münster Süd": "MÜNSTER\u00a0SÜD",
-        "Тверь": "ТВЕРЬ",
-        "7": "007",
-        "12": "12.0",
-    }
-    retyped |= {"Acme Inc.": " ACME INC.", "-5": "-05", "東京 駅": "東京\u3000駅"}
-    names = np.array([*retyped, *(f"Town {number}" for number in range(495))])
-    towns = rng.integers(len(names), size=5000)
-    model = lamella.MLPRegressor(n_members=2, max_iter=3, hidden_layer_sizes=(8,), random_state=0)
-    model.fit(pd.DataFrame({"town": names[towns]}), np.where(towns < 8, 3 + towns, rng.normal(size=len(names))[towns]))
-    model.export(tmp_path / "m.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-
-    def exported(texts):
-        return session.run(None, {"town": np.array(texts, object).reshape(-1, 1)})[0]
-
-    expected = model.predict(pd.DataFrame({"town": list(retyped)}))
-    np.testing.assert_allclose(exported(list(retyped.values())), expected, atol=1e-4)
-    assert np.abs(expected - exported(["Nowhere " * 20])).min() > 0.01
-    assert len(exported([" "])) == 1

@@ -285,6 +285,8 @@ def test_backslashes_are_kept_beside_an_escaped_quote(tmp_path, path):
         ("cp1252", ["Zürich", "Genève", "Bern"]),
         ("cp1252", ["Sí", "No", "Quizá"]),
         ("cp1252", ["Sí", "No", "Ñandú"]),
+        ("mac_roman", ["Zürich", "Genève", "Café"]),
+        ("cp1252", ["John’s", "“big”", "it’s"]),
         ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
         ("utf-8", ["é", "a", "b"]),
         ("utf-8", ["男", "女", "b"]),

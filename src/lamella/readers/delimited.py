@@ -14,6 +14,8 @@ from lamella.table.numbers import is_number
 LONGEST_CELL = 131_072  # characters, the csv module's limit
 _SEPARATORS = "\t;|,"  # where two fit equally, the comma is likelier to be inside the cells
 _SAMPLE_ROWS = 300
+_FEWEST_ROWS = 10  # below a preamble
+_TITLE_COST = 0.1  # of a row
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,21 @@ def _separator(lines: list[str], file: Delimited) -> str:
             return [[]]
 
     def evenness(separator: str) -> float:
-        widths = Counter(map(len, rows_by(separator)))
-        width = max(widths, key=lambda width: (widths[width], width), default=0)
-        return widths[width] / widths.total() if width > 1 else 0
+        """The share of the rows that have the usual count of cells. A long preamble does not count."""
+        widths = list(map(len, rows_by(separator)))
+        usual, count = max(
+            Counter(width for width in widths if width > 1).items(), key=lambda item: item[::-1], default=(0, 0)
+        )
+        preamble = widths.index(usual) if count >= max(_FEWEST_ROWS, len(widths) / 4) else 0
+        return count / (len(widths) - preamble + _TITLE_COST * preamble) if count else 0
 
     sample = "".join(lines)
     scores = {separator: evenness(separator) if separator in sample else 0 for separator in _SEPARATORS}
-    best = next(separator for separator, score in scores.items() if score >= 0.9 * max(scores.values()))
+    top = max(scores.values())
+    # A separator that splits every line alike beats one that leaves the first line whole.
+    best = next(
+        each for each, score in scores.items() if score >= 0.9 * top and (top < 1 or each in lines[0] or score == 1)
+    )
     spaces = evenness(" ") if best == "\t" or scores[best] < 0.7 else 0
     if spaces > 0.6 and spaces > scores[best] + 0.3 and re.search(r"(^|\s)-?[\d.]+\s", sample):
         return " "

@@ -14,7 +14,7 @@ from pathlib import Path
 from lamella.readers.signatures import require_no_other_start
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_ALPHABETS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874")
+_ALPHABETS = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "mac-roman")
 _EAST_ASIAN = ("gb18030", "big5hkscs", "cp932", "cp949")
 _FAINT = 0.02  # chardet is less sure than this when it sees only a stray accent or sign, as in Western text.
 _GZIP = b"\x1f\x8b"
@@ -64,7 +64,7 @@ def _encoding(name: str, head: bytes) -> str:
     words = head if b"\0" in head else b" ".join(dict.fromkeys(cells))
     encodings = [*_UNICODE, *_ALPHABETS, *_EAST_ASIAN]
     guess = chardet.detect(words, include_encodings=encodings, no_match_encoding="cp1252", compat_names=False)
-    if guess["encoding"] and guess["confidence"] > _FAINT:
+    if guess["encoding"] and (guess["confidence"] > _FAINT or guess["encoding"] == "mac-roman"):
         return guess["encoding"]
     if sum(map(len, re.findall(rb"[\x80-\xff]{3,}", words))) > len(words) / 2:  # Western words are mostly ASCII.
         raise ValueError(f"The encoding of {name} cannot be told from its words. Give it with read_table(encoding=).")

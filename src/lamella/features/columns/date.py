@@ -65,19 +65,18 @@ class Date(Measured):
             column = cls(source.name, order=order, zone=zones.zone_of(times), limits=_limits_of(times.clock))
         else:
             return None
+        column.note = "a date far from all the others counts as a gap" * (column.limits != list(_POSSIBLE))
         column, values = column._surveyed(source)
         if column.zone not in ("", zones.SEVERAL):
             column.clock_changes = zones.clock_changes(column.zone, np.append(values - _DECADES, values + 2 * _DECADES))
         return column
-
-    def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
-        return self._real(super().parse(cells, style, quiet))
 
     def typed(self, text: Text, style: Style) -> Cells:
         times = Times.unzoned(self.parse(text, style, quiet=True))
         return replace(times, offsets=np.zeros(len(text))) if self.zone else times
 
     def _real(self, seconds: Array) -> Array:
+        """It is in `ops`, since an export is given the stand-ins too."""
         low, high = self.limits
         return (
             ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan) if low > -np.inf else seconds
@@ -99,7 +98,7 @@ class Date(Measured):
         cycles = np.array(_CYCLES)
         features = []
         for number, column in enumerate(columns):
-            seconds = column._real(parsed[:, number : number + 1])  # An export is given the stand-ins too.
+            seconds = column._real(parsed[:, number : number + 1])
             clock = seconds + column._offsets(seconds)
             phases = (clock - ops.floor(clock / cycles) * cycles) / cycles  # (rows, cycles)
             features += [seconds, phases if column.yearly else phases * np.array([0.0, 1, 1])]
@@ -190,10 +189,10 @@ def holds_compact_dates(source: Source) -> bool:
 
 def _limits_of(seconds: Floats) -> list[float]:
     """A few dates that lie far from all the others are stand-ins, such as 1900-01-01 for "not known"."""
-    days = np.unique(seconds[~np.isnan(seconds)] // units.DAY) * units.DAY
     low, high = _POSSIBLE
+    days = np.unique(seconds[(seconds > low) & (seconds < high)] // units.DAY) * units.DAY
     if len(days) >= _FEWEST_DAYS:
         is_far = np.diff(days) > max(_DECADES / 2, np.ptp(days[_MOST_STAND_INS:-_MOST_STAND_INS]) / 4)
-        low = days[:_MOST_STAND_INS][is_far[:_MOST_STAND_INS]].max(initial=low) + 2 * units.DAY
-        high = days[-_MOST_STAND_INS:][is_far[-_MOST_STAND_INS:]].min(initial=high) - units.DAY
+        low = (days[:_MOST_STAND_INS] + 2 * units.DAY)[is_far[:_MOST_STAND_INS]].max(initial=low)
+        high = (days[-_MOST_STAND_INS:] - units.DAY)[is_far[-_MOST_STAND_INS:]].min(initial=high)
     return [float(low), float(high)]

@@ -52,10 +52,11 @@ class Measured(Column):
 
     def _surveyed(self, source: Source) -> tuple[Self, Floats]:
         """Note the gaps, the extent and the stray words of the training cells. Also gives their values."""
-        values = self.parse(source.cells, source.style, quiet=True)
+        read = self._read(source.cells, source.style, quiet=True)
+        values = self._real(read)
         self.missing = int(np.isnan(values).sum())
         self.extent = Extent.of(values)
-        if isinstance(source.cells, Text) and (strays := unread_cells(source.cells, values)):
+        if isinstance(source.cells, Text) and (strays := unread_cells(source.cells, read)):
             self.strays = [value for value, count in Counter(strays).most_common(20) if count > 1]
             self.remember(list(strays))
             total = sum(strays.values())
@@ -69,6 +70,13 @@ class Measured(Column):
             self.extent = self.extent.joined(extent) if self.extent else extent
 
     def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
+        return self._real(self._read(cells, style, quiet))
+
+    def _real(self, values: Floats) -> Floats:
+        """With gaps in the place of any values that only stand for one."""
+        return values
+
+    def _read(self, cells: Cells, style: Style, quiet: bool) -> Floats:
         if not isinstance(cells, Text):
             return self._from_typed(cells, quiet)
         values = self._from_text(cells, style, quiet)

@@ -98,10 +98,10 @@ class Numeric(Measured):
     def _expected(self) -> str:
         return {"": "plain numbers", DURATION: "durations"}.get(self.unit, f"numbers in {self.unit}")
 
-    def parse(self, cells: Cells, style: Style, quiet: bool = False) -> Floats:
+    def _read(self, cells: Cells, style: Style, quiet: bool) -> Floats:
         if isinstance(cells, Text) and cells.ordinals is not None and self._had_ordinals(cells):
             return cells.ordinals  # Training had these periods as the numbers that Parquet stores.
-        return super().parse(cells, style, quiet)
+        return super()._read(cells, style, quiet)
 
     def typed(self, text: Text, style: Style) -> Cells:
         return self.parse(text, style, quiet=True)
