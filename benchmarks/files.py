@@ -9,7 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import duckdb
+import numpy as np
+import pandas as pd
 
 from benchmarks.speed.timing import header, row
 
@@ -24,16 +25,23 @@ RobustEncoder.fit(table).transform(table)
 
 def write(path, rows, columns):
     """Numbers, a category, a date and a price, sorted by class."""
-    numbers = ", ".join(f"round(4 * random() - 2, 6) AS x{i}" for i in range(columns))
-    with duckdb.connect() as database:
-        database.execute("SET threads = 1; SELECT setseed(0)")
-        table = f"""
-            SELECT {numbers}, 'town ' || (i % 40) AS town, DATE '2020-01-01' + (i % 999)::INT AS day,
-                '$' || (i * 7 % 5000) AS price, random() AS luck FROM range({rows}) t(i)"""
-        chance = "1 / (1 + exp(-2 * x0 * x1 - 2 * sin(2 * x2)))"
-        labelled = f"SELECT * EXCLUDE luck, IF(luck < {chance}, 'yes', 'no') AS y FROM ({table})"
-        database.execute(f"CREATE TABLE t AS {labelled}")
-        database.execute(f"COPY (FROM t WHERE y = 'no' UNION ALL FROM t WHERE y = 'yes') TO '{path}'")
+    rng = np.random.default_rng(0)
+    numbers = rng.uniform(-2, 2, (columns, rows)).round(6)
+    is_yes = rng.random(rows) < 1 / (1 + np.exp(-2 * numbers[0] * numbers[1] - 2 * np.sin(2 * numbers[2])))
+    order = np.argsort(is_yes, kind="stable")
+    table = pd.DataFrame(
+        {f"x{at}": values[order] for at, values in enumerate(numbers)}
+        | {
+            "town": np.array([f"town {number}" for number in range(40)], object)[order % 40],
+            "day": np.datetime64("2020-01-01") + order % 999,
+            "price": np.array([f"${number}" for number in range(5000)], object)[order * 7 % 5000],
+            "y": np.array(["no", "yes"], object)[1 * is_yes[order]],
+        }
+    )
+    if path.suffix == ".csv":
+        table.to_csv(path, index=False)
+    else:
+        table.to_parquet(path, row_group_size=100_000)
     return str(path)
 
 

@@ -38,6 +38,7 @@ def test_normal_forms():
     forms = {" A  b\u00a0C. ": "a b c", "-007,50": "-7.5", "100.0": "100", "00": "0", "...": "...", "É 07": "É 07"}
     assert {text: normal_form(text) for text in forms} == forms
     assert all(is_gap_word(text) == (normal_form(text) in GAP_WORDS) for text in JUMBLED)
+    assert looked_up(["1,000", "1,0"], {"1": 0, "1000": 1}) == [1, 0]
     assert looked_up(["ＡＢ１２", "a–b", "0.00001", "STRASSE"], {"AB12": 0, "a-b": 1, "1e-05": 2, "Straße": 3}) == [
         0,
         1,

@@ -3,10 +3,13 @@
 import csv
 import io
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars
+import pyarrow
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::lamella.LeftOutWarning")
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for name, value in {"_BYTES": 400, "_BYTES_A_COLUMN": 1, "_ENDS": 60}.items():
+    for name, value in {"_BYTES": 400, "_BYTES_A_COLUMN": 1}.items():
         monkeypatch.setattr(blocks, name, value)
     monkeypatch.setattr(table_file, "PIECE_CELLS", 200)
     monkeypatch.setattr(json_lines, "_CHUNK", 50)
@@ -72,9 +75,41 @@ def test_an_odd_line_far_into_a_file(name, stream, tmp_path):
     line, expected = LATE[name]
     rows = [[str(10**10 + number), f"{number}.25", "xy"[number % 2]] for number in range(400)]
     lines = ["a,b,c", *map(",".join, rows)]
-    (tmp_path / "a.csv").write_text("\n".join([*lines[:351], *[line] * 30, *lines[351:]]))
-    rows[350:350] = [expected] * 30 if expected else []
+    (tmp_path / "a.csv").write_text("\n".join([*lines[:351], line, *lines[351:]]))
+    rows[350:350] = [expected] if expected else []
     assert list(cells_of(tmp_path / "a.csv", stream).values()) == list(map(list, zip(*rows, strict=True)))
+
+
+def test_a_header_of_years_that_comes_again(tmp_path):
+    (tmp_path / "a.csv").write_text(("name,2021,2022,2023\n" + "x,5,1,9\ny,3,7,2\n" * 200) * 2)
+    assert cells_of(tmp_path / "a.csv")["2022"] == ["1", "7"] * 400
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,c,y\n" + "1,x,2\n" * 5 + '1,"red,3\n' + "1,x,2\n" * 9 + '1,red",3\n' + "1,x,2\n" * 5, "unclosed quote"),
+        ('[{"a": 1}, {"a": 2}', "cut short"),
+    ],
+)
+def test_no_rows_are_lost_in_silence(content, message, tmp_path):
+    (tmp_path / "a").write_text(content)
+    with pytest.raises(ValueError, match=message):
+        lamella.read_table(tmp_path / "a")
+
+
+def test_parquets_other_types(tmp_path):
+    columns = {
+        "grade": pyarrow.array([5, 400]).dictionary_encode(),
+        "price": [Decimal("0.35"), None],
+        "tags": [["a", "b"], []],
+        "place": [{"x": 1, "y": "a"}, None],
+        "raw": [b"\xff", b"\xfe"],
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "a")
+    expected = [["5", "400"], ["0.35", ""], ["[a, b]", "[]"], ["{'x': 1, 'y': a}", ""], [r"\xFF", r"\xFE"]]
+    assert list(cells_of(tmp_path / "a").values()) == expected
+    assert lamella.read_table(tmp_path / "a").column(0).categorical
 
 
 def test_rows_that_are_far_shorter_than_the_first_ones_find_room(tmp_path):

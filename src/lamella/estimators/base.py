@@ -179,8 +179,7 @@ class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
         """The label or the amount for each row.
 
         `X` is anything that `fit` takes, or one row as a dictionary or a Series. Columns are found by name where they
-        have names, and extra ones are ignored. A row's prediction does not depend on the other rows, unless those show
-        that dates or decimals are now written another way, which brings a warning.
+        have names, and extra ones are ignored. Every row gets a prediction, which does not depend on the others.
         """
         return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
 

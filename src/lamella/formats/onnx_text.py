@@ -13,7 +13,11 @@ _GAP = -2  # It is not −1, so that a gap needs no normal form.
 
 # ONNX can only split and join texts. So the normal form is a list of rules, each applied for as long as it can be:
 # where a text matches the pattern, the first of the old piece becomes the new one.
-_SPACE_RULES = [(f".*{space}.*", space, " ") for space in SPACES] + [(".*  .*", "  ", " "), (" .*", " ", "")]
+_SPACE_RULES = (
+    [(f".*{space}.*", space, " ") for space in SPACES]
+    + [(f".*{run}.*", run, " ") for run in (" " * 64, "  ")]
+    + [(" .*", " ", "")]
+)
 _END_RULES = [  # By now a text holds no line end, so one can mark where it ends.
     (".* \n", " \n", "\n"),
     (r".*[^.]\.+\n", ".\n", "\n"),

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,7 +25,6 @@ _BYTES = 2**20  # in a block, unless the table is so wide that it would have few
 _BYTES_A_COLUMN = 2**11
 _CELLS = 2**16  # in a block that Python splits
 _MOST_THREADS = 8
-_ENDS = 2**12  # bytes
 _NULLS = sorted({"NaN", *GAP_WORDS, *map(str.upper, GAP_WORDS)})
 
 
@@ -79,6 +77,20 @@ def _by_arrow(
     return block.select(names[:width]) if is_padding else None
 
 
+def _has_codes(content: memoryview, file: Delimited) -> bool:
+    """Whether a cell is digits that start with a zero. Arrow would read the code 007 as 7."""
+    characters = np.frombuffer(content, np.uint8)
+    is_digit = characters - ord("0") < 10
+    is_edge = (characters <= ord('"')) | (characters == ord(file.separator))  # Those include spaces and line ends.
+    places = np.flatnonzero((characters[:-1] == ord("0")) & is_digit[1:] & np.roll(is_edge, 1)[:-1])
+    while len(places):  # Each walks to the end of its digits. The block ends with a line end.
+        places += 1
+        if is_edge[places].any():
+            return True
+        places = places[is_digit[places]]
+    return False
+
+
 @dataclass(frozen=True)
 class Lines:
     """Some whole rows of a file. They are bytes for Arrow to split, or cells that Python has split already."""
@@ -103,19 +115,17 @@ class Lines:
     def with_numbers(self, positions: Collection[int], mark: str) -> Block | None:
         """With floats in these columns, which takes half the time. It is None if a cell there may be no plain number.
 
-        Arrow would read the code 007 as 7. So both ends are searched for such codes, and a short block is left alone.
+        A short block is not worth it.
         """
-        if not (positions and isinstance(self.content, memoryview) and len(self.content) > _BYTES / 2):
-            return None
-        between = re.escape(self.file.separator + self.file.quote).encode()
-        if re.search(
-            rb"[%s\n] *0\d+[%s\r\n]" % (between, between), b"".join([self.content[:_ENDS], self.content[-_ENDS:]])
+        content = self.content
+        if not (positions and isinstance(content, memoryview) and len(content) > _BYTES / 2) or _has_codes(
+            content, self.file
         ):
             return None
-        return _by_arrow(self.file, self.content, self.width, positions, mark)
+        return _by_arrow(self.file, content, self.width, positions, mark)
 
 
-def _end_of_rows(file: Delimited, content: bytes) -> int | None:
+def _end_of_rows(file: Delimited, content: bytes, width: int) -> int | None:
     """Where the last whole row ends. It is None if a quote stands anywhere but round a cell, or doubled within one."""
     end = content.rfind(b"\n") + 1
     if file.quote.encode() not in content:
@@ -125,15 +135,20 @@ def _end_of_rows(file: Delimited, content: bytes) -> int | None:
     may_touch = np.isin(np.arange(256), list(f"{file.separator}{file.quote}\r\n".encode()))
     if not (may_touch[characters[quotes[::2] - 1]].all() and may_touch[characters[quotes[1::2] + 1]].all()):
         return None
-    while end and (count := quotes.searchsorted(end)) % 2:  # That line end lies within a cell.
-        end = content.rfind(b"\n", 0, quotes[count - 1]) + 1
-    return end
+    ends = np.flatnonzero(characters == ord("\n"))
+    before = quotes.searchsorted(ends)  # Where that count is odd, the line ends within a cell.
+    for at in np.unique(
+        before[1:][(before[1:] == before[:-1]) & (before[1:] % 2 == 1) & (before[1:] < len(quotes))]
+    ).tolist():
+        if file.holds_rows(content[quotes[at - 1] : quotes[at]].decode(errors="replace"), width):
+            return None
+    return int(ends[before % 2 == 0].max(initial=-1)) + 1
 
 
 def _cut(file: Delimited, stream: BinaryIO, width: int) -> Iterator[Lines]:
     size = max(_BYTES, _BYTES_A_COLUMN * width)
     while file.is_standard and (content := stream.read(size)):
-        end = _end_of_rows(file, content)
+        end = _end_of_rows(file, content, width)
         stream.seek((end or 0) - len(content), io.SEEK_CUR)
         if not end:
             break

@@ -48,6 +48,11 @@ class Delimited:
             return re.sub(cell, lambda match: '"' + match[1].replace('\\"', '""') + '"', line)
         return line
 
+    def holds_rows(self, cell: str, width: int) -> bool:
+        """Whether the lines within a quoted cell look like rows, which a stray quote has taken in."""
+        inner = cell.split("\n")[1:-1]
+        return bool(inner) and width > 2 and all(line.count(self.separator) == width - 1 for line in inner)
+
     def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
         """A blank line is no row. But in a file of one column it is a gap, unless it is at the very end."""
         reader = csv.reader(
@@ -60,14 +65,10 @@ class Delimited:
         blanks = line = width = 0
         try:
             for row in reader:
-                if reader.line_num > line + 1:  # A cell runs over several lines. Do they look like rows?
-                    inner = [part for cell in row for part in cell.split("\n")[1:-1]]
-                    like_rows = inner and width > 2 and all(part.count(self.separator) == width - 1 for part in inner)
-                    if like_rows or row[-1].endswith("\x1a"):
-                        start = self.separator.join(row).partition("\n")[0][:80]
-                        raise ValueError(
-                            f"An unclosed quote in {self.name}, in the line {start!r}, takes in the lines after it."
-                        )
+                has_lines = reader.line_num > line + 1  # A cell runs over several.
+                if has_lines and (any(self.holds_rows(cell, width) for cell in row) or row[-1].endswith("\x1a")):
+                    start = self.separator.join(row).partition("\n")[0][:80]
+                    raise ValueError(f"An unclosed quote in {self.name}, in the line {start!r}, takes in later lines.")
                 line = reader.line_num
                 width = len(row) or width
                 cells = [cell.strip() for cell in row]

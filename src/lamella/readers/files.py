@@ -56,7 +56,7 @@ def opened(path: Path, reading: Reading, stream: bool | None) -> Iterator["Table
             yield _open(path, reading, stream, folder)
         except pa.ArrowMemoryError as error:
             raise MemoryError(f"There is not enough memory to read {path.name}.") from error
-        except (pa.ArrowException, RecursionError) as error:
+        except (pa.ArrowException, RecursionError, UnicodeError) as error:
             raise ValueError(f"Cannot read {path.name}: {str(error)[:600]}") from error
 
 

@@ -32,8 +32,9 @@ def _values(text: PlainText) -> Iterator[Any]:
     """One after another, so that memory need not hold the file."""
     decode = json.JSONDecoder().raw_decode
     with text.path.open(encoding="utf-8") as file:
-        content = file.read(_CHUNK).lstrip().removeprefix("[")
-        at = 0
+        content = file.read(_CHUNK).lstrip()
+        is_a_list = content.startswith("[")
+        at = int(is_a_list)
         while content:
             try:
                 value, at = decode(content, _BETWEEN.match(content, at).end())  # type: ignore[union-attr]
@@ -45,6 +46,8 @@ def _values(text: PlainText) -> Iterator[Any]:
                     raise ValueError(
                         f"Cannot read {text.name} as JSON: {error.msg}, near {content[at:][:60].strip()!r}."
                     ) from None
+                if not more and is_a_list and "]" not in content[at:]:
+                    raise ValueError(f"{text.name} is cut short: its JSON list has no end.") from None
                 content = more and content[at:] + more
                 at = 0
 
@@ -57,7 +60,9 @@ def _flattened(row: Row, start: str = "") -> Iterator[tuple[str, Any]]:
 def _from_feature(feature: Row) -> Row:
     geometry = feature.get("geometry") or {}
     place = (
-        zip(("longitude", "latitude"), geometry["coordinates"], strict=False) if geometry.get("type") == "Point" else ()
+        zip(("longitude", "latitude"), geometry.get("coordinates") or (), strict=False)
+        if geometry.get("type") == "Point"
+        else ()
     )
     return dict(place) | (feature.get("properties") or {})
 
@@ -85,7 +90,7 @@ def as_parquet(text: PlainText, folder: Path) -> Path:
     parts = list(first[0].values()) if len(first) == 1 and type(first[0]) is dict else []
     is_geojson = "FeatureCollection" in parts
     if is_geojson:
-        first = list(map(_from_feature, first[0].get("features", ())))
+        first = [_from_feature(each) if type(each) is dict else each for each in first[0].get("features") or ()]
     holds_rows = any(type(part) is list and part and type(part[0]) in (list, dict) for part in parts)
     is_one_table = parts and not is_geojson and (holds_rows or all(type(part) in (list, dict) for part in parts))
     filled: set[str] = set()
@@ -106,9 +111,7 @@ def as_parquet(text: PlainText, folder: Path) -> Path:
             raise ValueError(
                 f"{text.name} has {len(filled):,} columns; the limit is {MOST_FILE_COLUMNS:,}, and the least 1."
             )
-        arrays = {name: _as_array([row.get(name) for row in flat]) for name in names or list(filled)[:1]}
-        objects = {name[:at] for name in filled for at, letter in enumerate(name) if letter == "."}
-        return {name: array for name, array in arrays.items() if name not in objects or array.type != pa.null()}
+        return {name: _as_array([row.get(name) for row in flat]) for name in names or list(filled)[:1]}
 
     width = len(first[0]) if first and type(first[0]) is dict else 1
     return write_pieces(itertools.chain(first, rows), max(width, 1), as_columns, folder)

@@ -131,10 +131,15 @@ class TextFile(TableFile):
         if block is not None and len(block):
             (batch,) = block.select(numeric).combine_chunks().to_batches()
             numbers = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T
-            may_be_empty = np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any()
             is_long = max(np.fmax.reduce(numbers, None), -np.fmin.reduce(numbers, None)) >= LONGEST_WHOLE
-            others = block.select(sorted(set(self._used) - set(numeric)))
-            if not (is_long or (may_be_empty and len(rows_that_say(others, [""] * others.num_columns)))):
+            texts = sorted(set(self._used) - set(numeric))
+            are_gaps = np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any()
+            may_be_empty = are_gaps and len(rows_that_say(block.select(texts), [""] * len(texts)))
+            names = read_numbers([name for at in numeric[:3] for name in self._layout.header[at : at + 1]]).with_point
+            may_be_header = (
+                len(names) and np.equal(numbers[: len(names)].T, names).all(axis=1).any()
+            )  # Its names may be years.
+            if not (is_long or may_be_empty or may_be_header):
                 return _Surveyed(block, numeric, numbers, np.zeros(0, np.intp), 0)
         whole = lines.as_text()
         block = self._without_headers(whole)

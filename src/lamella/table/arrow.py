@@ -6,6 +6,7 @@ starting time. So these go through the arrays' buffers.
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from lamella.table import periods, zones
-from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, label
+from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, as_text
 
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _FEW = 1000  # rows
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -106,9 +108,26 @@ def _times(column: Any) -> Times:
     return zones.in_zone(seconds, kind.tz) if getattr(kind, "tz", None) else Times.unzoned(seconds)
 
 
-def cells_of(column: Any, field: Any) -> Cells:
+def _spelled(cell: Any) -> str:
+    """Lists, structures and bytes, in the spelling that stored models know."""
+    if isinstance(cell, bytes):
+        return "".join(chr(byte) if 32 <= byte < 127 and byte not in b"\\'\"" else f"\\x{byte:02X}" for byte in cell)
+    if isinstance(cell, dict):
+        return "{" + ", ".join(f"'{key}': {_spelled(value)}" for key, value in cell.items()) + "}"
+    if isinstance(cell, list) and cell and isinstance(cell[0], tuple):
+        return "{" + ", ".join("=".join(map(_spelled, pair)) for pair in cell) + "}"
+    if isinstance(cell, list):
+        return "[" + ", ".join(map(_spelled, cell)) + "]"
+    return "NULL" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def cells_of(column: Any, field: Any, is_category: bool = False) -> Cells:
     """From a chunked array of any type, and its field in the schema."""
     kind = column.type
+    if (kind.value_type if pa.types.is_dictionary(kind) else kind) in TEXT_TYPES:
+        return ArrowText(column.chunks, is_category)
+    if is_category:
+        return replace(as_text(cells_of(column, field)), categorical=True)
     if frequency := periods.frequency_in(field):
         return periods.periods(frequency, values_of(column.cast("int64"), np.int64).astype(np.float64))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -116,16 +135,10 @@ def cells_of(column: Any, field: Any) -> Cells:
     if pa.types.is_duration(kind):
         return Durations(values_of(column, np.int64) / _PER_SECOND[kind.unit], 1 / _PER_SECOND[kind.unit])
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return values_of(
-            column, np.dtype(f"{'f' if pa.types.is_floating(kind) else str(kind)[0]}{kind.bit_width // 8}")
-        )
-    if pa.types.is_decimal(kind) or kind in (pa.bool_(), pa.null()):
+        letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+        return values_of(column, f"{letter}{kind.bit_width // 8}")
+    if pa.types.is_decimal(kind):  # Arrow's direct cast may miss the nearest float.
+        return values_of(column.cast("string").cast("float64"), np.float64)
+    if kind in (pa.bool_(), pa.null()):
         return values_of(column.cast("float64"), np.float64)
-    is_category = pa.types.is_dictionary(field.type)
-    if (kind.value_type if pa.types.is_dictionary(kind) else kind) in (
-        pa.string(),
-        pa.large_string(),
-        pa.string_view(),
-    ):
-        return ArrowText(column.chunks, is_category)
-    return Text.of((cell if cell is None else label(cell) for cell in column.to_pylist()), is_category)
+    return Text.of(cell if cell is None else _spelled(cell) for cell in column.to_pylist())

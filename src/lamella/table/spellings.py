@@ -89,7 +89,9 @@ def with_other_spellings(known: Mapping[str, T]) -> dict[str, T]:
     answers = {_ANY_ANSWERS.get(form, form): meaning for form, meaning in forms.items() if form not in NO_NUMBER}
     if answers.keys() == {"yes", "no"}:
         table = {form: answers[answer] for form, answer in _ANY_ANSWERS.items()} | table
-    return table | forms | dict(known)
+    # In its normal form, "1,000" would be 1.
+    grouped = {f"{int(form):,}": meaning for form, meaning in forms.items() if re.fullmatch("-?[0-9]{4,15}", form)}
+    return table | forms | grouped | dict(known)
 
 
 def looked_up(values: Sequence[str], known: Mapping[str, T]) -> list[T | None]:
