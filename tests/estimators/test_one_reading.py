@@ -89,10 +89,15 @@ def test_a_word_for_a_gap_that_a_frame_had_as_a_value(tmp_path):
 def test_the_hour_is_the_local_one_in_every_runtime(tmp_path):
     times = pd.date_range("2023-11-20", periods=900, freq="h", tz="Europe/Paris")
     model = lamella.MLPRegressor(**SMALL).fit({"at": times}, 1.0 * (times.hour == 8))
-    later = pd.to_datetime(["2024-03-30 09:00", "2024-03-31 09:00", "2031-07-01 09:00"]).tz_localize("Europe/Paris")
+    later = pd.to_datetime(
+        ["2024-03-30 09:00", "2024-03-31 09:00", "2031-07-01 09:00", "2031-11-01 09:00"]
+    ).tz_localize("Europe/Paris")
     (column,) = model.model_.encoder.columns
     seconds = np.array([[time.timestamp()] for time in later])
     np.testing.assert_allclose(column.features([column], seconds)[:, 3], 9 / 24)
+    hours = pd.date_range("2015-01-01", "2050-01-01", freq="7h", tz="UTC").tz_convert("Europe/Paris")
+    phases = column.features([column], hours.as_unit("s").asi8[:, None] * 1.0)[:, 3]
+    np.testing.assert_allclose(24 * phases, hours.hour)
     model.export(tmp_path / "m.onnx")
     (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"at": seconds})
     np.testing.assert_allclose(exported, model.predict({"at": later}), atol=1e-5)

@@ -79,6 +79,7 @@ def for_training(
     stream: bool | None,
     seed: int,
     test_share: float,
+    deadline: float | None,
 ) -> Iterator[TrainingRows]:
     if datasets.holds_arrays(source):
         if target is not None or stream or replace(reading, na_values=tuple(reading.na_values)) != Reading():
@@ -92,7 +93,7 @@ def for_training(
         target = target or file.usual_target
         if target is None:
             raise ValueError(f"Say which column to predict with --target: {', '.join(file.names[:40])}.")
-        rows = training_rows(file, target, classifies, seed, note, test_share)
+        rows = training_rows(file, target, classifies, seed, note, test_share, deadline=deadline)
         assert rows.source is not None
         if classifies is None and rows.classifies:
             _require_clear_task(rows.source.name, rows.examples.y)

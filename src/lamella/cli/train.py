@@ -126,7 +126,9 @@ def train(
     share = 0.0 if test_fraction is None else check_float("--test-fraction", test_fraction, "(0, 1)")
     if test is not None and share:
         raise ValueError("Give --test or --test-fraction, not both.")
-    with inputs.for_training(source, target, classifies, reading, stream, check_int("--seed", seed, 0), share) as rows:
+    with inputs.for_training(
+        source, target, classifies, reading, stream, check_int("--seed", seed, 0), share, deadline
+    ) as rows:
         rows = with_columns(
             rows, options, ColumnFlags(ignore, categorical, text, increasing, decreasing, groups, weights, time_column)
         )

@@ -15,6 +15,7 @@ from lamella.readers.reading import LeftOutWarning
 
 _FINISHING = 0.03  # of a time limit, for what follows training
 _ENCODING = 0.4  # of the time left, for all that comes before training
+_STREAM_ENCODING = 0.25  # A stream encodes its sample twice more.
 _FIRST_PILOT = 256  # rows
 _PILOT = 0.08  # A pilot that takes this share of the time for encoding is long enough to go by.
 _MOMENT = 0.3  # seconds. No row is left out to save less.
@@ -46,7 +47,7 @@ def affordable(rows: Rows, deadline: float | None, encode: Callable[[Rows], obje
     if deadline is None:
         return rows
     order = np.random.default_rng(0).permutation(len(rows))
-    allowed = max(_ENCODING * (deadline - time.monotonic()), _MOMENT)
+    allowed = max((_STREAM_ENCODING if rows.stream else _ENCODING) * (deadline - time.monotonic()), _MOMENT)
     most = len(rows) if rows.stream is None else rows.stream.rows
     count = _FIRST_PILOT
     took = 0.0

@@ -21,6 +21,7 @@ from lamella.table.cells import Floats
 from lamella.training import EarlyStopping, History, Run, lbfgs
 from lamella.training.checkpoint import MemberCheckpoint
 from lamella.training.run import Callback
+from lamella.training.sources import Until
 from lamella.training.traces import Traces
 
 Record = dict[str, Any]  # one epoch's line of a history
@@ -28,6 +29,7 @@ Record = dict[str, Any]  # one epoch's line of a history
 _FEWEST_PROBED = 8  # rows
 _LONGEST_AVERAGE = 200  # steps
 _SMALLEST_RATE = 1e-6  # "adaptive" gives up here.
+_LONG_EPOCH = 50_000  # rows. A time limit may end such an epoch early.
 _NEVER = 2**62
 
 
@@ -131,11 +133,12 @@ def _descend(task: MemberTask, training: Part, held_out: Watched | None, began: 
         callbacks.append(give_up_at_a_tiny_rate)
     if task.seconds is not None:
         callbacks.append(_keeping_to(began + task.seconds))
+    source = training.source(solver.batch_size)
     history = Run(
         member.net,
         PerRow(loss) if task.data.is_weighted else loss,
         optimizer,
-        training.source(solver.batch_size),
+        source if task.seconds is None or rows < _LONG_EPOCH else Until(source, began + task.seconds),
         held_out.subset.source_for_scoring() if held_out else None,
         epochs=solver.epochs,
         seed=member.seed,

@@ -144,7 +144,9 @@ class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
         with opened(path, Reading(expected=[target], purpose="learn"), stream) as file:
             file.warn()
             share = 0.0 if validation else self.validation_fraction
-            rows = training_rows(file, target, self.classifies, seed, warn_left_out, validation_share=share)
+            rows = training_rows(
+                file, target, self.classifies, seed, warn_left_out, validation_share=share, deadline=deadline
+            )
             model = self._fitted(previous, options, rows.examples, validation or rows.validation, deadline)
         return replace(
             model,

@@ -163,16 +163,16 @@ def _cut(file: Delimited, stream: BinaryIO, width: int) -> Iterator[Lines]:
         yield Lines(file, width, some)
 
 
-def in_blocks(file: Delimited, top: int, width: int, use: Callable[[Lines], T]) -> Iterator[T]:
-    """What `use` makes of each block of lines, in order. The first `top` rows that are not empty are passed over."""
+def in_blocks(file: Delimited, top: int, width: int, use: Callable[[int, Lines], T]) -> Iterator[T]:
+    """What `use` makes of each block of lines and its number. It skips the first `top` rows that are not empty."""
     threads = min(pa.cpu_count(), _MOST_THREADS)
     waiting: deque[Future[T]] = deque()
     with file.path.open("rb") as stream, ThreadPoolExecutor(threads) as pool:
         try:
             deque(itertools.islice(filter(any, file.rows(_lines(stream))), top), 0)
             blocks = _cut(file, stream, width)
-            for lines in itertools.chain([next(blocks, Lines(file, width, []))], blocks):
-                waiting.append(pool.submit(use, lines))
+            for number, lines in enumerate(itertools.chain([next(blocks, Lines(file, width, []))], blocks)):
+                waiting.append(pool.submit(use, number, lines))
                 if len(waiting) > threads:
                     yield waiting.popleft().result()
             yield from (each.result() for each in waiting)

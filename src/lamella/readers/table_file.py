@@ -1,5 +1,6 @@
 """An open table file, whose rows can be read whole or in pieces."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -42,6 +43,7 @@ class TableFile(ABC):
         self._reading = reading
         self._stream = stream
         self._table: Table | None = None
+        self._share = 1.0  # of the blocks that are read
         self._dropped = np.zeros(0, np.intp)  # the numbers of the lines among the blocks that are no rows
         self._gap_words = {folded(word) for word in reading.na_values}
         numbers = read_numbers(reading.na_values).values(".")
@@ -49,7 +51,7 @@ class TableFile(ABC):
 
     @abstractmethod
     def _blocks(self) -> Iterator[Block]:
-        """One pass over the file. There is at least one block."""
+        """One pass, of at least one block. A block that `_is_read` skips needs only a length."""
 
     @abstractmethod
     def _columns(self, block: Block) -> list[Cells]: ...
@@ -93,14 +95,23 @@ class TableFile(ABC):
         numbers = read_numbers(cells.values).values(self.style.decimal or ".")
         return cells.without(np.isin(numbers, self._gap_numbers) | [folded(v) in self._gap_words for v in cells.values])
 
+    def thin(self, share: float) -> None:
+        """From now on, read only this share of a file on disk, in blocks from all over it."""
+        self._share = share
+        self.rows = math.ceil(share * self.rows)
+
+    def _is_read(self, block: int) -> bool:
+        return math.ceil((block + 1) * self._share) > math.ceil(block * self._share)
+
     def _pieces(self) -> Iterator[Block]:
         """The blocks without the lines that are no rows, and cut to one size."""
         size = max(PIECE_CELLS // len(self.names), 1)
         waiting: list[Block] = []
         start = 0
-        for block in self._blocks():
+        for number, block in enumerate(self._blocks()):
             first, stop = self._dropped.searchsorted([start, start + len(block)])
-            waiting.append(without_rows(block, self._dropped[first:stop] - start))
+            if self._is_read(number):
+                waiting.append(without_rows(block, self._dropped[first:stop] - start))
             start += len(block)
             while sum(map(len, waiting)) > size:
                 whole = pa.concat_tables(waiting)

@@ -68,6 +68,7 @@ class TextFile(TableFile):
         self._used = list(range(len(layout.names)))
         # These columns have held only plain numbers so far.
         self._numeric = set(number_columns(block_of(body, len(self._used)), self._used, self._doubted_mark))
+        self._lengths: list[int] = []  # of the blocks
         self._survey()
         self._leave_out_sums()
         if self._table and len(self._dropped):  # A word in a footer may have made text of a column of numbers.
@@ -94,7 +95,7 @@ class TextFile(TableFile):
             workbook=file.workbook,
         )
 
-    def _each_block(self, use: Callable[[Lines], T]) -> Iterator[T]:
+    def _each_block(self, use: Callable[[int, Lines], T]) -> Iterator[T]:
         return in_blocks(self._file, self._layout.top, len(self._layout.names), use)
 
     def _without_headers(self, block: Block) -> Block:
@@ -103,7 +104,12 @@ class TextFile(TableFile):
         return without_rows(block, rows_that_say(block, header)) if sum(map(bool, header)) > 1 else block
 
     def _blocks(self) -> Iterator[Block]:
-        return self._each_block(lambda lines: self._without_headers(lines.as_text()).select(self._used))
+        def split(number: int, lines: Lines) -> Block:
+            if not self._is_read(number):
+                return range(self._lengths[number])
+            return self._without_headers(lines.as_text()).select(self._used)
+
+        return self._each_block(split)
 
     def _text(self, chunks: list[Any], position: int) -> Text:
         known = self._reading.known
@@ -161,7 +167,7 @@ class TextFile(TableFile):
         empty = []
         last: deque[Block] = deque(maxlen=2)
         repeats = 0
-        for found in self._each_block(self._surveyed):
+        for found in self._each_block(lambda _, lines: self._surveyed(lines)):
             end = self.rows + len(found.block)
             self._numeric = self._numeric & set(found.numeric)
             padding = {at for at in padding & self._numeric if np.isnan(found.numbers[found.numeric.index(at)]).all()}
@@ -172,6 +178,7 @@ class TextFile(TableFile):
                     chunks += found.block.column(at).chunks
             empty.append(self.rows + found.empty)
             last.append(found.block)
+            self._lengths.append(len(found.block))
             repeats += found.repeats
             self.rows = end
         if not self.on_disk and (late := sorted(set(numeric) - self._numeric)):  # They turned out to be text.

@@ -1,11 +1,12 @@
 """Where rows come from. Each source hands the engine checked blocks of arrays, an epoch at a time."""
 
 import functools
+import time
 import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,29 @@ class Source(ABC):
                 digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
             running.append(digest)
         return running[0], running[-1]
+
+
+class Until(Source):
+    """Another source, whose epoch ends early once `time.monotonic` passes the deadline."""
+
+    _STEPS = 32  # between two looks at the clock
+
+    def __init__(self, source: Source, deadline: float) -> None:
+        self.rows = source.rows
+        self.steps = source.steps
+        self._source = source
+        self._deadline = deadline
+
+    def checksums(self) -> tuple[int, int]:
+        return self._source.checksums()
+
+    def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
+        for block in self._source.blocks(rng):
+            size = self._STEPS * block.batch_size
+            for start in range(0, len(block.order), size):
+                yield replace(block, order=block.order[start : start + size])
+                if time.monotonic() > self._deadline:
+                    return
 
 
 class _Indexed(Source):

@@ -1,5 +1,6 @@
 """Training rows from a table file: all of them in memory, or a sample and a stream."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 Note = Callable[[str], None]
 
 SAMPLE_CELLS = 2**21
+_READING = 0.25  # of the time left
+_MOMENT = 0.3  # seconds. No row is left out to save less.
 _FEW_AMOUNTS = 1000  # A target with more values is no class, unless the user says so.
 
 
@@ -77,11 +80,13 @@ def training_rows(
     note: Note,
     test_share: float = 0.0,
     validation_share: float | None = None,
+    deadline: float | None = None,
 ) -> TrainingRows:
     """The shares apply to a stream alone, which cannot be split later."""
     if len(file.names) < 2:
         raise ValueError("The file has only one column. Its cells must be split by , ; | tabs or spaces.")
     if file.on_disk:
+        _thin(file, deadline, note)
         return _streamed(
             file, target, classifies, seed, note, (test_share, 0.1 if validation_share is None else validation_share)
         )
@@ -90,6 +95,20 @@ def training_rows(
     source.second_header = file.second_header
     source.first_index = file.first_index
     return TrainingRows(with_targets(table, source, None, note), None, source.classifies, source)
+
+
+def _thin(file: "TableFile", deadline: float | None, note: Note) -> None:
+    """A stream makes three more passes over its file. Under a time limit, they may have to skip some of it."""
+    if deadline is None:
+        return
+    began = time.monotonic()
+    piece = next(file.pieces())
+    of_content(piece, range(piece.shape[1]))
+    needed = 3 * (time.monotonic() - began) * file.rows / max(piece.shape[0], 1)
+    share = max(_READING * (deadline - time.monotonic()), _MOMENT) / needed
+    if share < 1:
+        note(f"time_limit leaves time to read {share:.1%} of the file's {file.rows:,} rows, from all over it.")
+        file.thin(share)
 
 
 def _draws(table: Table, rows: NDArray[np.intp], positions: list[int], seed: int) -> Floats:
@@ -179,7 +198,7 @@ def _streamed(
             kept += len(chunk.y)
             yield chunk
         stream.rows = kept
-        report_missing_targets(source, kept + sum(len(part.y) for part in parts), file.rows, note)
+        report_missing_targets(source, kept + sum(len(part.y) for part in parts), start, note)
 
     stream = Stream(int(file.rows * (1 - held)), chunks, file.folder, validation > 0)
     test_rows, validation_rows = (part if len(part.y) else None for part in parts)

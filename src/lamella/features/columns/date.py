@@ -85,8 +85,17 @@ class Date(Measured):
     def _offsets(self, seconds: Array) -> Array:
         """From (rows, 1) times to how far the clock was then ahead of UTC."""
         starts, offsets = self.clock_changes
-        steps = np.diff(offsets, prepend=0)
-        return ops.sum((seconds >= starts) * steps, axis=1, keepdims=True) if steps.any() else 0.0
+        if len(offsets) < 2:
+            return float(offsets.sum())
+        # Time is cut into slots that hold one change at most. Each has its next change, and the offsets round that.
+        length = np.diff(starts[1:]).min(initial=units.YEAR)
+        slots = np.arange(starts[1], starts[-1] + length, length)
+        places = np.minimum(starts.searchsorted(slots), len(starts) - 1)
+        table = np.stack([starts[places], offsets[places - 1], offsets[places]], axis=1)
+        known = ops.where(ops.equal(seconds, seconds), seconds, starts[1])  # NaN differs from itself.
+        slot = ops.clip(ops.floor((known - starts[1]) / length), 0, len(slots) - 1)
+        found = ops.take(table, ops.reshape(slot, (seconds.shape[0],)))
+        return ops.where(known >= found[:, :1], found[:, 2:], found[:, 1:2])
 
     @property
     def width(self) -> int:
