@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
@@ -21,6 +22,8 @@ lint: .venv/installed-for-tests
 	$(BIN)/pip install --editable .
 	touch $@
 
-.venv/installed-for-tests: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[test,lint]' torch==2.13.0
-	touch $@
+# The tests import a small part of what they install, so Python compiles each module when it is first needed.
+.venv/installed-for-tests: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --editable '.[test,lint]' torch==2.13.0
+	touch $@ .venv/installed

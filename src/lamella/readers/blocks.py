@@ -82,12 +82,12 @@ def _has_codes(content: memoryview, file: Delimited) -> bool:
     characters = np.frombuffer(content, np.uint8)
     is_digit = characters - ord("0") < 10
     is_edge = (characters <= ord('"')) | (characters == ord(file.separator))  # Those include spaces and line ends.
-    places = np.flatnonzero((characters[:-1] == ord("0")) & is_digit[1:] & np.roll(is_edge, 1)[:-1])
-    while len(places):  # Each walks to the end of its digits. The block ends with a line end.
-        places += 1
+    starts_so = (characters[:-1] == ord("0")) & is_digit[1:]
+    starts_so[1:] &= is_edge[:-2]
+    places = np.flatnonzero(starts_so)
+    while len(places := places[is_digit[places]] + 1):  # Each walks to the end of its digits.
         if is_edge[places].any():
             return True
-        places = places[is_digit[places]]
     return False
 
 

@@ -20,7 +20,7 @@ from lamella.readers.reading import Reading
 from lamella.readers.table_file import TableFile
 from lamella.table.arrow import ArrowText, strings
 from lamella.table.cells import Cells, Floats, Text
-from lamella.table.numbers import read_numbers
+from lamella.table.numbers import is_number, read_numbers
 from lamella.table.spellings import GAP_WORDS
 
 T = TypeVar("T")
@@ -141,10 +141,11 @@ class TextFile(TableFile):
             texts = sorted(set(self._used) - set(numeric))
             are_gaps = np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any()
             may_be_empty = are_gaps and len(rows_that_say(block.select(texts), [""] * len(texts)))
-            names = read_numbers([name for at in numeric[:3] for name in self._layout.header[at : at + 1]]).with_point
+            names = [name for at in numeric[:3] for name in self._layout.header[at : at + 1]]
+            may_be_header = bool(names) and all(map(is_number, names))  # Its names may be years.
             may_be_header = (
-                len(names) and np.equal(numbers[: len(names)].T, names).all(axis=1).any()
-            )  # Its names may be years.
+                may_be_header and np.isin(numbers[: len(names)], read_numbers(names).with_point).all(axis=0).any()
+            )
             if not (is_long or may_be_empty or may_be_header):
                 return _Surveyed(block, numeric, numbers, np.zeros(0, np.intp), 0)
         whole = lines.as_text()
