@@ -142,10 +142,8 @@ class TextFile(TableFile):
             are_gaps = np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any()
             may_be_empty = are_gaps and len(rows_that_say(block.select(texts), [""] * len(texts)))
             names = [name for at in numeric[:3] for name in self._layout.header[at : at + 1]]
-            may_be_header = bool(names) and all(map(is_number, names))  # Its names may be years.
-            may_be_header = (
-                may_be_header and np.isin(numbers[: len(names)], read_numbers(names).with_point).all(axis=0).any()
-            )
+            years = read_numbers(names).with_point if all(map(is_number, names)) else ()  # A header may be numbers too.
+            may_be_header = len(years) and np.isin(numbers[: len(years)], years).all(axis=0).any()
             if not (is_long or may_be_empty or may_be_header):
                 return _Surveyed(block, numeric, numbers, np.zeros(0, np.intp), 0)
         whole = lines.as_text()
