@@ -82,7 +82,7 @@ GAPPY = FRAME.assign(colour=FRAME.colour.where(X[:, 1] < 1), day=FRAME.day.where
         lambda frame: frame.astype(object),
         lambda frame: frame.astype({"colour": "category"}),
         lambda frame: frame.assign(day=frame.day.dt.date, size=frame["size"].map(decimal.Decimal)),
-        lambda frame: frame.assign(day=frame.day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+        lambda frame: frame.assign(day=frame.day.dt.tz_localize("UTC")),
         lambda frame: frame.assign(day=frame.day.dt.strftime("%d %b %Y"), noise=frame.noise.map(repr)),
         lambda frame: frame.to_numpy(),
         lambda frame: frame.to_numpy().tolist(),

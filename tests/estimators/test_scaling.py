@@ -60,7 +60,7 @@ def test_a_stream_keeps_rare_classes_and_repeats(tmp_path, small_pieces):
 
 def test_a_table_streams_by_itself_when_memory_is_short(tmp_path, small_pieces, monkeypatch):
     TRAIN.to_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr(table_file, "_MEMORY_PER_CELL", 2**40)
+    monkeypatch.setattr("lamella.readers.parquet._MEMORY_PER_CELL", 2**40)
     assert regressor(max_iter=1).fit(tmp_path / "t.parquet", "a").model_.evaluation.worst.rows < 2500
     with pytest.raises(MemoryError, match="GB is free"):
         regressor().fit(tmp_path / "t.parquet", "a", stream=False)

@@ -70,5 +70,5 @@ def sums_among(examples: Examples) -> NDArray[np.bool_]:
     y = examples.y
     is_sum = summed_rows(X, y.astype(np.float64) if y.ndim == 1 and y.dtype.kind in "iuf" else None)
     if is_sum.any():
-        warnings.warn(f"The fit leaves out {in_words(is_sum)}.", LeftOutWarning, stacklevel=6)
+        warnings.warn(f"Of the table, these are left out: {in_words(is_sum)}.", LeftOutWarning, stacklevel=6)
     return is_sum

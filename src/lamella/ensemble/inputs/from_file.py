@@ -157,31 +157,33 @@ def _streamed(
     test, validation = (min(wanted, share) for wanted in shares)
     held = test + validation
     key = _cells_of_copies(file, target, classifies, share, size)
+    position = position_of(next(file.pieces()), target, "The target")
+    most_labels = {True: MOST_CLASSES, None: _FEW_AMOUNTS, False: 0}[classifies]
     labels: set[str] = set()
     drawn = []
-    firsts_seen = []
 
     def choose(piece: Table, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
-        """The held-out rows and the sample. That also gets the first row of each label, so that no class is missing."""
+        """The held-out rows, the sample, and the first row of each label."""
         draws = _draws(piece, rows, key, seed)
-        is_first = np.zeros(len(rows), bool)
-        if len(labels) < (MOST_CLASSES if classifies else _FEW_AMOUNTS):
-            text = as_text(piece.column(position_of(piece, target, "The target")))
+        is_chosen = draws < held + share
+        if len(labels) < most_labels:
+            text = as_text(piece.column(position))
             codes, firsts = np.unique(text.codes, return_index=True)
-            is_first[firsts] = [code >= 0 and text.values[code] not in labels for code in codes.tolist()]
+            is_new = np.array([code >= 0 and text.values[code] not in labels for code in codes.tolist()], bool)
             labels.update(text.values)
-            is_first &= len(labels) < (MOST_CLASSES if classifies else _FEW_AMOUNTS)
-        is_chosen = (draws < held + share) | is_first
-        drawn.append(np.where(is_first, held, draws)[is_chosen])
-        firsts_seen.append(rows[is_first])
+            is_chosen[firsts[is_new][:most_labels]] = True
+        drawn.append(draws[is_chosen])
         return is_chosen
 
     table = file.read(choose)
     draws = np.concatenate(drawn)
-    moved = np.concatenate(firsts_seen)
-    source = TargetColumn.of(table.take(draws >= held), target, classifies)
+    is_sampled = (draws >= held) & (draws < held + share)
+    if len(labels) < most_labels:  # No class may be missing from the sample.
+        codes = as_text(table.column(position)).codes
+        is_sampled |= ~np.isin(codes, codes[is_sampled])
+    source = TargetColumn.of(table.take(is_sampled), target, classifies)
     source.second_header = file.second_header
-    sample = with_targets(table.take(draws >= held), source, None, lambda text: None)
+    sample = with_targets(table.take(is_sampled), source, None, lambda text: None)
     known = np.unique(sample.y) if source.classifies else np.zeros(0)
     parts = [
         split_off_target(table.take(rows), source, known) for rows in (draws < test, (draws >= test) & (draws < held))
@@ -192,9 +194,7 @@ def _streamed(
         for piece in file.pieces():
             rows = np.arange(start, start + piece.shape[0])
             start += len(rows)
-            chunk = split_off_target(
-                piece.take((_draws(piece, rows, key, seed) >= held) | np.isin(rows, moved)), source, known
-            )
+            chunk = split_off_target(piece.take(_draws(piece, rows, key, seed) >= held), source, known)
             kept += len(chunk.y)
             yield chunk
         stream.rows = kept
