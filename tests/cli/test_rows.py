@@ -53,7 +53,7 @@ def test_lines_that_are_no_rows_give_none(cli):
         ",,,",
         "Source: a survey",
     ]
-    *found, _for_the_total, _for_the_gaps = predictions(cli, "\n".join(text))
+    *found, _for_the_total, _for_the_gaps, _for_the_remark = predictions(cli, "\n".join(text))
     assert found == predictions(cli, Path("a.csv").read_text())
     for stream in ("", "--stream"):
         assert cli(f"evaluate m new.csv --json {stream}").out == cli("evaluate m a.csv --json").out

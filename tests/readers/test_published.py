@@ -99,6 +99,14 @@ def test_a_row_that_adds_up_in_one_column_by_chance_stays(tmp_path):
     assert lamella.read_table(tmp_path / "a").shape == (8, 2)
 
 
+def test_rows_that_look_like_a_header_or_a_remark_stay(tmp_path):
+    (tmp_path / "a").write_text("0,1,2\n" + "5,3,9\n4,4,8\n" * 20 + "0,1,2\n")
+    assert lamella.read_table(tmp_path / "a", header=True).shape == (41, 3)
+    (tmp_path / "b").write_text("remark\n" + "fine\nlate\n" * 20 + "Note: call back\n")
+    model = lamella.MLPRegressor(**SMALL).fit({"remark": ["fine", "late"] * 20}, np.arange(40) % 2)
+    assert len(model.predict(tmp_path / "b")) == 41
+
+
 def test_a_carriage_return_in_a_kept_cell_starts_no_row(cli):
     pd.DataFrame({"x": range(40), "y": np.arange(40) / 3}).to_csv("a.csv", index=False)
     cli("train a.csv --target y --out m --members 1 --epochs 2")

@@ -118,9 +118,8 @@ class Lines:
         A short block is not worth it.
         """
         content = self.content
-        if not (positions and isinstance(content, memoryview) and len(content) > _BYTES / 2) or _has_codes(
-            content, self.file
-        ):
+        is_worth_it = bool(positions) and len(content) > _BYTES / 2
+        if not (is_worth_it and isinstance(content, memoryview)) or _has_codes(content, self.file):
             return None
         return _by_arrow(self.file, content, self.width, positions, mark)
 
@@ -137,9 +136,8 @@ def _end_of_rows(file: Delimited, content: bytes, width: int) -> int | None:
         return None
     ends = np.flatnonzero(characters == ord("\n"))
     before = quotes.searchsorted(ends)  # Where that count is odd, the line ends within a cell.
-    for at in np.unique(
-        before[1:][(before[1:] == before[:-1]) & (before[1:] % 2 == 1) & (before[1:] < len(quotes))]
-    ).tolist():
+    ends_an_inner_line = (before[1:] == before[:-1]) & (before[1:] % 2 == 1) & (before[1:] < len(quotes))
+    for at in np.unique(before[1:][ends_an_inner_line]).tolist():
         if file.holds_rows(content[quotes[at - 1] : quotes[at]].decode(errors="replace"), width):
             return None
     return int(ends[before % 2 == 0].max(initial=-1)) + 1
@@ -152,12 +150,9 @@ def _cut(file: Delimited, stream: BinaryIO, width: int) -> Iterator[Lines]:
         stream.seek((end or 0) - len(content), io.SEEK_CUR)
         if not end:
             break
-        has_inner_returns = b"\r" in content and file.quote.encode() in content
-        yield Lines(
-            file,
-            width,
-            memoryview(content[:end].replace(b"\r\n", b"\n")) if has_inner_returns else memoryview(content)[:end],
-        )
+        if b"\r" in content and file.quote.encode() in content:  # Arrow would keep a return within a quoted cell.
+            content = content[:end].replace(b"\r\n", b"\n")
+        yield Lines(file, width, memoryview(content)[:end])
     rows = file.rows(_lines(stream))
     while some := list(itertools.islice(rows, max(_CELLS // width, 100))):
         yield Lines(file, width, some)

@@ -23,7 +23,7 @@ _MOST_TITLES = 200
 _MOST_FURTHER = 3  # header rows
 _LONGEST_FOOTER = 5
 _FEWEST_COLUMNS = 6  # In a narrower table, a row with few cells is no sign of a footer.
-_REMARK = re.compile(r"(?i)```|(source|notes?): .*")
+_REMARK = re.compile(r"(?i)(source|notes?): .*")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°²³$€£¥].*|[^\W\d_]{1,2}\d?|(?i:eur|usd|gbp|kwh|ppm|mph|rpm|min|sec|count|days?|years?)"
 )
@@ -235,30 +235,31 @@ class Layout:
         return self.titles + bool(self.header) + len(self.further)
 
 
+def _names_groups(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row only names groups of columns, such as weather stations, above their own header."""
+    is_repetitive = 2 * len(set(row) - {""}) <= _filled(row) <= _filled(below[0])
+    return is_repetitive and not _are_values(below[0]).any() and _is_header(below[0], below[1:])
+
+
 def layout_of(rows: Sequence[Row], expected: Collection[str], has_header: bool | None, known: Known | None) -> Layout:
     titles, has_header = _locate_known(rows, known, has_header) if known else _locate(rows, expected, has_header)
     if not has_header:
         return Layout(titles, [], [], _unique_names([], max(map(len, rows))))
     header, *body = rows[titles:]
-    if (
-        body
-        and not known
-        and 2 * len(set(header) - {""}) <= _filled(header) <= _filled(body[0])
-        and _is_header(body[0], body[1:])
-        and not _are_values(body[0]).any()
-    ):
-        titles += 1  # That row only names groups of columns, such as weather stations.
+    if body and not known and _names_groups(header, body):
+        titles += 1
         header = body.pop(0)
     further: list[Row] = []
     while len(further) < _MOST_FURTHER and body and _continues_header(header, body[0], body[1:], known):
         further.append(body.pop(0))
-    groups = [row for row in rows[:titles][-1:] if 2 * _filled(row) > len(header)]
+    above = rows[titles - 1] if titles and 2 * _filled(rows[titles - 1]) > len(header) else []
+    groups = [cell if name else "" for name, cell in zip(header, above, strict=False)]
     start = [""] * _lacks_first_name(header, body)
-    choices = [
-        _unique_names([*start, *cells], len(start) + len(header))
-        for cells in (_told_apart(header, [*groups, *further]), header)
-    ]
-    names = max(choices, key=lambda names: len(set(names) & set(known.names if known else ())))  # as a model has them
+    width = len(start) + len(header)
+    names = _unique_names([*start, *_told_apart(header, [groups, *further])], width)
+    plain = _unique_names([*start, *header], width)
+    if known and len(set(plain) & set(known.names)) > len(set(names) & set(known.names)):
+        names = plain  # The model was trained with no further rows, or before names took them in.
     return Layout(titles, header, further, names)
 
 
@@ -268,13 +269,13 @@ def footer_of(rows: Sequence[Row], predicts: bool) -> tuple[int, str]:
     if len(filled) < 2:
         return 0, ""
     first, *others = rows[filled[-1]]
-    if _REMARK.fullmatch(first) and not any(others):
+    if (first == "```" or (_REMARK.fullmatch(first) and not predicts)) and not any(others):
         return len(rows) - filled[-1], f"the last row, {first[:60]!r}"
     usual = [at for at, column in enumerate(zip(*rows, strict=True)) if _filled(column) > len(filled) / 2]
+    if predicts or len(usual) < _FEWEST_COLUMNS:
+        return 0, ""
     # Half-empty rows with no first cell may stand below the table, and apart from it.
-    for count, at in enumerate(
-        filled[:0:-1][:_LONGEST_FOOTER] if len(usual) >= _FEWEST_COLUMNS and not predicts else (), 1
-    ):
+    for count, at in enumerate(filled[:0:-1][:_LONGEST_FOOTER], 1):
         if rows[at][0] or usual[0] or sum(bool(rows[at][column]) for column in usual) > len(usual) / 2:
             break
         if not any(rows[at - 1]):

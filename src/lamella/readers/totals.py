@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Cells, Floats, Text
+from lamella.table.cells import Cells, Floats, Text, as_text
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Table
 
@@ -17,6 +17,7 @@ MOST_SUMMED = 50  # columns
 _LABEL = re.compile(
     r"(?i)(.{0,30} )?((sub-?|sous-)?totaa?l[es]?|(zwischen)?sum(me)?|gesamt|ergebnis|итого|小计|合计)( .{0,30})?:?"
 )
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|minimum|max|maximum|std|stdev)\.?:?")
 _LONGEST_FOOTER = 5  # rows
 _FIRST_ROWS = 1000  # A table with subtotals has one among so many, or at its end.
@@ -29,16 +30,12 @@ def _amounts(columns: Sequence[Cells], mark: str | None) -> list[Floats]:
     """The columns that hold numbers, with NaN for any other cell."""
     found = []
     for cells in columns:
-        if (
-            isinstance(cells, Text)
-            and read_numbers(cells.values[:_LAST_ROWS]).valid.sum() > min(len(cells.values), _LAST_ROWS) / 2
-        ):
-            numbers = read_numbers(cells.values)
-            found.append(
-                cells.spread(numbers.values(numbers.evidence()[0] or ("," if mark in (",", "?") else ".")), np.nan)
-            )
-        elif isinstance(cells, np.ndarray):
+        if isinstance(cells, np.ndarray):
             found.append(np.where(np.isfinite(cells), cells, np.nan))
+        elif isinstance(cells, Text) and cells.values and read_numbers(cells.values[:_LAST_ROWS]).valid.mean() > 0.5:
+            numbers = read_numbers(cells.values)
+            own_mark = numbers.evidence()[0] or ("," if mark in (",", "?") else ".")
+            found.append(cells.spread(numbers.values(own_mark), np.nan))
     return found
 
 
@@ -103,20 +100,19 @@ def summed_rows(table: Table, y: Floats | None = None) -> Mask:
         is_sum |= is_labelled
     rows = np.flatnonzero(~is_sum & ~_labelled(columns, _STATISTIC, count))
     first = columns[0]
+    has_no_name = np.isnan(first) if isinstance(first, np.ndarray) else as_text(first).codes < 0
+    says_total = _labelled(columns[:1], _TOTAL, count)
     for place in range(max(len(rows) - _LONGEST_FOOTER, _FEWEST_ROWS), len(rows)):
         row = rows[place]
         large = [each for each in amounts if _stands_out(each[row], each[rows[:place]])]
         sums = sum(_is_sum(each[row], each[rows[:place]]) for each in large)
         filled = sum(not np.isnan(each[row]) for each in amounts)
-        has_no_name = (
-            first.codes[row] < 0 if isinstance(first, Text) else isinstance(first, np.ndarray) and np.isnan(first[row])
+        adds_up = sums > min(1, filled / 2) or (sums and (has_no_name[row] or is_labelled[row]))
+        # A last row that alone says "Total" may be the sum of rows that have since been removed.
+        looks_so = (
+            row == count - 1 and says_total[row] and says_total.sum() == 1 and (large or 2 * filled < len(amounts))
         )
-        is_the_only_label = is_labelled[row] and is_labelled.sum() == 1 and row == count - 1
-        if (
-            sums > min(1, filled / 2)
-            or (sums and (has_no_name or is_labelled[row]))
-            or (is_the_only_label and (large or 2 * filled < len(amounts)))
-        ):
+        if adds_up or looks_so:
             is_sum[rows[place - 1] + 1 :] = True
             break
     return is_sum
@@ -125,8 +121,6 @@ def summed_rows(table: Table, y: Floats | None = None) -> Mask:
 def in_words(is_sum: Mask) -> str:
     count = int(is_sum.sum())
     first = f"row {is_sum.argmax() + 1:,}"
-    return (
-        f"{first}, which holds totals"
-        if count == 1
-        else f"{count:,} rows from {first} on, which hold totals or follow one"
-    )
+    if count == 1:
+        return f"{first}, which holds totals"
+    return f"{count:,} rows from {first} on, which hold totals or follow one"
