@@ -75,9 +75,7 @@ def rows_for_c(model, x):
         x[[name for name, kind in model.columns_.items() if kind in kinds]]
         for kinds in (("numeric", "date"), ("category", "text"))
     )
-    numbers = numbers.apply(
-        lambda c: (c - pd.Timestamp(0, unit="s")) / pd.Timedelta("1s") if c.dtype.kind == "M" else c
-    )
+    numbers = numbers.apply(lambda c: (c - pd.Timestamp(0, unit="s")).dt.total_seconds() if c.dtype.kind == "M" else c)
     return b"".join(map(packed, numbers.to_numpy(float), texts.to_numpy(object)))
 
 

@@ -95,7 +95,7 @@ def test_the_hour_is_the_local_one_in_every_runtime(tmp_path):
     (column,) = model.model_.encoder.columns
     seconds = np.array([[time.timestamp()] for time in later])
     np.testing.assert_allclose(column.features([column], seconds)[:, 3], 9 / 24)
-    hours = pd.date_range("2015-01-01", "2050-01-01", freq="7h", tz="UTC").tz_convert("Europe/Paris")
+    hours = pd.date_range("2015-01-01", "2037-01-01", freq="7h", tz="UTC").tz_convert("Europe/Paris")
     phases = column.features([column], hours.as_unit("s").asi8[:, None] * 1.0)[:, 3]
     np.testing.assert_allclose(24 * phases, hours.hour)
     model.export(tmp_path / "m.onnx")

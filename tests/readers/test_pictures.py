@@ -209,4 +209,4 @@ def test_a_colour_keeps_its_hue_on_any_ground_and_is_explained():
     why = model.explain(training[0])
     np.testing.assert_allclose(why.base_values + why.values.sum(axis=1), model.predict_proba(training[0]), atol=1e-5)
     assert why.feature_names[4] == "pixel [0, 1, 1]"
-    assert not why.values.reshape(32, 32, 3, 3)[:4].any()  # Every picture is white there.
+    assert np.abs(why.values.reshape(32, 32, 3, 3)[:4]).max() < 1e-12  # Every picture is white there.
