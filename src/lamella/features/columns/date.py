@@ -46,9 +46,8 @@ class Date(Measured):
     order: str = ""  # "dmy", "mdy" or "ymd", if its training cells showed one
     zone: str = ""  # It is "" for times that had none.
     yearly: bool = True  # Whether the network gets the place in the year.
-    clock_changes: Floats = field(
-        default_factory=lambda: np.zeros((2, 0)), compare=False
-    )  # With none, the clock is UTC's.
+    # As `zones.clock_changes` gives them. With none, the clock is UTC's.
+    clock_changes: Floats = field(default_factory=lambda: np.zeros((2, 0)), compare=False)
     limits: list[float] = field(default_factory=lambda: list(_POSSIBLE))  # A date outside them stands for a gap.
 
     @classmethod
@@ -78,9 +77,9 @@ class Date(Measured):
     def _real(self, seconds: Array) -> Array:
         """It is in `ops`, since an export is given the stand-ins too."""
         low, high = self.limits
-        return (
-            ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan) if low > -np.inf else seconds
-        )
+        if low == -np.inf:
+            return seconds
+        return ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan)
 
     def _offsets(self, seconds: Array) -> Array:
         """From (rows, 1) times to how far the clock was then ahead of UTC."""
@@ -202,6 +201,7 @@ def _limits_of(seconds: Floats) -> list[float]:
     days = np.unique(seconds[(seconds > low) & (seconds < high)] // units.DAY) * units.DAY
     if len(days) >= _FEWEST_DAYS:
         is_far = np.diff(days) > max(_DECADES / 2, np.ptp(days[_MOST_STAND_INS:-_MOST_STAND_INS]) / 4)
-        low = (days[:_MOST_STAND_INS] + 2 * units.DAY)[is_far[:_MOST_STAND_INS]].max(initial=low)
-        high = (days[-_MOST_STAND_INS:] - units.DAY)[is_far[-_MOST_STAND_INS:]].min(initial=high)
+        years = days // units.YEAR  # A limit is a round year, since a stand-in may be one row's cell.
+        low = ((years[:_MOST_STAND_INS] + 2) * units.YEAR)[is_far[:_MOST_STAND_INS]].max(initial=low)
+        high = ((years[-_MOST_STAND_INS:] - 1) * units.YEAR)[is_far[-_MOST_STAND_INS:]].min(initial=high)
     return [float(low), float(high)]
