@@ -101,6 +101,17 @@ def test_one_odd_cell_does_not_change_how_the_others_are_read(trained, later):
         column.parse(Text.of(later), Style())
 
 
+@seeded
+@given(st.lists(st.text("0123456789.,-/: e$€m２", max_size=12), min_size=2, max_size=8))
+def test_a_text_reads_the_same_alone_and_among_others(texts):
+    texts = [*texts, "1.250,75 €", "2024-02-29 23:59:59.25", "0.1", "1e-7"]
+    for read in (lambda some: read_numbers(some).with_comma, lambda some: read_dates(some).month_first):
+        np.testing.assert_array_equal(
+            read(texts), np.concatenate([read([text]) for text in texts[:-4]] + [read(texts[-4:])])
+        )
+        np.testing.assert_array_equal(read(texts[-4:]), np.concatenate([read([text]) for text in texts[-4:]]))
+
+
 def test_units_that_differ_only_in_case():
     assert read_numbers(["5 MW", "5 mW", "300 K", "5 KG"]).units.tolist() == ["MW", "mw", "k", "kg"]
 

@@ -19,6 +19,7 @@ from lamella.table.cells import Cells
 
 _MEMORY_PER_CELL = 40  # bytes, to read a table and train on it
 _BUFFER = 2**20  # bytes
+_MANY_ROWS = 2**20  # Only then is it worth the time to hand memory back.
 _TEXT_ROWS = 2**14
 _LOGS = {"_delta_log": "a Delta", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
 
@@ -90,7 +91,7 @@ class ParquetFile(TableFile):
         cells = []
         for field in self._fields:
             cells.append(self._cells(columns.pop(0), field))
-            if pa.types.is_temporal(field.type):  # Its cells are a copy.
+            if pa.types.is_temporal(field.type) and self.rows > _MANY_ROWS:  # Its cells are a copy.
                 pa.default_memory_pool().release_unused()
         return cells
 

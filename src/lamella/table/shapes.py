@@ -37,6 +37,9 @@ def by_shape(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp], Char
         if max(map(len, block)) > _LONGEST:
             block = [text * (len(text) <= _LONGEST) for text in block]
         characters = np.array(block, str).view(np.uint32).reshape(len(block), -1)
+        if len(block) == 1 and block[0].isascii():
+            yield shape_of(block[0]), np.array([start]), characters
+            continue
         for code in np.unique(characters[characters > 127]).tolist():
             if (plain := ord(_plain(chr(code)))) != code:
                 characters[characters == code] = plain
@@ -51,6 +54,8 @@ def by_shape(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp], Char
 
 def number_at(characters: Characters, places: Sequence[int]) -> NDArray[np.float64]:
     """The number that the characters at these places spell, with a point or a comma as its decimal mark."""
+    if len(characters) == 1:  # One row is often predicted alone, and NumPy would take ten times as long.
+        return np.array([float("".join(map(chr, characters[0, places].tolist())).replace(",", "."))])
     chosen = np.ascontiguousarray(characters[:, places], np.uint8)
     is_digit = chosen[0] - ord("0") < 10  # The other rows have the same shape.
     mark = bytes(chosen[0]).replace(b",", b".").find(b".")

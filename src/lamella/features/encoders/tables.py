@@ -285,6 +285,17 @@ class TableEncoder(Encoder):
 
         return cells_of
 
+    def _cells_beside(self, parsed: Arrays, table: Table) -> CellsOf:
+        """As `cells_of`, but a number or a date that is among the `parsed` ones is not parsed again."""
+        cells_of = self.cells_of(table)
+        values = {
+            position: parsed[group.kind.kind][:, number]
+            for group in self.groups
+            if issubclass(group.kind, Measured)
+            for number, position in enumerate(group.positions)
+        }
+        return lambda position: values[position] if position in values else cells_of(position)
+
     def _for_lookups(self, cells_of: CellsOf) -> Arrays:
         return {lookup_name(number): lookup.parse(cells_of) for number, lookup in enumerate(self.lookups)}
 
@@ -314,7 +325,7 @@ class TableEncoder(Encoder):
             if drift is not None:
                 drift.add(self.groups, parsed, part, found)
             if self.lookups:
-                parsed |= self._for_lookups(encoder.cells_of(part))
+                parsed |= self._for_lookups(encoder._cells_beside(parsed, part))
             for at in range(0, part.shape[0] or 1, rows):
                 yield {kind: values[at : at + rows] for kind, values in parsed.items()}
 
