@@ -1,8 +1,10 @@
 """TrainStep and objectives, against the same loop in PyTorch."""
 
 import copy
+import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -226,16 +228,25 @@ def test_saliency_in_evaluation_mode_changes_nothing():
     assert not net[1].running_mean.any()
 
 
+@pytest.mark.parametrize("is_mixed", [False, True])
 @pytest.mark.parametrize("kind", [lamella.MLPClassifier, lamella.MLPRegressor])
-def test_partial_fit_learns_the_same_from_arrays_and_from_lists(kind):
-    """Arrays take one compiled step, and lists the general way."""
-    quick, slow = (kind(random_state=0) for _ in range(2))
+def test_partial_fit_learns_the_same_by_its_kept_step_and_by_whole_runs(kind, is_mixed):
+    """A callback makes each call a whole run. The mixed table has weights, gaps, and a value that comes late."""
+    kept, whole = kind(random_state=0, alpha=1), kind(random_state=0, alpha=1, callbacks=[lambda run: None])
     extra = {"classes": [0, 1, 2, 3]} if kind is lamella.MLPClassifier else {}
-    for rows in np.split(np.arange(200), 8):
-        quick.partial_fit(X[rows], Y[rows], **extra)
-        slow.partial_fit(X[rows].tolist(), Y[rows].tolist(), **extra)
-    np.testing.assert_allclose(quick.hidden_features(X), slow.hidden_features(X), atol=1e-4)
-    np.testing.assert_allclose(quick.loss_curve_, slow.loss_curve_, atol=1e-4)
+    table = X[:200]
+    if is_mixed:
+        shop = np.where(np.arange(200) > 130, "c", "a")
+        shop[::2] = "b"
+        table = pd.DataFrame({"x": X[:200, 0], "z": np.where(X[:200, 1] > 1, np.nan, X[:200, 2]), "shop": shop})
+    for start, stop in itertools.pairwise([0, 25, 50, 75, 100, 110, 140, 165, 180, 200]):
+        if is_mixed:
+            extra["sample_weight"] = 1 + np.arange(start, stop) / 50
+        for model in (kept, whole):
+            model.partial_fit(table[start:stop], Y[start:stop], **extra)
+    np.testing.assert_allclose(kept.hidden_features(table), whole.hidden_features(table), atol=1e-4)
+    np.testing.assert_allclose(kept.loss_curve_, whole.loss_curve_, atol=1e-4)
+    assert kept.t_ == whole.t_ == 200
 
 
 @pytest.mark.parametrize(

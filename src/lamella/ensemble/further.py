@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lamella.ensemble.bag import Hooks
 from lamella.ensemble.fitting import rows_and_columns
-from lamella.ensemble.growing import grown
+from lamella.ensemble.growing import grow
 from lamella.ensemble.plan import SPECIALISTS, Plan, Team, outcomes_of
 from lamella.ensemble.planning import usual_team
 from lamella.ensemble.prepare import prepare
@@ -84,15 +84,24 @@ def unscored(previous: Model, rows: Rows) -> Evaluation:
     return Evaluation(earlier.constant_prediction, rows.class_weights, profiles=earlier.profiles)
 
 
+def adapted(predictor: Predictor, rows: Rows) -> Predictor:
+    """For a model that partial_fit began: its scales and its categories follow these rows too."""
+    return replace(predictor, encoder=predictor.encoder.adapted(rows.X), head=predictor.head.updated(rows.y))
+
+
 def continued(predictor: Predictor, plan: Plan, rows: Rows, grows: bool = True) -> Predictor:
     """It has copies of the networks, so that a failure leaves the model as it was."""
     members = [
         replace(each, recipe=replace(plan.recipe, architecture=each.recipe.architecture)) for each in predictor.members
     ]
     predictor = replace(predictor, members=copy.deepcopy(members), head=predictor.head.allowing(rows.y))
+    before = predictor.encoder
     if plan.adapts:
-        predictor = replace(predictor, encoder=predictor.encoder.rescaled(rows.X), head=predictor.head.updated(rows.y))
-    return grown(predictor, rows.X) if grows else predictor
+        predictor = adapted(predictor, rows)
+    elif grows:
+        predictor = replace(predictor, encoder=before.with_new_values(rows.X))
+    grow(predictor.members, before.levels, predictor.encoder.levels)
+    return predictor
 
 
 def train_further(

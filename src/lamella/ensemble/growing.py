@@ -1,30 +1,22 @@
 """Further training: the networks gain an input for each new value of a category."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.model.member import Member
-from lamella.model.predictor import Predictor
-from lamella.table.frames import Input
 
 
-def grown(predictor: Predictor, X: Input) -> Predictor:
-    """The predictor after it has seen these rows. Its networks change in place."""
-    encoder = predictor.encoder.with_new_values(X)
-    before = predictor.encoder.levels
-    after = encoder.levels
+def grow(members: list[Member], before: NDArray[np.intp], after: NDArray[np.intp]) -> None:
+    """From so many one-hot inputs for each column to so many. The networks change in place."""
     if (after > before).any():
         # A column's new inputs go after its old ones. Their places are counted from the end.
         places = np.repeat(np.cumsum(before), after - before) - before.sum()
-        for member in predictor.members:
+        for member in members:
             _insert_inputs(member, places)
             if isinstance(first := member.net[0], nn.TableInput):
                 first.levels = after[after > 0].tolist()
                 first.out_features += len(places)
-    return replace(predictor, encoder=encoder)
 
 
 def _insert_inputs(member: Member, places: NDArray[np.intp]) -> None:

@@ -70,6 +70,12 @@ class Prepared:
         return HeldOut.inside(self.scored, places, predictor.head.finish(predictor.head.decode(outputs)))
 
 
+def weight_unit(rows: Rows, mean_weight: float) -> float | None:
+    """The weight that is to count as 1, or None if every row has it."""
+    weights = rows.cost if rows.stream else rows.loss_weight
+    return mean_weight if np.abs(weights - mean_weight).max() > 1e-9 * mean_weight else None
+
+
 def encoded(predictor: Predictor, rows: Rows, mean_weight: float | None, drift: Drift | None = None) -> EncodedRows:
     """With no `mean_weight`, every row counts the same."""
     weight = None if mean_weight is None else rows.loss_weight / mean_weight
@@ -120,8 +126,8 @@ def prepare(
     """One for each team. `drift` takes note of training rows that the encoder was not fitted on."""
     if not rows.cost.any():
         raise ValueError("Every row's class has a weight of zero, so there is nothing to learn from.")
-    is_weighted = not np.allclose(rows.cost if rows.stream else rows.loss_weight, mean_weight, rtol=1e-9, atol=0)
-    unit = mean_weight if is_weighted else None
+    unit = weight_unit(rows, mean_weight)
+    is_weighted = unit is not None
     plain = encoded(predictor, rows, unit, drift)
     apart = None
     if validation:

@@ -57,13 +57,18 @@ def training_record(
     plan: Plan, rows: Rows, team: TrainedTeam, split: int | None, before: TrainingRecord | None = None
 ) -> TrainingRecord:
     before = before or TrainingRecord(plan.options, plan.seed, plan.adapts)
+    seen = team.data.count * team.epochs
+    record = with_more_epochs(before, team.history, len(rows), seen, team.data.mean_weight)
+    return replace(record, options=plan.options, split=split)
+
+
+def with_more_epochs(before: TrainingRecord, history: History, rows: int, seen: int, weight: float) -> TrainingRecord:
+    """They were on so many rows, of this mean weight. A member has `seen` so many in all of them."""
     return replace(
         before,
-        options=plan.options,
-        history=_appended(before.history, team.history),
-        loss_curve=np.concatenate([before.loss_curve, team.history["loss"]]).astype(np.float32),
-        rows=max(before.rows, len(rows)),
-        rows_seen=before.rows_seen + team.data.count * team.epochs,
-        mean_weight=team.data.mean_weight,
-        split=split,
+        history=_appended(before.history, history),
+        loss_curve=np.concatenate([before.loss_curve, history["loss"]], dtype=np.float32),
+        rows=max(before.rows, rows),
+        rows_seen=before.rows_seen + seen,
+        mean_weight=weight,
     )

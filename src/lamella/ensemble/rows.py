@@ -79,7 +79,7 @@ def rows_of(examples: Examples, head: Head, class_weights: Floats | None) -> Row
     weight = np.ones(len(numbers)) if examples.weight is None else examples.weight
     cost = np.ones(len(numbers)) if class_weights is None else class_weights[head.classes_of(examples.y)]
     groups = None if examples.groups is None else group_numbers(examples.groups)
-    counts = np.ones(len(numbers)), _as_counts(weight)
+    counts = np.ones(len(numbers)), weight if examples.weight is None else _as_counts(weight)
     rows = Rows(examples.X, examples.y, weight, cost, *counts, numbers, groups, numbers, class_weights, examples.stream)
     return rows if weight.all() else rows.take(np.flatnonzero(weight))
 

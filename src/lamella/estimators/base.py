@@ -25,7 +25,6 @@ from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import training_rows
 from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.ensemble.partial_fit import partial_fit
-from lamella.ensemble.quick_steps import QuickSteps
 from lamella.ensemble.warm_start import warm_start
 from lamella.estimators.inputs import TakesRows, require_known_order, say_nothing, validation_rows, warn_left_out
 from lamella.features.checks.drift import Drift
@@ -45,8 +44,6 @@ from lamella.table.cells import Floats
 from lamella.table.frames import unmasked
 
 _LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
-
-_QUICK_STEPS: "WeakKeyDictionary[Options, QuickSteps | None]" = WeakKeyDictionary()
 
 
 def _turn_of(estimator: Options) -> "threading.RLock":
@@ -157,13 +154,8 @@ class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with _turn_of(self):
             previous = getattr(self, "model_", None)
-            quick = _QUICK_STEPS.get(self)
-            if previous and quick and sample_weight is None and (stepped := quick.train(previous, self, X, y)):
-                self.model_ = stepped
-                return self
             examples = self._examples(previous, X, y, sample_weight)
             self.model_ = partial_fit(previous, self, self.classifies, examples, classes)
-            _QUICK_STEPS[self] = QuickSteps.of(self.model_, self)
         return self
 
     def _predicted(self, X: Any, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:

@@ -42,7 +42,8 @@ class Scale:
         """One column's median and interquartile range, or half its range where the quartiles meet."""
         if not len(values):
             return cls(*np.zeros((3, 1)))
-        low, lower, median, upper, high = np.quantile(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
+        places = np.arange(5) * (len(values) - 1) / 4  # np.quantile would take five times as long on a short column.
+        low, lower, median, upper, high = np.interp(places, np.arange(len(values)), np.sort(values)).tolist()
         distinct, counts = np.unique(values, return_counts=True)
         spread = upper - lower or (high - low) / 2
         centre, spread = (concealed(statistic, distinct, counts, spread) for statistic in (median, spread))

@@ -50,7 +50,11 @@ def _seasons(encoder: RobustEncoder, z: Floats) -> list[Floats]:
 
 
 def _steady_slope(slopes: Floats, errors: Floats) -> Floats:
-    """From the (segments, outputs) slopes that lead to an edge: their mean where they agree, and otherwise 0."""
+    """From the (segments, outputs) slopes that lead to an edge: their mean where they agree, and otherwise 0.
+
+    This is the trend's trial. The rows of the outer segment have no say in the inner one's slope. Carrying that slope
+    on suits them better than levelling off just if it has the sign of their own, and is less than twice as steep.
+    """
     sizes = np.abs(slopes)
     one_way = (np.sign(slopes) == np.sign(slopes[0])).all(axis=0)
     steady = one_way & (sizes > _SIGNIFICANT * errors).all(axis=0) & (sizes.max(axis=0) < _STEADY * sizes.min(axis=0))

@@ -29,6 +29,9 @@ class Scaled(Loss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.factor * self.loss.backward(output, target)
 
+    def shape_for(self, given: tuple[int, ...], output_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return self.loss.shape_for(given, output_shape)
+
     def baseline(self, target: Array, weight: Array) -> float | None:
         plain = self.loss.baseline(target, weight)
         return plain and self.factor * plain
@@ -53,6 +56,8 @@ class PerRow(Scaled):
         super().__init__(loss, 1.0)
 
     def mean_gradient(self, output: Array, target: Array, weight: Array = None) -> Array:
+        if weight is None:
+            return super().mean_gradient(output, target)
         return self.loss.backward(output, target) * (weight * (1 / output.shape[0]))[:, None]
 
 

@@ -42,6 +42,7 @@ class _Compiled:
     step: BoundStep
     capacity: int
     scalars: dict[str, float]
+    scalars_now: Callable[[], dict[str, float]]  # from the optimiser's settings
     following: list[str]  # the scalars that take the optimiser's own rate
     unedited: Unedited
     settings: dict[str, Any]  # a copy of the optimiser's attributes
@@ -157,7 +158,7 @@ class TrainStep:
         return outputs
 
     def _holds(self, compiled: _Compiled) -> bool:
-        """Whether the step still fits. It takes up a new rate on the way."""
+        """Whether the step still fits. It takes up a new rate or decay on the way."""
         optimizer = self.optimizer
         if optimizer.lr != compiled.settings["lr"]:
             compiled.settings["lr"] = optimizer.lr
@@ -165,6 +166,10 @@ class TrainStep:
                 optimizer.lr if type(optimizer.lr) is float and optimizer.lr >= 0 else check_float("lr", optimizer.lr)
             )
             compiled.scalars.update(dict.fromkeys(compiled.following, rate))
+        for name in ("l2", "weight_decay"):
+            if getattr(optimizer, name) != compiled.settings[name]:
+                compiled.settings[name] = check_float(name, getattr(optimizer, name))
+                compiled.scalars.update(compiled.scalars_now())
         return bool(
             compiled.unedited
             and _is_as_traced(compiled)
@@ -213,6 +218,7 @@ class TrainStep:
             step=placement.open(program, capacity, net.dtype).bind(arrays),
             capacity=capacity,
             scalars=step.settings() | {"factor": 1.0},
+            scalars_now=step.settings,
             following=[f"{name}/lr" for name in optimizer.rules(net) if name not in own_rates],
             unedited=Unedited(layers),
             settings=dict(vars(optimizer)),

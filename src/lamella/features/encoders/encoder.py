@@ -7,6 +7,7 @@
 The last two are `ops` code. So they run on arrays for training, and are traced for prediction and for export.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -84,11 +85,11 @@ class Encoder(ABC):
         """For further training, the encoder with an input for each new value of a category that these rows bring."""
         return self
 
-    def rescaled(self, X: Input) -> Self:
-        """For a model that partial_fit began, the encoder with scales that follow these rows too."""
+    def adapted(self, X: Input) -> Self:
+        """For a model that partial_fit began, the encoder whose scales and categories follow these rows too."""
         return self
 
-    @property
+    @functools.cached_property
     def levels(self) -> NDArray[np.intp]:
         """For each column, how many one-hot inputs it has. They are the first matrix product's last inputs."""
         return np.array([column.level_count for column in self.columns], np.intp)
@@ -160,6 +161,10 @@ class Encoder(ABC):
 
     def example(self) -> Inputs:
         """The network's inputs for no rows."""
+        return self._example
+
+    @functools.cached_property
+    def _example(self) -> Inputs:
         return self.inputs(self.scaled(self.empty()), self.constants)
 
     def block_rows(self, other_values: int = 0) -> int:

@@ -1,5 +1,7 @@
 """The plain encoding: one array of standardised numbers, flags for their gaps, and one-hot categories."""
 
+import copy
+import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn, ops
+from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.text import FreeText
 from lamella.features.encoders.encoder import InputStage
 from lamella.features.encoders.tables import FARTHEST, MOST_PLAIN_FEATURES, TableEncoder
@@ -58,10 +61,30 @@ class StandardEncoder(TableEncoder):
         numbers *= self.scale.factor[:, None]
         bias -= self.scale.centre @ numbers
 
-    def rescaled(self, X: Input) -> Self:
+    def adapted(self, X: Input) -> Self:
         scale = self.scale
-        if len(self.number_owners):
-            for parsed in self.parsed_blocks(X, self.block_rows(), None):
-                scale = scale.merged(Scale.of(self.features(parsed)["numbers"]))
-        numbers = [position for position, column in enumerate(self.columns) if column.kind == "numeric"]
-        return replace(self._having_seen(X, numbers), scale=scale)
+        outgrown: list[int] = []  # the columns whose values pass their extent
+        for parsed in self.parsed_blocks(X, self.block_rows(), None) if len(self.number_owners) else ():
+            scale = scale.merged(Scale.of(self.features(parsed)["numbers"]))
+            if (values := parsed.get(Numeric.kind)) is not None:
+                positions, low, high = self._extents
+                outgrown += positions[((values < low) | (values > high)).any(axis=0)].tolist()
+        return self._having_seen(X, sorted({*outgrown, *self._open_columns}))._with_scale(scale)
+
+    @functools.cached_property
+    def _extents(self) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """The positions of the columns of numbers, and the ends of each. One with no value so far covers none."""
+        (group,) = (group for group in self.groups if group.kind is Numeric)
+        extents = [column.extent if isinstance(column, Numeric) else None for column in group.columns]
+        low, high = np.array([(each.low, each.high) if each else (np.inf, -np.inf) for each in extents]).T
+        return np.array(group.positions), low, high
+
+    def _with_scale(self, scale: Scale) -> Self:
+        """It keeps the layout that has been worked out, which would take longer than a step on a small batch."""
+        if ((scale.spread > 0) != (self.scale.spread > 0)).any():
+            return replace(self, scale=scale)
+        encoder = copy.copy(self)
+        encoder.scale = scale
+        for name in ("_centre", "ranges"):  # Only these rest on the scale's values.
+            vars(encoder).pop(name, None)
+        return encoder

@@ -97,10 +97,16 @@ class TableEncoder(Encoder):
         """The scale of one number, from its training values."""
 
     def with_new_values(self, X: Input) -> Self:
-        return self._having_seen(X, [at for at in range(len(self.columns)) if self._takes_new_values(at)])
+        return self._having_seen(X, self._open_columns)
+
+    @functools.cached_property
+    def _open_columns(self) -> list[int]:
+        return [at for at in range(len(self.columns)) if self._takes_new_values(at)]
 
     def _having_seen(self, X: Input, positions: list[int]) -> Self:
         """With copies of these columns, which have learned from these rows too."""
+        if not positions:
+            return self
         table, found = self._located(X)
         columns = list(self.columns)
         for position in (position for position in positions if columns[position].name in found):
