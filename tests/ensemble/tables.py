@@ -47,6 +47,19 @@ def _subject(rng, rows):
     return {"store": store, "floor": (store * 37 % 101) / 4, "rent": (store * 53 % 97) / 8}, np.sin(store * 7.0) * 1.4
 
 
+def _priced(rng, rows):
+    """Only the price tells the product, and nothing else gives it away."""
+    product = rng.integers(90, size=rows)
+    return {"price": (product * 7 + 99) / 100}, np.sin(product * 2.0 * product) * 2
+
+
+def _panel(rng, rows):
+    """An amount means something only beside the others of its shop."""
+    shop = rng.integers(60, size=rows)
+    standing = rng.normal(size=rows)
+    return {"shop": names("S", shop), "sales": (1.2**shop * (100 + standing)).round(3)}, 2 * standing
+
+
 KINDS = {
     "number": _number,
     "category": _category,
@@ -54,6 +67,8 @@ KINDS = {
     "date": _date,
     "text": _text,
     "subject": _subject,
+    "priced": _priced,
+    "panel": _panel,
 }
 
 
@@ -76,7 +91,7 @@ HEADS = {
     "counts": Task(lambda score: np.round(np.exp(score / 2)), loss="poisson"),
     "median": Task(lambda score: score.round(6), loss="absolute_error"),
 }
-PAIRS = list(zip(itertools.cycle(KINDS), HEADS))  # They have every kind and every head.
+PAIRS = list(zip(KINDS, itertools.cycle(HEADS)))  # They have every kind and every head.
 
 
 def table(kind, head, rows, seed=0, signal=1.0):

@@ -97,6 +97,7 @@ def varied_rows(kind, head):
     changes = {
         "shop": lambda shop: [*shop[:6].str.lower(), *["new"] * 6],
         "colour": lambda colour: [*colour[:6].str.upper(), *["pink"] * 6],
+        "price": lambda price: [*price[:6] + 0.01, np.nan, -1, 1e9, *price[9:]],
         "store": lambda store: store + 40,
         "review": lambda review: [*review[:6].str.replace(" ", "\xa0"), " n/a", *review[7:] + " cafe\u0301"],
         "day": lambda day: day + pd.Timedelta(days=100),

@@ -12,7 +12,7 @@ import scipy.sparse
 from sklearn.metrics import r2_score
 
 import lamella
-from lamella.ensemble import members, search
+from lamella.ensemble import members
 from lamella.features.tokens import tokens
 from tests.estimators.common import VALUE, X, classifier, ignore_drift, regressor, weights
 
@@ -171,9 +171,9 @@ def clock(monkeypatch):
     return now
 
 
-@pytest.mark.parametrize(("limit", "fewest", "most"), [(10, 1, 1), (40, 2, 2), (200, 2, 2 * search._MOST_BAGS)])
+@pytest.mark.parametrize(("limit", "fewest", "most"), [(10, 1, 1), (40, 2, 3), (120, 16, 32)])
 def test_a_time_limit_is_kept_and_used(clock, limit, fewest, most, tmp_path):
-    model = regressor(time_limit=limit, n_jobs=1, engine="numpy").fit(X, VALUE)
+    model = regressor(time_limit=limit, n_members=None, n_jobs=1, engine="numpy").fit(X, VALUE)
     assert 0.7 * limit < clock[0] <= limit
     assert fewest <= len(model.networks_) <= most
     assert model.history_[-1]["lr"] < 0.002  # The schedule has run its course.

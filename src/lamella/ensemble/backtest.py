@@ -13,7 +13,7 @@ from lamella.ensemble.evaluation import Backtest
 from lamella.ensemble.plan import SPECIALISTS, Plan, Team
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.rows import Rows
-from lamella.ensemble.start import proposed_trends, untrained
+from lamella.ensemble.start import proposed_extras, proposed_trends, untrained
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.train import train_members
 from lamella.ensemble.validation.guess import Guess, Trial
@@ -30,6 +30,8 @@ _GAIN = 0.01  # Statistics must lower the loss by this share, since two like tea
 _SPECIALISTS_GAIN = 0.02  # They slow every prediction, so they must do more.
 _LOTS = 32  # The gain must also show, beyond chance, in so many lots of the rows.
 _HELD_OUT = 0.2  # by a member of a trial
+_COMPARED = 1 / 3  # The same in a trial of features, whose gain may lie in few rows.
+_HURRIED = 0.5  # Such a trial has at most this share of the epochs.
 _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members to compare features.
 _FULL_TRIAL = 16  # members. For a smaller team, a trial has fewer epochs, so that it costs less than the team does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
@@ -37,8 +39,9 @@ _WORSENING = 1.25  # Errors that are so many times those of the origin before ha
 _BLOCK = 8192  # rows
 
 
-def _trained(plan: Plan, rows: Rows, deadline: float | None) -> tuple[Predictor, list[TrainedTeam]]:
-    share = np.clip(max(plan.recipe.members / _FULL_TRIAL, _FEW_ROWS / len(rows)), _SHORTEST_TRIAL, 1)
+def _trained(plan: Plan, rows: Rows, deadline: float | None, longest: float = 1) -> tuple[Predictor, list[TrainedTeam]]:
+    """For no more than the `longest` share of the epochs."""
+    share = np.clip(max(plan.recipe.members / _FULL_TRIAL, _FEW_ROWS / len(rows)), _SHORTEST_TRIAL, longest)
     epochs = math.ceil(share * plan.recipe.solver.epochs)
     plan = replace(plan, recipe=replace(plan.recipe, solver=replace(plan.recipe.solver, epochs=epochs)))
     predictor = untrained(plan, rows)
@@ -105,6 +108,28 @@ def with_useful_trends(plan: Plan, rows: Rows, deadline: float | None) -> Plan:
             if proposed.loss(plan.head) < usual.loss(plan.head):
                 small = with_it
     return replace(plan, trending=small.trending)
+
+
+def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
+    """The plan with the proposed features, if held-out rows gain from them and later rows do not lose."""
+    extras = proposed_extras(plan, rows)
+    if not extras:
+        return plan
+    team = replace(plan.teams[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
+    plans = [replace(plan, teams=(team,), extras=each) for each in (plan.extras, extras)]
+    later = [trial for guess in guesses if isinstance(guess, Time) for trial in guess.trials(rows, plan.seed)[:1]]
+    steps = 2 * (1 + len(later))
+    usual, proposed = (
+        _trained(each, rows, share_of(deadline, 1 / (steps - done)), _HURRIED)[1][0].held_out
+        for done, each in enumerate(plans)
+    )
+    if not _gains(plan, proposed, usual):
+        return plan
+    for trial in later:
+        (usual,), (proposed,) = (_scored(each, rows, trial, share_of(deadline, 0.5)) for each in plans)
+        if _gains(plan, usual, proposed):
+            return plan
+    return replace(plan, extras=extras)
 
 
 def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Trial]) -> Backtest:

@@ -1,5 +1,6 @@
 """From options and rows to a fitted model. Each step gives a value that no later step changes."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from lamella.ensemble.plan import Plan
 from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_team
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, split_checksum, training_record
-from lamella.ensemble.refit import refits, refitted
+from lamella.ensemble.refit import has_time_to_refit, refits, refitted
 from lamella.ensemble.rows import Rows, distinct_rows, rows_of, settled_rows, training_rows, with_copies_together
 from lamella.ensemble.start import untrained
 from lamella.ensemble.train import train_members
@@ -52,7 +53,10 @@ def fit(
         start = untrained(plan, rows)
         hooks.on_start(start)
         data = prepare(plan, start, rows, apart, rows.mean_weight)
-    teams = train_members(plan, start, data, hooks, deadline, searches=plan.recipe.name == "table")
+    began = time.monotonic()
+    may_grow = plan.recipe.name == "table" and options.n_members is None
+    teams = train_members(plan, start, data, hooks, deadline, may_grow)
+    took = time.monotonic() - began
     with serial_blas():
         predictor = combine(plan, start, teams, rows, is_first_fit=True)
         guesses = [backtest.guess for backtest in backtests]
@@ -60,7 +64,7 @@ def fit(
             plan, predictor, rows, teams[0], bare_evaluation(predictor, rows, guesses), backtests
         )
     record = training_record(plan, rows, teams[0], split_checksum(plan, start, rows))
-    if refits(plan, teams[0]):
+    if refits(plan, teams[0]) and has_time_to_refit(teams[0], took, deadline):
         predictor = refitted(plan, predictor, teams)
         record = replace(record, refitted=True)
     return Model(predictor, evaluation, record, provenance_of(examples, rows, predictor.encoder, guesses))

@@ -27,7 +27,9 @@ def _insert_inputs(member: Member, places: NDArray[np.intp]) -> None:
     new = rng.normal(0, min(layer.weight.std(), 0.1) or 0.1, (layer.out_features, len(positions)))
     layer.weight = nn.Parameter(np.insert(layer.weight, positions, new, axis=1), matrix=True)
     layer.in_features += len(positions)
+    if isinstance(member.net, nn.WideAndDeep):
+        member.net.wide = nn.Parameter(np.insert(member.net.wide, positions, 0, axis=1))
     state = member.optimizer.progress(member.net).state if member.optimizer else {}
     for name in state:
-        if name.split("/")[0] == f"{number}.weight":
+        if name.split("/")[0] in (f"{number}.weight", "wide"):
             state[name] = np.insert(state[name], positions, 0, axis=1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from lamella import nn
 from lamella.engines import Placement
 from lamella.ensemble.encoded import Part, Watched
 from lamella.ensemble.prepare import Prepared
@@ -156,9 +157,10 @@ def _descend(task: MemberTask, training: Part, held_out: Watched | None, began: 
         traces=task.traces,
         history=History(interface="estimator"),
     ).train()
-    if calibration:  # The factor that suited the best epoch goes into the last layer.
+    if calibration:  # The factor that suited the best epoch goes into the weights that give the outputs.
         (best,) = (record for record in history if record["epoch"] == history.best_epoch)
-        for array in member.net[-1].parameters():
+        wide = [member.net.wide] if isinstance(member.net, nn.WideAndDeep) else []
+        for array in [*member.net[-1].parameters(), *wide]:
             array *= best["validation_scaling"]
     return Trained(replace(member, optimizer=optimizer), history, selection.outputs() if selection else None)
 

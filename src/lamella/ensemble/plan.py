@@ -1,12 +1,13 @@
 """A plan says what is to be trained: the recipe, the features, and who holds out which rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.validation.folds import Folds
 from lamella.ensemble.validation.guess import Guess
 from lamella.features.columns.column import Column
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.features.supervised.proposals import Extras
 from lamella.model.heads import Head
 from lamella.model.specialists import Setting
 from lamella.recipes.defaults import FEWEST_ROWS
@@ -41,6 +42,7 @@ class Plan:
     seed: int
     teams: tuple[Team, ...]  # The first answers for every row that no other takes.
     keyed: tuple[int, ...] = ()  # the columns of numbers or dates that also get statistics
+    extras: Extras = field(default_factory=Extras)  # further features that held-out rows have gained from
     trending: tuple[int, ...] = ()  # the dates whose trends later rows have gained from
     adapts: bool = False  # More rows will come. Only means and spreads can follow those, so the encoding is plain.
 

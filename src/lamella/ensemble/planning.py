@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lamella.ensemble.backtest import tested_plan, with_useful_trends
+from lamella.ensemble.backtest import tested_plan, with_useful_extras, with_useful_trends
 from lamella.ensemble.clock import share_of
 from lamella.ensemble.columns import directions_of
 from lamella.ensemble.evaluation import Backtest
@@ -41,13 +41,20 @@ def usual_team(recipe: Recipe, rows: Rows, columns: list[Column], validation: Ro
     return Team(recipe.members, held_out, by_group=has_groups and not is_a_column)
 
 
-def guesses_about(plan: Plan, rows: Rows) -> list[Guess]:
-    """Validation rows of the user's own say what the model is for, so nothing is then guessed."""
-    options = plan.options
+def _may_change(plan: Plan, rows: Rows) -> bool:
+    """Validation rows of the user's own say what the model is for, so nothing is then tried on others."""
     holds_out = rows.stream.holds_out if rows.stream else plan.teams[0].held_out > 0
-    may_change = plan.recipe.name == "table" and bool(plan.columns) and holds_out
-    is_sparse = getattr(rows.X, "is_sparse", False)
-    may_guess = may_change and not is_sparse and len(rows) >= _FEWEST_GUESSED
+    return plan.recipe.name == "table" and bool(plan.columns) and holds_out
+
+
+def _may_guess(plan: Plan, rows: Rows) -> bool:
+    return _may_change(plan, rows) and not getattr(rows.X, "is_sparse", False) and len(rows) >= _FEWEST_GUESSED
+
+
+def guesses_about(plan: Plan, rows: Rows) -> list[Guess]:
+    options = plan.options
+    may_change = _may_change(plan, rows)
+    may_guess = _may_guess(plan, rows)
     found: list[Guess | None] = []
     if options.time_feature is not None:
         found.append(named_time(options, rows, plan.columns))
@@ -76,12 +83,15 @@ def choose_plan(
     recipe = resolve(options, summary_of(rows, head, columns), changes=changes)
     plan = Plan(options, recipe, head, columns, seed, (usual_team(recipe, rows, columns, validation),))
     guesses = guesses_about(plan, rows)
-    if not (guesses or any(column.kind == "date" for column in columns)):
+    may_guess = _may_guess(plan, rows)
+    if not (may_guess or guesses or any(column.kind == "date" for column in columns)):
         return plan, []
-    sample = replace(rows, stream=None)  # A stream's guesses are tried on its sample.
+    sample = replace(rows, stream=None) if rows.stream else rows  # A stream's guesses are tried on its sample.
     small = resolve(options, summary_of(sample, head, columns), recipe.name, changes) if rows.stream else recipe
     team = replace(plan.teams[0], held_out=small.stopping.held_out)
     deadline = share_of(deadline, _TRYING)
     tested = with_useful_trends(replace(plan, recipe=small, teams=(team,)), sample, share_of(deadline, 0.25))
+    if may_guess:
+        tested = with_useful_extras(tested, sample, guesses, share_of(deadline, 0.4 if guesses else 1))
     tested, backtests = tested_plan(tested, sample, guesses, deadline)
     return replace(tested, recipe=recipe, teams=(plan.teams[0], *tested.teams[1:])), backtests

@@ -1,6 +1,7 @@
 """The last training of a fit. Once held-out rows have been scored, each member learns a little from them too."""
 
 import copy
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -13,17 +14,23 @@ from lamella.model.predictor import Predictor
 
 _EPOCHS = 3
 _RATE = 0.05  # of the recipe's
+_MARGIN = 1.5  # An epoch on all the rows takes longer, and setting it up takes time too.
 
 
 def refits(plan: Plan, team: TrainedTeam) -> bool:
     """Only the default does so. A user who sets the length or the split of a run gets just that run."""
     options = plan.options
-    is_steered = options.warm_start or options.callbacks or options.time_limit
+    is_steered = options.warm_start or options.callbacks
     is_chosen = any(
         each is not None for each in (options.max_iter, options.early_stopping, options.validation_fraction)
     )
     holds_out = bool(team.data.folds.masks[0].any())
     return plan.recipe.name == "table" and holds_out and not (is_steered or is_chosen)
+
+
+def has_time_to_refit(team: TrainedTeam, took: float, deadline: float | None) -> bool:
+    """Training `took` so many seconds."""
+    return deadline is None or deadline - time.monotonic() > _MARGIN * took * _EPOCHS / team.epochs
 
 
 def _briefly(member: Member) -> Member:

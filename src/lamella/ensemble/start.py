@@ -8,12 +8,14 @@ from lamella.ensemble.columns import directions_of
 from lamella.ensemble.plan import Plan, Team, outcomes_of
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.validation.folds import Folds
+from lamella.ensemble.validation.guess import table_of
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.standard import StandardEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.features.supervised.proposals import Extras
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
@@ -21,6 +23,8 @@ from lamella.model.trend import Trend
 from lamella.recipes.networks import build_network
 from lamella.recipes.recipe import Recipe
 from lamella.table.table import Table
+
+_SCREENED = 10_000  # rows
 
 
 def without_trend(predictor: Predictor, rows: Rows) -> Rows:
@@ -59,7 +63,9 @@ def _for_a_table(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
         unit = head.unit
         head = head.scaled_to(left.y[folds.trained_on])
         trend = replace(trend, slopes=trend.slopes * unit / np.maximum(head.unit, 1e-300))
-    return Predictor(encoder.with_lookups(rows.X, outcomes_of(head, left, folds), plan.keyed), head, [], trend=trend)
+    return Predictor(
+        encoder.with_lookups(rows.X, outcomes_of(head, left, folds), plan.keyed, plan.extras), head, [], trend=trend
+    )
 
 
 def proposed_trends(plan: Plan, rows: Rows) -> list[int]:
@@ -72,6 +78,16 @@ def proposed_trends(plan: Plan, rows: Rows) -> list[int]:
     assert isinstance(predictor.encoder, RobustEncoder)
     owners = predictor.encoder.number_owners[predictor.trend.numbers.astype(int)]
     return [position for position in plan.trending if position in owners]
+
+
+def proposed_extras(plan: Plan, rows: Rows) -> Extras:
+    """Those that a linear model gains from, on a sample of the rows."""
+    if len(rows) > _SCREENED:
+        rows = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:_SCREENED]))
+    folds = plan.folds(plan.teams[0], rows)
+    predictor = _without_lookups(plan, rows, folds, plan.head.scaled_to(rows.y))
+    assert isinstance(predictor.encoder, RobustEncoder)
+    return predictor.encoder.proposed_extras(table_of(rows), outcomes_of(predictor.head, rows, folds))
 
 
 def new_members(recipe: Recipe, team: Team, encoder: Encoder, head: Head, seed: int | list[int]) -> list[Member]:

@@ -28,15 +28,14 @@ class TrainedTeam:
     @classmethod
     def of(cls, predictor: Predictor, data: Prepared, trained: list[Trained]) -> Self:
         records = []
-        shares = []
-        for fold, each in enumerate(trained):
+        folds = [number % len(data.folds.masks) for number in range(len(trained))]
+        for fold, each in zip(folds, trained, strict=True):
             if (watched := data.watched_by(fold)) is not None and each.outputs is not None:
                 records.append(data.held_out(predictor, watched.subset.numbers, each.outputs))
-                shares.append(each.member.weight)
         members = [each.member for each in trained]
         history = History.mean([each.history for each in trained])
-        held_out = HeldOut.joined(records, shares) if records else None
-        return cls(members, list(range(len(members))), data, history, len(trained[0].history), held_out)
+        held_out = HeldOut.joined(records) if records else None
+        return cls(members, folds, data, history, len(trained[0].history), held_out)
 
     def answers(self, predictor: Predictor, scaled: Arrays) -> Floats:
         """Its blended answers for some scaled rows, before any trend. A few rows do not repay compiling."""

@@ -6,8 +6,8 @@ import time
 from lamella.ensemble.bag import Hooks, seats_of, train_all
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.prepare import Prepared
-from lamella.ensemble.search import in_waves, with_other_recipes
 from lamella.ensemble.teams import TrainedTeam
+from lamella.ensemble.waves import evenly_weighted, further_rounds, in_waves
 from lamella.model.predictor import Predictor
 
 
@@ -17,9 +17,9 @@ def train_members(
     teams: list[Prepared],
     hooks: Hooks,
     deadline: float | None = None,
-    searches: bool = False,
+    may_grow: bool = False,
 ) -> list[TrainedTeam]:
-    """The predictor's networks are trained in place. If it `searches`, spare time goes into other recipes."""
+    """The predictor's networks are trained in place. If the first team `may_grow`, it takes up spare time."""
     seats = seats_of(predictor.members, teams)
     ends = itertools.accumulate((team.size for team in plan.teams), initial=0)
     spans = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
@@ -28,10 +28,11 @@ def train_members(
         return [TrainedTeam.of(predictor, data, trained[span]) for data, span in zip(teams, spans, strict=True)]
     # Each team gets its members' share of the time. The first goes last, and so also gets what the others have left.
     done: list[TrainedTeam] = []
-    for span in reversed(spans):
+    for data, span in reversed(list(zip(teams, spans, strict=True))):
         began = time.monotonic()
         share = (span.stop - span.start) / span.stop
-        done.insert(0, in_waves(seats[span], plan, predictor, hooks, began + share * (deadline - began)))
-    if searches and len(done[0].members) == plan.teams[0].size:
-        done[0] = with_other_recipes(done[0], time.monotonic() - began, plan, predictor, hooks, deadline)
+        trained = in_waves(seats[span], plan, predictor, hooks, began + share * (deadline - began))
+        if may_grow and data is teams[0] and len(trained) == span.stop:
+            trained += further_rounds(data, time.monotonic() - began, plan, predictor, hooks, deadline)
+        done.insert(0, TrainedTeam.of(predictor, data, evenly_weighted(trained)))
     return done

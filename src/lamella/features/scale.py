@@ -1,6 +1,7 @@
 """Centres and spreads of columns of numbers."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from lamella.features.privacy import concealed
 from lamella.table.cells import Floats
 
 LARGEST = 1e150  # its square is finite
+_NEARLY_ALL = 0.995
 _FENCE = 10  # A value is wild if it lies this many times the width of the bulk outside it.
 
 
@@ -38,8 +40,11 @@ class Scale:
         return cls(count, first + mean, np.sqrt((share * (offsets - mean) ** 2).sum(axis=0)))
 
     @classmethod
-    def robust(cls, values: Floats) -> "Scale":
-        """One column's median and interquartile range, or half its range where the quartiles meet."""
+    def robust(cls, values: Floats, reach: float = math.inf) -> "Scale":
+        """One column's median and interquartile range, or half its range where the quartiles meet.
+
+        The spread grows until nearly all values lie within `reach` spreads of the median.
+        """
         if not len(values):
             return cls(*np.zeros((3, 1)))
         places = np.arange(5) * (len(values) - 1) / 4  # np.quantile would take five times as long on a short column.
@@ -47,6 +52,9 @@ class Scale:
         distinct, counts = np.unique(values, return_counts=True)
         spread = upper - lower or (high - low) / 2
         centre, spread = (concealed(statistic, distinct, counts, spread) for statistic in (median, spread))
+        if reach < math.inf:
+            far = np.sort(np.abs(values - median))[round(_NEARLY_ALL * (len(values) - 1))] / reach
+            spread = max(spread, float(f"{far:.2g}"))  # It is rounded, since it rests on one cell.
         return cls(*np.array([[len(values)], [centre], [spread]], np.float64))
 
     @classmethod

@@ -16,7 +16,7 @@ from lamella.formats.atomic import writing
 from lamella.formats.kinds import CHECKPOINT, MODEL
 from lamella.nn import init
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 CLASS = "(class)"  # Version 1 tagged a dictionary with the name of a class. That name is read into this key.
 _INITIALIZERS = {
     kind.__name__: kind for kind in (init.Normal, init.Uniform, init.Constant, init.LeCun, init.Xavier, init.He)

@@ -40,7 +40,7 @@ def network_tree(net: nn.Layer) -> dict[str, Any]:
 
     def describe(layer: nn.Layer) -> int:
         if layer not in layers:
-            takes_layers = isinstance(layer, nn.Sequential) and type(layer).__init__ is nn.Sequential.__init__
+            takes_layers = type(layer).__init__ in (nn.Sequential.__init__, nn.WideAndDeep.__init__)
             inner = [describe(child) for child in layer] if isinstance(layer, nn.Sequential) and takes_layers else []
             own = _BUILT_IN.get(type(layer).__name__) is not type(layer)
             layers[layer] = len(layers)

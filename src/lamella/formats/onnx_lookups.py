@@ -23,12 +23,18 @@ def key_finder(graph: Graph, key: ValueKey) -> Finder:
 
 
 def range_numbers(graph: Graph, key: RangeKey, cells: str) -> str:
-    steps = graph.node("Floor", np.float64, graph.node("Div", np.float64, cells, graph.constant(key.step, np.float64)))
-    steps = graph.node("Sub", np.float64, steps, graph.constant(key.first, np.float64))
+    steps = graph.node("Div", np.float64, cells, graph.constant(key.step, np.float64))
+    steps = graph.node("Floor", np.float64, graph.node("Sub", np.float64, steps, graph.constant(key.first, np.float64)))
     is_from_first = graph.node("GreaterOrEqual", bool, steps, graph.constant(0, np.float64))
     is_before_end = graph.node("Less", bool, steps, graph.constant(key.count, np.float64))
     is_known = graph.node("And", bool, is_from_first, is_before_end)  # NaN fails both.
     return graph.cast(graph.node("Where", np.float64, is_known, steps, graph.constant(-1, np.float64)), np.int64)
+
+
+def rows_of(graph: Graph, table: np.ndarray, places: str) -> str:
+    """From (rows, 1) places, where −1 is the last, to those rows of a table."""
+    flat = graph.node("Reshape", np.int64, places, graph.constant([-1]))
+    return graph.node("Gather", np.float32, graph.constant(table, np.float32), flat)
 
 
 def statistics_of(graph: Graph, lookup: TargetStatistics, numbers: list[str]) -> str:
@@ -43,8 +49,7 @@ def statistics_of(graph: Graph, lookup: TargetStatistics, numbers: list[str]) ->
                 "Where", np.int64, unknown, graph.constant(-1), graph.node("Add", np.int64, shifted, numbers[key])
             )
         places = _found(graph, codes, statistic.codes, np.arange(len(statistic.codes)))
-        flat = graph.node("Reshape", np.int64, places, graph.constant([-1]))
-        rows = graph.node("Gather", np.float32, graph.constant(statistic.table, np.float32), flat)
+        rows = rows_of(graph, statistic.table, places)
         for key in (key for key in statistic.keys if not lookup.keys[key].had_gaps):
             is_gap = graph.node("Equal", bool, numbers[key], graph.constant(0))
             rows = graph.node("Where", np.float32, is_gap, graph.constant(0, np.float32), rows)

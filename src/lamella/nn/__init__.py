@@ -19,7 +19,7 @@ from lamella.nn.activations import (
     Tanh,
     activation,
 )
-from lamella.nn.containers import Perceptron, Residual, Sequential
+from lamella.nn.containers import Perceptron, Residual, Sequential, WideAndDeep
 from lamella.nn.dropout import Dropout
 from lamella.nn.embeddings import Embedding, NumericEmbedding
 from lamella.nn.layer import Layer
@@ -69,6 +69,7 @@ __all__ = [
     "TableInput",
     "Tanh",
     "Tape",
+    "WideAndDeep",
     "activation",
     "init",
 ]

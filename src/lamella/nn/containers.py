@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any, overload
 
 from lamella.nn.activations import Step
+from lamella.nn.init import Constant
 from lamella.nn.layer import Layer
 from lamella.nn.linear import Linear
+from lamella.nn.parameter import Parameter
 from lamella.nn.tape import Context
 from lamella.nn.tree import LayerTree
 from lamella.ops import Array
@@ -77,3 +79,29 @@ class Perceptron(Sequential):
         super().__init__(Linear(in_features, out_features, init="constant:0"), Step())
         self.in_features = in_features
         self.out_features = out_features
+
+
+class WideAndDeep(Sequential):
+    """y = deep(x) + x Wᵀ, where the first layer gives x, and the others are the deep part (Cheng and others, 2016)
+
+    W starts at zero. It takes up each input's own effect, which is most of what a noisy table has to teach.
+    """
+
+    def __init__(self, *layers: Layer) -> None:
+        super().__init__(*layers)
+        if len(layers) < 2 or not all(hasattr(layers[end], "out_features") for end in (0, -1)):
+            raise TypeError("WideAndDeep's first and last layers need `out_features`, as nn.Linear has.")
+        self.wide: Array = Parameter(shape=(self[-1].out_features, self[0].out_features), init=Constant(0.0))
+
+    def forward(self, x: Array, ctx: Context) -> Array:
+        ctx.features = y = self.layers[0](x)
+        for layer in self.layers[1:]:
+            y = layer(y)
+        return y + ctx.features @ self.wide.T
+
+    def backward(self, dy: Array, ctx: Context) -> Array:
+        ctx.add_gradients(wide=dy.T @ ctx.features)
+        directly = dy @ self.wide
+        for layer in reversed(self.layers[1:]):
+            dy = ctx.backward(layer, dy)
+        return ctx.backward(self.layers[0], dy + directly)

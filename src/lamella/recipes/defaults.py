@@ -101,17 +101,18 @@ def table(data: DataSummary) -> dict[str, Any]:
     for_classes = {
         "activation": "silu",
         "input_dropout": restraint * min(0.01 + data.row_shape[0] / 400, 0.12),  # Many columns repeat each other.
+        "bins": 16,
         "dropout": 0.05,
-        "learning_rate_init": 0.01,
-        "weight_decay": 0.7 * decay,
+        "learning_rate_init": 0.014,
+        "weight_decay": 0.35 * decay,
         "metric": "calibrated_loss",
     }
     for_quantities = {
         "activation": "gelu",
-        "input_dropout": restraint**2 * min(data.row_shape[0] / 500, 0.03),
+        "input_dropout": restraint**2 * min(data.row_shape[0] / 1000, 0.015),
         "bins": 64,
         "learning_rate_init": 0.016,
-        "weight_decay": 0.5 * decay,
+        "weight_decay": 0.25 * decay,
     }
     if data.rows >= 200_000:  # So many amounts hold more detail than a small network can take in.
         for_quantities |= {"hidden_layer_sizes": (256, 128, 128), "n_members": 2, "max_iter": round(1.5 * epochs)}

@@ -8,6 +8,7 @@ from lamella.recipes.recipe import Architecture, Recipe
 from lamella.resources import require_memory
 
 MOST_WEIGHTS = 200_000_000  # in all the members together
+_MOST_WIDE_OUTPUTS = 5  # With many classes, a path straight from the inputs does harm.
 _BYTES_PER_WEIGHT = 48  # with the optimiser's state and its copies
 _BYTES_PER_UNIT = 24  # for each row of a batch
 
@@ -54,4 +55,5 @@ def build_network(recipe: Recipe, encoder: Encoder, outputs: int) -> nn.Sequenti
         block = _hidden_block(shape, inputs, width, dropout)
         layers += [nn.Residual(*block)] if shape.residual and number and inputs == width else block
         inputs = width
-    return nn.Sequential(*layers, nn.Linear(inputs, outputs, init=shape.init))
+    is_wide = bool(shape.hidden) and isinstance(layers[0], nn.TableInput) and outputs <= _MOST_WIDE_OUTPUTS
+    return (nn.WideAndDeep if is_wide else nn.Sequential)(*layers, nn.Linear(inputs, outputs, init=shape.init))

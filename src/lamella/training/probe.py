@@ -39,7 +39,10 @@ class Probe:
             layer: slots[slot]
             for layer in self._names
             for slot in layer.own_parameters.values()
-            if len(slot.shape) == 2 and slot.decay and slot.trainable and not isinstance(layer, nn.Embedding)
+            if len(slot.shape) == 2
+            and slot.decay
+            and slot.trainable
+            and not isinstance(layer, nn.Embedding | nn.WideAndDeep)
         }
 
     def _rows(self, block: Block, count: int) -> NDArray[Any]:

@@ -27,15 +27,15 @@ class HeldOut:
         return cls(rows, places, predicted, np.ones((len(places), 1)))
 
     @classmethod
-    def joined(cls, records: Sequence[Self], shares: Sequence[float] | None = None) -> Self:
+    def joined(cls, records: Sequence[Self]) -> Self:
         """A row that several records hold gets the mean of their predictions."""
         places = np.unique(np.concatenate([record.places for record in records]))
         total = np.zeros((len(places), records[0].predicted.shape[1] + 1))
         votes = np.zeros((len(places), 1))
-        for record, share in zip(records, shares or [1.0] * len(records), strict=True):
+        for record in records:
             at = np.searchsorted(places, record.places)
-            total[at] += share * np.hstack([record.predicted, record.widening])
-            votes[at] += share
+            total[at] += np.hstack([record.predicted, record.widening])
+            votes[at] += 1
         mean = total / votes
         return cls(records[0].rows, places, mean[:, :-1], mean[:, -1:])
 

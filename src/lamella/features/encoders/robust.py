@@ -19,9 +19,11 @@ from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLA
 from lamella.features.privacy import shared_points
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import BagOfWords
+from lamella.features.supervised.group_ranks import GroupRanks, standing
 from lamella.features.supervised.keys import Key, RangeKey, ValueKey
 from lamella.features.supervised.lookup import CrossFit, Features, Lookup, Telltale
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.features.supervised.proposals import Extras, proposed_extras
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
@@ -32,7 +34,10 @@ from lamella.table.table import Table
 
 _KNOTS = 128
 _BLOCK = 20_000  # rows
+_REACH = 3.0  # The soft limit flattens scaled values beyond this.
 _PENALTY = 10.0
+_RECURRING = 0.1  # So many of the rows must share their value with another, for statistics to be of use.
+_MOST_SCREENED = 4  # outputs
 _MOST_RANKED = 500  # In a wider table, embeddings cost more than they give.
 
 
@@ -49,6 +54,11 @@ def _knots(values: Floats) -> Floats:
     wanted = np.minimum(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS)), len(ranks) - 1)
     kept = np.unique(wanted) if len(ranks) > _KNOTS else slice(None)
     return np.stack([points[kept], ranks[kept]])
+
+
+def _recurs(counts: NDArray[np.intp]) -> bool:
+    """From how many rows hold each of a column's values."""
+    return bool(len(counts) > 1 and counts[counts > 1].sum() > _RECURRING * counts.sum())
 
 
 @dataclass
@@ -73,25 +83,68 @@ class RobustEncoder(TableEncoder):
         if has_inner_values and columns <= _MOST_RANKED:
             self.ranked.append(number)
             self.knots.append(_knots(values))
+            # The rank tells the usual values apart, so the scaled value is left to tell those of a long tail.
+            return Scale.robust(values, _REACH)
         return Scale.robust(values)
 
-    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int]) -> Self:
-        keys: list[Key] = []
-        lookups: list[Lookup | None] = []
-        for position, column in enumerate(self.columns):
-            if column.takes != "text":
-                continue
+    def _value_keys(self, table: Table) -> dict[int, ValueKey]:
+        """For each column of texts that recur, by its position."""
+        keys = {}
+        for position in (position for position, column in enumerate(self.columns) if column.takes == "text"):
             text = as_text(table.column(position))
-            counts = text.counts()
-            if counts[counts > 1].sum() > len(text) / 10 and len(text.values) > 1:
-                keys.append(ValueKey.fit(position, text, table.style.typed))
-            if isinstance(column, FreeText):
-                lookups.append(BagOfWords.fit(position, text, outcomes))
+            if _recurs(text.counts()):
+                keys[position] = ValueKey.fit(position, text, table.style.typed)
+        return keys
+
+    @functools.cached_property
+    def _rank_places(self) -> dict[int, int]:
+        """From the position of a column of numbers to the place of its rank. One with a constraint is left out."""
+        owners = self.number_owners[self.ranked].tolist()
+        return {at: place for place, at in enumerate(owners) if self._is_a_free_number(at)}
+
+    def _is_a_free_number(self, position: int) -> bool:
+        """A step between two values' features could go against a monotonic constraint."""
+        return self.columns[position].kind == "numeric" and not (self.directions and self.directions[position])
+
+    def proposed_extras(self, table: Table, outcomes: Outcomes) -> Extras:
+        """From a sample of the rows, for an encoder that has no lookups yet."""
+        cells_of = functools.cache(self.cells_of(table))
+        keys: dict[int, Key] = dict(self._value_keys(table))
+        for position in filter(self._is_a_free_number, range(len(self.columns))):
+            values = np.asarray(cells_of(position))
+            values = values[~np.isnan(values)]
+            if _recurs(np.unique(values, return_counts=True)[1]) and np.abs(values).max() < RangeKey.LARGEST:
+                keys[position] = RangeKey.of_numbers(position, values)
+        if not keys:
+            return Extras()
+        numbers = {position: key.parse(cells_of(position)) for position, key in keys.items()}
+        ranks = {at: np.interp(np.asarray(cells_of(at)), *self.knots[place]) for at, place in self._rank_places.items()}
+        outcomes = outcomes.reduced(_MOST_SCREENED)
+        return proposed_extras(keys, numbers, ranks, replace(outcomes, values=self._residuals(table, outcomes)))
+
+    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int], extras: Extras) -> Self:
         cells_of = self.cells_of(table)
+        values = self._value_keys(table)
+        lookups: list[Lookup | None] = [
+            BagOfWords.fit(position, as_text(table.column(position)), outcomes)
+            for position, column in enumerate(self.columns)
+            if isinstance(column, FreeText)
+        ]
+        for group, position in extras.standings:
+            if group in values and position in self._rank_places:  # A trial's few rows may lack either.
+                knots = self.knots[self._rank_places[position]]
+                lookups.append(GroupRanks.fit(values[group], position, knots, cells_of, outcomes))
+        keys: dict[int, Key] = dict(values)
+        for position in {at for used in extras.statistics for at in used if self.columns[at].kind == "numeric"}:
+            keys[position] = RangeKey.of_numbers(position, np.asarray(cells_of(position)))
         for position in keyed:
-            step = int(DAY) if isinstance(self.columns[position], Date) else 1
-            keys.append(RangeKey.fit(position, np.asarray(cells_of(position)), step))
-        lookups.append(TargetStatistics.fit(keys, cells_of, outcomes, functools.partial(self._residuals, table)))
+            step = DAY if isinstance(self.columns[position], Date) else 1
+            keys[position] = RangeKey.fit(position, np.asarray(cells_of(position)), step)
+        added = [[keys[position] for position in used] for used in extras.statistics if set(used) <= keys.keys()]
+        residuals_of = functools.partial(self._residuals, table)
+        lookups.append(
+            TargetStatistics.fit([keys[at] for at in (*values, *keyed)], cells_of, outcomes, residuals_of, added)
+        )
         return replace(self, lookups=[lookup for lookup in lookups if lookup is not None])
 
     def _residuals(self, table: Table, outcomes: Outcomes) -> Floats:
@@ -156,7 +209,8 @@ class RobustEncoder(TableEncoder):
 
     def statistics_of(self, positions: Collection[int]) -> NDArray[np.bool_]:
         """For each of the network's "numbers", whether it is a lookup's feature that rests on one of these columns."""
-        rests = [flag for lookup in self.lookups for flag in lookup.rests_on(positions)]
+        rests = [lookup.key.position in positions for lookup, _ in self._group_ranks]
+        rests += [flag for lookup in self.lookups for flag in lookup.rests_on(positions)]
         return np.array([False] * (len(self.number_owners) + len(self.flagged)) + rests, bool)
 
     def masks_for(self, numbers: NDArray[np.bool_]) -> Arrays:
@@ -165,7 +219,18 @@ class RobustEncoder(TableEncoder):
         return {name: mask for name, mask in masks.items() if mask.any()}
 
     def with_features(self, inputs: Inputs, features: Features) -> Inputs:
-        return inputs | {"numbers": np.hstack([inputs["numbers"][:, : -features.shape[1]], features])}
+        own = inputs["numbers"][:, : len(self.number_owners) + len(self.flagged)]
+        return inputs | {"numbers": np.hstack([own, *self._standings(inputs.get("ranks"), features), features])}
+
+    @functools.cached_property
+    def _group_ranks(self) -> list[tuple[GroupRanks, slice]]:
+        pairs = zip(self.lookups, self._lookup_spans, strict=True)
+        return [(lookup, span) for lookup, span in pairs if isinstance(lookup, GroupRanks)]
+
+    def _standings(self, ranks: Array, features: Array) -> list[Array]:
+        """From the numbers' ranks and the lookups' features to where some numbers stand within their groups."""
+        places = [(self._rank_places[lookup.position], span) for lookup, span in self._group_ranks]
+        return [standing(ranks[:, place : place + 1], features[:, span]) for place, span in places]
 
     @functools.cached_property
     def constants(self) -> Arrays:
@@ -190,15 +255,19 @@ class RobustEncoder(TableEncoder):
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs:
         inputs = {}
-        numbers = [scaled[name] for name in ("gaps", "lookups") if name in scaled]
+        numbers = []
         if "numbers" in scaled:
             z = ops.clip(scaled["numbers"], -FARTHEST, FARTHEST)
-            z = z / ops.sqrt(1 + z * z * (1 / 9))  # It is nearly z where that is small, and never past ±3.
-            numbers.insert(0, z)
+            numbers.append(z / ops.sqrt(1 + z * z * (1 / 9)))  # It is nearly z where that is small, and never past ±3.
+        if "gaps" in scaled:
+            numbers.append(scaled["gaps"])
+        ranks = ops.interpolate(scaled["ranked"], constants["knots"], constants["ranks"]) if self.ranked else None
+        if "lookups" in scaled:
+            numbers += [*self._standings(ranks, scaled["lookups"]), scaled["lookups"]]
         if numbers:
             inputs["numbers"] = ops.concatenate(numbers, axis=1) if len(numbers) > 1 else numbers[0]
-        if self.ranked:
-            inputs["ranks"] = ops.interpolate(scaled["ranked"], constants["knots"], constants["ranks"])
+        if ranks is not None:
+            inputs["ranks"] = ranks
         if "codes" in scaled:
             inputs["codes"] = scaled["codes"]
         return inputs
@@ -213,8 +282,9 @@ class RobustEncoder(TableEncoder):
 
     def owners(self) -> Inputs:
         numbers = self.number_owners
+        standings = np.array([lookup.position for lookup, _ in self._group_ranks], np.intp)
         owners = {
-            "numbers": np.concatenate([numbers, numbers[self.flagged], self.lookup_owners]),
+            "numbers": np.concatenate([numbers, numbers[self.flagged], standings, self.lookup_owners]),
             "ranks": numbers[self.ranked],
             "codes": self.code_owners,
         }

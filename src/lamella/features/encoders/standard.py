@@ -17,6 +17,7 @@ from lamella.features.encoders.tables import FARTHEST, MOST_PLAIN_FEATURES, Tabl
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import HashedWords
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.features.supervised.proposals import Extras
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
 from lamella.table.cells import Floats
@@ -31,7 +32,7 @@ class StandardEncoder(TableEncoder):
     def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         return Scale.of(values[:, None])
 
-    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int]) -> Self:
+    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int], extras: Extras) -> Self:
         texts = [position for position, column in enumerate(self.columns) if isinstance(column, FreeText)]
         return replace(self, lookups=[HashedWords(position) for position in texts])
 

@@ -21,8 +21,10 @@ from lamella.features.columns.measured import Measured
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.scale import COLUMN_SCALE, LARGEST, Scale
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
+from lamella.features.supervised.group_ranks import GroupRanks
 from lamella.features.supervised.lookup import CellsOf, Lookup
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.features.supervised.proposals import Extras
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
@@ -51,7 +53,7 @@ class TableEncoder(Encoder):
         "numbered": schema.FLAG,
         "scale": COLUMN_SCALE,
         "flagged": schema.sequence(schema.WHOLE),
-        "lookups": schema.sequence(schema.one_of([TargetStatistics, BagOfWords, HashedWords])),
+        "lookups": schema.sequence(schema.one_of([TargetStatistics, BagOfWords, HashedWords, GroupRanks])),
     }
     has_statistics: ClassVar[bool] = False
 
@@ -89,7 +91,7 @@ class TableEncoder(Encoder):
         return encoder
 
     @abstractmethod
-    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int]) -> Self:
+    def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int], extras: Extras) -> Self:
         """The encoder, with what it learns of text, of large categories, and of the `keyed` numbers and dates."""
 
     @abstractmethod
@@ -174,8 +176,8 @@ class TableEncoder(Encoder):
     @functools.cached_property
     def _numbered_things(self) -> set[int]:
         """The columns whose numbers stand for things, such as stores. A new one may lie anywhere."""
-        looked_up = {position for lookup in self.lookups for position in lookup.positions}
-        return {position for position in looked_up if self.columns[position].kind == "numeric"}
+        numeric = (position for position, column in enumerate(self.columns) if column.kind == "numeric")
+        return {position for position in numeric if self.count_feature(position)} if self.lookups else set()
 
     @functools.cached_property
     def groups(self) -> list[Group]:

@@ -19,6 +19,7 @@ _BLOCK = 2**19  # characters that are tokenised at once
 _MOST_TOKENS = 2**17
 _SHORT = 150  # characters; a shorter text has too few words, so pieces of them are added
 _COMPONENTS = 16
+_ENOUGH_ROWS = 1000  # With fewer, the components are turned down, since a network would learn rows by heart from them.
 _BUCKETS = 256
 
 Counted = tuple[Hashes, NDArray[np.int32], NDArray[np.intp]]  # Each token of each text once: hash, text and count.
@@ -91,7 +92,8 @@ class BagOfWords(Lookup):
         bag = cls(position, pieces, hashes, idf, np.zeros((len(hashes), 0), np.float32))
         matrix = bag._matrix(text.values)
         scores = projection.ridge_weights(matrix, text.codes, outcomes.reduced(projection.MOST_SCORES))
-        return replace(bag, vectors=np.hstack([scores, projection.components(matrix, _COMPONENTS)]))
+        components = projection.components(matrix, _COMPONENTS) * np.float32(min(len(text) / _ENOUGH_ROWS, 1))
+        return replace(bag, vectors=np.hstack([scores, components]))
 
     @property
     def _scores(self) -> int:

@@ -17,7 +17,7 @@ _MOST_COMBINATIONS = 16
 _RECHECKED = 8
 _MOST_FEATURES = 64  # Combinations are added only up to here.
 _MOST_ENTRIES = 2**23  # in the tables of combinations
-_MOST_CODES = 2**52  # It leaves room in 64 bits for further training to bring new values.
+MOST_CODES = 2**52  # It leaves room in 64 bits for further training to bring new values.
 _SIGNIFICANT = 8.0
 _SAMPLE = 40_000  # rows
 
@@ -61,7 +61,7 @@ def useful_combinations(numbers: Numbers, counts: Sequence[int], outcomes: Outco
     stems: list[tuple[int, ...]] = [(key,) for key in keys if key < singles]
     while len(chosen) < room:
         grown = {tuple(sorted({*stem, key})) for stem in stems for key in keys if key not in stem}
-        fitting = (used for used in sorted(grown) if math.prod(counts[key] for key in used) < _MOST_CODES)
+        fitting = (used for used in sorted(grown) if math.prod(counts[key] for key in used) < MOST_CODES)
         gains |= {used: gain(used) for used in fitting if used not in chosen}
         # A gain seldom grows as others are chosen, so only the likeliest few are worked out again.
         likeliest = sorted(gains, key=lambda used: -gains[used])[:_RECHECKED]

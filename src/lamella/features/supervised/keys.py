@@ -17,6 +17,7 @@ from lamella.table.spellings import is_gap_word, normal_form, usual_spellings, w
 
 Numbers = NDArray[np.int64]
 
+_DIGITS = 6
 _MARGIN = 32  # A range ends at multiples of this, because its first or last value may be one row's cell.
 
 
@@ -60,6 +61,8 @@ class ValueKey:
         "numbers": schema.ARRAY,
         "had_gaps": schema.FLAG,
     }
+
+    is_a_name: ClassVar = True
 
     position: int
     hashes: NDArray[np.uint32]  # sorted
@@ -114,42 +117,63 @@ class ValueKey:
 
 @dataclass(frozen=True)
 class RangeKey:
-    """For the days of a date, or for whole numbers that stand for things. A network need not learn those by heart."""
+    """For the days of a date, or for numbers that stand for things. A network need not learn those by heart."""
 
     kind: ClassVar = "range"
-    STORED: ClassVar = dict.fromkeys(("position", "step", "first", "count"), schema.WHOLE)
+    STORED: ClassVar = {
+        "position": schema.WHOLE,
+        "step": schema.NUMBER,
+        "first": schema.NUMBER,
+        "count": schema.WHOLE,
+        "is_a_name": schema.FLAG,
+    }
     LARGEST: ClassVar = 2**30  # It is the farthest step from 0, which exported C holds in 32 bits.
 
     had_gaps: ClassVar = True  # A gap is an unknown value.
 
     position: int
-    step: int  # the seconds in a day, or 1
-    first: int  # in steps
+    step: float  # the seconds in a day, or the place of a number's last digit
+    first: float  # Where the range starts, in steps. A fraction lies in mid-step, so rounding cannot move it.
     count: int
+    is_a_name: bool = (
+        True  # A new value is a new subject or day, which may lie anywhere. Otherwise it is an amount too.
+    )
 
     @classmethod
-    def fit(cls, position: int, values: Floats, step: int) -> Self:
-        steps = np.floor(values / step)
+    def fit(cls, position: int, values: Floats, step: float) -> Self:
+        shift = 0.5 * (step < 1)
+        steps = np.floor(values / step + shift)
         steps = steps[np.abs(steps) < cls.LARGEST]
         first, last = (int(steps.min()), int(steps.max())) if len(steps) else (0, 0)
         first -= first % _MARGIN
-        return cls(position, step, first, last - last % _MARGIN + _MARGIN - first)
+        return cls(position, step, first - shift, last - last % _MARGIN + _MARGIN - first)
+
+    @classmethod
+    def of_numbers(cls, position: int, values: Floats) -> Self:
+        """Its step is their last decimal place. Only six digits of a fraction count, as float32 holds few more."""
+        present = values[~np.isnan(values)]
+        size = np.abs(present).max(initial=1e-30)
+        for places in range(max(_DIGITS - math.ceil(math.log10(size)), 0) + 1):
+            if np.abs(present - np.round(present, places)).max(initial=0) <= size * 10.0**-_DIGITS / 5:
+                break
+        return replace(cls.fit(position, values, 10.0**-places), is_a_name=False)
 
     def extended(self, cells: Cells) -> tuple[Self, int]:
         """With a range that covers these values too. Also gives how far the old numbers have moved."""
-        ends = self.step * np.array([self.first, self.first + self.count - 1])
+        ends = self.step * (self.first + np.array([0.25, self.count - 0.75]))
         key = self.fit(self.position, np.append(np.asarray(cells), ends), self.step)
-        return key, self.first - key.first
+        return replace(key, is_a_name=self.is_a_name), round(self.first - key.first)
 
     def parse(self, cells: Cells) -> Numbers:
-        steps = np.floor(np.asarray(cells) / self.step) - self.first
+        steps = np.floor(np.asarray(cells) / self.step - self.first)
         return np.where((steps >= 0) & (steps < self.count), steps, -1).astype(np.int64)
 
     def parse_plain(self, value: Any) -> int | None:
-        """Only a whole number is plain. A date's column must read it first."""
-        if self.step != 1 or type(value) is not int:
+        """Only a number is plain. A date's column must read it first."""
+        if self.step > 1 or type(value) not in (int, float):
             return None
-        return value - self.first if 0 <= value - self.first < self.count else -1
+        steps = value / self.step - self.first
+        return math.floor(steps) if 0 <= steps < self.count else -1
 
 
 Key = ValueKey | RangeKey

@@ -15,6 +15,8 @@ MOST_SCORES = 64
 _PENALTY = 2.0  # for rows of length 1
 _FOLDS = 5
 _FEW_ROWS = 2000  # With fewer, it takes every fold to show that a regression is of use.
+_MANY_ROWS = 3000
+_STANDARD_ERRORS = 1.0  # The networks' held-out rows are asked too, later on.
 _MOST_STEPS = 40
 _SAMPLE = 20_000  # rows, for the components
 _MOST_VALUES = 2**24  # in one of the solver's arrays
@@ -52,7 +54,12 @@ def _solved(X: Any, lines: Lines, outcomes: Outcomes, masks: NDArray[np.bool_]) 
     rows = np.arange(len(lines))
     adding = csr_array((outcomes.weight.astype(np.float32), (lines % X.shape[0], rows)), (X.shape[0], len(lines)))
     weights = np.repeat(masks.astype(np.float32), targets.shape[1], axis=1)
-    return _ridge(X, adding @ (weights * np.tile(targets, masks.shape[1])), adding @ weights)
+    targets = np.tile(targets, masks.shape[1])
+    # Each mask's targets get their own centre. Its offset would otherwise go against the rows that it leaves out.
+    targets -= outcomes.weight @ (weights * targets) / np.maximum(outcomes.weight @ weights, 1e-300)
+    # The penalty shrinks the scores of few rows, until a network would hardly notice them.
+    gain = np.float32(np.sqrt(max(_MANY_ROWS / len(lines), 1)))
+    return gain * _ridge(X, adding @ (weights * targets), adding @ weights)
 
 
 def ridge_weights(X: Any, lines: Lines, outcomes: Outcomes) -> Matrix:
@@ -65,7 +72,7 @@ def ridge_weights(X: Any, lines: Lines, outcomes: Outcomes) -> Matrix:
     for trial, is_used in zip(trials, masks.T[1:], strict=True):
         scores = (X @ trial)[lines]
         gains.append(((scores - scores.mean(axis=0)) * targets).sum(axis=1)[~is_used])
-    return weights * is_convincing(np.concatenate(gains))
+    return weights * is_convincing(np.concatenate(gains), _STANDARD_ERRORS)
 
 
 def updated_weights(old: Matrix, X: Any, lines: Lines, outcomes: Outcomes, earlier_rows: int) -> Matrix:

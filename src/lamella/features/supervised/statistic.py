@@ -20,6 +20,8 @@ CROWD = 10  # The mean of so many rows hides each of them.
 _FEW = 4  # Values with up to so many rows show whether a single row says anything of another.
 _COARSENESS = 0.5  # A mean is rounded to this share of its standard error, which adds 2% to its variance.
 _SMOOTHING = (0.5, 100)  # the fewest and the most rows that the overall mean counts for
+_CLEARLY = 4.0  # standard errors
+_SELDOM = 0.02  # of the rows
 _GROWN = 16  # A value that further training brought gathers up to so many rows, a batch at a time.
 
 
@@ -91,14 +93,16 @@ class Shrinkage:
         rows = np.maximum(totals[:, 0], 1)
         # Two rows of one group have the variance between groups as their covariance.
         pairs, products = _pairs(groups, outcomes, centred)
-        between = max(products.sum() / max(pairs.sum(), 1e-12), 1e-12)
+        between = products.sum() / max(pairs.sum(), 1e-12)
+        # Rows that go against each other, as a design's pairs do, tell as much as those that agree.
+        between = max(-between if is_convincing(-products, _CLEARLY) else between, 1e-12)
         smoothing = np.clip(np.average(centred**2, axis=0, weights=weight).sum() / between - 1, *_SMOOTHING)
         within = centred - (totals[:, 2:] / np.maximum(totals[:, 1:2], 1e-300))[groups]
         freedom = max(1 - len(totals) / len(groups), 1e-12)
         noise = np.sqrt(np.average(within**2, axis=0, weights=weight) / freedom)
         gains = _pairs(groups, outcomes, residuals)[1]
         few, all_ = (is_convincing(each * np.sign(each.sum())) for each in (gains[rows <= _FEW], gains))
-        fewest = 1 if few else 2 if all_ else CROWD  # Rows that go against each other tell as much as those that agree.
+        fewest = 1 if few else 2 if all_ else CROWD
         return cls(float(smoothing), float(np.average(np.log(rows), weights=rows)), noise, fewest)
 
     def features(self, totals: Floats, centre: Centre) -> Features:
@@ -148,8 +152,8 @@ class Statistic:
         So counts are not added up, and a few rows do not outvote many. Only a value that came late gathers rows.
         """
         known = np.union1d(self.codes, codes)
-        table = np.tile(self.table[-1], (len(known) + 1, 1))
-        table[np.searchsorted(known, self.codes)] = self.table[:-1]
+        table = self.shrinkage.features(np.zeros((len(known) + 1, self.table.shape[1] + 1)), centre)
+        table[np.append(np.searchsorted(known, self.codes), -1)] = self.table
         given, groups = np.unique(codes, return_inverse=True)
         places = np.searchsorted(known, given)
         old = self.shrinkage.totals(table[places], centre)
@@ -162,6 +166,13 @@ class Statistic:
         has_a_say = is_growing | (new[:, 0] >= old[:, 0] / 2)
         table[places[has_a_say]] = features[has_a_say]
         return replace(self, codes=known, table=table, late=late)
+
+    def silent_on_new_codes(self) -> Self:
+        """If training rows seldom have a code to themselves, a network has not learned what a count of 0 means."""
+        counts = self.shrinkage.counts(self.table[:-1])
+        if (counts == 1).sum() > _SELDOM * counts.sum():
+            return self
+        return replace(self, table=np.vstack([self.table[:-1], np.zeros_like(self.table[-1:])]))
 
     def is_sparse(self, features: Features, fewest: int) -> NDArray[np.bool_]:
         """For each line of features, whether it has a mean of fewer than so many rows."""

@@ -5,7 +5,7 @@ For a value, or for a combination of values, the network gets its mean target an
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -54,26 +54,34 @@ class TargetStatistics(Lookup):
 
     @classmethod
     def fit(
-        cls, keys: list[Key], cells_of: CellsOf, outcomes: Outcomes, residuals_of: Callable[[Outcomes], Floats]
+        cls,
+        keys: list[Key],
+        cells_of: CellsOf,
+        outcomes: Outcomes,
+        residuals_of: Callable[[Outcomes], Floats],
+        extras: Sequence[Sequence[Key]] = (),
     ) -> Self | None:
-        """None if no key needs statistics: a category with few values has an input for each."""
+        """Each of the `extras` gets a statistic too. None if no key needs one, as a small category does not."""
         singles = [key for key in keys if isinstance(key, RangeKey) or key.count > MANY_LEVELS]
-        if not singles:
+        if not (singles or extras):
             return None
         keys = sorted(keys, key=lambda key: (all(key is not single for single in singles), -key.count))
-        keys = keys[: max(len(singles), MOST_COMBINED)]
+        keys = keys[: max(len(singles), MOST_COMBINED) if singles else 0]
+        by_position = {key.position: key for key in keys}
+        by_position |= {key.position: key for extra in extras for key in extra if key.position not in by_position}
         outcomes = outcomes.reduced(_MOST_OUTPUTS)
-        lookup = cls(keys, [], Centre(outcomes.mean, outcomes.are_classes))
+        lookup = cls(list(by_position.values()), [], Centre(outcomes.mean, outcomes.are_classes))
         numbers = lookup.parse(cells_of)
         chosen = [[key] for key in range(len(singles))]
-        chosen += useful_combinations(numbers, lookup.counts, outcomes, len(singles))
+        if singles:
+            chosen += useful_combinations(numbers[:, : len(keys)], lookup.counts[: len(keys)], outcomes, len(singles))
+        added = [sorted(lookup.positions.index(key.position) for key in extra) for extra in extras]
         residuals = residuals_of(outcomes)
         fitted = []
-        for used in chosen:
+        for used in [*chosen, *(used for used in added if used not in chosen)]:
             codes = combined(numbers, lookup.counts, used)
-            fitted.append(
-                Statistic.fit(used, codes, outcomes, lookup.centre, Shrinkage.fit(codes, outcomes, residuals))
-            )
+            statistic = Statistic.fit(used, codes, outcomes, lookup.centre, Shrinkage.fit(codes, outcomes, residuals))
+            fitted.append(statistic if used in chosen else statistic.silent_on_new_codes())
         return replace(lookup, statistics=fitted).without_lone_numbers()
 
     def without_lone_numbers(self) -> Self:
@@ -109,7 +117,7 @@ class TargetStatistics(Lookup):
     def renumbered(self, parsed: NDArray[Any], earlier: Self) -> NDArray[Any]:
         pairs = zip(earlier.keys, self.keys, strict=True)
         moves = [
-            old.first - new.first if isinstance(old, RangeKey) and isinstance(new, RangeKey) else 0
+            round(old.first - new.first) if isinstance(old, RangeKey) and isinstance(new, RangeKey) else 0
             for old, new in pairs
         ]
         return np.where(parsed < 0, parsed, parsed + moves)
@@ -151,7 +159,9 @@ class TargetStatistics(Lookup):
 
     def count_feature(self, position: int) -> tuple[int, float] | None:
         for number, statistic in enumerate(self.statistics):
-            if [self.keys[key].position for key in statistic.keys] == [position]:
+            if [self.keys[key].position for key in statistic.keys] == [position] and self.keys[
+                statistic.keys[0]
+            ].is_a_name:
                 return number * statistic.table.shape[1], float(statistic.table[-1, 0])
         return None
 

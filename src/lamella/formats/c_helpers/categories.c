@@ -149,9 +149,9 @@ static int64_t value_key(const char *text, const uint32_t *hashes, const int32_t
 
 
 /* The place of a day or of a whole number in the range of training, or -1. */
-static int64_t range_key(double steps, int32_t first, int32_t count)
+static int64_t range_key(double steps, double count)
 {
-    return steps >= first && steps < first + count ? (int64_t)floor(steps) - first : -1;
+    return steps >= 0 && steps < count ? (int64_t)floor(steps) : -1;
 }
 
 

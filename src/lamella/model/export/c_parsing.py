@@ -11,6 +11,7 @@ from lamella.features.columns.text import FreeText
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.plain_texts import compositions
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
+from lamella.features.supervised.group_ranks import GroupRanks
 from lamella.features.supervised.keys import Key, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats import c_text
@@ -50,6 +51,8 @@ class RowParser:
             match lookup:
                 case TargetStatistics():
                     lines += self._statistics(lookup, start)
+                case GroupRanks():
+                    lines += self._group_ranks(lookup, start)
                 case BagOfWords():
                     lines.append(f"bag_of_words({cell}, &alphabet, {self._words(lookup)}, lookups + {start});")
                 case HashedWords():
@@ -59,7 +62,7 @@ class RowParser:
             start += len(lookup.owners)
         if any(column.takes == "text" for column in self._encoder.columns):
             self._source.stack_bytes += _HELPERS_STACK
-        reads_words = not all(isinstance(lookup, TargetStatistics) for lookup in self._encoder.lookups)
+        reads_words = any(isinstance(lookup, BagOfWords | HashedWords) for lookup in self._encoder.lookups)
         return [self._alphabet(), *lines] if reads_words or self._tidies else lines
 
     def _free_text(self, position: int) -> str:
@@ -86,7 +89,7 @@ class RowParser:
     def _key(self, key: Key) -> str:
         cell = self._cells[key.position]
         if not isinstance(key, ValueKey):
-            return f"range_key({cell} / {float(key.step)}, {key.first}, {key.count})"
+            return f"range_key({cell} / {float(key.step)} - ({float(key.first)}), {key.count})"
         hashes = self._source.constant(f"value_hashes_{key.position}", key.hashes)
         keys = self._source.constant(f"value_keys_{key.position}", key.numbers)
         return f"value_key({cell}, {hashes}, {keys}, {len(key.hashes)})"
@@ -109,6 +112,11 @@ class RowParser:
             lines.append(f"for (int32_t i = 0; i < {width}; i++)\n    lookups[{start} + i] = {value};")
             start += width
         return lines
+
+    def _group_ranks(self, lookup: GroupRanks, start: int) -> list[str]:
+        table = self._source.constant("group_ranks", np.roll(lookup.table, 1, axis=0))  # An unknown value comes first.
+        place = f"const int64_t group_{start} = {self._key(lookup.key)} + 1;"
+        return [place, f"for (int32_t i = 0; i < 2; i++)\n    lookups[{start} + i] = {table}[group_{start} * 2 + i];"]
 
     def _words(self, bag: BagOfWords) -> str:
         arrays = {"tokens": bag.hashes, "idf": bag.idf, "token_vectors": bag.vectors}

@@ -12,12 +12,13 @@ from lamella.features.columns.column import Column
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.tables import TableEncoder
-from lamella.features.supervised.keys import ValueKey
+from lamella.features.supervised.group_ranks import GroupRanks
+from lamella.features.supervised.keys import RangeKey, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import ONNX
 from lamella.formats.onnx_graph import Graph
-from lamella.formats.onnx_lookups import key_finder, range_numbers, statistics_of
+from lamella.formats.onnx_lookups import key_finder, range_numbers, rows_of, statistics_of
 from lamella.formats.onnx_text import as_parsed, level_finder, looked_up
 from lamella.ir import trace
 from lamella.model.model import Model
@@ -104,19 +105,20 @@ def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, 
     if not isinstance(encoder, TableEncoder):
         return {name: graph.input("X", np.float64, array.shape[1:]) for name, array in encoder.empty().items()}
     statistics = [lookup for lookup in encoder.lookups if isinstance(lookup, TargetStatistics)]
-    if words := [lookup for lookup in encoder.lookups if not isinstance(lookup, TargetStatistics)]:
+    groups = [lookup for lookup in encoder.lookups if isinstance(lookup, GroupRanks)]
+    if words := [lookup for lookup in encoder.lookups if not isinstance(lookup, TargetStatistics | GroupRanks)]:
         raise ValueError(
             f"The model reads the words in {encoder.columns[words[0].positions[0]].name!r}, and ONNX cannot split "
             "a text as Lamella does. Export to C, or train with that column in ignored_features."
         )
     are_numbers = all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns)
-    if not encoder.named and are_numbers and not statistics:
-        return _parsed_matrix(graph, encoder)
+    keys = [*(lookup.key for lookup in groups), *(key for lookup in statistics for key in lookup.keys)]
+    if not encoder.named and are_numbers and all(isinstance(key, RangeKey) for key in keys):
+        return _parsed_matrix(graph, encoder, statistics)
     columns = {at: encoder.columns[at] for at in encoder.used}
     cells = {
         at: graph.input(names[c.name], object if c.takes == "text" else np.float64, (1,)) for at, c in columns.items()
     }
-    keys = statistics[0].keys if statistics else []
     levels = {at: level_finder(graph, spellings) for at, column in columns.items() if (spellings := column.spellings())}
     searches = [*levels.items(), *((key.position, key_finder(graph, key)) for key in keys if isinstance(key, ValueKey))]
     found = iter(looked_up(graph, [(cells[at], finder) for at, finder in searches]) if searches else ())
@@ -128,10 +130,12 @@ def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, 
         group.kind.kind: graph.node("Concat", np.float64, *(values[at] for at in group.positions), axis=1)
         for group in encoder.groups
     }
-    return parsed | ({"lookups": statistics_of(graph, statistics[0], numbers)} if statistics else {})
+    features = [rows_of(graph, lookup.table, places) for lookup, places in zip(groups, numbers, strict=False)]
+    features += [statistics_of(graph, lookup, numbers[len(groups) :]) for lookup in statistics]
+    return parsed | ({"lookups": graph.node("Concat", np.float32, *features, axis=1)} if features else {})
 
 
-def _parsed_matrix(graph: Graph, encoder: TableEncoder) -> dict[str, str]:
+def _parsed_matrix(graph: Graph, encoder: TableEncoder, statistics: list[TargetStatistics]) -> dict[str, str]:
     """A model that was fitted on an array of numbers takes one."""
     X = trace.batch("X", (encoder.column_count,))
     parsed = {}
@@ -142,7 +146,14 @@ def _parsed_matrix(graph: Graph, encoder: TableEncoder) -> dict[str, str]:
                 [_codes(cells[:, i : i + 1], column) for i, column in enumerate(group.columns)], axis=1
             )
         parsed[group.kind.kind] = cells
-    return graph.traced(parsed, {"X": graph.input("X", np.float64, (encoder.column_count,))}, np.float64)
+    given = {"X": graph.input("X", np.float64, (encoder.column_count,))}
+    nodes = graph.traced(parsed, given, np.float64)
+    for lookup in statistics:
+        keys = [key for key in lookup.keys if isinstance(key, RangeKey)]
+        columns = graph.traced({str(at): X[:, at : at + 1] for at in lookup.positions}, given, np.float64)
+        numbers = [range_numbers(graph, key, columns[str(key.position)]) for key in keys]
+        nodes["lookups"] = statistics_of(graph, lookup, numbers)
+    return nodes
 
 
 def _codes(cells: Array, column: Column) -> Array:
