@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lamella.checks import MisalignedRowsWarning as MisalignedRowsWarning
     from lamella.estimators.classifier import MLPClassifier as MLPClassifier
     from lamella.estimators.classifier import RareClassWarning as RareClassWarning
+    from lamella.estimators.distill import distill as distill
     from lamella.estimators.regressor import MLPRegressor as MLPRegressor
     from lamella.features.checks.drift import DriftWarning as DriftWarning
     from lamella.features.columns.date import TimeZoneWarning as TimeZoneWarning
@@ -51,6 +52,7 @@ _HOMES = {
     "readers.reading": ("LeftOutWarning",),
     "checks": ("MisalignedRowsWarning",),
     "estimators.regressor": ("MLPRegressor",),
+    "estimators.distill": ("distill",),
     "api": ("export", "load", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),
     "report.live": ("LivePlot",),

@@ -11,6 +11,7 @@ from lamella.ensemble.bag import Hooks
 from lamella.ensemble.clock import affordable
 from lamella.ensemble.columns import columns_for, left_out_of
 from lamella.ensemble.combine import combine
+from lamella.ensemble.distillation import distilled, distils
 from lamella.ensemble.evaluation import bare_evaluation, evaluation_of
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.plan import Plan
@@ -67,6 +68,10 @@ def fit(
     if refits(plan, teams[0]) and has_time_to_refit(teams[0], took, deadline):
         predictor = refitted(plan, predictor, teams)
         record = replace(record, refitted=True)
+    if distils(plan, predictor, took, deadline):
+        times = [guess.position for guess in guesses if guess.setting == "later"]
+        predictor, fidelity = distilled(plan, predictor, teams, rows, times)
+        record = replace(record, fidelity=fidelity)
     return Model(predictor, evaluation, record, provenance_of(examples, rows, predictor.encoder, guesses))
 
 

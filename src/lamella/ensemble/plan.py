@@ -58,4 +58,5 @@ class Plan:
 
 def outcomes_of(head: Head, rows: Rows, folds: Folds) -> Outcomes:
     weight = rows.weight * (rows.count.sum() / rows.weight.sum())
-    return Outcomes(head.outcomes(rows.y), rows.count, weight, head.classifies, folds.parts)
+    values = head.outcomes(rows.y) if rows.probabilities is None else rows.probabilities
+    return Outcomes(values, rows.count, weight, head.classifies, folds.parts)

@@ -27,6 +27,7 @@ class Prepared:
     """The rows as one team sees them. No feature of a row rests on that row's own target."""
 
     rows: EncodedRows | Shards
+    sample: EncodedRows  # the same, or for a stream, those that are in memory
     folds: Folds
     cross_fits: list[CrossFit]  # They give the lookups' features, where those have seen the targets.
     hidden: Arrays
@@ -146,13 +147,13 @@ def prepare(
             cross_fits = predictor.encoder.cross_fit(rows.X, outcomes_of(predictor.head, left, folds))
         honest = plain.cross_fitted(cross_fits, np.ones(len(rows), bool)).blinded(hidden)
         shared = apart and apart.blinded(hidden)
-        teams.append(Prepared(honest, folds, cross_fits, hidden, scored, shared, trend, mean_weight, is_weighted))
+        teams.append(
+            Prepared(honest, honest, folds, cross_fits, hidden, scored, shared, trend, mean_weight, is_weighted)
+        )
     if not rows.stream:
         return teams
-    sample = teams[0].rows
-    assert isinstance(sample, EncodedRows)
     if predictor.encoder.has_seen_targets and drift is not None:  # What earlier calls learned may rest on any row.
         outcomes = outcomes_of(predictor.head, left, teams[0].folds)
         predictor = replace(predictor, encoder=predictor.encoder.with_targets(rows.X, outcomes, 0))
-    shards = _streamed(predictor, rows, sample, unit, plan.seed)
+    shards = _streamed(predictor, rows, teams[0].sample, unit, plan.seed)
     return [replace(team, rows=shards.blinded(team.hidden), cross_fits=[]) for team in teams]

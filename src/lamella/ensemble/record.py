@@ -71,4 +71,5 @@ def with_more_epochs(before: TrainingRecord, history: History, rows: int, seen: 
         rows=max(before.rows, rows),
         rows_seen=before.rows_seen + seen,
         mean_weight=weight,
+        fidelity=None,
     )

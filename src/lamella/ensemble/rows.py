@@ -42,6 +42,7 @@ class Rows:
     places: Numbers  # For each row that the user gave, the row here that stands for it, or −1.
     class_weights: Floats | None = None
     stream: Stream | None = None  # all the rows, where these are only a sample of them
+    probabilities: Floats | None = None  # A teacher's, which say more than its labels do.
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,6 +61,7 @@ class Rows:
         moved[rows] = np.arange(len(rows))
         arrays = {name: getattr(self, name)[rows] for name in ("y", "weight", "cost", "count", "repeats", "units")}
         groups = None if self.groups is None else self.groups[rows]
+        arrays["probabilities"] = None if self.probabilities is None else self.probabilities[rows]
         return replace(self, X=take_rows(self.X, rows), groups=groups, places=moved[self.places], **arrays)
 
 

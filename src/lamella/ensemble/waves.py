@@ -14,7 +14,7 @@ from lamella.model.predictor import Predictor
 
 _MOST_ROUNDS = 4  # of the folds. More members would gain little, and slow every prediction.
 _HURRIED = 0.6  # A wave may have to do with this share of the usual time.
-_FINISHING = 0.15  # of the time that members have taken. So much is kept back for their refit.
+_FINISHING = 0.45  # of the time that members have taken. So much is kept back for their refit and their student.
 
 
 def in_waves(seats: Iterable[Seat], plan: Plan, predictor: Predictor, hooks: Hooks, deadline: float) -> list[Trained]:

@@ -61,6 +61,16 @@ class FittedAttributes:
         return {name: validation.scores for name, validation in self.model_.evaluation.validations.items()}
 
     @property
+    def fidelity_(self) -> float:
+        """How closely a student follows its teacher or its bag, on rows that it did not learn from.
+
+        It is the share of the rows that get the same label, or R² for amounts.
+        """
+        if self.model_.training.fidelity is None:
+            raise AttributeError("fidelity_ is for a student, and this model's networks learned from targets.")
+        return self.model_.training.fidelity
+
+    @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """For each column, the usual size of its Shapley values. They add up to 1."""
         try:

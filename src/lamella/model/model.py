@@ -40,6 +40,7 @@ class TrainingRecord:
     mean_weight: float = 0.0  # of the training rows, or 0 if that is not known
     split: int | None = None  # a checksum of the targets, and of which rows were held out
     refitted: bool = False  # Once those had been scored, the members learned from them too.
+    fidelity: float | None = None  # for a student, how closely it followed its teacher
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
         "rows_seen": schema.WHOLE,
         "mean_weight": schema.NUMBER,
         "refitted": schema.FLAG,
+        "fidelity": schema.optional(schema.NUMBER),
         "split": schema.optional(schema.WHOLE),
     }
     return schema.record(

@@ -119,6 +119,13 @@ class Predictor:
             require_finite_inputs("X", rows)
         return results["y"]
 
+    def follow(self, net: LayerTree) -> None:
+        """Take up the weights of a network with the same layers. No thread may be using it meanwhile."""
+        self._state = net.state_dict()
+        self._idle_for_one.clear()
+        for session in (session for sessions in self._idle.values() for session in sessions):
+            session.write(self._state)
+
     def _one(self, row: NDArray[Any]) -> NDArray[Any]:
         if row.dtype.char == "d":
             require_finite("X", row)

@@ -93,7 +93,8 @@ class LayerTree:
     def named_children(self) -> Iterator[tuple[str, "LayerTree"]]:
         """The layers among the attributes, and in their lists and dictionaries."""
         for name, value in vars(self).items():
-            yield from _layers_in(name, value)
+            if isinstance(value, _MAY_HOLD_LAYERS):
+                yield from _layers_in(name, value)
 
     def named_layers(self, prefix: str = "") -> Iterator[tuple[str, "LayerTree"]]:
         """This layer and all within it, outermost first."""
@@ -190,10 +191,13 @@ class LayerTree:
         return {name: vars(self)[name] for name in names if name in vars(self)}
 
 
+_MAY_HOLD_LAYERS = (LayerTree, dict, list, tuple)
+
+
 def _layers_in(name: str, value: Any) -> Iterator[tuple[str, LayerTree]]:
     if isinstance(value, LayerTree):
         yield name, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, (LayerTree, dict, list, tuple)):
+            if isinstance(item, _MAY_HOLD_LAYERS):
                 yield from _layers_in(f"{name}.{key}", item)

@@ -32,6 +32,8 @@ from lamella.table.cells import Floats, as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
+Mix = Callable[[Floats, NDArray[np.intp]], Floats]  # From real rows' values, and each one's column, to made-up ones.
+
 _KNOTS = 128
 _BLOCK = 20_000  # rows
 _REACH = 3.0  # The soft limit flattens scaled values beyond this.
@@ -249,9 +251,23 @@ class RobustEncoder(TableEncoder):
             scaled["ranked"] = scaled["numbers"] if is_all else take_columns(scaled["numbers"], np.array(self.ranked))
         return scaled
 
-    def with_number(self, scaled: Arrays, number: int, value: float) -> Arrays:
+    def with_number(self, scaled: Arrays, number: int, value: Floats | float) -> Arrays:
         scaled = super().with_number(scaled, number, value)
         return scaled | ({"ranked": scaled["numbers"][:, self.ranked]} if self.ranked else {})
+
+    def mixed(self, scaled: Arrays, chosen: Mix, between: Mix) -> Arrays:
+        """Made-up scaled rows. Only a number that has a rank may lie between two real ones."""
+        numbers = self.number_owners
+        owners = {
+            "numbers": numbers,
+            "gaps": numbers[self.flagged],
+            "codes": self.code_owners,
+            "lookups": self.lookup_owners,
+        }
+        mixed = {name: chosen(scaled[name], positions) for name, positions in owners.items() if name in scaled}
+        if self.ranked:
+            mixed["ranked"] = mixed["numbers"][:, self.ranked] = between(scaled["ranked"], numbers[self.ranked])
+        return mixed
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs:
         inputs = {}

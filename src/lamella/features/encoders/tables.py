@@ -269,7 +269,14 @@ class TableEncoder(Encoder):
         numbered = (name for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i")
         return parsed | {name: np.where(owners[name] == position, -1, parsed[name]) for name in numbered}
 
-    def with_number(self, scaled: Arrays, number: int, value: float) -> Arrays:
+    def with_a_blank_row(self, parsed: Arrays) -> Arrays:
+        """The parsed rows, and then one with a gap for each number and an unknown value for each category."""
+        measured = {group.kind.kind for group in self.groups if issubclass(group.kind, Measured)}
+        blanks = {name: np.nan if name in measured else 0 for name in parsed}
+        blanks |= {name: -1 for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i"}
+        return {name: np.pad(part, [(0, 1), (0, 0)], constant_values=blanks[name]) for name, part in parsed.items()}
+
+    def with_number(self, scaled: Arrays, number: int, value: Floats | float) -> Arrays:
         """The same scaled rows, but for one number."""
         numbers = scaled["numbers"].copy()
         numbers[:, number] = value

@@ -13,4 +13,5 @@ def _with_names(lookup: Tree) -> Tree:
 def model_from_version_4(tree: Tree) -> Tree:
     encoder = tree["predictor"]["encoder"]
     lookups = {"lookups": list(map(_with_names, encoder["lookups"]))} if "lookups" in encoder else {}
-    return tree | {"predictor": tree["predictor"] | {"encoder": encoder | lookups}}
+    predictor = tree["predictor"] | {"encoder": encoder | lookups}
+    return tree | {"predictor": predictor, "training": tree["training"] | {"fidelity": None}}

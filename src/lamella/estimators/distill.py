@@ -1,0 +1,69 @@
+"""`lamella.distill`."""
+
+from typing import Any
+
+import numpy as np
+
+from lamella.ensemble.imitation import imitation
+from lamella.estimators.classifier import MLPClassifier
+from lamella.estimators.regressor import MLPRegressor
+from lamella.model.heads import Request, head_for
+from lamella.recipes.options import kept_options
+from lamella.table.cells import Floats
+from lamella.table.frames import as_input
+from lamella.table.table import Table
+
+_FEWEST_ROWS = 10
+# A student learns every answer alike, on rows that are made up, until its epochs are over.
+_IDLE_OPTIONS = ("class_weight", "early_stopping", "validation_fraction", "time_limit", "time_feature", "callbacks")
+
+
+def distill(teacher: Any, X: Any, **options: Any) -> MLPClassifier | MLPRegressor:
+    """One network that answers as another fitted model does. It predicts, explains, saves and exports as usual.
+
+    Its `fidelity_` is from rows of X that it did not learn from: the share that get the teacher's label, or R².
+
+    Args:
+        teacher: A model with `predict_proba` and `classes_`, or else with `predict`. It is asked about made-up rows,
+            each of which mixes two rows of X.
+        X: A sample of its inputs, as an array or a frame. Its training rows will do, and no targets are needed.
+        options: Those of `MLPClassifier` and `MLPRegressor`.
+    """
+    if not hasattr(teacher, "predict") and not hasattr(teacher, "predict_proba"):
+        raise TypeError(f"A teacher needs predict_proba or predict, and a {type(teacher).__name__} has neither.")
+    X = np.asarray(X) if isinstance(X, list | tuple) else X
+    is_a_frame = hasattr(type(X), "columns") or hasattr(X, "column_names")
+    if not (is_a_frame or isinstance(X, np.ndarray)) or not isinstance(table := as_input(X), Table):
+        raise TypeError("distill takes X as a frame, or as a dense array of rows and columns.")
+    if table.shape[0] < _FEWEST_ROWS:
+        raise ValueError(f"distill needs at least {_FEWEST_ROWS} rows to mix; X has {table.shape[0]}.")
+    for name in (name for name in _IDLE_OPTIONS if options.get(name)):
+        raise ValueError(f"{name} has no effect on a student, which only follows its teacher.")
+    if options.get("n_members") not in (None, 1):
+        raise ValueError("A student is one network, so n_members can only be 1.")
+
+    classes = getattr(teacher, "classes_", None)
+    classifies = classes is not None and len(classes) > 0  # CatBoost's regressor has an empty list.
+    student = (MLPClassifier if classifies else MLPRegressor)(**options)
+    if classifies and np.ndim(classes[0]):  # type: ignore[index]
+        raise ValueError("This teacher has several targets, each with classes of its own. Distil one at a time.")
+    labels = np.asarray(classes if classifies else [])
+    labels = labels.astype(str) if labels.dtype == object and all(isinstance(each, str) for each in labels) else labels
+    is_multilabel = classifies and hasattr(teacher, "predict") and np.shape(teacher.predict(X))[1:] == (len(labels),)
+
+    def answers(rows: Any) -> Floats:
+        if classifies and hasattr(teacher, "predict_proba"):
+            found = np.asarray(teacher.predict_proba(rows), np.float64)
+        else:
+            found = np.asarray(teacher.predict(rows))
+            found = found.reshape(len(found), -1)
+            found = found == labels if classifies and not is_multilabel else found
+        if found.dtype.kind not in "biuf" or not np.isfinite(found).all():
+            raise ValueError("The teacher's answers must be finite numbers, or labels among its classes_.")
+        return found[:, np.argsort(labels)].astype(np.float64) if classifies else found.astype(np.float64)
+
+    predicted = answers(X)
+    y = labels if classifies and not is_multilabel else predicted
+    head = head_for(Request(y, classifies, student.loss, quantile=student.quantile))
+    student.model_ = imitation(kept_options(student), head, answers, X, predicted)
+    return student
