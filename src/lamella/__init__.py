@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from lamella import optim as optim
     from lamella.api import export as export
     from lamella.api import load as load
+    from lamella.api import load_predictor as load_predictor
     from lamella.api import save as save
     from lamella.checks import MisalignedRowsWarning as MisalignedRowsWarning
     from lamella.estimators.classifier import MLPClassifier as MLPClassifier
-    from lamella.estimators.classifier import RareClassWarning as RareClassWarning
     from lamella.estimators.distill import distill as distill
+    from lamella.estimators.predicting import RareClassWarning as RareClassWarning
     from lamella.estimators.regressor import MLPRegressor as MLPRegressor
     from lamella.features.checks.drift import DriftWarning as DriftWarning
     from lamella.features.columns.date import TimeZoneWarning as TimeZoneWarning
@@ -45,7 +46,8 @@ _PACKAGES = {name: name for name in ("autograd", "datasets", "losses", "nn", "op
 }
 _HOMES = {
     "readers.files": ("read_table",),
-    "estimators.classifier": ("MLPClassifier", "RareClassWarning"),
+    "estimators.classifier": ("MLPClassifier",),
+    "estimators.predicting": ("RareClassWarning",),
     "features.checks.drift": ("DriftWarning",),
     "features.columns.date": ("TimeZoneWarning",),
     "features.columns.measured": ("ConventionWarning", "UnreadCellsWarning"),
@@ -53,7 +55,7 @@ _HOMES = {
     "checks": ("MisalignedRowsWarning",),
     "estimators.regressor": ("MLPRegressor",),
     "estimators.distill": ("distill",),
-    "api": ("export", "load", "save"),
+    "api": ("export", "load", "load_predictor", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),
     "report.live": ("LivePlot",),
     "report.tracing": ("trace",),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lamella import nn
+from lamella.estimators.predicting import PredictsAmounts, PredictsClasses
 from lamella.formats import container
 from lamella.formats.networks import network_tree
 from lamella.model import export as exports
@@ -38,6 +39,14 @@ def load(path: str | Path, layers: Iterable[type[nn.Layer]] = ()) -> Any:
     estimator = (MLPClassifier if model.head.classifies else MLPRegressor)(**option_values(model.training.options))
     estimator.model_ = model
     return estimator
+
+
+def load_predictor(path: str | Path) -> PredictsClasses | PredictsAmounts:
+    """Open a saved estimator only to predict and explain. It imports no scikit-learn, and so starts sooner."""
+    model = storage.read_model(path)
+    predictor = PredictsClasses() if model.head.classifies else PredictsAmounts()
+    predictor.model_ = model
+    return predictor
 
 
 def export(model: Any, path: str | Path, input_shape: tuple[int, ...] | None = None) -> None:

@@ -5,12 +5,17 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lamella.checks import check_int
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 MOST_THREADS = 256
 
@@ -28,6 +33,20 @@ def thread_limit(asked: int | None) -> int:
     if share.isdecimal() and int(share) > 0:
         cores = min(cores, int(share))
     return max(1, min(cores + 1 + (asked or -1), MOST_THREADS))
+
+
+def side_by_side(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+    """`map` on threads. It keeps the order, and takes only a few items ahead, so memory stays bounded."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    waiting: deque[Future[U]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
 
 
 class SharedCores:

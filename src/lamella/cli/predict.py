@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -34,7 +34,7 @@ from lamella.readers.reading import Reading
 from lamella.table.cells import Floats, is_gap, label
 from lamella.table.frames import Input, as_input, take_rows
 
-Line = list[str]
+Line = Sequence[str]
 
 _EXPLAINED_ROWS = 2000
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")
@@ -66,6 +66,7 @@ class _Writer:
         self.chosen: set[int] = set()  # the classes that some row was given
         if head.classifies:
             self._labels = np.array([label(value) for value in head.labels], object)
+            self._inert_labels = np.array(list(map(_inert, self._labels)), object)
             self.header = ["prediction", *(f"probability_{name}" for name in self._labels)]
         else:
             parts = ["prediction"] if coverage is None else ["prediction", "lower", "upper"]
@@ -77,24 +78,27 @@ class _Writer:
 
     def _cells(self, predicted: Floats) -> Iterator[Line]:
         if not self._head.classifies:
-            return (list(map("{:.10g}".format, row)) for row in predicted.tolist())
+            return zip(*(map("%.10g".__mod__, column) for column in predicted.T.tolist()), strict=True)
         chosen = self._head.choose(predicted)
         if self._threshold is not None:
             chosen = (predicted[:, 1] if chosen.ndim == 1 else predicted) >= self._threshold
         if chosen.ndim == 1:
-            names = self._labels[chosen.astype(int)].tolist()
+            names = self._inert_labels[chosen.astype(int)].tolist()
             self.chosen.update(np.unique(chosen).astype(int).tolist())
         else:
-            names = [" ".join(self._labels[row]) for row in chosen]
-        return ([_inert(name), *map("{:.7g}".format, row)] for name, row in zip(names, predicted.tolist(), strict=True))
+            names = [_inert(" ".join(self._labels[row])) for row in chosen]
+        return zip(names, *(map("%.7g".__mod__, column) for column in predicted.T.tolist()), strict=True)
 
     def _predictions(self, model: Model, X: Input) -> Iterator[Line]:
-        if self._levels is None:
-            for predicted in model.predictor.predicted_blocks(X, self.drift):
-                yield from self._cells(predicted)
-            return
-        for predicted, bounds in model.quantile_blocks(X, self._levels, self.drift):
-            yield from self._cells(np.hstack([predicted, bounds[..., 0], bounds[..., 1]]))
+        blocks = (
+            model.predictor.predicted_blocks(X, self.drift)
+            if self._levels is None
+            else (
+                np.hstack([predicted, bounds[..., 0], bounds[..., 1]])
+                for predicted, bounds in model.quantile_blocks(X, self._levels, self.drift)
+            )
+        )
+        return itertools.chain.from_iterable(map(self._cells, blocks))
 
     def _chief_reasons(self, model: Model, X: Input) -> Iterator[Line]:
         """Each row's strongest effects: on the class that thresholds flag, or among more, on the likeliest."""
@@ -117,7 +121,7 @@ class _Writer:
         self.count += X.shape[0]
         if not self._reasons:
             return self._predictions(model, X)
-        return (a + b for a, b in zip(self._predictions(model, X), self._chief_reasons(model, X), strict=True))
+        return ([*a, *b] for a, b in zip(self._predictions(model, X), self._chief_reasons(model, X), strict=True))
 
 
 def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> Iterator[Line]:
@@ -128,8 +132,8 @@ def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> I
             positions = inputs.columns_named(table, keep, "--keep")
             kept = rows.file.as_written(positions) if positions else kept
             yield [_inert(table.labels[at]) for at in positions] + writer.header
-        for line in writer.lines(rows.model, rows.model.features_of(table)):
-            yield [*map(_inert, next(kept)), *line]
+        lines = writer.lines(rows.model, rows.model.features_of(table))
+        yield from ([*map(_inert, next(kept)), *line] for line in lines) if positions else lines
     model = rows.model
     sample = (
         with_known_names(rows.file.sample(), rows.name, model.file_columns, rows.target) if rows.file.on_disk else table

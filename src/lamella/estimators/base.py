@@ -1,15 +1,11 @@
 """What the classifier and the regressor share."""
 
-import importlib.util
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -26,12 +22,11 @@ from lamella.ensemble.inputs.from_file import training_rows
 from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.warm_start import warm_start
-from lamella.estimators.inputs import TakesRows, require_known_order, say_nothing, validation_rows, warn_left_out
-from lamella.features.checks.drift import Drift
+from lamella.estimators.inputs import require_known_order, say_nothing, validation_rows, warn_left_out
+from lamella.estimators.predicting import Predicts
 from lamella.features.columns.ignored import IDENTIFIER
 from lamella.model import storage
 from lamella.model.drift import MOST_COLUMNS, drift_in
-from lamella.model.explain import explain
 from lamella.model.export import export
 from lamella.model.findings import findings_of
 from lamella.model.model import Model
@@ -40,7 +35,6 @@ from lamella.model.targets import as_targets
 from lamella.readers.files import opened
 from lamella.readers.reading import Reading
 from lamella.recipes.options import Options, kept_options
-from lamella.table.cells import Floats
 from lamella.table.frames import unmasked
 
 _LOCKS: "WeakKeyDictionary[Options, threading.RLock]" = WeakKeyDictionary()
@@ -64,7 +58,7 @@ def _say_what_is_left_out(predictor: Predictor) -> None:
         )
 
 
-class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
+class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # A splitter's groups come to fit as well.
     classifies: ClassVar[bool]
 
@@ -158,24 +152,7 @@ class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
             self.model_ = partial_fit(previous, self, self.classifies, examples, classes)
         return self
 
-    def _predicted(self, X: Any, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
-        if (
-            self.__sklearn_is_fitted__()
-            and (row := self.model_.predictor.predicted_for_plain_row(self._as_row(X))) is not None
-        ):
-            return convert(row)
-        rows = self._input(X)
-        return self.model_.predictor.predicted(rows, convert)
-
     # Using the model
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The label or the amount for each row.
-
-        `X` is anything that `fit` takes, or one row as a dictionary or a Series. Columns are found by name where they
-        have names, and extra ones are ignored. Every row gets a prediction, which does not depend on the others.
-        """
-        return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and R² for a regressor. With a file, y is the name of the target's column."""
@@ -195,26 +172,6 @@ class Estimator(Options, TakesRows, BaseEstimator):  # type: ignore[misc]
         weight = None if sample_weight is None else unmasked(sample_weight)
         predicted = self.predict(X)
         return float(metric(as_targets(y, len(predicted)), predicted, sample_weight=weight))
-
-    def hidden_features(self, X: Any) -> NDArray[np.float32]:
-        """The values of the last hidden layer for each row; in a bag, every member's, side by side."""
-        rows = self._input(X)
-        return self.model_.predictor.hidden_features(rows)
-
-    def explain(self, X: Any) -> Any:
-        """Why each row has its prediction: a Shapley value for each column, in the prediction's units.
-
-        The result has `values`, `base_values`, `data` and `feature_names`. A row's values and its base value add up to
-        its prediction: for two classes, the second one's probability. With more outputs, there is a last axis for them.
-        Where SHAP is installed, the result is its `Explanation`, which its plots take.
-        """
-        rows = self._input(X)
-        drift = Drift()
-        explanation = explain(self.model_, rows, drift)
-        drift.warn()
-        if importlib.util.find_spec("shap") is None:
-            return explanation
-        return importlib.import_module("shap").Explanation(**vars(explanation))
 
     def diagnose(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> list[Finding]:
         """What went wrong, if anything: each with its `kind`, `evidence` and `advice`.

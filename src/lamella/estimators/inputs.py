@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from lamella.checks import warn_if_misaligned
 from lamella.datasets.picture_folders import as_pictures, holds_pictures
@@ -76,7 +75,10 @@ class TakesRows(FittedAttributes):
 
     def _input(self, X: Any) -> Input:
         """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):
+            from sklearn.utils.validation import check_is_fitted
+
+            check_is_fitted(self)
         if (pictures := self._pictures(X)) is not None:
             X = like_training_images(pictures, self.model_.encoder, say_nothing)
         elif isinstance(X, str | Path):

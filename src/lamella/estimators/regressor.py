@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from lamella.checks import check_float
 from lamella.estimators.base import Estimator, has_batches
 from lamella.estimators.help import OPTIONS_HELP
+from lamella.estimators.predicting import PredictsAmounts
 
 
 @dataclass(eq=False, repr=False)
@@ -21,7 +21,7 @@ class _LossFirst:
 
 
 @dataclass(eq=False, repr=False)
-class MLPRegressor(RegressorMixin, Estimator, _LossFirst):  # type: ignore[misc]
+class MLPRegressor(RegressorMixin, Estimator, PredictsAmounts, _LossFirst):  # type: ignore[misc]
     __doc__ = (
         "Multilayer perceptrons for one numeric target or several, which come back in their own units.\n" + OPTIONS_HELP
     )
@@ -35,21 +35,6 @@ class MLPRegressor(RegressorMixin, Estimator, _LossFirst):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch on these rows."""
         return self._partial_fit(X, y, sample_weight)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
-        """(rows, 2): lower and upper bounds that hold about `coverage` of new targets.
-
-        Each row has a width of its own, from the errors on held-out rows like it. Several outputs give (rows, outputs,
-        2).
-        """
-        rows = self._input(X)
-        return self.model_.head.choose(self.model_.quantiles(rows, self.model_.levels_around(coverage)))
-
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> NDArray[np.float64]:
-        """(rows, quantiles), which never cross. Several outputs give (rows, outputs, quantiles)."""
-        levels = np.array([check_float("A quantile", level, "(0, 1)") for level in np.ravel(quantiles).tolist()])
-        rows = self._input(X)
-        return self.model_.head.choose(self.model_.quantiles(rows, levels))
 
     @property
     def oob_prediction_(self) -> NDArray[np.float64]:

@@ -5,7 +5,6 @@ anywhere in a batch, whichever of the three sizes of batch the code was compiled
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +12,12 @@ from numpy.typing import NDArray
 from lamella.engines import Arrays, Placement, Session
 from lamella.model.program import ModelProgram
 from lamella.nn.predictor import take_idle
+from lamella.resources import thread_limit
 
 _SMALLEST_BATCH = 2  # It serves one row. Code for a batch of 1 would add its terms in another order.
 _SMALL_BATCH = 16  # One vector of rows, which is quick to compile.
 _LARGE_BATCH = 1024
+_WORTH_THREADS = 2**27  # rows times weights
 _WORTH_LARGE = 2**33  # rows times weights; below this, the faster code would not repay its compiling
 
 
@@ -27,11 +28,12 @@ class CompiledProgram:
         self._traced = traced
         self._state = {name: array.copy() for name, array in traced.state.items()}
         self._weights = sum(array.size for array in traced.state.values())
-        placement = Placement("numpy" if engine == "numpy" else "auto", threads)
+        placement = Placement("numpy" if engine == "numpy" else "auto", 1)
         self._placement = placement.settled(np.dtype(np.float32), traced.program, rows=2**40, steps=2**30)
         self._idle: dict[int, list[Session]] = {_SMALL_BATCH: [], _LARGE_BATCH: []}
         self._idle_for_one: list[Callable[[Arrays], Arrays]] = []
         self._rows_seen = 0
+        self._threads = threads
         self.width: int = traced.program.outputs["answer"].shape[1]
 
     def is_current(self) -> bool:
@@ -43,10 +45,13 @@ class CompiledProgram:
             # BLAS sums in an order that depends on a row's place. In float64, that is lost in the final rounding.
             session = self._placement.open(self._traced.program, _LARGE_BATCH, np.float64)
         else:
-            placement = replace(self._placement, threads=1) if batch_size <= _SMALL_BATCH else self._placement
-            session = placement.open(self._traced.program, batch_size)
+            session = self._placement.open(self._traced.program, batch_size)
         session.write(self._state)
         return session
+
+    def threads_for(self, rows: int) -> int:
+        """Each call runs on one core. So many calls should share these rows."""
+        return thread_limit(self._threads) if rows * self._weights > _WORTH_THREADS else 1
 
     def expect(self, rows: int) -> None:
         """Say that so many rows are coming, perhaps in several blocks."""

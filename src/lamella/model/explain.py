@@ -21,6 +21,7 @@ from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.model.background import plain_background, scattered_rows
 from lamella.model.model import Model
+from lamella.resources import side_by_side
 from lamella.table.cells import Floats, as_text, label
 from lamella.table.frames import Input
 from lamella.table.table import Table
@@ -30,7 +31,8 @@ _MOST_PIXELS = 1024
 _PATCHES = 256
 _MOST_EXACT = 6  # columns; up to here, every subset is tried
 _FEWEST_ORDERS = 8
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**19
+_WORTH_SKIPPING = 0.85  # With a greater share of new trials, picking them out costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class _Plan:
 
     known: NDArray[np.bool_]  # (trials, players): the columns that keep the row's own value
     backgrounds: NDArray[np.intp]  # (trials,): the row that gives the others
+    turns: NDArray[np.intp]  # (trials,): the one column by which each differs from the trial before, or −1
     weights: Any  # a sparse (players, trials) matrix
 
 
@@ -62,7 +65,8 @@ def _exact_plan(players: int, backgrounds: int) -> _Plan:
     others = known.sum(axis=1, keepdims=True) - known  # (subsets, players)
     shares = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])[others]
     weights = np.tile(np.where(known, shares, -shares).T, backgrounds) / backgrounds
-    return _Plan(np.tile(known, (backgrounds, 1)), np.arange(backgrounds).repeat(len(known)), csr_array(weights))
+    used = np.arange(backgrounds).repeat(len(known))
+    return _Plan(np.tile(known, (backgrounds, 1)), used, np.full(len(used), -1), csr_array(weights))
 
 
 def _sampled_plan(players: int, backgrounds: int) -> _Plan:
@@ -77,7 +81,12 @@ def _sampled_plan(players: int, backgrounds: int) -> _Plan:
     before = (turns + (players + 1) * np.arange(len(turns))[:, None]).ravel()  # the trial before each player's turn
     places = np.tile(np.arange(players), 2 * len(turns)), np.concatenate([before + 1, before])
     weights = csr_array((np.repeat([1, -1], len(before)) / len(turns), places), (players, len(known)))
-    return _Plan(known, (np.arange(count) % backgrounds).repeat(2 * (players + 1)), weights)
+    return _Plan(
+        known,
+        (np.arange(count) % backgrounds).repeat(2 * (players + 1)),
+        np.pad(np.argsort(turns), [(0, 0), (1, 0)], constant_values=-1).ravel(),
+        weights,
+    )
 
 
 def _patches(shape: tuple[int, ...]) -> NDArray[np.intp]:
@@ -98,7 +107,10 @@ class Explainer:
         if isinstance(encoder, TableEncoder):
             self._used = encoder.used
             self._players = np.arange(len(self._used))
-            owners = {name: np.searchsorted(self._used, places) for name, places in encoder.parsed_owners().items()}
+            positions = {name: at for name, at in encoder.parsed_owners().items() if name not in encoder.empty()}
+            owners = {
+                name: np.searchsorted(self._used, at) for name, at in (positions | encoder.scaled_owners()).items()
+            }
         elif isinstance(encoder, ImageEncoder):
             self._used = list(range(encoder.column_count))
             owners = {"pixels": _patches(encoder.row_shape)}
@@ -109,8 +121,10 @@ class Explainer:
         self._sizes = np.bincount(self._players)  # The columns of one player share its value equally.
         planner = _exact_plan if len(self._sizes) <= _MOST_EXACT else _sampled_plan
         self._plan = plan = planner(len(self._sizes), len(next(iter(self.background.values()))))
-        self._own = {name: plan.known[:, players] for name, players in owners.items()}
-        self._others = {name: part[plan.backgrounds] for name, part in self.background.items()}
+        self._owners = owners
+        self._own = {name: np.ascontiguousarray(plan.known[:, players]) for name, players in owners.items()}
+        self._background = self._mixable(self.background)
+        self._others = {name: part[plan.backgrounds] for name, part in self._background.items()}
         # For two classes, the second one's probability says all.
         self._outputs = slice(1, 2) if model.head.task == "binary" else slice(None)
         row_values = sum(part[0].size for part in self.background.values()) + len(model.evaluation.constant_prediction)
@@ -120,18 +134,50 @@ class Explainer:
     def base_value(self) -> Floats:
         return self._model.predictor.predicted_for_parsed(self.background)[:, self._outputs].mean(axis=0)
 
-    def values(self, parsed: Arrays, rows_to_come: int = 0) -> Floats:
-        """(rows, columns, outputs)"""
+    def _mixable(self, parsed: Arrays) -> Arrays:
+        """Values that each follow from one cell. Scaling a row once spares scaling it in each of its trials."""
+        encoder = self._model.encoder
+        both = parsed | encoder.scaled(encoder.looked_up(parsed))
+        return {name: both[name] for name in self._own}
+
+    def _news(self, rows: Arrays) -> NDArray[np.bool_]:
+        """(rows, trials). A trial repeats the one before if the row's cell is the same as the background's."""
+        count = len(next(iter(rows.values())))
+        differs = np.zeros((len(self._sizes) + 1, count, len(next(iter(self._background.values())))), bool)
+        differs[-1] = True
+        for name, part in rows.items():
+            unequal = (part[:, None] != self._background[name]).reshape(*differs.shape[1:], self._owners[name].size)
+            for place, player in enumerate(self._owners[name].ravel().tolist()):
+                differs[player] |= unequal[:, :, place]
+        return differs[self._plan.turns, :, self._plan.backgrounds].T
+
+    def _predicted(self, rows: Arrays) -> Floats:
+        """(rows × trials, outputs)"""
+        is_new = self._news(rows)
+        if is_new.sum() > _WORTH_SKIPPING * is_new.size:
+            is_new[...] = True
+            mixed = {name: np.where(self._own[name], part[:, None], self._others[name]) for name, part in rows.items()}
+            mixed = {name: part.reshape(-1, *part.shape[2:]) for name, part in mixed.items()}
+        else:
+            row, trial = np.nonzero(is_new)
+            mixed = {
+                name: np.where(self._own[name].take(trial, 0), part.take(row, 0), self._others[name].take(trial, 0))
+                for name, part in rows.items()
+            }
+        predicted = self._model.predictor.predicted_for_scaled(self._model.encoder.looked_up(mixed))
+        return predicted[np.cumsum(is_new) - 1, self._outputs]
+
+    def _values(self, rows: Arrays) -> Floats:
+        """(rows, columns, outputs), from mixable rows."""
+        encoder = self._model.encoder
         trials = len(self._plan.known)
-        mixed = {
-            name: np.where(self._own[name], part[:, None], self._others[name]).reshape(-1, *part.shape[1:])
-            for name, part in parsed.items()
-        }
-        predicted = self._model.predictor.predicted_for_parsed(mixed, rows_to_come * trials)[:, self._outputs]
+        predicted = self._predicted(rows)
         outputs = predicted.shape[1]
-        values = np.zeros((len(predicted) // trials, self._model.encoder.column_count, outputs))
-        for row, each in zip(values, predicted.reshape(-1, trials, outputs), strict=True):
-            row[self._used] = (self._plan.weights @ each / self._sizes[:, None])[self._players]
+        count = len(predicted) // trials
+        by_trial = predicted.reshape(count, trials, outputs).swapaxes(0, 1).reshape(trials, count * outputs)
+        by_player = (self._plan.weights @ by_trial / self._sizes[:, None]).reshape(len(self._sizes), count, outputs)
+        values = np.zeros((count, encoder.column_count, outputs))
+        values[:, self._used] = by_player[self._players].swapaxes(0, 1)
         return values
 
     def values_of(self, X: Input, drift: Drift | None) -> Floats:
@@ -139,9 +185,12 @@ class Explainer:
         return np.concatenate([self.values_of_parsed(parsed, X.shape[0]) for parsed in blocks])
 
     def values_of_parsed(self, parsed: Arrays, rows: int = 0) -> Floats:
-        starts = range(0, len(next(iter(parsed.values()))) or 1, self.block_rows)
-        blocks = ({name: part[at : at + self.block_rows] for name, part in parsed.items()} for at in starts)
-        return np.concatenate([self.values(block, rows) for block in blocks])
+        count = len(next(iter(parsed.values())))
+        threads = self._model.predictor.expect(max(rows, count) * len(self._plan.known))
+        mixable = {name: np.ascontiguousarray(part) for name, part in self._mixable(parsed).items()}
+        starts = range(0, count or 1, self.block_rows)
+        blocks = ({name: part[at : at + self.block_rows] for name, part in mixable.items()} for at in starts)
+        return np.concatenate(list(side_by_side(self._values, blocks, threads)))
 
     def importances(self) -> Floats:
         """Each column's mean absolute value over made-up rows, as a share of all."""

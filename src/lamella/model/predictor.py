@@ -18,6 +18,7 @@ from lamella.model.member import Member
 from lamella.model.program import Answer, ModelProgram, blended, hidden_features, log_probabilities, trace_model
 from lamella.model.specialists import Setting, Specialty
 from lamella.model.trend import Trend
+from lamella.resources import side_by_side
 from lamella.table.cells import Floats
 from lamella.table.frames import Input, one_row
 
@@ -79,9 +80,14 @@ class Predictor:
         """Blocks of scaled rows, each with its answers."""
         code = self._code_for(answer)
         code.expect(X.shape[0])
-        for parsed in self.encoder.parsed_blocks(X, self.encoder.block_rows(code.width + other_values), drift):
+        threads = code.threads_for(X.shape[0])
+        rows = min(self.encoder.block_rows(code.width + other_values), max(-(-X.shape[0] // threads), 1))
+
+        def answered(parsed: Arrays) -> tuple[Arrays, NDArray[np.float32]]:
             scaled = self.encoder.scaled(self.encoder.looked_up(parsed))
-            yield scaled, code(scaled)
+            return scaled, code(scaled)
+
+        return side_by_side(answered, self.encoder.parsed_blocks(X, rows, drift), threads)
 
     def _finished(self, block: NDArray[np.float32]) -> Floats:
         return self.head.finish(block.astype(np.float64))
@@ -115,11 +121,17 @@ class Predictor:
         """(rows, labels) probabilities, or (rows, outputs) amounts; or what `convert` makes of those."""
         return self._gathered(blended, X, lambda block: convert(self._finished(block)))
 
-    def predicted_for_parsed(self, parsed: Arrays, expected: int = 0) -> Floats:
-        """For rows that are parsed already. `expected` rows are yet to come."""
+    def expect(self, rows: int) -> int:
+        """Say that so many parsed or scaled rows are coming. It gives how many threads should share them."""
         code = self._code_for(blended)
-        code.expect(expected)
-        return self._finished(code(self.encoder.scaled(self.encoder.looked_up(parsed))))
+        code.expect(rows)
+        return code.threads_for(rows)
+
+    def predicted_for_scaled(self, scaled: Arrays) -> Floats:
+        return self._finished(self._code_for(blended)(scaled))
+
+    def predicted_for_parsed(self, parsed: Arrays) -> Floats:
+        return self.predicted_for_scaled(self.encoder.scaled(self.encoder.looked_up(parsed)))
 
     def predicted_for_plain_row(self, X: Any) -> Floats | None:
         """The same for one labelled row with nothing odd about it, with no table made. Any other X gives None."""

@@ -269,6 +269,8 @@ def take(table: Array, indices: Array) -> Array:
 
 
 def take_columns(x: Array, columns: Array) -> Array:
+    if type(x) is np.ndarray and columns.dtype.kind == "i":  # A prediction for one row would notice the long way.
+        return x.take(columns, axis=1)
     return transpose(take(transpose(x), columns))
 
 

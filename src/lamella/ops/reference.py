@@ -12,8 +12,12 @@ import numpy as np
 from lamella.ops.names import Op
 from lamella.ops.random import uniform_array
 
+_DOUBLE = np.dtype(np.float64)
+
 
 def _float_type(*values: Any) -> np.dtype[Any]:
+    if values[0].__class__ is np.ndarray and values[0].dtype is _DOUBLE:  # Nothing is wider, and asking takes time.
+        return _DOUBLE
     dtype = np.result_type(*values)
     return dtype if dtype.kind == "f" else np.dtype(np.float32)
 

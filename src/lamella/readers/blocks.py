@@ -4,7 +4,6 @@ import io
 import itertools
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeVar
 
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from lamella.readers.delimited import Delimited
+from lamella.resources import side_by_side
 from lamella.table.arrow import flags, strings, values_of
 from lamella.table.spellings import GAP_WORDS
 
@@ -160,17 +160,12 @@ def _cut(file: Delimited, stream: BinaryIO, width: int) -> Iterator[Lines]:
 
 def in_blocks(file: Delimited, top: int, width: int, use: Callable[[int, Lines], T]) -> Iterator[T]:
     """What `use` makes of each block of lines and its number. It skips the first `top` rows that are not empty."""
-    threads = min(pa.cpu_count(), _MOST_THREADS)
-    waiting: deque[Future[T]] = deque()
-    with file.path.open("rb") as stream, ThreadPoolExecutor(threads) as pool:
+    with file.path.open("rb") as stream:
         try:
             deque(itertools.islice(filter(any, file.rows(_lines(stream))), top), 0)
             blocks = _cut(file, stream, width)
-            for number, lines in enumerate(itertools.chain([next(blocks, Lines(file, width, []))], blocks)):
-                waiting.append(pool.submit(use, number, lines))
-                if len(waiting) > threads:
-                    yield waiting.popleft().result()
-            yield from (each.result() for each in waiting)
+            numbered = enumerate(itertools.chain([next(blocks, Lines(file, width, []))], blocks))
+            yield from side_by_side(lambda pair: use(*pair), numbered, min(pa.cpu_count(), _MOST_THREADS))
         except UnicodeDecodeError as error:
             raise ValueError(
                 f"Cannot read {file.name} as utf-8 ({error}). Give its encoding with read_table(encoding=)."

@@ -127,6 +127,8 @@ def _is_sequence(value: Any) -> bool:
 def _from_sequence(name: Any, values: Any) -> Cells:
     import narwhals as nw
 
+    if type(values) is list:
+        return from_objects(name, values)
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return _from_series(series)

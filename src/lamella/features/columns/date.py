@@ -1,10 +1,13 @@
 """A column of dates or times. It parses to seconds since 1970 in UTC."""
 
+import contextlib
+import datetime
+import math
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,7 +18,7 @@ from lamella.features.columns.identifiers import is_code
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
 from lamella.ops import Array
 from lamella.table import zones
-from lamella.table.cells import Cells, Durations, Floats, Text, Times, label
+from lamella.table.cells import Cells, Durations, Floats, Text, Times, is_gap, label
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import Dates, read_dates
 from lamella.table.numbers import read_numbers
@@ -23,6 +26,8 @@ from lamella.table.table import Style
 
 _DECADES = 20 * units.YEAR
 _POSSIBLE = (-1.48e10, 1.67e10)  # seconds, about the years 1500 and 2500
+_PLAIN = re.compile(r"(1[6-9]|2[0-4])[0-9]{2}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
+_EPOCH = datetime.datetime(1970, 1, 1)
 _FEWEST_DAYS = 12
 _MOST_STAND_INS = 3  # at each end
 _CYCLES = (units.YEAR, 7 * units.DAY, units.DAY)
@@ -80,6 +85,24 @@ class Date(Measured):
         if low == -np.inf:
             return seconds
         return ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan)
+
+    def parse_plain(self, value: Any) -> float | None:
+        """A time that has a zone just if training's had; or with none, a text such as "2024-12-31 18:30:00"."""
+        if value is None:
+            return math.nan
+        if type(value) is str and _PLAIN.fullmatch(value):
+            with contextlib.suppress(ValueError):  # The calendar may have no such day.
+                value = datetime.datetime.fromisoformat(value)
+        elif type(value) is datetime.date:
+            value = datetime.datetime.combine(value, datetime.time())
+        if not isinstance(value, datetime.datetime) or is_gap(value) or (value.tzinfo is None) != (self.zone == ""):
+            return None
+        seconds = (
+            datetime.datetime.timestamp(value)
+            if self.zone
+            else datetime.datetime.__sub__(value, _EPOCH).total_seconds()
+        )
+        return seconds if self.limits[0] < seconds < self.limits[1] else None
 
     def _offsets(self, seconds: Array) -> Array:
         """From (rows, 1) times to how far the clock was then ahead of UTC."""

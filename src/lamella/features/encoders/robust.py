@@ -16,7 +16,7 @@ from lamella.features.columns.text import FreeText
 from lamella.features.columns.units import DAY
 from lamella.features.encoders.encoder import InputStage
 from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder, lookup_name
-from lamella.features.privacy import shared_points
+from lamella.features.ranks import knots_of
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import BagOfWords
 from lamella.features.supervised.group_ranks import GroupRanks, standing
@@ -34,28 +34,12 @@ from lamella.table.table import Table
 
 Mix = Callable[[Floats, NDArray[np.intp]], Floats]  # From real rows' values, and each one's column, to made-up ones.
 
-_KNOTS = 128
 _BLOCK = 20_000  # rows
 _REACH = 3.0  # The soft limit flattens scaled values beyond this.
 _PENALTY = 10.0
 _RECURRING = 0.1  # So many of the rows must share their value with another, for statistics to be of use.
 _MOST_SCREENED = 4  # outputs
 _MOST_RANKED = 500  # In a wider table, embeddings cost more than they give.
-
-
-def _knots(values: Floats) -> Floats:
-    """A quantile transform, as (2, knots): values and their ranks in [0, 1].
-
-    A value is as wide as the square root of its count.
-    """
-    distinct, counts = np.unique(values, return_counts=True)
-    middles = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
-    ranks = (middles - middles[0]) / (middles[-1] - middles[0])
-    points = shared_points(distinct, counts)
-    ranks = np.interp(points, distinct, ranks)
-    wanted = np.minimum(np.searchsorted(ranks, np.linspace(0, 1, _KNOTS)), len(ranks) - 1)
-    kept = np.unique(wanted) if len(ranks) > _KNOTS else slice(None)
-    return np.stack([points[kept], ranks[kept]])
 
 
 def _recurs(counts: NDArray[np.intp]) -> bool:
@@ -84,7 +68,7 @@ class RobustEncoder(TableEncoder):
         has_inner_values = len(values) and ((values > values.min()) & (values < values.max())).any()
         if has_inner_values and columns <= _MOST_RANKED:
             self.ranked.append(number)
-            self.knots.append(_knots(values))
+            self.knots.append(knots_of(values))
             # The rank tells the usual values apart, so the scaled value is left to tell those of a long tail.
             return Scale.robust(values, _REACH)
         return Scale.robust(values)
@@ -255,18 +239,15 @@ class RobustEncoder(TableEncoder):
         scaled = super().with_number(scaled, number, value)
         return scaled | ({"ranked": scaled["numbers"][:, self.ranked]} if self.ranked else {})
 
+    def scaled_owners(self) -> dict[str, NDArray[np.intp]]:
+        return super().scaled_owners() | ({"ranked": self.number_owners[self.ranked]} if self.ranked else {})
+
     def mixed(self, scaled: Arrays, chosen: Mix, between: Mix) -> Arrays:
         """Made-up scaled rows. Only a number that has a rank may lie between two real ones."""
-        numbers = self.number_owners
-        owners = {
-            "numbers": numbers,
-            "gaps": numbers[self.flagged],
-            "codes": self.code_owners,
-            "lookups": self.lookup_owners,
-        }
-        mixed = {name: chosen(scaled[name], positions) for name, positions in owners.items() if name in scaled}
+        owners = self.scaled_owners() | ({"lookups": self.lookup_owners} if self.lookups else {})
+        mixed = {name: (between if name == "ranked" else chosen)(scaled[name], owners[name]) for name in owners}
         if self.ranked:
-            mixed["ranked"] = mixed["numbers"][:, self.ranked] = between(scaled["ranked"], numbers[self.ranked])
+            mixed["numbers"][:, self.ranked] = mixed["ranked"]
         return mixed
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs:

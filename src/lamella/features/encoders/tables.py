@@ -169,6 +169,11 @@ class TableEncoder(Encoder):
         owners |= {lookup_name(number): lookup.positions for number, lookup in enumerate(self.lookups)}
         return {name: np.array(positions) for name, positions in owners.items()}
 
+    def scaled_owners(self) -> dict[str, NDArray[np.intp]]:
+        """The same for each scaled value that follows from one cell, as all but the lookups' features do."""
+        owners = {"numbers": self.number_owners, "gaps": self.number_owners[self.flagged], "codes": self.code_owners}
+        return {name: positions for name, positions in owners.items() if len(positions)}
+
     @abstractmethod
     def owners(self) -> Inputs:
         """For each of the network's inputs, the position of the column that it comes from."""
@@ -358,11 +363,16 @@ class TableEncoder(Encoder):
             for group in self.groups
         }
 
+    @functools.cached_property
+    def _looked_up_names(self) -> list[list[str]]:
+        return [[self.columns[at].name for at in lookup.positions] for lookup in self.lookups]
+
     def parse_plain_row(self, row: Mapping[Any, Any]) -> Arrays | None:
         if not self.named:
             return None
         parsed = {}
         has_a_value = False
+        cells = {}  # as lookups read them
         for kind, readers in self._plain_readers.items():
             values = []
             for column, low, high in readers:
@@ -374,9 +384,10 @@ class TableEncoder(Encoder):
                 elif not (column.missing and math.isnan(value)):
                     return None
                 values.append(value)
+                cells[column.name] = row[column.name] if column.takes == "text" else value
             parsed[kind] = np.array([values], np.float64)
         for number, lookup in enumerate(self.lookups):
-            found = lookup.parse_plain([row.get(self.columns[at].name, ()) for at in lookup.positions])
+            found = lookup.parse_plain([cells.get(name, row.get(name, ())) for name in self._looked_up_names[number]])
             if found is None:
                 return None
             parsed[lookup_name(number)] = found

@@ -169,8 +169,8 @@ class RangeKey:
         return np.where((steps >= 0) & (steps < self.count), steps, -1).astype(np.int64)
 
     def parse_plain(self, value: Any) -> int | None:
-        """Only a number is plain. A date's column must read it first."""
-        if self.step > 1 or type(value) not in (int, float):
+        """From a value that its column has read."""
+        if type(value) not in (int, float):
             return None
         steps = value / self.step - self.first
         return math.floor(steps) if 0 <= steps < self.count else -1

@@ -22,6 +22,9 @@ from lamella.features.supervised.statistic import CENTRE, CROWD, STATISTIC, Cent
 from lamella.table.cells import Floats
 
 _MOST_OUTPUTS = 32
+_FEW_ROWS = 100
+_MOST_LISTED = 2**22  # codes
+_WORTH_LISTING = 64  # Listing a code is so many times quicker than searching for one.
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,25 @@ class _Joined:
     unknown: Numbers  # each statistic's row for a code that it does not know
     uses: NDArray[np.bool_]  # (keys, statistics)
     silenced_by: NDArray[np.bool_]  # the same, for the keys in which a gap says nothing
+
+    @functools.cached_property
+    def terms(self) -> list[list[tuple[int, int]]]:
+        """For each statistic, its keys and their strides. NumPy is slow at a product of matrices of whole numbers."""
+        return [[(key, stride) for key, stride in enumerate(strides) if stride] for strides in self.strides.T.tolist()]
+
+    @functools.cached_property
+    def _every_place(self) -> NDArray[np.int32]:
+        """For each code that there could be."""
+        places = np.repeat(self.unknown.astype(np.int32), np.diff(self.codes[self.unknown] + 1, prepend=0))
+        places[self.codes] = np.arange(len(self.codes))
+        return places
+
+    def places_of(self, codes: Numbers) -> NDArray[np.integer]:
+        """The rows of the table. For many codes, a list of all that there could be is quicker than a search."""
+        if self.codes[-1] < min(_MOST_LISTED, _WORTH_LISTING * codes.size):
+            return self._every_place.take(codes, mode="clip")
+        places = places_in(self.codes, codes)
+        return np.where(places < 0, self.unknown, places)
 
 
 @dataclass(frozen=True)
@@ -176,9 +198,15 @@ class TargetStatistics(Lookup):
 
     def features(self, parsed: NDArray[Any]) -> Features:
         joined = self._joined
-        places = places_in(joined.codes, parsed @ joined.strides + joined.starts)  # (rows, statistics)
-        places = np.where((places < 0) | ((parsed < 0) @ joined.uses), joined.unknown, places)
-        places[(parsed == 0) @ joined.silenced_by] = -1
+        codes = (
+            np.stack([sum(parsed[:, key] * stride for key, stride in terms) for terms in joined.terms], axis=1)
+            if len(parsed) > _FEW_ROWS
+            else parsed @ joined.strides
+        )
+        places = joined.places_of(codes + joined.starts)  # (rows, statistics)
+        if len(odd := np.flatnonzero(parsed.min(axis=1) <= 0)):  # These rows have a gap or an unknown value.
+            found = np.where((parsed[odd] < 0) @ joined.uses, joined.unknown, places[odd])
+            places[odd] = np.where((parsed[odd] == 0) @ joined.silenced_by, -1, found)
         return joined.table.take(places, axis=0).reshape(len(parsed), places.shape[1] * joined.table.shape[1])
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:
