@@ -3,6 +3,7 @@
 FOLDER holds adult.parquet, as for benchmarks.accuracy. The other tables are made up.
 """
 
+import compileall
 import functools
 import os
 import subprocess
@@ -128,6 +129,7 @@ def first_fits(folder):
 
 
 def main(tables, folder):
+    compileall.compile_dir(Path(lamella.__file__).parent, quiet=1)  # as pip does, unless the install is editable
     header("Table", "Wait", "Lamella, ms", "CatBoost, ms", "Times faster")
     (adult,) = splits(tables, "adult")
     waits("adult", adult.X, adult.y, folder)

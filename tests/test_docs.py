@@ -11,7 +11,7 @@ import typer
 
 import lamella
 from lamella import losses, nn, ops, optim
-from lamella.cli import app
+from lamella.cli import app_for
 from lamella.recipes.options import Options
 from tests.readers.sample import as_csv
 
@@ -49,7 +49,7 @@ def test_links():
 
 
 def test_every_public_name_and_option_is_documented():
-    commands = typer.main.get_command(app).commands.values()
+    commands = typer.main.get_command(app_for([])).commands.values()
     flags = [name for command in commands for option in command.params for name in option.opts if name.startswith("--")]
     names = [name for module in (lamella, nn, losses, optim, ops) for name in module.__all__]
     words = set(re.findall(r"--[\w-]+|\w+", " ".join(PAGES.values())))

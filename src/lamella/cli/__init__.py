@@ -1,36 +1,44 @@
 """The `lamella` command. Results go to standard output; progress and notes go to standard error."""
 
+import gc
+import importlib
 import io
 import sys
 import warnings
 
 import typer
 
-from lamella.cli.evaluate import evaluate
-from lamella.cli.export import export
-from lamella.cli.flags import as_flags, with_flags
-from lamella.cli.lab import lab
-from lamella.cli.predict import predict
-from lamella.cli.printing import note
-from lamella.cli.train import train
-from lamella.engines import EngineUnavailableError
-from lamella.leftovers import tidy_on_termination
-from lamella.training import DivergenceError
 from lamella.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (train, predict, evaluate, export, lab):
-    app.command()(command)
+_COMMANDS = ("train", "predict", "evaluate", "export", "lab")  # Each is a function in a module of its own name.
 
 
-@app.callback(invoke_without_command=True)
-def lamella(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+def _lamella(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
     """Multilayer perceptrons, with a training step compiled for your CPU."""
     if version:
         print(__version__)
 
 
+def app_for(arguments: list[str]) -> typer.Typer:
+    """Only the command that is asked for is imported, so that it starts sooner."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_lamella)
+    for name in set(arguments[:1]) & set(_COMMANDS) or _COMMANDS:
+        app.command()(getattr(importlib.import_module(f"lamella.cli.{name}"), name))
+    return app
+
+
 def main() -> None:
+    gc.disable()  # Importing makes many objects and no garbage. Looking for some would take a tenth of a short command.
+    from lamella.cli.flags import as_flags, with_flags
+    from lamella.cli.printing import note
+    from lamella.engines import EngineUnavailableError
+    from lamella.leftovers import tidy_on_termination
+    from lamella.training import DivergenceError
+
+    app = app_for(sys.argv[1:])
+    gc.freeze()
+    gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     with tidy_on_termination(), warnings.catch_warnings():

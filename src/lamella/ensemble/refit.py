@@ -1,6 +1,7 @@
 """The last training of a fit. Once held-out rows have been scored, each member learns a little from them too."""
 
 import copy
+import math
 import time
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from lamella.model.member import Member
 from lamella.model.predictor import Predictor
 
 _EPOCHS = 3
+_SHARE = 0.1  # It takes no more than this share of the recipe's epochs.
+_WORTHWHILE = 0.05  # of the rows. A member that held out fewer has little left to learn.
 _RATE = 0.05  # of the recipe's
 _MARGIN = 1.5  # An epoch on all the rows takes longer, and setting it up takes time too.
 
@@ -24,7 +27,7 @@ def refits(plan: Plan, team: TrainedTeam) -> bool:
     is_chosen = any(
         each is not None for each in (options.max_iter, options.early_stopping, options.validation_fraction)
     )
-    holds_out = bool(team.data.folds.masks[0].any())
+    holds_out = bool(team.data.folds.masks[0].mean() >= _WORTHWHILE)
     return plan.recipe.name == "table" and holds_out and not (is_steered or is_chosen)
 
 
@@ -35,7 +38,8 @@ def has_time_to_refit(team: TrainedTeam, took: float, deadline: float | None) ->
 
 def _briefly(member: Member) -> Member:
     recipe = member.recipe
-    solver = replace(recipe.solver, epochs=_EPOCHS, rate=_RATE * recipe.solver.rate, schedule="constant")
+    epochs = min(_EPOCHS, math.ceil(_SHARE * recipe.solver.epochs))
+    solver = replace(recipe.solver, epochs=epochs, rate=_RATE * recipe.solver.rate, schedule="constant")
     return replace(member, net=copy.deepcopy(member.net), recipe=replace(recipe, solver=solver), optimizer=None)
 
 

@@ -50,6 +50,11 @@ class Evaluation:
         """Of two classes, the one that thresholds and effects are for: the second, unless the first is rare."""
         return self.decisions.sought if self.decisions else int(self.constant_prediction[0] >= RARE)
 
+    def costs(self, head: Head, y: Targets, weight: Floats) -> Floats:
+        """The rows' weights in the loss. If all their classes weigh nothing, class weights are left out."""
+        costs = weight if self.class_weights is None else weight * self.class_weights[head.classes_of(y)]
+        return costs if costs.any() else weight
+
     def scores(self, head: Head, y: Targets, predicted: Floats, weight: Weights = None) -> tuple[Scores, Scores]:
         """Of these predictions, and of the constant one. Class weights count in the loss alone."""
         if not len(y):
@@ -57,10 +62,10 @@ class Evaluation:
         constant = np.broadcast_to(self.constant_prediction, predicted.shape)
         scores, baseline = (head.scores(y, each, weight) for each in (predicted, constant))
         if self.class_weights is not None:
-            costs = self.class_weights[head.classes_of(y)] * (1 if weight is None else weight)
+            costs = self.costs(head, y, np.ones(len(y)) if weight is None else weight)
             cheapest = constant * self.class_weights / (self.constant_prediction @ self.class_weights)
-            for found, each in ((scores, predicted), (baseline, cheapest)) if costs.any() else ():
-                found["loss"] = head.scores(y, each, costs)["loss"]
+            for found, each in ((scores, predicted), (baseline, cheapest)):
+                found["loss"] = head.mean_loss(y, each, costs)
         return scores, baseline
 
     @property

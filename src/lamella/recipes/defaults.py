@@ -10,6 +10,7 @@ import numpy as np
 from lamella.optim.muon import USUAL_STEP
 from lamella.recipes.options import Options
 
+_VAST = 400_000  # With more rows, a few epochs of two members learn nearly all that there is.
 FEWEST_ROWS = 20  # Below this, every row is needed for training.
 
 # Each polynomial brings its range of singular values as near to 1 as it can, starting from [0.012, 1.02]
@@ -75,8 +76,14 @@ _TUNED = {
 }
 
 
+def _members(rows: int) -> int:
+    if not FEWEST_ROWS <= rows < _VAST:
+        return 2
+    return 8 if rows < 10_000 else 6 if rows < 100_000 else 4
+
+
 def table(data: DataSummary) -> dict[str, Any]:
-    epochs = max(round(80 * min(1, 16_000 / data.rows) ** 0.55), 2)
+    epochs = max(round(80 * min(1, 16_000 / data.rows) ** 0.55 * min(1, _VAST / data.rows) ** 0.7), 2)
     if data.learns_quickly and data.rows >= 2000:
         epochs = max(round(0.35 * epochs), min(epochs, 16))
     restraint = min(1, 40_000 / data.rows)  # Many rows hold a network back by themselves.
@@ -96,7 +103,7 @@ def table(data: DataSummary) -> dict[str, Any]:
         "early_stopping": True,
         "n_iter_no_change": 12,
         "validation_fraction": None,  # one fold for each member
-        "n_members": 2 if data.rows < FEWEST_ROWS else 8 if data.rows < 10_000 else 6 if data.rows < 100_000 else 4,
+        "n_members": _members(data.rows),
     }
     for_classes = {
         "activation": "silu",

@@ -54,7 +54,8 @@ def _segments_of(column: Column, table: Table, position: int) -> Iterator[tuple[
 
 
 def _loss(model: Model, scored: Scored, rows: NDArray[np.intp] | Mask, predicted: Floats) -> float:
-    return model.scores(scored.examples.y[rows], predicted[rows], scored.weight[rows])[0]["loss"]
+    y = scored.examples.y[rows]
+    return model.head.mean_loss(y, predicted[rows], model.evaluation.costs(model.head, y, scored.weight[rows]))
 
 
 def _own_baselines(model: Model, scored: Scored, segments: list[Mask]) -> Floats:

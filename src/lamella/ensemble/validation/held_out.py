@@ -53,7 +53,7 @@ class HeldOut:
     def loss(self, head: Head) -> float:
         """With the class weights, as in training."""
         weight = self.rows.loss_weight[self.places]
-        return head.scores(self.y, self.predicted, weight if weight.any() else self.weight)["loss"]
+        return head.mean_loss(self.y, self.predicted, weight if weight.any() else self.weight)
 
     def for_given_rows(self) -> Floats:
         """The predictions in the places of the rows as the user gave them, with NaN where there is none."""

@@ -46,6 +46,9 @@ class Binary(Multiclass):
     def log_decode(self, output: Array) -> Array:
         return log_sigmoid(ops.concatenate([-output, output], axis=1))
 
+    def mean_loss(self, y: Targets, predicted: Floats, weight: Weights = None) -> float:
+        return super().scores(y, predicted, weight)["loss"]  # The other scores would sort the rows.
+
     def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> Scores:
         scores = super().scores(y, predicted, weight)
         classes = self.classes_of(y)

@@ -146,6 +146,10 @@ class Head(ABC):
     @abstractmethod
     def scores(self, y: Targets, predicted: Floats, weight: Weights = None) -> Scores: ...
 
+    def mean_loss(self, y: Targets, predicted: Floats, weight: Weights = None) -> float:
+        """The loss among the `scores`."""
+        return self.scores(y, predicted, weight)["loss"]
+
     @abstractmethod
     def badness(self, y: Targets, predicted: Floats) -> Floats:
         """How wrong each row's prediction is, or 0 where it is right."""

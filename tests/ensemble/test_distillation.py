@@ -1,0 +1,133 @@
+"""A student takes a teacher's place: the bag's by default, and any model's through `lamella.distill`."""
+
+import functools
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import LinearSVC
+
+import lamella
+from lamella.ensemble.mixing import Mixtures
+from tests.ensemble.tables import HEADS, answers, loss_of, table
+from tests.ensemble.test_laws import assert_alike_in_every_runtime, varied_rows
+from tests.estimators.common import ignore_drift
+
+pytestmark = ignore_drift
+BY_DEFAULT = {"n_members": None, "max_iter": 20}
+QUICK = {"hidden_layer_sizes": (16, 16), "max_iter": 3, "random_state": 0, "engine": "numpy"}
+
+
+def fitted(kind, head, **options):
+    X, y = table(kind, head, 1000)
+    return HEADS[head].model(**BY_DEFAULT | options).fit(X, y, np.resize([1, 1.5, 0.7], 1000))
+
+
+@pytest.mark.parametrize(("kind", "head"), [("large category", "multilabel"), ("date", "counts"), ("number", "median")])
+def test_a_student_does_as_well_as_its_bag_in_every_runtime(kind, head, tmp_path):
+    student, bag = fitted(kind, head), fitted(kind, head, n_members=8)
+    assert (len(student.networks_), len(bag.networks_), hasattr(bag, "fidelity_")) == (1, 8, False)
+    assert student.validations_ == bag.validations_
+    assert 0.9 < student.fidelity_ <= 1
+    X, y = table(kind, head, 3000, seed=1)
+    assert loss_of(student, X, y) < 1.006 * loss_of(bag, X, y)
+    rows = varied_rows(kind, head)  # They have new values and later days.
+    np.testing.assert_allclose(answers(student, rows), answers(bag, rows), atol=0.15, rtol=0.15)
+    assert_alike_in_every_runtime(student, rows, tmp_path)
+    before = loss_of(student, X, y)
+    assert loss_of(student.partial_fit(*table(kind, head, 1000)), X, y) < 1.02 * before
+
+
+def test_the_bag_stays_where_a_student_would_cost_too_much():
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    model = HEADS["amount"].model(n_members=None, max_iter=60).fit(X, np.sin(X).sum(axis=1))
+    assert len(model.networks_) == 8
+
+
+def test_a_warm_start_keeps_the_bag():
+    assert len(fitted("number", "binary", warm_start=True, max_iter=2).networks_) == 8
+
+
+def test_a_student_keeps_a_constraint():
+    model = fitted("number", "amount", monotonic_cst={"amount": 1})
+    assert len(model.networks_) == 1
+    assert np.diff(model.predict({"amount": np.linspace(-9, 9, 200), "x": np.zeros(200)})).min() >= -1e-6
+
+
+@functools.cache
+def linear_teacher(head):
+    X, y = table("large category", head, 600)
+    encoding = make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough")
+    return make_pipeline(encoding, Ridge() if head == "amounts" else LogisticRegression()).fit(X, y), X
+
+
+@pytest.mark.parametrize("head", ["binary", "multiclass", "amounts"])
+def test_a_student_answers_as_any_teacher_does(head, tmp_path):
+    teacher, X = linear_teacher(head)
+    student = lamella.distill(teacher, X, **QUICK)
+    rows, _ = table("large category", head, 1000, seed=1)
+    assert np.abs(answers(student, rows) - answers(teacher, rows)).mean() < (0.15 if head == "amounts" else 0.04)
+    assert student.fidelity_ == pytest.approx(student.score(rows, teacher.predict(rows)), abs=0.08)
+    assert student.validation_ is None
+    assert_alike_in_every_runtime(student, rows[:5], tmp_path)
+    assert lamella.load(tmp_path / "m.lamella").fidelity_ == student.fidelity_
+    assert student.explain(rows[:2]).feature_names == ["shop", "x"]
+
+
+def test_a_teacher_may_give_only_labels_and_may_list_its_classes_in_any_order():
+    X, y = table("number", "binary", 500)
+    X = X.fillna(0).to_numpy()
+    svm = LinearSVC().fit(X, y)
+    logistic = LogisticRegression().fit(X, y)
+
+    class Backwards:
+        classes_ = ("yes", "no")
+
+        def predict_proba(self, rows):
+            return logistic.predict_proba(rows)[:, ::-1]
+
+    assert lamella.distill(svm, X, **QUICK).score(X, svm.predict(X)) > 0.97
+    assert lamella.distill(Backwards(), X, **QUICK).score(X, logistic.predict(X)) > 0.97
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, polars.from_pandas])
+def test_made_up_rows_have_the_types_and_the_codes_of_the_real_ones(convert):
+    rng = np.random.default_rng(0)
+    columns = {"code": rng.choice([1.5, 4.5], 99), "count": rng.integers(500, size=99), "x": rng.random(99, np.float32)}
+    frame = pd.DataFrame(columns, index=np.arange(99) * 2).assign(kind=pd.Categorical(rng.choice(["a", "b"], 99)))
+    X = convert(frame.assign(day=pd.date_range("2024", periods=99), gappy=frame.x.where(frame.x < 0.5)))
+    made = Mixtures.of(np.ones(99), 500, 6, rng).like(X)
+    assert (made.shape, list(made.dtypes)) == ((500, 6), list(X.dtypes))
+    assert all(set(made[name]) <= set(X[name]) for name in ("code", "count", "kind", "day"))
+    assert len(set(made["x"])) > 150
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "words"),
+    [
+        ((object(), np.ones((20, 2))), {}, "has neither"),
+        ((Ridge(), np.ones((20, 2, 2))), {}, "dense array"),
+        ((Ridge(), np.ones((3, 2))), {}, "at least 10 rows"),
+        ((Ridge(), np.ones((20, 2))), {"n_members": 3}, "one network"),
+        ((Ridge(), np.ones((20, 2))), {"time_limit": 3}, "no effect"),
+    ],
+)
+def test_what_cannot_be_distilled_gets_a_clear_error(arguments, options, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        lamella.distill(*arguments, **options)
+
+
+def test_a_predictor_loads_without_scikit_learn(tmp_path):
+    model = fitted("date", "binary", n_members=1, max_iter=2)
+    model.save(tmp_path / "m")
+    row = {"day": "2024-02-03", "x": 0.5}
+    program = f"import sys, lamella; print(lamella.load_predictor(sys.argv[1]).predict_proba({row})[0, 1], 'sklearn' in sys.modules)"
+    found, has_imported = subprocess.check_output([sys.executable, "-c", program, tmp_path / "m"], text=True).split()
+    assert (float(found), has_imported) == (model.predict_proba(row)[0, 1], "False")
