@@ -1,8 +1,10 @@
 """A student takes a teacher's place: the bag's by default, and any model's through `lamella.distill`."""
 
+import copy
 import functools
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,13 +17,15 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import lamella
+from lamella.ensemble import fitting
+from lamella.ensemble.distillation import distilled
 from lamella.ensemble.mixing import Mixtures
 from tests.ensemble.tables import HEADS, answers, loss_of, table
 from tests.ensemble.test_laws import assert_alike_in_every_runtime, varied_rows
 from tests.estimators.common import ignore_drift
 
 pytestmark = ignore_drift
-BY_DEFAULT = {"n_members": None, "max_iter": 20}
+BY_DEFAULT = {"n_members": None, "max_iter": 20, "engine": "native"}
 QUICK = {"hidden_layer_sizes": (16, 16), "max_iter": 3, "random_state": 0, "engine": "numpy"}
 
 
@@ -31,10 +35,13 @@ def fitted(kind, head, **options):
 
 
 @pytest.mark.parametrize(("kind", "head"), [("large category", "multilabel"), ("date", "counts"), ("number", "median")])
-def test_a_student_does_as_well_as_its_bag_in_every_runtime(kind, head, tmp_path):
-    student, bag = fitted(kind, head), fitted(kind, head, n_members=8)
-    assert (len(student.networks_), len(bag.networks_), hasattr(bag, "fidelity_")) == (1, 8, False)
-    assert student.validations_ == bag.validations_
+def test_a_student_does_as_well_as_its_bag_in_every_runtime(kind, head, tmp_path, monkeypatch):
+    given = []
+    monkeypatch.setattr(fitting, "distilled", lambda *arguments: given.append(arguments) or distilled(*arguments))
+    student = fitted(kind, head)
+    bag = copy.copy(student)
+    bag.model_ = replace(student.model_, predictor=given[0][1])
+    assert (len(student.networks_), len(bag.networks_)) == (1, 8)
     assert 0.9 < student.fidelity_ <= 1
     X, y = table(kind, head, 3000, seed=1)
     assert loss_of(student, X, y) < 1.006 * loss_of(bag, X, y)
@@ -47,12 +54,14 @@ def test_a_student_does_as_well_as_its_bag_in_every_runtime(kind, head, tmp_path
 
 def test_the_bag_stays_where_a_student_would_cost_too_much():
     X = np.random.default_rng(0).normal(size=(400, 6))
-    model = HEADS["amount"].model(n_members=None, max_iter=60).fit(X, np.sin(X).sum(axis=1))
+    model = HEADS["amount"].model(n_members=None, max_iter=60, engine="native").fit(X, np.sin(X).sum(axis=1))
     assert len(model.networks_) == 8
 
 
-def test_a_warm_start_keeps_the_bag():
-    assert len(fitted("number", "binary", warm_start=True, max_iter=2).networks_) == 8
+@pytest.mark.parametrize("options", [{"warm_start": True}, {"n_members": 8}])
+def test_a_user_who_asks_for_members_gets_the_bag(options):
+    model = fitted("number", "binary", max_iter=2, **options)
+    assert (len(model.networks_), hasattr(model, "fidelity_")) == (8, False)
 
 
 def test_a_student_keeps_a_constraint():
@@ -128,6 +137,7 @@ def test_a_predictor_loads_without_scikit_learn(tmp_path):
     model = fitted("date", "binary", n_members=1, max_iter=2)
     model.save(tmp_path / "m")
     row = {"day": "2024-02-03", "x": 0.5}
-    program = f"import sys, lamella; print(lamella.load_predictor(sys.argv[1]).predict_proba({row})[0, 1], 'sklearn' in sys.modules)"
+    program = f"import sys, lamella; p = lamella.load_predictor(sys.argv[1]).predict_proba({row})[0, 1]"
+    program += "; print(p, 'sklearn' in sys.modules)"
     found, has_imported = subprocess.check_output([sys.executable, "-c", program, tmp_path / "m"], text=True).split()
     assert (float(found), has_imported) == (model.predict_proba(row)[0, 1], "False")

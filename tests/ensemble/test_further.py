@@ -106,7 +106,7 @@ def test_the_bound_at_zero_follows_the_rows():
     X = np.random.default_rng(0).normal(size=(500, 2))
     model = lamella.MLPRegressor(**WARM).fit(X, np.exp(X[:, 0]))
     assert copy.deepcopy(model).fit(X, X[:, 0] - 3).score(X, X[:, 0] - 3) > 0.9
-    for _ in range(60):
+    for _ in range(25):
         model.partial_fit(X, X[:, 0] - 3)
     assert model.predict(X).min() < 0
 

@@ -45,4 +45,4 @@ def test_records_join_by_their_mean_and_go_back_to_the_rows_as_given():
         HeldOut.inside(rows, np.array([first]), np.array([[1.0]])),
         HeldOut.inside(rows, np.array([first, second]), np.array([[5.0], [7.0]])),
     ]
-    np.testing.assert_array_equal(HeldOut.joined(records, [3, 1]).for_given_rows()[:, 0], [2, 7, 2, np.nan, np.nan])
+    np.testing.assert_array_equal(HeldOut.joined(records).for_given_rows()[:, 0], [3, 7, 3, np.nan, np.nan])

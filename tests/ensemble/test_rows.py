@@ -140,7 +140,7 @@ def test_a_stream_keeps_copies_together_and_its_split_follows_the_seed(tmp_path)
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(600, 9)), columns=[*"abcdefgh", "y"])
     pd.concat([rows] * 4).assign(id=range(2400)).to_parquet(tmp_path / "a.parquet")
-    options = SMALL | {"hidden_layer_sizes": (64, 64), "max_iter": 25, "n_members": 1}
+    options = SMALL | {"hidden_layer_sizes": (64, 64), "max_iter": 25, "n_members": 1, "engine": "native"}
     models = [lamella.MLPRegressor(**options | {"random_state": seed}) for seed in (0, 1)]
     scores = [model.fit(tmp_path / "a.parquet", "y", stream=True).model_.evaluation.worst for model in models]
     assert max(each.scores["r2"] for each in scores) < 0.1

@@ -108,13 +108,13 @@ def test_every_kind_of_matrix_gives_the_same_model(convert, monkeypatch):
 
 def test_a_sparse_matrix_is_never_dense_whole(monkeypatch):
     monkeypatch.setattr(rows, "_DENSE_VALUES", 2**18)
-    x = scipy.sparse.eye_array(30_000, 1000, format="csr")
+    x = scipy.sparse.eye_array(12_000, 1000, format="csr")
     model = plain(max_iter=1, engine="numpy")
     tracemalloc.start()
-    model.fit(x, np.arange(30_000) % 2).predict(x)
+    model.fit(x, np.arange(12_000) % 2).predict(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 30_000 * 1000 * 4
+    assert peak < 12_000 * 1000 * 4
 
 
 @ignore_drift

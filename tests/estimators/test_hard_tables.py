@@ -171,8 +171,9 @@ def clock(monkeypatch):
     return now
 
 
-@pytest.mark.parametrize(("limit", "fewest", "most"), [(10, 1, 1), (40, 2, 3), (120, 16, 32)])
-def test_a_time_limit_is_kept_and_used(clock, limit, fewest, most, tmp_path):
+@pytest.mark.parametrize(("limit", "fewest", "most"), [(10, 1, 1), (40, 2, 3), (330, 12, 32)])
+def test_a_time_limit_is_kept_and_used(clock, limit, fewest, most, tmp_path, monkeypatch):
+    monkeypatch.setattr("lamella.ensemble.distillation._COST", 0)  # The bag stays, so that it can be counted.
     model = regressor(time_limit=limit, n_members=None, n_jobs=1, engine="numpy").fit(X, VALUE)
     assert 0.7 * limit < clock[0] <= limit
     assert fewest <= len(model.networks_) <= most

@@ -88,7 +88,7 @@ def test_a_word_for_a_gap_that_a_frame_had_as_a_value(tmp_path):
 
 def test_the_hour_is_the_local_one_in_every_runtime(tmp_path):
     times = pd.date_range("2023-11-20", periods=900, freq="h", tz="Europe/Paris")
-    model = lamella.MLPRegressor(**SMALL).fit({"at": times}, 1.0 * (times.hour == 8))
+    model = lamella.MLPRegressor(**SMALL).fit({"at": times}, times.hour + times.day_of_week)
     later = pd.to_datetime(
         ["2024-03-30 09:00", "2024-03-31 09:00", "2031-07-01 09:00", "2031-11-01 09:00"]
     ).tz_localize("Europe/Paris")

@@ -27,6 +27,7 @@ ARGUMENTS = {
     "MonotoneLinear": lambda: (3, 4, 2, 2),
     "MonotoneActivation": lambda: ("tanh", 2),
     "Sequential": lambda: (nn.Linear(5, 4), nn.Tanh(), nn.Linear(4, 2)),
+    "WideAndDeep": lambda: (nn.Linear(5, 4), nn.Tanh(), nn.Linear(4, 3)),
     "Residual": lambda: (nn.Linear(5, 5), nn.GELU()),
 }
 INPUTS = {

@@ -94,6 +94,7 @@ def trained_by_pytorch(name):
 
 def test_the_network_holds_every_layer():
     for_recipes = {nn.TableInput, nn.RandomShift, nn.MonotoneInput, nn.MonotoneLinear, nn.MonotoneActivation}
+    for_recipes.add(nn.WideAndDeep)
     assert {type(layer) for _, layer in network().named_layers()} >= set(LAYERS) - for_recipes
 
 

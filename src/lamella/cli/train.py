@@ -241,6 +241,8 @@ def _print_results(model: Model, checked: Checked | None, as_json: bool, facts: 
             | {"findings": [{"kind": f.kind, "evidence": f.evidence, "advice": f.advice} for f in findings]}
         )
         return
+    if model.training.fidelity is not None:
+        note("One network has learned to answer as they do, and takes their place.")
     for name, part in model.evaluation.validations.items():
         title, which = VALIDATIONS[name]
         print_scores(model, title, part.scores, part.baseline)

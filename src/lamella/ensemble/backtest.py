@@ -35,7 +35,7 @@ _HURRIED = 0.5  # Such a trial has at most this share of the epochs.
 _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members to compare features.
 _FULL_TRIAL = 16  # members. For a smaller team, a trial has fewer epochs, so that it costs less than the team does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
-_WORSENING = 1.25  # Errors that are so many times those of the origin before have grown beyond chance.
+_WORSENING = 1.25  # Errors that are so many times the usual ones, or the last origin's, have grown beyond chance.
 _BLOCK = 8192  # rows
 
 
@@ -73,12 +73,13 @@ def _always_gains(plan: Plan, results: list[list[HeldOut]], team: int) -> bool:
     return all(result[team].loss(plan.head) < result[0].loss(plan.head) for result in results)
 
 
-def _useful_keys(plan: Plan, rows: Rows, proposed: list[int], deadline: float | None) -> tuple[int, ...]:
-    """Those of the proposed columns whose statistics a team does worse without."""
+def _useful_keys(plan: Plan, rows: Rows, proposed: list[int], deadline: float | None) -> tuple[tuple[int, ...], float]:
+    """Those of the proposed columns whose statistics a team does worse without, and its loss with them all."""
     seeing = _small(plan.teams[0], 2 if len(rows) < _FEW_ROWS else 1)
     teams = (seeing, *(replace(seeing, blind_to=(position,)) for position in proposed))
     _, (first, *blind) = _trained(replace(plan, teams=teams, keyed=tuple(proposed)), rows, deadline)
-    return tuple(at for at, team in zip(proposed, blind, strict=True) if _gains(plan, first.held_out, team.held_out))
+    useful = (at for at, team in zip(proposed, blind, strict=True) if _gains(plan, first.held_out, team.held_out))
+    return tuple(useful), first.held_out.loss(plan.head) if first.held_out else math.inf
 
 
 def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> list[HeldOut]:
@@ -182,8 +183,10 @@ def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> t
 def tested_plan(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> tuple[Plan, list[Backtest]]:
     """The plan with those proposals that held-out rows gain from, and its backtest in each guess's setting."""
     proposed = [guess.position for guess in guesses if guess.proposes and guess.wants_statistics(rows)]
+    usual = math.inf
     if proposed:
-        plan = replace(plan, keyed=_useful_keys(plan, rows, proposed, share_of(deadline, 1 / (1 + 2 * len(guesses)))))
+        keyed, usual = _useful_keys(plan, rows, proposed, share_of(deadline, 1 / (1 + 2 * len(guesses))))
+        plan = replace(plan, keyed=keyed)
     chosen = plan
     backtests = []
     for number, guess in enumerate(guesses):
@@ -191,7 +194,9 @@ def tested_plan(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | 
             team, backtest = found
             backtests.append(backtest)
             if team is not None:
-                # Only its statistics can tell a subject's number from a new one.
-                keyed = {*chosen.keyed, *({guess.position} & set(proposed) if guess.setting == "new_groups" else ())}
-                chosen = replace(chosen, teams=(*chosen.teams, team), keyed=tuple(sorted(keyed)))
+                chosen = replace(chosen, teams=(*chosen.teams, team))
+            # Only its statistics can tell a subject's number from a new one, whose interval may have to be wider.
+            differs = team is not None or backtest.held_out.loss(plan.head) > _WORSENING * usual
+            if guess.setting == "new_groups" and guess.position in proposed and differs:
+                chosen = replace(chosen, keyed=tuple(sorted({*chosen.keyed, guess.position})))
     return chosen, backtests

@@ -7,7 +7,7 @@ from lamella.ensemble.bag import Hooks, seats_of, train_all
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.prepare import Prepared
 from lamella.ensemble.teams import TrainedTeam
-from lamella.ensemble.waves import evenly_weighted, further_rounds, in_waves
+from lamella.ensemble.waves import evenly_weighted, further_members, in_waves
 from lamella.model.predictor import Predictor
 
 
@@ -33,6 +33,6 @@ def train_members(
         share = (span.stop - span.start) / span.stop
         trained = in_waves(seats[span], plan, predictor, hooks, began + share * (deadline - began))
         if may_grow and data is teams[0] and len(trained) == span.stop:
-            trained += further_rounds(data, time.monotonic() - began, plan, predictor, hooks, deadline)
+            trained += further_members(data, time.monotonic() - began, plan, predictor, hooks, deadline)
         done.insert(0, TrainedTeam.of(predictor, data, evenly_weighted(trained)))
     return done

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from lamella.ensemble.bag import Hooks, Seat, cores_for, seats_of, train_all
@@ -14,7 +14,8 @@ from lamella.model.predictor import Predictor
 
 _MOST_ROUNDS = 4  # of the folds. More members would gain little, and slow every prediction.
 _HURRIED = 0.6  # A wave may have to do with this share of the usual time.
-_FINISHING = 0.45  # of the time that members have taken. So much is kept back for their refit and their student.
+_FINISHING = 0.2  # of the spare time. It is kept back for the new members' refit, and for their answers to a student.
+_DISTILLING = 0.5  # of the first round's time, for the same and for the student itself
 
 
 def in_waves(seats: Iterable[Seat], plan: Plan, predictor: Predictor, hooks: Hooks, deadline: float) -> list[Trained]:
@@ -31,18 +32,20 @@ def in_waves(seats: Iterable[Seat], plan: Plan, predictor: Predictor, hooks: Hoo
     return trained
 
 
-def further_rounds(
+def further_members(
     data: Prepared, took: float, plan: Plan, predictor: Predictor, hooks: Hooks, deadline: float
-) -> Iterator[Trained]:
-    """Spare time goes into new members for the same folds. The first round `took` so many seconds."""
-    for number in range(1, _MOST_ROUNDS):
-        if deadline - time.monotonic() < took * (1 + _FINISHING * (number + 1)):
-            return
-        members = new_members(plan.recipe, plan.teams[0], predictor.encoder, predictor.head, [plan.seed, number])
-        began = time.monotonic()
-        quiet = Hooks(progress=hooks.progress, diagnoses=False)
-        yield from in_waves(seats_of(members, [data]), plan, predictor, quiet, deadline)
-        took = time.monotonic() - began
+) -> list[Trained]:
+    """Spare time goes into new members for the same folds. The first round of them `took` so many seconds."""
+    team = plan.teams[0]
+    spare = (deadline - time.monotonic()) * (1 - _FINISHING) - _DISTILLING * took
+    if spare < took * cores_for(plan.options, plan.recipe) / team.size:
+        return []
+    rounds = (
+        new_members(plan.recipe, team, predictor.encoder, predictor.head, [plan.seed, number])
+        for number in range(1, _MOST_ROUNDS)
+    )
+    seats = (seat for members in rounds for seat in seats_of(members, [data]))
+    return in_waves(seats, plan, predictor, Hooks(progress=hooks.progress, diagnoses=False), time.monotonic() + spare)
 
 
 def evenly_weighted(trained: list[Trained]) -> list[Trained]:

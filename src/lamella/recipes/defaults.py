@@ -122,7 +122,7 @@ def table(data: DataSummary) -> dict[str, Any]:
         "weight_decay": 0.25 * decay,
     }
     if data.learns_quickly:  # Statistics of the target invite overconfidence.
-        for_classes |= {"learning_rate_init": 0.01, "weight_decay": 0.7 * decay}
+        for_classes |= {"bins": 32, "learning_rate_init": 0.01, "weight_decay": 0.7 * decay}
     if data.rows >= 200_000:  # So many amounts hold more detail than a small network can take in.
         for_quantities |= {"hidden_layer_sizes": (256, 128, 128), "n_members": 2, "max_iter": round(1.5 * epochs)}
     return plain(data) | _TUNED | shared | (for_classes if data.classifies else for_quantities)

@@ -56,4 +56,7 @@ def build_network(recipe: Recipe, encoder: Encoder, outputs: int) -> nn.Sequenti
         layers += [nn.Residual(*block)] if shape.residual and number and inputs == width else block
         inputs = width
     is_wide = bool(shape.hidden) and isinstance(layers[0], nn.TableInput) and outputs <= _MOST_WIDE_OUTPUTS
-    return (nn.WideAndDeep if is_wide else nn.Sequential)(*layers, nn.Linear(inputs, outputs, init=shape.init))
+    has_lookups = any(column.is_looked_up for column in encoder.columns)  # The path would lean on those too much.
+    return (nn.WideAndDeep if is_wide and not has_lookups else nn.Sequential)(
+        *layers, nn.Linear(inputs, outputs, init=shape.init)
+    )

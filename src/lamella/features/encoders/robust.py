@@ -38,6 +38,7 @@ _BLOCK = 20_000  # rows
 _REACH = 3.0  # The soft limit flattens scaled values beyond this.
 _PENALTY = 10.0
 _RECURRING = 0.1  # So many of the rows must share their value with another, for statistics to be of use.
+_FEW_VALUES = 10
 _MOST_SCREENED = 4  # outputs
 _MOST_RANKED = 500  # In a wider table, embeddings cost more than they give.
 
@@ -95,11 +96,15 @@ class RobustEncoder(TableEncoder):
     def proposed_extras(self, table: Table, outcomes: Outcomes) -> Extras:
         """From a sample of the rows, for an encoder that has no lookups yet."""
         cells_of = functools.cache(self.cells_of(table))
-        keys: dict[int, Key] = dict(self._value_keys(table))
+        # A model of an array is exported with one input, of numbers, so its categories must need no hashes.
+        keys: dict[int, Key] = dict(self._value_keys(table)) if self.named else {}
         for position in filter(self._is_a_free_number, range(len(self.columns))):
             values = np.asarray(cells_of(position))
             values = values[~np.isnan(values)]
-            if _recurs(np.unique(values, return_counts=True)[1]) and np.abs(values).max() < RangeKey.LARGEST:
+            counts = np.sort(np.unique(values, return_counts=True)[1])
+            if len(counts) > _FEW_VALUES:  # One common value among many, such as 0, names nothing.
+                counts = counts[:-1]
+            if _recurs(counts) and np.abs(values).max() < RangeKey.LARGEST:
                 keys[position] = RangeKey.of_numbers(position, values)
         if not keys:
             return Extras()

@@ -218,7 +218,9 @@ class TargetStatistics(Lookup):
         def features(usable: NDArray[np.bool_]) -> Features:
             found = []
             for statistic, rows, each in zip(self.statistics, others, codes, strict=True):
-                found.append(statistic.shrinkage.features(rows.tally(outcomes.only(usable & (each >= 0))), self.centre))
+                totals = rows.tally(outcomes.only(usable & (each >= 0)))
+                is_new = totals[:, :1] < 0.5
+                found.append(np.where(is_new, statistic.table[-1], statistic.shrinkage.features(totals, self.centre)))
             return np.hstack(found)
 
         return features
