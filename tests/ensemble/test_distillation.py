@@ -12,6 +12,7 @@ import polars
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
@@ -106,13 +107,26 @@ def test_a_teacher_may_give_only_labels_and_may_list_its_classes_in_any_order():
     assert lamella.distill(Backwards(), X, **QUICK).score(X, logistic.predict(X)) > 0.97
 
 
+def test_a_teachers_own_threshold_brings_a_warning_and_shows_in_the_fidelity():
+    X, y = table("priced", "binary", 600)
+    teacher = FixedThresholdClassifier(LogisticRegression(), threshold=0.1).fit(X, y)
+    with pytest.warns(UserWarning, match="same threshold"):
+        assert lamella.distill(teacher, X, **QUICK | {"max_iter": 1}).fidelity_ < 0.7
+
+
+def test_a_teacher_meets_only_the_codes_that_it_knows():
+    X = np.random.default_rng(0).integers(60, size=(900, 1)) + 0.1
+    teacher = make_pipeline(OneHotEncoder(), Ridge()).fit(X, np.sin(X[:, 0]))
+    assert lamella.distill(teacher, X.tolist(), categorical_features=[0], **QUICK).fidelity_ > 0.95
+
+
 @pytest.mark.parametrize("convert", [lambda frame: frame, polars.from_pandas])
 def test_made_up_rows_have_the_types_and_the_codes_of_the_real_ones(convert):
     rng = np.random.default_rng(0)
     columns = {"code": rng.choice([1.5, 4.5], 99), "count": rng.integers(500, size=99), "x": rng.random(99, np.float32)}
     frame = pd.DataFrame(columns, index=np.arange(99) * 2).assign(kind=pd.Categorical(rng.choice(["a", "b"], 99)))
     X = convert(frame.assign(day=pd.date_range("2024", periods=99), gappy=frame.x.where(frame.x < 0.5)))
-    made = Mixtures.of(np.ones(99), 500, 6, rng).like(X)
+    made = Mixtures.of(np.ones(99), 500, 6, rng).like(X, range(6))
     assert (made.shape, list(made.dtypes)) == ((500, 6), list(X.dtypes))
     assert all(set(made[name]) <= set(X[name]) for name in ("code", "count", "kind", "day"))
     assert len(set(made["x"])) > 150

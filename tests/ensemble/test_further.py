@@ -118,3 +118,12 @@ def test_a_stream_gives_no_score_on_rows_that_an_earlier_call_trained_on(tmp_pat
     for _ in range(2):
         assert model.fit(tmp_path / "a.parquet", "y", stream=True).validation_ is not None
     assert model.fit(X, y).fit(tmp_path / "a.parquet", "y", stream=True).validation_ is None
+
+
+def test_a_few_old_rows_at_a_time_do_no_harm():
+    rng = np.random.default_rng(0)
+    (X, y), test = shops(rng, 1000, 0, 100), shops(rng, 1000, 0, 100)
+    model = lamella.MLPRegressor(**WARM).fit(X, y)
+    before = model.score(*test)
+    for start in range(0, 80, 10):
+        assert model.partial_fit(X[start : start + 10], y[start : start + 10]).score(*test) > before - 0.005

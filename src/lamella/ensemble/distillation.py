@@ -143,7 +143,7 @@ def _for_a_team(plan: Plan, head: Head, members: list[Member], examiner: _Examin
         cost = _cost(head, expected, given, rows.loss_weight[checked], team.held_out)
         if cost < _COST:
             recipe = replace(members[0].recipe, architecture=lesson.recipe.architecture)
-            return replace(student, recipe=recipe), fidelity(head, expected, given, rows.weight[checked])
+            return replace(student, recipe=recipe), fidelity(head, head.decide(expected), given, rows.weight[checked])
         if cost > _HOPELESS:
             break
     return None

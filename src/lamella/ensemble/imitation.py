@@ -22,6 +22,7 @@ from lamella.ensemble.start import untrained
 from lamella.ensemble.teaching import affordable_rows, fidelity, taught
 from lamella.ensemble.teams import TrainedTeam
 from lamella.model.heads import Head
+from lamella.model.heads.head import Targets
 from lamella.model.model import Model
 from lamella.recipes.options import Options
 from lamella.recipes.resolve import recipe_name, resolve
@@ -32,15 +33,16 @@ from lamella.table.frames import as_input
 Teacher = Callable[[Any], Floats]  # From rows to (rows, labels) probabilities, or to (rows, outputs) amounts.
 
 _CHECKED = 0.1  # of the rows,
-_MOST_CHECKED = 5000  # or so many.
+_FEWEST_CHECKED = 4  # but at least so many,
+_MOST_CHECKED = 5000  # and at most so many.
 
 
-def imitation(options: Options, head: Head, teacher: Teacher, X: Any, predicted: Floats) -> Model:
-    """X is an array or a frame, and the teacher has `predicted` this for it."""
+def imitation(options: Options, head: Head, teacher: Teacher, X: Any, predicted: Floats, decided: Targets) -> Model:
+    """X is an array or a frame, for which the teacher has `predicted` and `decided` this."""
     seed = seed_from(options.random_state)
     rng = np.random.default_rng(seed)
     checked, learned = np.split(
-        rng.permutation(len(predicted)), [int(np.clip(_CHECKED * len(predicted), 1, _MOST_CHECKED))]
+        rng.permutation(len(predicted)), [int(np.clip(_CHECKED * len(predicted), _FEWEST_CHECKED, _MOST_CHECKED))]
     )
     examples = Examples.of(X, head.decide(predicted))
     everything = rows_of(examples, head, None)
@@ -59,7 +61,8 @@ def imitation(options: Options, head: Head, teacher: Teacher, X: Any, predicted:
     (data,) = prepare(plan, start, rows, None, 1.0)
 
     weight = np.bincount(learned, minlength=len(predicted)).astype(np.float64)
-    made_up = Mixtures.of(weight, affordable_rows(count, data), len(columns), rng).like(X)
+    amounts = {position for position, column in enumerate(columns) if column.kind == "numeric"}
+    made_up = Mixtures.of(weight, affordable_rows(count, data), len(columns), rng).like(X, amounts)
     answers = teacher(made_up)
     answers = answers if head.classifies else start.head.encode(answers).astype(np.float64)
     hooks = Hooks(progress=progress_for(options.verbose))
@@ -70,5 +73,5 @@ def imitation(options: Options, head: Head, teacher: Teacher, X: Any, predicted:
     team = TrainedTeam.of(start, data, [trained])
     predictor = combine(plan, start, [team], rows, is_first_fit=True)
     given = np.vstack(list(predictor.predicted_blocks(everything.take(checked).X, None)))
-    record = replace(training_record(plan, rows, team, None), fidelity=fidelity(head, predicted[checked], given))
+    record = replace(training_record(plan, rows, team, None), fidelity=fidelity(head, decided[checked], given))
     return Model(predictor, bare_evaluation(predictor, rows), record, provenance_of(examples, rows, predictor.encoder))

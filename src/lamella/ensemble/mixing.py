@@ -1,5 +1,6 @@
 """Made-up rows for a student to learn from. Each mixes two real ones, so it lies where new rows may."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -30,28 +31,35 @@ class Mixtures:
 
     def between(self, values: NDArray[Any], owners: Any) -> NDArray[Any]:
         """The same for numbers, which may also lie between the two."""
+        shares = self.shares[:, owners]
         firsts = values[self.firsts]
-        return firsts + (values[self.seconds] - firsts) * self.shares[:, owners]
+        seconds = values[self.seconds]
+        return np.where(shares == 1, seconds, firsts + (seconds - firsts) * shares)  # Rounding must not move an end.
 
-    def _of_a_column(self, values: NDArray[Any], position: int) -> NDArray[Any]:
+    def _of_a_column(self, values: NDArray[Any], position: int, is_an_amount: bool) -> NDArray[Any]:
         """Whole numbers stay whole, and a gap has nothing beside it."""
         chosen = self.chosen(values, position)
-        if values.dtype.kind != "f" or len(np.unique(values)) <= _FEW_VALUES or not np.nan_to_num(values % 1).any():
+        if not is_an_amount or values.dtype.kind != "f":
+            return chosen
+        if len(np.unique(values)) <= _FEW_VALUES or not np.nan_to_num(values % 1).any():
             return chosen
         between = self.between(values, position)
         return np.where(np.isnan(between), chosen, between).astype(values.dtype)
 
-    def like(self, X: Any) -> Any:
-        """From an array or a frame of real rows to one of the same kind, with the same types."""
+    def like(self, X: Any, amounts: Collection[int]) -> Any:
+        """From an array or a frame of real rows to one of the same kind, with the same types.
+
+        Only in the columns of `amounts` may a cell lie between two real ones.
+        """
         if isinstance(X, np.ndarray):
-            return np.stack([self._of_a_column(values, at) for at, values in enumerate(X.T)], axis=1)
+            return np.stack([self._of_a_column(values, at, at in amounts) for at, values in enumerate(X.T)], axis=1)
         import narwhals as nw
 
         frame = nw.maybe_reset_index(nw.from_native(X, eager_only=True))
         columns = []
         for position, series in enumerate(frame.iter_columns()):
             if series.dtype.is_float() and not series.null_count():
-                values = self._of_a_column(series.to_numpy(), position)
+                values = self._of_a_column(series.to_numpy(), position, position in amounts)
                 mixed = nw.new_series(series.name, values, series.dtype, backend=frame.implementation)
             else:
                 mixed = nw.maybe_reset_index(series[self.chosen(np.arange(len(series)), position)])

@@ -10,6 +10,7 @@ from lamella.ensemble.encoded import EncodedRows
 from lamella.ensemble.members import Trained
 from lamella.ensemble.prepare import Prepared
 from lamella.model.heads import Head
+from lamella.model.heads.head import Targets
 from lamella.model.heads.regression import Regression
 from lamella.model.member import Member
 from lamella.nn.inputs import Inputs, flattened
@@ -42,7 +43,7 @@ def taught(
     return train_all([Seat(student, lessons, 0)], head, options, hooks)[0]
 
 
-def fidelity(head: Head, teacher: Floats, student: Floats, weight: Floats | None = None) -> float:
-    """From both predictions: the share of the rows that get the same label, or R² for amounts."""
-    scores = head.scores(head.decide(teacher), student, weight)
+def fidelity(head: Head, decided: Targets, student: Floats, weight: Floats | None = None) -> float:
+    """The share of the rows that get the label which the teacher `decided` on, or R² for amounts."""
+    scores = head.scores(decided, student, weight)
     return scores["accuracy" if head.classifies else "r2"]

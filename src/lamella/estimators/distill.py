@@ -1,5 +1,6 @@
 """`lamella.distill`."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from lamella.table.frames import as_input
 from lamella.table.table import Table
 
 _FEWEST_ROWS = 10
+_FEW_TIES = 0.02  # of the rows
 # A student learns every answer alike, on rows that are made up, until its epochs are over.
 _IDLE_OPTIONS = ("class_weight", "early_stopping", "validation_fraction", "time_limit", "time_feature", "callbacks")
 
@@ -31,7 +33,8 @@ def distill(teacher: Any, X: Any, **options: Any) -> MLPClassifier | MLPRegresso
     """
     if not hasattr(teacher, "predict") and not hasattr(teacher, "predict_proba"):
         raise TypeError(f"A teacher needs predict_proba or predict, and a {type(teacher).__name__} has neither.")
-    X = np.asarray(X) if isinstance(X, list | tuple) else X
+    if isinstance(X, list | tuple):  # Beside texts, NumPy would make texts of the numbers too.
+        X = np.array(X, object if np.asarray(X).dtype.kind == "U" else None)
     is_a_frame = hasattr(type(X), "columns") or hasattr(X, "column_names")
     if not (is_a_frame or isinstance(X, np.ndarray)) or not isinstance(table := as_input(X), Table):
         raise TypeError("distill takes X as a frame, or as a dense array of rows and columns.")
@@ -49,7 +52,8 @@ def distill(teacher: Any, X: Any, **options: Any) -> MLPClassifier | MLPRegresso
         raise ValueError("This teacher has several targets, each with classes of its own. Distil one at a time.")
     labels = np.asarray(classes if classifies else [])
     labels = labels.astype(str) if labels.dtype == object and all(isinstance(each, str) for each in labels) else labels
-    is_multilabel = classifies and hasattr(teacher, "predict") and np.shape(teacher.predict(X))[1:] == (len(labels),)
+    own = np.asarray(teacher.predict(X)) if classifies and hasattr(teacher, "predict") else None
+    is_multilabel = own is not None and own.shape[1:] == (len(labels),)
 
     def answers(rows: Any) -> Floats:
         if classifies and hasattr(teacher, "predict_proba"):
@@ -65,5 +69,15 @@ def distill(teacher: Any, X: Any, **options: Any) -> MLPClassifier | MLPRegresso
     predicted = answers(X)
     y = labels if classifies and not is_multilabel else predicted
     head = head_for(Request(y, classifies, student.loss, quantile=student.quantile))
-    student.model_ = imitation(kept_options(student), head, answers, X, predicted)
+    decided = head.decide(predicted)
+    if own is not None and np.isin(own, labels).all():
+        differing = np.mean(own.reshape(decided.shape) != decided)
+        decided = own.reshape(decided.shape)
+        if differing > _FEW_TIES:
+            message = (
+                f"For {differing:.0%} of the rows, the teacher's label is not its likeliest class. "
+                "The student learns only its probabilities, so apply the same threshold to predict_proba."
+            )
+            warnings.warn(message, UserWarning, stacklevel=2)
+    student.model_ = imitation(kept_options(student), head, answers, X, predicted, decided)
     return student

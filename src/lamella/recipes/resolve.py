@@ -25,6 +25,7 @@ MOST_LAYERS = 200
 MOST_MEMBERS = 100
 FOR_PARTIAL_FIT = {"n_members": 1, "learning_rate": "constant", "early_stopping": False, "holds_out": False}
 _RATE_AFTER_COSINE = 0.1
+_FULL_BATCH = 128  # A step is as long for few rows as for many, so fewer than this get a rate in proportion.
 
 
 def recipe_name(options: Options, data: DataSummary | None = None) -> str:
@@ -53,11 +54,12 @@ def resolve(options: Options, data: DataSummary, name: str | None = None, change
     return recipe
 
 
-def for_one_epoch(recipe: Recipe) -> Recipe:
+def for_one_epoch(recipe: Recipe, rows: int) -> Recipe:
     """For partial_fit, which holds no rows out. A cosine has run its course, so a small, steady rate follows it."""
     solver = replace(recipe.solver, epochs=1)
     if solver.schedule == "cosine":
-        solver = replace(solver, schedule="constant", rate=_RATE_AFTER_COSINE * solver.rate)
+        rate = _RATE_AFTER_COSINE * solver.rate * min(rows / _FULL_BATCH, 1)
+        solver = replace(solver, schedule="constant", rate=rate)
     return replace(recipe, solver=solver, stopping=replace(recipe.stopping, held_out=0.0))
 
 
