@@ -9,7 +9,7 @@ import json
 import time
 import warnings
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -65,10 +65,11 @@ def main():
         times = (f"{result[clock]:.1f}" for clock in ("wall", "cpu"))
         findings = ", ".join(finding.kind for finding in model.diagnose())
         row(split.name, f"{len(split.y):,}", *losses, f"{result['loss'] / best:.3f}", *times, findings)
-    header("Peer", "Our loss over theirs", "We are better on")
+    header("Peer", "Our loss over theirs", "Median", "Worst", "We are better on")
     for name, scores in peers.items():
         ratios = [results[table]["loss"] / scores[table]["loss"] for table in results if table in scores]
-        row(name, f"{geometric_mean(ratios):.3f}", f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}")
+        figures = (f"{summary(ratios):.3f}" for summary in (geometric_mean, median, max))
+        row(name, *figures, f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}")
     if not options.no_catboost:
         ratios = [result["cpu"] / peers["catboost"][table]["cpu"] for table, result in results.items()]
         print(f"\nCPU time over CatBoost's: {geometric_mean(ratios):.2f}")

@@ -36,6 +36,8 @@ _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members t
 _FULL_TRIAL = 16  # members. For a smaller team, a trial has fewer epochs, so that it costs less than the team does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
 _WORSENING = 1.25  # Errors that are so many times the usual ones, or the last origin's, have grown beyond chance.
+_COMPILING = 1.5  # seconds, which a trial of other features needs before its first step
+_MOST_SCREENED = 500  # columns
 _BLOCK = 8192  # rows
 
 
@@ -113,6 +115,9 @@ def with_useful_trends(plan: Plan, rows: Rows, deadline: float | None) -> Plan:
 
 def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
     """The plan with the proposed features, if held-out rows gain from them and later rows do not lose."""
+    is_hurried = deadline is not None and deadline - time.monotonic() < _COMPILING
+    if is_hurried or len(plan.columns) > _MOST_SCREENED:
+        return plan
     extras = proposed_extras(plan, rows)
     if not extras:
         return plan

@@ -19,6 +19,7 @@ from lamella.table.cells import Floats
 from lamella.table.frames import Input, take_rows
 
 _SAMPLE = 2000  # rows
+MOST_EXPLAINED = 2000  # columns
 _GROUP = 4  # A number is the mean of so many neighbours, unless another row has it too.
 _MOST_VALUES = 2**22
 _EXTREME = 0.25  # This share of a telling sample is of the rows with the most extreme predictions.
@@ -97,7 +98,7 @@ def probes_of(
     cross_fitted: Features | None,
 ) -> Probes | None:
     """From the predictions for some held-out rows of X, and their weights. `cross_fitted` is for all of X."""
-    if not isinstance(encoder, TableEncoder) or len(places) < 2 * _GROUP:
+    if not isinstance(encoder, TableEncoder) or len(places) < 2 * _GROUP or len(encoder.used) > MOST_EXPLAINED:
         return None
     rows, weights = telling_sample(predicted, weight, _affordable(X, _SAMPLE))
     (parsed,) = encoder.parsed_blocks(take_rows(X, places[rows]), len(rows), None)
@@ -112,7 +113,7 @@ def background_of(encoder: Encoder, X: Input, weight: Floats) -> Arrays:
         some = slice(None, None, 1 + X.shape[0] // _SAMPLE)
         mean = np.average(encoder.transform(take_rows(X, some)), axis=0, weights=weight[some], keepdims=True)
         return {"pixels": mean.astype(np.float32)}
-    if not isinstance(encoder, TableEncoder) or X.shape[0] < 2 * _GROUP:
+    if not isinstance(encoder, TableEncoder) or X.shape[0] < 2 * _GROUP or len(encoder.used) > MOST_EXPLAINED:
         return {}
     rows, parsed = parsed_sample(encoder, X, _SAMPLE)
     return _made_up(encoder, parsed, weight[rows], 1.0, _count_for(encoder)).rows

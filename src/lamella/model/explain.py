@@ -19,14 +19,13 @@ from lamella.features.columns.date import Date
 from lamella.features.columns.numeric import Numeric
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
-from lamella.model.background import plain_background, scattered_rows
+from lamella.model.background import MOST_EXPLAINED, plain_background, scattered_rows
 from lamella.model.model import Model
 from lamella.resources import side_by_side
 from lamella.table.cells import Floats, as_text, label
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
-MOST_COLUMNS = 2000
 _MOST_PIXELS = 1024
 _PATCHES = 256
 _MOST_EXACT = 6  # columns; up to here, every subset is tried
@@ -115,8 +114,8 @@ class Explainer:
             self._used = list(range(encoder.column_count))
             owners = {"pixels": _patches(encoder.row_shape)}
             self._players = owners["pixels"].ravel()
-        if not isinstance(encoder, TableEncoder | ImageEncoder) or self._players.max() >= MOST_COLUMNS:
-            raise ValueError(f"Explanations are for up to {MOST_COLUMNS:,} columns, not {encoder.column_count:,}.")
+        if not isinstance(encoder, TableEncoder | ImageEncoder) or self._players.max() >= MOST_EXPLAINED:
+            raise ValueError(f"Explanations are for up to {MOST_EXPLAINED:,} columns, not {encoder.column_count:,}.")
         self.background = model.predictor.background or plain_background(encoder)
         self._sizes = np.bincount(self._players)  # The columns of one player share its value equally.
         planner = _exact_plan if len(self._sizes) <= _MOST_EXACT else _sampled_plan

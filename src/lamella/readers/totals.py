@@ -53,7 +53,7 @@ def _is_sum(value: float, parts: Floats) -> bool:
 
 
 def _stands_out(value: float, above: Floats) -> bool:
-    return bool(abs(value) > 2 * np.abs(np.nan_to_num(above[-_LAST_ROWS:])).max(initial=0) > 0)
+    return bool(abs(value) > 2 * np.fmax.reduce(np.abs(above[-_LAST_ROWS:]), initial=0) > 0)
 
 
 def _are_subtotals(values: Floats, is_marked: Mask) -> bool:
