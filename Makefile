@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/lamella train digits --engine native --epochs 30 --out digits.lamella --report digits.html
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(PYTEST)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

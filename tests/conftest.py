@@ -19,6 +19,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns Ctrl-C
 
 def pytest_addoption(parser):
     parser.addoption("--all-pairs", action="store_true", help="Run each law on every pair of a kind and a head.")
+    parser.addoption("--slow", action="store_true", help="Also run the tests that are marked as slow.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        pytest.skip("it takes --slow")
 
 
 @pytest.fixture(params=["numpy", "native", "torch"])

@@ -17,12 +17,15 @@ from tests.readers.sample import as_csv
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+FIRST_READ = ("README.md", "tutorial.md", "building-blocks.md", "export.md")
 CODE = {
     path.name: blocks for path, text in PAGES.items() if (blocks := re.findall(r"```(python|sh)\n(.*?)```", text, re.S))
 }
 
 
-@pytest.mark.parametrize("page", CODE)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[] if page in FIRST_READ else pytest.mark.slow) for page in CODE]
+)
 def test_code_blocks_run(page, cli):
     Path("houses.csv").write_text(as_csv(), encoding="utf-8")
     runpy.run_path(str(ROOT / "examples/data/customers.py"))

@@ -21,6 +21,7 @@ def test_broadcasting_and_shared_nodes():
     assert b.grad.tolist() == [6, 6, 6]
 
 
+@pytest.mark.slow
 def test_a_chain_a_hundred_thousand_deep():
     y = x = Tensor(1.0, requires_grad=True)
     for _ in range(100_000):

@@ -65,6 +65,7 @@ def test_data_that_does_not_fit_goes_over_in_blocks(device, monkeypatch):
     assert same(train(engine="torch", device=device)[0], whole)
 
 
+@pytest.mark.slow
 def test_a_step_is_the_same_kernels_on_the_same_memory_with_no_read_back(monkeypatch):
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -89,6 +90,7 @@ def test_a_step_is_the_same_kernels_on_the_same_memory_with_no_read_back(monkeyp
         assert not [name for name, _ in first[0] if any(part in name for part in host)]
 
 
+@pytest.mark.slow
 def test_a_step_recorded_once_can_be_replayed(monkeypatch):
     """Recording freezes every Python number, as capture does. So rate, step and masks must be tensors."""
     expected, graphs, call = fit_every_layer(engine="torch"), {}, Step.__call__

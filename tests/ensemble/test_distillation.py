@@ -35,7 +35,10 @@ def fitted(kind, head, **options):
     return HEADS[head].model(**BY_DEFAULT | options).fit(X, y, np.resize([1, 1.5, 0.7], 1000))
 
 
-@pytest.mark.parametrize(("kind", "head"), [("large category", "multilabel"), ("date", "counts"), ("number", "median")])
+@pytest.mark.parametrize(
+    ("kind", "head"),
+    [("large category", "multilabel"), pytest.param("date", "counts", marks=pytest.mark.slow), ("number", "median")],
+)
 def test_a_student_does_as_well_as_its_bag_in_every_runtime(kind, head, tmp_path, monkeypatch):
     given = []
     monkeypatch.setattr(fitting, "distilled", lambda *arguments: given.append(arguments) or distilled(*arguments))
@@ -53,6 +56,7 @@ def test_a_student_does_as_well_as_its_bag_in_every_runtime(kind, head, tmp_path
     assert loss_of(student.partial_fit(*table(kind, head, 1000)), X, y) < 1.02 * before
 
 
+@pytest.mark.slow
 def test_the_bag_stays_where_a_student_would_cost_too_much():
     X = np.random.default_rng(0).normal(size=(400, 6))
     model = HEADS["amount"].model(n_members=None, max_iter=60, engine="native").fit(X, np.sin(X).sum(axis=1))

@@ -41,7 +41,7 @@ def test_old_rows_do_no_harm(old_rows):
 
 
 @pytest.mark.parametrize("how", ["warm start", "partial_fit"])
-@pytest.mark.parametrize("values", [4, 100])
+@pytest.mark.parametrize("values", [4, pytest.param(100, marks=pytest.mark.slow)])
 def test_new_values_are_learned_and_absent_ones_are_kept(how, values, tmp_path):
     rng = np.random.default_rng(0)
     model = lamella.MLPRegressor(**WARM).fit(*shops(rng, 2000, 0, values))

@@ -22,7 +22,8 @@ SEED_NOISE = 0.08  # of the loss, for models as small as these
 
 def pytest_generate_tests(metafunc):
     every_pair = list(itertools.product(KINDS, HEADS))
-    some = PAIRS[::2] if metafunc.function.__name__.endswith("change_little") else PAIRS  # Those laws take longest.
+    is_whole = metafunc.config.getoption("slow") or "runtime" in metafunc.function.__name__
+    some = PAIRS if is_whole else PAIRS[len(metafunc.function.__name__) % 2 :: 2]  # The other laws share the pairs out.
     metafunc.parametrize(("kind", "head"), every_pair if metafunc.config.getoption("all_pairs") else some)
 
 

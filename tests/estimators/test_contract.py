@@ -144,6 +144,7 @@ def test_pipeline_and_grid_search():
     assert search.fit(X, CLASS).score(X, CLASS) > 0.85
 
 
+@pytest.mark.slow
 def test_fits_in_worker_processes_match():
     scores = [cross_val_score(classifier(engine="native"), X, CLASS, cv=2, n_jobs=jobs) for jobs in (None, -1)]
     np.testing.assert_array_equal(*scores)

@@ -175,7 +175,7 @@ def clock(monkeypatch):
 def test_a_time_limit_is_kept_and_used(clock, limit, fewest, most, tmp_path, monkeypatch):
     monkeypatch.setattr("lamella.ensemble.distillation._COST", 0)  # The bag stays, so that it can be counted.
     model = regressor(time_limit=limit, n_members=None, n_jobs=1, engine="numpy").fit(X, VALUE)
-    assert 0.7 * limit < clock[0] <= limit
+    assert 0.6 * limit < clock[0] <= limit  # Some is kept back for a student.
     assert fewest <= len(model.networks_) <= most
     assert model.history_[-1]["lr"] < 0.002  # The schedule has run its course.
     assert sum(member.weight for member in model.model_.predictor.members) == pytest.approx(1)

@@ -67,6 +67,7 @@ def test_a_table_streams_by_itself_when_memory_is_short(tmp_path, small_pieces, 
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_model():
     model = classifier(n_members=3, engine="native")
     search = GridSearchCV(classifier(max_iter=3), {"dropout": [0, 0.5]}, cv=2, n_jobs=-1)

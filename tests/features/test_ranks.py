@@ -15,4 +15,4 @@ def test_a_smooth_column_needs_few_knots_to_follow_its_distribution():
 
 def test_values_in_clumps_keep_ranks_of_their_own():
     values = np.add.outer(np.arange(30.0) * 100, [0, 1, 2]).ravel()
-    np.testing.assert_allclose(np.interp(values, *knots_of(values.repeat(5))), np.linspace(0, 1, 90), atol=0.002)
+    np.testing.assert_allclose(np.interp(values, *knots_of(values.repeat(20))), np.linspace(0, 1, 90), atol=0.002)

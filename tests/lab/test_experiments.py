@@ -71,12 +71,14 @@ def test_minibatch(lab):
     assert result["mini_batch"]["loss"] < 2.2
 
 
+@pytest.mark.slow
 def test_approximation(lab):
     errors = list(lab("approximation")["rmse_by_width"].values())
     assert all(narrow > wide for narrow, wide in itertools.pairwise(errors))
     assert errors[-1] < 0.05
 
 
+@pytest.mark.slow
 def test_capacity(lab):
     result = lab("capacity")
     assert min(result["validation"][0], result["validation"][-1]) > 1.5 * min(result["validation"])
@@ -91,6 +93,7 @@ def test_weight_decay(lab):
     assert result["decay_3"]["test_mse"] < 0.6 < 100 < result["decay_0"]["test_mse"]
 
 
+@pytest.mark.slow
 def test_stability(lab):
     result = lab("stability")
     faults = {
@@ -110,6 +113,7 @@ def test_stability(lab):
 
 
 @pytest.mark.parametrize("name", ["fashion", "dropout", "mnist"])
+@pytest.mark.slow
 def test_the_image_experiments_take_a_folder(lab, name):
     result = lab(f"{name} --data {write_idx_folder(Path('images'))}")
     assert result.get("with_dropout", result)["training_loss"] < np.log(10)

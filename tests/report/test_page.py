@@ -141,6 +141,7 @@ def test_one_wild_row_makes_no_segment_weak(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+@pytest.mark.slow
 def test_a_long_fit_shows_its_progress_in_a_notebook_and_a_short_one_does_not():
     start = "import lamella, time; X = [[i / 7] for i in range(50)]; y = range(50)"
     fit = "lamella.MLPRegressor(n_members=2, max_iter=6, callbacks=[lambda run: time.sleep({})]).fit(X, y);"

@@ -22,6 +22,7 @@ def torchrun(folder, *mode):
     return subprocess.run(command, capture_output=True, text=True, timeout=100, env=environment)
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_through_a_crash(tmp_path):
     (alone := tmp_path / "alone").mkdir()
     distributed_job.train(alone)
@@ -42,5 +43,6 @@ def test_two_processes_match_one_through_a_crash(tmp_path):
             np.testing.assert_array_equal(a[name], b[name])
 
 
+@pytest.mark.slow
 def test_processes_with_different_data_are_refused(tmp_path):
     assert "the same data and options" in torchrun(tmp_path, "own-data").stderr

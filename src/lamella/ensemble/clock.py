@@ -17,7 +17,7 @@ _FINISHING = 0.03  # of a time limit, for what follows training
 _ENCODING = 0.4  # of the time left, for all that comes before training
 _STREAM_ENCODING = 0.25  # A stream encodes its sample twice more.
 _FIRST_PILOT = 256  # rows
-_PILOT = 0.15  # A pilot that takes this share of the time for encoding is long enough to go by.
+_PILOT = 0.08  # A pilot that takes this share of the time for encoding is long enough to go by.
 _MOMENT = 0.3  # seconds. No row is left out to save less.
 
 

@@ -7,6 +7,7 @@ from lamella.table.cells import Floats
 
 _MOST_KNOTS = 128
 _FEW_KNOTS = 32  # A prediction's time grows with the knots, so past this many, those that add next to nothing go.
+_SMOOTH = 1500  # Fewer values give too rough a line to simplify, and trying takes time.
 _TOLERANCE = 0.002  # in rank, which is an eighth of the narrowest bin of an embedding
 
 
@@ -32,4 +33,4 @@ def knots_of(values: Floats) -> Floats:
     wanted = np.minimum(np.searchsorted(ranks, np.linspace(0, 1, _MOST_KNOTS)), len(ranks) - 1)
     kept = np.unique(wanted) if len(ranks) > _MOST_KNOTS else slice(None)
     knots = np.stack([points[kept], ranks[kept]])
-    return _simplified(knots) if knots.shape[1] > _FEW_KNOTS else knots
+    return _simplified(knots) if knots.shape[1] > _FEW_KNOTS and len(values) >= _SMOOTH else knots
