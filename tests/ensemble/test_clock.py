@@ -25,6 +25,7 @@ def now(monkeypatch):
 def encoder(now, seconds_a_row):
     def encode(rows):
         now[0] += 0.02 + seconds_a_row * len(rows)
+        return 1.0
 
     return encode
 

@@ -5,9 +5,12 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.metrics import root_mean_squared_error as rmse
 
 import lamella
+from lamella.ensemble import further
+from lamella.ensemble.train import train_members
 from tests.ensemble.tables import SMALL, WORDS, names, stores
 from tests.ensemble.test_laws import assert_alike_in_every_runtime
 from tests.estimators.common import ignore_drift
@@ -118,6 +121,25 @@ def test_a_stream_gives_no_score_on_rows_that_an_earlier_call_trained_on(tmp_pat
     for _ in range(2):
         assert model.fit(tmp_path / "a.parquet", "y", stream=True).validation_ is not None
     assert model.fit(X, y).fit(tmp_path / "a.parquet", "y", stream=True).validation_ is None
+
+
+@pytest.mark.parametrize("kind", ["category", "text", "sparse"])
+def test_a_small_batch_gets_features_from_all_that_the_model_knows(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    items = rng.integers(150, size=(1500, 1 if kind == "category" else 6))
+    truth = rng.normal(size=150)[items].sum(axis=1)
+    words = np.array([first + second for first in WORDS for second in WORDS])
+    X = pd.DataFrame({"items": [" ".join(row) for row in words[items]]})
+    if kind == "sparse":
+        X = sparse.csr_array((np.ones(items.size), (np.repeat(np.arange(1500), 6), items.ravel())), (1500, 20_000))
+    y = truth + rng.normal(0, 0.5, 1500)
+    model = lamella.MLPRegressor(**WARM | {"n_members": 1, "max_iter": 5, "engine": "numpy"}).fit(X, y)
+    seen = []
+    monkeypatch.setattr(further, "train_members", lambda *a: seen.append(a[2][0].rows) or train_members(*a))
+    model.partial_fit(X[:30], y[:30])
+    features = model.model_.encoder.features_in(seen[0].inputs)
+    targets = seen[0].data["y"].ravel()
+    assert max(np.corrcoef(feature, targets)[0, 1] for feature in features.T if feature.std()) > 0.8
 
 
 def test_a_few_old_rows_at_a_time_do_no_harm():

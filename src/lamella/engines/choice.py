@@ -6,7 +6,7 @@ import re
 import sys
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,11 @@ from lamella.ir.trace import Program
 from lamella.ops.names import Op
 from lamella.resources import SharedCores, thread_limit
 
+if TYPE_CHECKING:
+    from lamella.engines.native.target import Target
+
 ENGINES = ("auto", "numpy", "native", "torch")
+_ENDLESS = 2**40
 
 # Seconds, roughly, on a desktop core.
 _NUMPY_PER_CALL = 2.5e-6
@@ -28,6 +32,7 @@ _NUMPY_PER_VALUE = 6e-10
 _NUMPY_PER_PRODUCT = 4e-11
 _COMPILING = 0.1
 _COMPILING_PER_NODE = 1e-3
+_LOADING = 0.02  # code that has been compiled before
 
 
 def _numpy_seconds(program: Program) -> tuple[float, float]:
@@ -48,9 +53,9 @@ def _numpy_seconds(program: Program) -> tuple[float, float]:
     return per_step, per_row
 
 
-def _repays_compiling(program: Program, rows: int, steps: int) -> bool:
+def _seconds_on_numpy(program: Program, rows: int, steps: int) -> float:
     per_step, per_row = program.derive(_numpy_seconds)
-    return steps * per_step + rows * per_row > _COMPILING + _COMPILING_PER_NODE * len(program.nodes())
+    return steps * per_step + rows * per_row
 
 
 def _has_cuda() -> bool:
@@ -70,6 +75,9 @@ class Placement:
     ranks: Ranks | None = None
     precision: str = "float32"
     cores: SharedCores | None = None  # from which the native engine may borrow, beyond its own `threads`
+    # With `seconds`, which may be infinite, "auto" looks at the time left and at the code cache. Without, it goes by
+    # the job's size alone, and so a seed always gives the same bits.
+    seconds: float | None = None
 
     @classmethod
     def of(
@@ -93,11 +101,13 @@ class Placement:
         threads = None if threads is None else thread_limit(threads)
         return cls(engine, threads, ranks.device if ranks else device, ranks, precision)
 
-    def settled(self, dtype: np.dtype[Any], program: Program, rows: int, steps: int) -> "Placement":
+    def settled(
+        self, dtype: np.dtype[Any], program: Program, batch_size: int = 1, rows: int = _ENDLESS, steps: int = _ENDLESS
+    ) -> "Placement":
         """Resolve "auto": NumPy where the job's `rows` and `steps` would not repay compiling."""
         if self.engine != "auto":
             return self
-        if dtype != np.float32 or not _repays_compiling(program, rows, steps):
+        if dtype != np.float32 or not self._repays_compiling(program, batch_size, rows, steps):
             return replace(self, engine="numpy")
         from lamella.engines.native.target import supported_targets
 
@@ -107,6 +117,33 @@ class Placement:
             warnings.warn(f"Using the slower NumPy engine. {error}", RuntimeWarning, stacklevel=2)
             return replace(self, engine="numpy")
         return replace(self, engine="native")
+
+    def _repays_compiling(self, program: Program, batch_size: int, rows: int, steps: int) -> bool:
+        on_numpy = _seconds_on_numpy(program, rows, steps)
+        compiling = _COMPILING + _COMPILING_PER_NODE * len(program.nodes())
+        if self.seconds is None:
+            return on_numpy > compiling
+        if min(on_numpy, self.seconds) > compiling:
+            return True
+        return on_numpy > _LOADING and self._is_compiled(program, batch_size)
+
+    def _is_compiled(self, program: Program, batch_size: int) -> bool:
+        try:
+            program, target = self._for_this_cpu(program)
+        except EngineUnavailableError:
+            return False
+        from lamella.engines.native.session import is_compiled
+
+        return is_compiled(program, batch_size, target, thread_limit(self.threads), self.cores)
+
+    def _for_this_cpu(self, program: Program) -> tuple[Program, "Target"]:
+        from lamella.engines.native.target import gains_from_bfloat16, has_bfloat16, host_target
+
+        target = host_target()  # It says why, if LLVM cannot run here.
+        rounds = {"float32": False, "bfloat16": has_bfloat16(target), "auto": gains_from_bfloat16(target)}
+        if rounds[self.precision]:
+            program = program.derive(with_bfloat16)
+        return program, target
 
     def open(self, program: Program, batch_size: int, dtype: Any = np.float32) -> Session:
         dtype = np.dtype(dtype)
@@ -121,12 +158,7 @@ class Placement:
             return TorchSession(program, batch_size, dtype, self.device, self.ranks)
         if dtype != np.float32:
             raise ValueError(f"The native engine computes in float32. Use engine='numpy' for {dtype}.")
-        from lamella.engines.native.target import gains_from_bfloat16, has_bfloat16, host_target
-
-        target = host_target()  # says why, if LLVM cannot run here
+        program, target = self._for_this_cpu(program)
         from lamella.engines.native.session import NativeSession
 
-        rounds = {"float32": False, "bfloat16": has_bfloat16(target), "auto": gains_from_bfloat16(target)}
-        if rounds[self.precision]:
-            program = program.derive(with_bfloat16)
         return NativeSession(program, batch_size, target, thread_limit(self.threads), self.cores)

@@ -42,8 +42,11 @@ def _thinned(stream: Stream, share: float) -> Stream:
     return replace(stream, rows=max(int(share * stream.rows), 1), chunks=chunks)
 
 
-def affordable(rows: Rows, deadline: float | None, encode: Callable[[Rows], object]) -> Rows:
-    """As many of the rows as can be encoded in time. Encoding cannot stop halfway, so it is timed on a few first."""
+def affordable(rows: Rows, deadline: float | None, encode: Callable[[Rows], float]) -> Rows:
+    """As many of the rows as can be encoded in time. Encoding cannot stop halfway, so it is timed on a few first.
+
+    `encode` may do only a share of the work, and returns that share.
+    """
     if deadline is None:
         return rows
     order = np.random.default_rng(0).permutation(len(rows))
@@ -51,12 +54,13 @@ def affordable(rows: Rows, deadline: float | None, encode: Callable[[Rows], obje
     most = len(rows) if rows.stream is None else rows.stream.rows
     count = _FIRST_PILOT
     took = 0.0
-    while count < len(rows) and took < _PILOT * allowed:
+    share = 1.0
+    while count < len(rows) and took * share < _PILOT * allowed:
         began = time.monotonic()
         with contextlib.suppress(ValueError):  # In a few rows, every column may look like an identifier.
-            encode(replace(rows.take(order[:count]), stream=None))
+            share = encode(replace(rows.take(order[:count]), stream=None))
         before = took
-        took = time.monotonic() - began
+        took = (time.monotonic() - began) / share
         # Some of the time goes whatever the rows. The last two pilots show how much each further row costs.
         each = max((took - before) / (0.75 if before else 1), took / 2, 1e-9) / count
         most = count + int(max(allowed - took, 0) / each)

@@ -31,6 +31,11 @@ from lamella.resources import serial_blas
 from lamella.table.cells import Text
 from lamella.table.table import Table
 
+_REHEARSED_COLUMNS = 100
+_NO_NAMED_COLUMNS: dict[str, Any] = dict.fromkeys(
+    ("categorical_features", "text_features", "ignored_features", "monotonic_cst", "time_feature")
+)
+
 
 def fit(
     options: Options,
@@ -108,11 +113,20 @@ def rows_and_columns(
     return (with_copies_together if keeps_order else settled_rows)(rows, head, columns), columns
 
 
-def _rehearse(options: Options, head: Head, rows: Rows, changes: Changes) -> None:
-    """All that comes before training, so that it can be timed."""
+def _rehearse(options: Options, head: Head, rows: Rows, changes: Changes) -> float:
+    """All that comes before training, so that it can be timed. It returns the share of the columns that it took.
+
+    Each column takes some time however few the rows are, so of very many columns of numbers it takes a sample.
+    """
+    share = 1.0
+    if isinstance(X := rows.X, Table) and X.is_all_numbers and (stride := X.shape[1] // _REHEARSED_COLUMNS) > 1:
+        share = 1 / stride
+        rows = replace(rows, X=X.without(at for at in range(X.shape[1]) if at % stride))
+        options = replace(options, **_NO_NAMED_COLUMNS)
     rows, columns = rows_and_columns(options, head, rows)
     recipe = resolve(options, summary_of(rows, head, columns), changes=changes)
     plan = Plan(options, recipe, head, columns, 0, (replace(usual_team(recipe, rows, columns, None), size=1),))
     trials = 2 * len(guesses_about(plan, rows))
     for _ in range(1 + trials):
         prepare(plan, untrained(plan, rows), rows, None, rows.mean_weight)
+    return share

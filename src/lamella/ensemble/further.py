@@ -56,7 +56,8 @@ def further_plan(previous: Model, options: Options, recipe: Recipe, rows: Rows, 
         held_out = teams[0].held_out and 1 / SPECIALISTS
         teams.append(Team(sizes[setting], held_out, guess, specialty.by_group, specialty.share))
     record = previous.training
-    return Plan(options, recipe, previous.head, columns, record.seed, tuple(teams), adapts=record.adapts)
+    plan = Plan(options, recipe, previous.head, columns, record.seed, tuple(teams), adapts=record.adapts)
+    return replace(plan, earlier_rows=max(record.rows, 1))
 
 
 def with_new_targets(previous: Model, plan: Plan, rows: Rows) -> Predictor:
@@ -66,7 +67,7 @@ def with_new_targets(previous: Model, plan: Plan, rows: Rows) -> Predictor:
         return predictor
     outcomes = outcomes_of(predictor.head, without_trend(predictor, rows), plan.folds(plan.teams[0], rows))
     earlier = predictor.encoder
-    encoder = earlier.with_targets(rows.X, outcomes, max(previous.training.rows, 1))
+    encoder = earlier.with_targets(rows.X, outcomes, plan.earlier_rows)
     probes = predictor.probes and replace(predictor.probes, rows=encoder.renumbered(predictor.probes.rows, earlier))
     return replace(
         predictor, encoder=encoder, background=encoder.renumbered(predictor.background, earlier), probes=probes

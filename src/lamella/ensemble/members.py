@@ -143,7 +143,7 @@ def _descend(task: MemberTask, training: Part, held_out: Watched | None, began: 
         held_out.subset.source_for_scoring() if held_out else None,
         epochs=solver.epochs,
         seed=member.seed,
-        placement=replace(task.placement, precision=solver.precision),
+        placement=replace(task.placement, precision=solver.precision, seconds=task.seconds),
         shuffle=solver.shuffle,
         schedule=schedule_for(recipe, rows, optimizer.progress(member.net).epochs, early_stopping.best_metric.metric),
         average=1 - 1 / averaged_steps if averaged_steps else None,

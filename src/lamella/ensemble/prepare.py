@@ -144,7 +144,8 @@ def prepare(
         hidden = _hidden_from(team, predictor, left, folds)
         cross_fits = []
         if predictor.encoder.has_seen_targets:
-            cross_fits = predictor.encoder.cross_fit(rows.X, outcomes_of(predictor.head, left, folds))
+            outcomes = replace(outcomes_of(predictor.head, left, folds), earlier_rows=plan.earlier_rows)
+            cross_fits = predictor.encoder.cross_fit(rows.X, outcomes)
         honest = plain.cross_fitted(cross_fits, np.ones(len(rows), bool)).blinded(hidden)
         shared = apart and apart.blinded(hidden)
         teams.append(

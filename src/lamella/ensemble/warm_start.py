@@ -62,8 +62,12 @@ def warm_start(
     head = previous.head
     rows = training_rows(examples, head, options.class_weight)
     apart = rows_of(validation, head, rows.class_weights) if validation else None
-    # The rows are encoded for the lookups, for the new networks and for the old ones.
-    rows = affordable(rows, deadline, lambda some: [encoded(previous.predictor, some, None) for _ in range(5)])
+
+    def rehearse(some: Rows) -> float:
+        encoded(previous.predictor, some, None)
+        return 1 / 5  # The rows are also encoded for the lookups, and for the old networks.
+
+    rows = affordable(rows, deadline, rehearse)
     rows = further_rows(previous, options, rows)
     recipe = resolve(options, summary_of(rows, head, previous.encoder.columns), previous.recipe.name)
     plan = further_plan(previous, options, recipe, rows, apart)

@@ -29,7 +29,7 @@ class CompiledProgram:
         self._state = {name: array.copy() for name, array in traced.state.items()}
         self._weights = sum(array.size for array in traced.state.values())
         placement = Placement("numpy" if engine == "numpy" else "auto", 1)
-        self._placement = placement.settled(np.dtype(np.float32), traced.program, rows=2**40, steps=2**30)
+        self._placement = placement.settled(np.dtype(np.float32), traced.program)
         self._idle: dict[int, list[Session]] = {_SMALL_BATCH: [], _LARGE_BATCH: []}
         self._idle_for_one: list[Callable[[Arrays], Arrays]] = []
         self._rows_seen = 0

@@ -146,7 +146,7 @@ class Predictor:
         floats = [x for name, x in symbols.items() if data[name].dtype.kind == "f"]
         probe = sum(ops.sum(x - x, tuple(range(1, x.ndim))) for x in floats)
         program = trace.Program.of({"y": y, "probe": probe})
-        placement = self._placement.settled(self._dtype, program, rows=2**40, steps=2**30)
+        placement = self._placement.settled(self._dtype, program)
         session = placement.open(program, batch_size, self._dtype)
         session.write(self._state)
         return session

@@ -44,6 +44,11 @@ class Table:
     def is_sparse(self) -> bool:
         return hasattr(self.matrix, "toarray")
 
+    @property
+    def is_all_numbers(self) -> bool:
+        """And dense."""
+        return not self.is_sparse and all(isinstance(column, np.ndarray) for column in self.columns)
+
     @functools.cached_property
     def _by_column(self) -> Any:
         return self.matrix.tocsc()

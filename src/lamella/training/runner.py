@@ -71,5 +71,5 @@ class Runner:
             self.session.close()
             capacity = size if needed <= size else max(capacity, 2 * size)
         program = self._program_for(block.data)
-        self.placement = self.placement.settled(self._dtype, program, *self._job_size(block))
+        self.placement = self.placement.settled(self._dtype, program, capacity, *self._job_size(block))
         return self.placement.open(program, capacity, self._dtype)

@@ -201,7 +201,7 @@ class TrainStep:
         capacity = max(rows, _FEWEST_ROWS if rows > 1 else 1)
         if before is not None:  # Rows that have grown once will grow again.
             capacity = before.capacity if rows <= before.capacity else max(capacity, 2 * before.capacity)
-        placement = self._placement.settled(net.dtype, program, rows=2**40, steps=2**30)
+        placement = self._placement.settled(net.dtype, program)
         state = optimizer.progress(net).state
         arrays = {name: slot.array for name, slot in net.slots().items()}
         for name, node in program.updates.items():

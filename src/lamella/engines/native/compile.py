@@ -63,9 +63,13 @@ def build(plan: Plan) -> Executable:
     )
 
 
+def _key_of(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> str:
+    return cache.key_of(shape.structure, geometry, threads, spare, toolchain())
+
+
 @functools.lru_cache(maxsize=64)
 def _compiled(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> tuple[Executable, MachineCode]:
-    key = cache.key_of(shape.structure, geometry, threads, spare, toolchain())
+    key = _key_of(shape, geometry, threads, spare)
     if (content := _loaded(key)) is not None:
         executable = Executable.restored(content)
     else:
@@ -79,6 +83,10 @@ def _shape_of(program: Program) -> _Shape:
     nodes = [(identity(node), *(numbers[arg] for arg in node.args)) for node in numbers]
     roots = tuple(program.outputs), tuple(program.updates), *(numbers[root] for root in program.roots)
     return _Shape((*nodes, roots), program)
+
+
+def is_cached(program: Program, geometry: Geometry, threads: int, spare: int) -> bool:
+    return _loaded(_key_of(program.derive(_shape_of), geometry, threads, spare)) is not None
 
 
 def compile_program(program: Program, geometry: Geometry, threads: int, spare: int) -> tuple[Executable, MachineCode]:

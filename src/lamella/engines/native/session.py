@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.native.compile import compile_program
+from lamella.engines.indices import IndexChecks
+from lamella.engines.native.compile import compile_program, is_cached
 from lamella.engines.native.exchange import Transfer, address_of, runs_of
 from lamella.engines.native.job import COUNTER_STRIDE
 from lamella.engines.native.plan.layout import Geometry
@@ -18,6 +19,8 @@ from lamella.engines.native.plan.lower import REMAINDER
 from lamella.engines.native.plan.memory import GAP
 from lamella.engines.native.target import Target
 from lamella.engines.native.workers import WORKERS, yield_address
+from lamella.engines.precision import is_bfloat16
+from lamella.engines.scalars import StepScalars
 from lamella.engines.session import Arrays, BoundStep, EpochStates, Session, Steps
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
@@ -27,13 +30,23 @@ _WORK_PER_CALL = 1e8  # vector instructions, under 0.1 s: Python sees Ctrl-C bet
 _MOST_RANDOM_WORDS = 2**14  # at a time, so that they stay in the cache
 
 
+def _target_for(program: Program, target: Target) -> Target:
+    return target.with_bfloat16() if any(map(is_bfloat16, program.nodes())) else target
+
+
+def is_compiled(program: Program, batch_size: int, target: Target, threads: int, cores: SharedCores | None) -> bool:
+    """Whether a session with these arguments would find its code in the cache."""
+    geometry = Geometry(_target_for(program, target), batch_size)
+    spare = cores.spare if cores else 0
+    return is_cached(program.derive(IndexChecks).program.derive(StepScalars).program, geometry, threads, spare)
+
+
 class NativeSession(Session):
     def __init__(
         self, program: Program, batch_size: int, target: Target, threads: int, cores: SharedCores | None = None
     ) -> None:
         super().__init__(program, batch_size, np.dtype(np.float32))
-        if self.precision == "bfloat16":
-            target = target.with_bfloat16()
+        target = _target_for(program, target)
         self._cores = cores or SharedCores(threads, 1, threads)
         executable, self._code = compile_program(self.program, Geometry(target, batch_size), threads, self._cores.spare)
         self._executable = executable

@@ -143,7 +143,7 @@ class SparseEncoder(Encoder):
     def cross_fit(self, X: Input, outcomes: Outcomes) -> list[CrossFit]:
         scaled = self._scaled(_matrix(X, self.column_count))
         features = scaled @ self.vectors
-        if self.vectors[:, : self._scores].any():
+        if self.vectors[:, : self._scores].any() and not outcomes.is_a_small_batch:
             outcomes = outcomes.reduced(self._scores, self.mixes)
             features[:, : self._scores] = projection.cross_fitted_scores(scaled, np.arange(len(features)), outcomes)
         return [lambda usable: features]

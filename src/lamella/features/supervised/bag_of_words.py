@@ -145,7 +145,7 @@ class BagOfWords(Lookup):
         text = plain_texts(cells_of(self.position), self.tidies)
         matrix = self._matrix(text.values)
         features = (matrix @ self.vectors)[text.codes]
-        if self.vectors[:, : self._scores].any():
+        if self.vectors[:, : self._scores].any() and not outcomes.is_a_small_batch:
             outcomes = outcomes.reduced(self._scores, self.mixes)
             features[:, : self._scores] = projection.cross_fitted_scores(matrix, text.codes, outcomes)
         return lambda usable: features

@@ -12,6 +12,7 @@ Parts = NDArray[np.intp]  # For each row, a number below PARTS. A row learns not
 
 PARTS = 10
 _CONVINCING = 2.0  # standard errors
+_SMALL_BATCH = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Outcomes:
     weight: Floats  # It adds up to the same.
     are_classes: bool
     parts: Parts  # Rows that must be held out together share a part.
+    earlier_rows: int = 0  # that the lookups have learned from, where training goes on
+
+    @property
+    def is_a_small_batch(self) -> bool:
+        """A regression on so few rows would be noise, and the networks would learn to ignore the lookup's scores."""
+        return len(self.count) < _SMALL_BATCH * self.earlier_rows
 
     @property
     def mean(self) -> Floats:

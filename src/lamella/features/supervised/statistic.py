@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import schema
-from lamella.features.supervised.keys import Numbers
+from lamella.features.supervised.keys import Numbers, places_in
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import PARTS, Outcomes, Parts, is_convincing
 from lamella.table.cells import Floats
@@ -22,6 +22,7 @@ _COARSENESS = 0.5  # A mean is rounded to this share of its standard error, whic
 _SMOOTHING = (0.5, 100)  # the fewest and the most rows that the overall mean counts for
 _CLEARLY = 4.0  # standard errors
 _SELDOM = 0.02  # of the rows
+_OUTNUMBERING = 4  # times as many rows
 _GROWN = 16  # A value that further training brought gathers up to so many rows, a batch at a time.
 
 
@@ -166,6 +167,19 @@ class Statistic:
         has_a_say = is_growing | (new[:, 0] >= old[:, 0] / 2)
         table[places[has_a_say]] = features[has_a_say]
         return replace(self, codes=known, table=table, late=late)
+
+    def beyond(self, codes: Numbers, outcomes: Outcomes, centre: Centre) -> Floats:
+        """For each row, the tally of its value's rows that the table rests on, and that are not among these.
+
+        A small batch needs them, or all its values would look new. These rows may or may not be in the table, so
+        taking them out is only roughly right. It is done where they are too few to matter.
+        """
+        given, groups = np.unique(codes, return_inverse=True)
+        places = places_in(self.codes, given)
+        stored = self.shrinkage.totals(self.table[places], centre)
+        own = tally(groups, len(given), outcomes)
+        is_outnumbered = (places >= 0) & (given >= 0) & (stored[:, 0] >= _OUTNUMBERING * own[:, 0])
+        return np.asarray((stored - own) * is_outnumbered[:, None])[groups]
 
     def silent_on_new_codes(self) -> Self:
         """If training rows seldom have a code to themselves, a network has not learned what a count of 0 means."""

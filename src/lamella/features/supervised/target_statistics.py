@@ -215,10 +215,12 @@ class TargetStatistics(Lookup):
         codes = [combined(numbers, self.counts, statistic.keys) for statistic in self.statistics]
         others = [Others(np.unique(each, return_inverse=True)[1], outcomes.parts) for each in codes]
 
+        absent = [s.beyond(each, outcomes, self.centre) for s, each in zip(self.statistics, codes, strict=True)]
+
         def features(usable: NDArray[np.bool_]) -> Features:
             found = []
-            for statistic, rows, each in zip(self.statistics, others, codes, strict=True):
-                totals = rows.tally(outcomes.only(usable & (each >= 0)))
+            for statistic, rows, each, earlier in zip(self.statistics, others, codes, absent, strict=True):
+                totals = earlier + rows.tally(outcomes.only(usable & (each >= 0)))
                 is_new = totals[:, :1] < 0.5
                 found.append(np.where(is_new, statistic.table[-1], statistic.shrinkage.features(totals, self.centre)))
             return np.hstack(found)
