@@ -126,7 +126,9 @@ def mixes(seconds=600):
     for seed in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
         net, X, y, options = random_job(seed)
         nets = {engine: copy.deepcopy(net) for engine in ("native", "numpy")}
-        scores = [lamella.fit(nets[engine], X, y, engine=engine, **options)["validation_loss"] for engine in nets]
+        scores = [
+            lamella.fit(nets[engine], X, y, engine=engine, seed=0, **options)["validation_loss"] for engine in nets
+        ]
         np.testing.assert_allclose(*scores, rtol=1e-3, atol=1e-4, err_msg=f"seed {seed}")
         np.testing.assert_allclose(nets["native"].compile()(X), nets["numpy"](X), atol=1e-3, err_msg=f"seed {seed}")
     print(f"{seed + 1} random jobs agree.")

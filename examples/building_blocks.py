@@ -28,6 +28,7 @@ history = lamella.fit(
     epochs=60,
     batch_size=64,
     validation=(X_val, y_val),
+    seed=0,
 )
 print(f"best epoch {history.best_epoch} of {len(history)}")
 print(f"accuracy {(net(X_val).argmax(axis=1) == y_val).mean():.3f}")

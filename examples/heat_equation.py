@@ -43,7 +43,7 @@ def network():
 
 def train(net, epochs):
     schedule = optim.schedules.WarmupCosine(warmup=0)
-    lamella.fit(net, data(), objective=objective, optimizer=optim.Adam(0.01), epochs=epochs, schedule=schedule)
+    lamella.fit(net, data(), objective=objective, optimizer=optim.Adam(0.01), epochs=epochs, schedule=schedule, seed=0)
 
 
 def relative_error(solution):

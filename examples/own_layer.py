@@ -30,7 +30,7 @@ class SquaredHinge(losses.Loss):
 X = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
 y = np.where((X**2).sum(axis=1) < 0.6, 1, -1)  # inside a circle
 
-net = nn.Sequential(nn.Linear(2, 16), PReLU(16), nn.Linear(16, 1))
+net = nn.Sequential(nn.Linear(2, 16), PReLU(16), nn.Linear(16, 1)).initialize(seed=0)
 lamella.check_gradients(net, X[:8], y[:8], loss=SquaredHinge())
-lamella.fit(net, X, y, loss=SquaredHinge(), optimizer=optim.Adam(0.02), epochs=50, batch_size=50, engine="native")
+lamella.fit(net, X, y, loss=SquaredHinge(), optimizer=optim.Adam(0.02), epochs=50, batch_size=50, seed=0)
 print(f"accuracy {(np.sign(net(X)[:, 0]) == y).mean():.3f}")

@@ -7,7 +7,7 @@ from lamella import losses, nn, optim
 X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 y = np.array([0, 1, 1, 0])  # XOR
 
-net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1)).initialize(seed=0)
 loss, optimizer = losses.BinaryCrossEntropy(), optim.Adam(lr=0.05)
 
 for step in range(200):

@@ -26,7 +26,9 @@ def main(side=128, epochs=100):
     places, shades = picture(side)
     net = network()
     schedule = optim.schedules.WarmupCosine()
-    lamella.fit(net, places, shades, loss=losses.MSE(), optimizer=optim.Adam(0.005), epochs=epochs, schedule=schedule)
+    lamella.fit(
+        net, places, shades, loss=losses.MSE(), optimizer=optim.Adam(0.005), epochs=epochs, schedule=schedule, seed=0
+    )
     explained = 1 - np.mean((net(places)[:, 0] - shades) ** 2) / shades.var()
     print(f"Share of the picture's variance that is drawn: {explained:.4f}")
 

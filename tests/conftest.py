@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import lamella
 from lamella.cli import main
 from lamella.engines.native import compile as compiler
 from lamella.engines.native.plan import schedule
@@ -14,6 +15,7 @@ from lamella.engines.native.target import TARGETS, supported_targets
 
 # The tests keep their compiled code apart from the user's. Their processes share it, which saves time.
 os.environ.setdefault("LAMELLA_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"))
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # PyTorch's idle threads would spin on another test's core.
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell turns Ctrl-C off in its background jobs
 
 
@@ -25,6 +27,12 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("slow"):
         pytest.skip("it takes --slow")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test that gives no seed still does the same in every run."""
+    lamella.manual_seed(0)
 
 
 @pytest.fixture(params=["numpy", "native", "torch"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-SMALL = {"sine_picture": ["48"], "heat_equation": ["150"]}
+SMALL = {"sine_picture": ["48"], "heat_equation": ["150"], "radiance_field": ["12"], "variational_autoencoder": ["30"]}
 
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "examples").glob("*.py")), ids=lambda p: p.stem)

@@ -35,7 +35,7 @@ def runner(workload, X, y, engine="native", **options):
             optimizer = kind(workload.lr, clip_norm=CLIP_NORM if workload.kind == "deep" else None)
         history = lamella.fit(
             network(workload), X, y, loss=losses.CrossEntropy(), optimizer=optimizer, epochs=epochs,
-            batch_size=workload.batch, engine=engine, progress=False, **options,
+            batch_size=workload.batch, engine=engine, progress=False, seed=0, **options,
         )  # fmt: skip
         return history[-1]["loss"]
 

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lamella.habits import no_attribute
 from lamella.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from lamella.report import plots as plots
     from lamella.report.live import LivePlot as LivePlot
     from lamella.report.tracing import trace as trace
+    from lamella.seeds import manual_seed as manual_seed
     from lamella.training import DivergenceError as DivergenceError
     from lamella.training import EarlyStopping as EarlyStopping
     from lamella.training import GradientError as GradientError
@@ -57,6 +59,7 @@ _HOMES = {
     "estimators.distill": ("distill",),
     "api": ("export", "load", "load_predictor", "save"),
     "formats.pytorch": ("from_torch", "to_torch"),
+    "seeds": ("manual_seed",),
     "report.live": ("LivePlot",),
     "report.tracing": ("trace",),
     "training": ("DivergenceError", "EarlyStopping", "GradientError", "History", "TrainStep", "check_gradients", "fit"),
@@ -70,7 +73,7 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"lamella.{home}"), name)
-    raise AttributeError(f"module 'lamella' has no attribute {name!r}")
+    raise no_attribute("module 'lamella'", name)
 
 
 def __dir__() -> list[str]:

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 
 from lamella.engines import Placement
+from lamella.engines.native.compile import without_arrays
 from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.plan import Plan
 from lamella.engines.native.target import host_target
@@ -31,7 +32,7 @@ def guarded(array):
 def plant_canaries(session, threads):
     """Fill the gaps between buffers with canaries, and all that a step computes with NaN."""
     target = host_target()
-    memory = Plan(session.program, Geometry(target, session.batch_size), threads).memory
+    memory = Plan(without_arrays(session.program)[0], Geometry(target, session.batch_size), threads).memory
     spans = list(memory.shared.spans)
     for thread in range(session.threads):
         spans += [(memory.scratch_start(thread) + start, size) for start, size in memory.scratch.spans]

@@ -76,7 +76,9 @@ def fitted(**options):
     X = rng.standard_normal((512, 40), "f")
     y = np.sin(X[:, :1]) + X[:, 1:2]
     net = nn.Sequential(nn.Linear(40, 64), nn.ReLU(), nn.Linear(64, 1))
-    history = lamella.fit(net, X, y, loss=losses.MSE(), optimizer=optim.Adam(0.01), validation=(X, y), **options)
+    history = lamella.fit(
+        net, X, y, loss=losses.MSE(), optimizer=optim.Adam(0.01), validation=(X, y), seed=0, **options
+    )
     return history, float(np.mean((net(X) - y) ** 2))
 
 

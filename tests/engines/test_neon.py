@@ -10,6 +10,7 @@ from llvmlite import binding as llvm
 from lamella import losses, nn, optim
 from lamella.engines import Placement
 from lamella.engines.native.codegen.module import Module
+from lamella.engines.native.compile import without_arrays
 from lamella.engines.native.jit import optimised
 from lamella.engines.native.job import FIELDS
 from lamella.engines.native.plan.layout import Geometry
@@ -41,17 +42,15 @@ def test_a_training_step_on_neon(tmp_path):
     program, order = step.program(data), np.arange(140)
     numbers = step.settings() | {"factor": 1, "seed": 1, "position": np.arange(3)}
     lifted = StepScalars(program)
-    plan = Plan(lifted.program, Geometry(TARGETS["neon"], BATCH), 2)
+    compiled, arrays = without_arrays(lifted.program)
+    plan = Plan(compiled, Geometry(TARGETS["neon"], BATCH), 2)
     module = Module(plan)
     scalars = lifted.table(np.array([50, 50, 40]), numbers, np.dtype("f"))
 
     arena = np.zeros(plan.memory.scratch_start(plan.threads), "f")
-    for name, value in net.state_dict().items():
+    for name, value in (net.state_dict() | arrays).items():
         (buffer,) = plan.memory.states[name]
         buffer.layout.write(value, arena[buffer.offset :])
-    for node in plan.memory.arrays:
-        buffer = plan.memory.buffers[node]
-        buffer.layout.write(node.attrs["value"], arena[buffer.offset :])
     image = bytearray(1024)
 
     def place(array):

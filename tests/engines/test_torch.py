@@ -47,7 +47,7 @@ def test_random_program(seed, device):
 
 def fit_every_layer(**placement):
     net, optimizer, schedule = network(), optim.Muon(0.003, clip_norm=1), optim.schedules.WarmupCosine()
-    options = {"epochs": 2, "batch_size": 100, "average": 0.9, "schedule": schedule, "validation": (X, Y)}
+    options = {"epochs": 2, "batch_size": 100, "average": 0.9, "schedule": schedule, "validation": (X, Y), "seed": 0}
     lamella.fit(net, X, Y, loss=losses.CrossEntropy(), optimizer=optimizer, **options | placement)
     return net
 

@@ -33,7 +33,9 @@ def test_native_trains_as_numpy_does(cls):
     y = np.random.default_rng(1).standard_normal((45, 2))
     nets = {engine: copy.deepcopy(net) for engine in ("numpy", "native")}
     for engine, trained in nets.items():
-        lamella.fit(trained, x, y, loss=losses.MSE(), optimizer=optim.SGD(0.02), epochs=2, batch_size=19, engine=engine)
+        lamella.fit(
+            trained, x, y, loss=losses.MSE(), optimizer=optim.SGD(0.02), epochs=2, batch_size=19, engine=engine, seed=0
+        )
     assert not np.allclose(nets["numpy"](x), net(x), atol=1e-3)
     for name, expected in nets["numpy"].state_dict().items():
         np.testing.assert_allclose(nets["native"].state_dict()[name], expected, atol=2e-5, err_msg=name)

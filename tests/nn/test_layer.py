@@ -206,7 +206,7 @@ def test_numpys_random_numbers_in_a_layer_are_refused():
         def forward(self, x, ctx):
             return x * RNG.random(4)
 
-    with pytest.raises(ValueError, match=r"ctx\.uniform"):
+    with pytest.raises(ValueError, match=r"ops\.uniform"):
         lamella.fit(nn.Sequential(Noisy(), nn.Linear(4, 1)), X, Y, loss=losses.MSE(), optimizer=optim.SGD())
 
 

@@ -27,7 +27,7 @@ def test_named_arrays_train_as_the_same_arrays_side_by_side(kind, engine):
     joined = np.hstack(list(X.values())).astype("f")
     nets = [kind(nn.TableInput(2, [1], [3], 2, 4, 0.2), nn.Linear(7, 1)).initialize(seed=0) for _ in range(2)]
     for net, x in zip(nets, (X, joined), strict=True):
-        lamella.fit(net, x, Y, loss=losses.MSE(), optimizer=optim.SGD(0.1), validation=(x, Y), engine=engine)
+        lamella.fit(net, x, Y, loss=losses.MSE(), optimizer=optim.SGD(0.1), validation=(x, Y), engine=engine, seed=0)
     for function in (nets[0], nets[0].compile()):
         np.testing.assert_allclose(function(X), nets[1](joined), atol=1e-5)
 

@@ -100,14 +100,18 @@ def test_the_network_holds_every_layer():
 
 @pytest.mark.parametrize("how", ["numpy", "native", "torch", "own loop"])
 @pytest.mark.parametrize("name", CASES)
-def test_25_steps(name, how):
+def test_25_steps(name, how, monkeypatch):
     net, optimizer, loss = network(), CASES[name][0](), losses.CrossEntropy()
     if how == "own loop":
         for start in range(0, len(X), BATCH):
+            key = ops.random_key(0, start // BATCH)
+            monkeypatch.setattr("lamella.nn.tape.fresh_key", lambda key=key: key)
             output, tape = net.record(X[start : start + BATCH])
             optimizer.step(net, tape.backward(loss.gradient(output, Y[start : start + BATCH])))
     else:
-        lamella.fit(net, X, Y, loss=loss, optimizer=optimizer, epochs=1, batch_size=BATCH, shuffle=False, engine=how)
+        lamella.fit(
+            net, X, Y, loss=loss, optimizer=optimizer, epochs=1, batch_size=BATCH, shuffle=False, engine=how, seed=0
+        )
     expected = trained_by_pytorch(name)
     tolerance = 0.02 if name == "muon" else 2e-5  # PyTorch's Muon rounds to bfloat16
     assert np.abs(expected - network()(X)).max() > 0.15

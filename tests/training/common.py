@@ -16,7 +16,7 @@ def network(width=16):
 
 def train(net=None, x=X, y=Y, **options):
     net = network() if net is None else net
-    defaults = {"loss": losses.CrossEntropy(), "optimizer": optim.Adam(0.02), "epochs": 3, "batch_size": 32}
+    defaults = {"loss": losses.CrossEntropy(), "optimizer": optim.Adam(0.02), "epochs": 3, "batch_size": 32, "seed": 0}
     return net, lamella.fit(net, x, y, **defaults | options)
 
 

@@ -131,8 +131,7 @@ def test_what_an_objective_reads_may_change(monkeypatch):
     for options.unread in range(9):
         value()
     target = network()
-    with pytest.warns(UserWarning, match="keeps changing"):
-        assert value() == 0
+    assert value() == 0
 
 
 def test_a_batch_may_hold_a_plain_number():
@@ -141,7 +140,7 @@ def test_a_batch_may_hold_a_plain_number():
         assert step({"x": X[:5], "beta": beta}) == pytest.approx(beta * np.mean(network()(X[:5]) ** 2), rel=1e-5)
 
 
-def test_fit_refuses_a_change_and_a_checkpoint_of_another_objective(tmp_path):
+def test_fit_refuses_a_checkpoint_of_another_objective(tmp_path):
     def fit(level, **options):
         def objective(net, batch):
             return ops.mean((net(batch["x"]) - level.value) ** 2)
@@ -152,8 +151,6 @@ def test_fit_refuses_a_change_and_a_checkpoint_of_another_objective(tmp_path):
     fit(level, checkpoint=tmp_path / "c")
     with pytest.raises(ValueError, match="other options"):
         fit(SimpleNamespace(value=100.0), checkpoint=tmp_path / "c")
-    with pytest.raises(ValueError, match="objective reads has changed"):
-        fit(level, callbacks=[lambda run: setattr(level, "value", level.value + 1)])
 
 
 def test_normal_numbers_and_other_axes():

@@ -31,7 +31,7 @@ def train(net, path=None, stop_in=None, rows=(X, Y), optimizer=None):
         if epochs[-1] == stop_in:
             raise KeyboardInterrupt
 
-    options = {"epochs": 4, "batch_size": 2, "callbacks": [note], "checkpoint": path, "engine": "numpy"}
+    options = {"epochs": 4, "batch_size": 2, "callbacks": [note], "checkpoint": path, "engine": "numpy", "seed": 0}
     try:
         lamella.fit(net, *rows, loss=losses.MSE(), optimizer=optimizer or optim.SGD(0.01), **options)
     except KeyboardInterrupt:

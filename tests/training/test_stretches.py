@@ -18,7 +18,7 @@ HELD_OUT = (X[:21] + 0.3, Y[:21])
 def outcome(lr=0.01, **options):
     net = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Dropout(0.1), nn.Linear(8, 1))
     try:
-        history = lamella.fit(net, X, Y, loss=losses.MSE(), optimizer=optim.SGD(lr, 0.9), epochs=40, **options)
+        history = lamella.fit(net, X, Y, loss=losses.MSE(), optimizer=optim.SGD(lr, 0.9), epochs=40, seed=0, **options)
     except lamella.DivergenceError as error:
         history = error.history
     records = [{name: value for name, value in record.items() if name != "seconds"} for record in history]

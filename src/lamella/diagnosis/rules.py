@@ -12,6 +12,7 @@ Layers = dict[str, dict[str, float]]
 Verdict = tuple[str, str, dict[str, Any]] | None  # evidence, advice, options
 
 _LARGE_INPUT = 10
+_NEARLY_ALL = 0.96  # of the rows
 _BOUNDED = ("sigmoid", "tanh")
 
 
@@ -163,6 +164,8 @@ def underfitting(run: Facts) -> Verdict:
     last = run.records[-1]
     floor = 0.15 if "accuracy" in last else 0.05  # a classifier that is always right still has some loss
     if not run.unlearned > floor or last.get("validation_loss", 0) > 1.5 * last["loss"]:
+        return None
+    if last.get("accuracy", 0) >= _NEARLY_ALL and run.unlearned < 0.7:  # It is right, and only not sure of itself.
         return None
     pattern = setup.get("pattern") or 0.0
     widths = setup["widths"]

@@ -16,7 +16,7 @@ from lamella.engines.precision import PRECISIONS, with_bfloat16
 from lamella.engines.session import EngineUnavailableError, Session
 from lamella.engines.torch.ranks import Ranks
 from lamella.ir.shapes import fixed_size, row_axis
-from lamella.ir.trace import Program
+from lamella.ir.trace import ROWS, Program
 from lamella.ops.names import Op
 from lamella.resources import SharedCores, thread_limit
 
@@ -32,6 +32,7 @@ _NUMPY_PER_VALUE = 6e-10
 _NUMPY_PER_PRODUCT = 4e-11
 _COMPILING = 0.1
 _COMPILING_PER_NODE = 1e-3
+_WORTH_WAKING = 3e-3  # A step that NumPy would take longer for repays waking a thread at each call.
 _LOADING = 0.02  # code that has been compiled before
 
 
@@ -42,7 +43,12 @@ def _numpy_seconds(program: Program) -> tuple[float, float]:
         values = fixed_size(node.shape)
         per_step += _NUMPY_PER_CALL
         seconds = values * _NUMPY_PER_VALUE
-        if node.op == Op.MATMUL and isinstance(inner := node.args[0].shape[1], int):
+        if node.op == Op.EINSUM:
+            sizes = dict(
+                zip(node.attrs["spec"].replace(",", ""), node.args[0].shape + node.args[1].shape, strict=False)
+            )
+            per_row += fixed_size(tuple(sizes.values())) * _NUMPY_PER_PRODUCT * (ROWS in sizes.values())
+        elif node.op == Op.MATMUL and isinstance(inner := node.args[0].shape[1], int):
             seconds += values * inner * _NUMPY_PER_PRODUCT
         elif node.op == Op.MATMUL:  # It sums over the rows.
             per_row += values * _NUMPY_PER_PRODUCT
@@ -117,6 +123,10 @@ class Placement:
             warnings.warn(f"Using the slower NumPy engine. {error}", RuntimeWarning, stacklevel=2)
             return replace(self, engine="numpy")
         return replace(self, engine="native")
+
+    def for_single_steps(self, program: Program, rows: int) -> "Placement":
+        """For a step that returns to Python each time. Other threads would have to be woken for each."""
+        return self if _seconds_on_numpy(program, rows, 1) > _WORTH_WAKING else replace(self, threads=1)
 
     def _repays_compiling(self, program: Program, batch_size: int, rows: int, steps: int) -> bool:
         on_numpy = _seconds_on_numpy(program, rows, steps)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from lamella import ops
 from lamella.ir.graph import Node
 from lamella.ir.trace import Program, Symbol
+from lamella.ops.functions import bounded
 from lamella.ops.names import Op
 from lamella.ops.reference import row_numbers
 
@@ -24,7 +25,7 @@ class IndexChecks:
                 continue
             name = f"(bad indices {len(counts)})"
             index = Symbol(node)
-            counts[name] = ops.sum(1 - ops.equal(ops.clip(ops.floor(index), 0, size - 1), index)).node
+            counts[name] = ops.sum(1 - ops.equal(bounded(ops.floor(index), 0, size - 1), index)).node
             self.table_sizes[name] = size
         self.program = Program(program.outputs | counts, program.updates)
 

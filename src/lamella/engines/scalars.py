@@ -96,7 +96,8 @@ class StepScalars:
                 if node.op == Op.ROWS:
                     values[node] = rows.astype(np.float64)
                 elif node.op == Op.SCALAR:
-                    values[node] = np.asarray(scalars[node.attrs["name"]], np.float64)
+                    name = node.attrs["name"]
+                    values[node] = np.asarray(scalars[name] if name in scalars else node.attrs["value"], np.float64)
                 elif node.op == Op.CONSTANT:
                     values[node] = node.attrs["value"]
                 else:

@@ -13,8 +13,9 @@ from lamella.engines.precision import is_bfloat16
 from lamella.engines.scalars import StepScalars
 from lamella.ir.graph import Shape
 from lamella.ir.shapes import row_axis
-from lamella.ir.trace import Program
+from lamella.ir.trace import Program, key_scalars
 from lamella.ops.names import Op
+from lamella.seeds import fresh_seed
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -71,6 +72,7 @@ class Session(ABC):
         self.program = self._scalars.program
         self._nodes = self.program.nodes()
         self.precision = "bfloat16" if any(map(is_bfloat16, self._nodes)) else "float32"
+        self.is_random = any(node.op == Op.UNIFORM for node in self._nodes)
         self._batches = [node for node in self._nodes if node.op == Op.BATCH]
         self.state_shapes = {name: node.shape for name, node in program.updates.items()}
         for node in self._nodes:
@@ -123,6 +125,7 @@ class Session(ABC):
         A scalar is one number, or one for each step. An output with a batch axis comes back with
         a row for each entry of `order`; any other comes back with a row for each step.
         The order may be that of several `epochs` of one length. Each then ends with its own short batch.
+        Random numbers are fresh, unless the scalars hold a key.
         """
         batch_size = self.batch_size if batch_size is None else batch_size
         order = np.ascontiguousarray(order, np.int64)
@@ -132,7 +135,10 @@ class Session(ABC):
         starts = np.append(starts, epochs * length).astype(np.int64, copy=False)
         rows = starts[1:] - starts[:-1]
         outputs = self._empty_outputs(len(order), len(rows))
-        steps = Steps(data, order, starts, self._scalars.table(rows, scalars or {}, self.dtype), outputs)
+        scalars = scalars or {}
+        if self.is_random and "seed" not in scalars:
+            scalars = {**scalars, **key_scalars(fresh_seed(), np.arange(len(rows)))}
+        steps = Steps(data, order, starts, self._scalars.table(rows, scalars, self.dtype), outputs)
         if states is None:
             self._run(steps)
         else:

@@ -21,7 +21,7 @@ from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.planning import summary_of
 from lamella.ensemble.prepare import encoded
 from lamella.ensemble.record import split_checksum, training_record
-from lamella.ensemble.rows import rows_of, training_rows
+from lamella.ensemble.rows import Rows, rows_of, training_rows
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.model.evaluation import Evaluation

@@ -51,7 +51,7 @@ class Traced(torch.nn.Module):  # type: ignore[misc]
         output = tape.forward(trace.batch("(x)", x.shape[1:]))
         gradients = tape.backward(trace.batch("(dy)", output.shape[1:])) | {"(x)": tape.input_gradient}
         inputs = {"(x)": x} | tensors | {name: tensors[name].clone() for name in tape.updates}
-        if tape.streams:  # it has drawn random numbers
+        if tape.draws.count:
             inputs |= {name: torch.randint(2**KEY_BITS, ()).to(x.device, x.dtype) for name in ("(key)", "(step)")}
         y, *updates = _Pass.apply({"(y)": output} | tape.updates, gradients, list(inputs), *inputs.values())
         for name, value in zip(tape.updates, updates, strict=True):

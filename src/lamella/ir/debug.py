@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 
 from lamella.ir.graph import Node, in_order
 from lamella.ir.shapes import result_shape, row_axis
@@ -36,13 +37,13 @@ def _problem(node: Node) -> str | None:
         return "only a leaf has no arguments"
     if any(arg.op in (Op.COMMIT, Op.EXPORT) for arg in node.args):
         return "nothing may read a commit or an export"
-    if node.op in _ONE_ARGUMENT and [arg.shape for arg in node.args] != [node.shape]:
-        return "it must have the shape of its one argument"
+    if node.op in _ONE_ARGUMENT and [Counter(arg.shape) for arg in node.args] != [Counter(node.shape)]:
+        return "it must have the sizes of its one argument"
     if node.op == Op.COMMIT and row_axis(node.shape) is not None:
         return "a state has no batch axis"
     if node.op == Op.PRODUCT:
         vectors, scalars = (arg.shape for arg in node.args)
-        if scalars[node.attrs["inner"]] not in vectors or scalars[1 - node.attrs["inner"]] not in node.shape:
+        if scalars[node.attrs["inner"]] not in vectors or not set(scalars) & set(node.shape):
             return "its operands do not fit"
     if (
         node.op in PRIMITIVES

@@ -13,6 +13,7 @@ from lamella.ir.shapes import result_shape
 from lamella.ops.dispatch import Array, Origin
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
+from lamella.ops.random import random_key
 
 T = TypeVar("T")
 
@@ -102,6 +103,16 @@ def scalar(name: str) -> Symbol:
     return Symbol(Node(Op.SCALAR, (), (), name=name))
 
 
+def key() -> tuple[Symbol, Symbol]:
+    """The key of a step's random numbers."""
+    return scalar("seed"), scalar("position")
+
+
+def key_scalars(seed: int, steps_done: Any) -> dict[str, Any]:
+    """What `key` stands for after so many steps."""
+    return dict(zip(("seed", "position"), random_key(seed, steps_done), strict=True))
+
+
 @dataclass(frozen=True)
 class Program:
     """One step. It reads a batch and the state, gives `outputs`, then replaces state by `updates`."""
@@ -112,8 +123,16 @@ class Program:
 
     @classmethod
     def of(cls, outputs: Mapping[str, Array], updates: Mapping[str, Array] | None = None) -> "Program":
-        traced = cls(*({k: as_node(v) for k, v in values.items()} for values in (outputs, updates or {})))
-        return traced.with_roots(rewrite(traced.roots))
+        return cls.as_traced(outputs, updates).shared()
+
+    @classmethod
+    def as_traced(cls, outputs: Mapping[str, Array], updates: Mapping[str, Array] | None = None) -> "Program":
+        """With a node for each operation that was run. So its structure does not depend on its numbers."""
+        return cls(*({k: as_node(v) for k, v in values.items()} for values in (outputs, updates or {})))
+
+    def shared(self) -> "Program":
+        """With equal nodes computed once."""
+        return self.with_roots(rewrite(self.roots))
 
     @property
     def roots(self) -> list[Node]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from lamella import ops
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.checks import numeric_rows, require_finite
+from lamella.habits import LossValue
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
 
@@ -61,12 +62,7 @@ class Loss:
 
     def shape_for(self, given: tuple[int, ...], output_shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape in which `forward` takes a row's target, from the shape that it has and that of a row's output."""
-        if given != output_shape and {given, output_shape} != {(), (1,)}:
-            raise ValueError(
-                f"{type(self).__name__} needs targets shaped like the network's output, "
-                f"({', '.join(map(str, ('rows', *output_shape)))}); got ({', '.join(map(str, ('rows', *given)))})."
-            )
-        return output_shape
+        return output_shape if {given, output_shape} == {(), (1,)} else given
 
     def rules(self, y: Array, output_shape: tuple[int, ...]) -> list[Rule]:
         """What the targets must be. It is `ops` code, so a compiled step can check them as it goes."""
@@ -111,7 +107,7 @@ class Loss:
         else:
             total, count = self.totals(*self._checked(output, target, sample_weight))
         mean = total / (count + (count <= 0))
-        return mean if isinstance(mean, Interpreted) else float(mean)
+        return mean if isinstance(mean, Interpreted) else LossValue(mean)
 
     def gradient(self, output: ArrayLike, target: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """The mean loss's gradient by `output`."""
@@ -157,6 +153,14 @@ def require_all(what: str, values: NDArray[Any], valid: NDArray[np.bool_], rule:
 
 class ElementwiseLoss(Loss):
     """A loss on each output by itself. A row's loss is the mean over its outputs."""
+
+    def shape_for(self, given: tuple[int, ...], output_shape: tuple[int, ...]) -> tuple[int, ...]:
+        if super().shape_for(given, output_shape) != output_shape:
+            raise ValueError(
+                f"{type(self).__name__} needs targets shaped like the network's output, "
+                f"({', '.join(map(str, ('rows', *output_shape)))}); got ({', '.join(map(str, ('rows', *given)))})."
+            )
+        return output_shape
 
     @staticmethod
     def row_mean(losses: Array) -> Array:

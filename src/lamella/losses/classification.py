@@ -9,6 +9,7 @@ from lamella import ops
 from lamella.checks import check_float
 from lamella.losses.base import ElementwiseLoss, Loss, Rule
 from lamella.ops import Array
+from lamella.ops.functions import indicators
 
 
 class CrossEntropy(Loss):
@@ -37,7 +38,7 @@ class CrossEntropy(Loss):
     def _wanted(self, output: Array, target: Array) -> Array:
         classes = output.shape[1]
         smoothing = self.label_smoothing
-        t = ops.one_hot(target, classes) if target.ndim == 1 else target
+        t = indicators(target, classes) if target.ndim == 1 else target
         t = (1 - smoothing) * t + smoothing / classes if smoothing else t
         return t if self.weight is None else t * self.weight.astype(getattr(t, "dtype", np.float64))
 
@@ -111,7 +112,7 @@ class BinaryCrossEntropy(ElementwiseLoss):
         return [("y", y, (y >= 0) & (y <= 1), "A yes-or-no target lies between 0 and 1.")]
 
 
-class PerceptronRule(Loss):
+class PerceptronRule(ElementwiseLoss):
     """L = ½ Σ (y − t)², half the number of mistakes of an `nn.Perceptron`
 
     Its gradient, y − t, makes a step of SGD the perceptron rule.

@@ -21,7 +21,7 @@ from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.ops import Array
-from lamella.ops.functions import take_columns
+from lamella.ops.functions import bounded, take_columns
 from lamella.table.cells import Floats
 from lamella.table.frames import Input, take_rows
 
@@ -147,7 +147,7 @@ class Trend:
     def __call__(self, numbers: Array) -> Array:
         """From the scaled numbers to what is added to each raw output."""
         z = take_columns(numbers, self.numbers)
-        beyond = ops.clip(z, np.minimum(self.edges, self.ends), np.maximum(self.edges, self.ends)) - self.edges
+        beyond = bounded(z, np.minimum(self.edges, self.ends), np.maximum(self.edges, self.ends)) - self.edges
         return ops.sum(beyond[:, :, None] * self.slopes, axis=1)
 
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from lamella.habits import no_attribute
 from lamella.nn import init
 from lamella.nn.activations import (
     ELU,
@@ -74,21 +75,7 @@ __all__ = [
     "init",
 ]
 
-_LOSSES = {
-    "CrossEntropyLoss": "CrossEntropy",
-    "NLLLoss": "CrossEntropy",
-    "BCEWithLogitsLoss": "BinaryCrossEntropy",
-    "BCELoss": "BinaryCrossEntropy",
-    "MSELoss": "MSE",
-    "L1Loss": "MAE",
-    "HuberLoss": "Huber",
-    "SmoothL1Loss": "Huber",
-}
-_PYTORCH_NAMES = {name: f"lamella.losses.{ours}(), on raw outputs" for name, ours in _LOSSES.items()}
-_PYTORCH_NAMES |= {"Module": "nn.Layer", "functional": "lamella.ops", "ModuleList": "a plain list"}
-
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # A misspelt name then stays a type error.
 
     def __getattr__(name):
-        advice = f" In Lamella, use {_PYTORCH_NAMES[name]}." if name in _PYTORCH_NAMES else ""
-        raise AttributeError(f"module 'lamella.nn' has no attribute {name!r}.{advice}")
+        raise no_attribute(f"module {__name__!r}", name)

@@ -11,6 +11,7 @@ from lamella.nn.parameter import Parameter
 from lamella.nn.tape import Context
 from lamella.nn.tree import LayerTree
 from lamella.ops import Array
+from lamella.ops.functions import summed_outer
 
 
 class Sequential(Layer):
@@ -100,7 +101,7 @@ class WideAndDeep(Sequential):
         return y + ctx.features @ self.wide.T
 
     def backward(self, dy: Array, ctx: Context) -> Array:
-        ctx.add_gradients(wide=dy.T @ ctx.features)
+        ctx.add_gradients(wide=summed_outer(dy, ctx.features))
         directly = dy @ self.wide
         for layer in reversed(self.layers[1:]):
             dy = ctx.backward(layer, dy)

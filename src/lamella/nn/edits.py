@@ -1,10 +1,12 @@
 """Compiled code holds a network's structure. This tells quickly whether that has changed."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
+
+from lamella.nn.outside import OutsideValues, is_built_in
 
 _COUNT = [0]  # of all the edits to any layer
 _LAST_EDITS: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
@@ -16,10 +18,15 @@ def note_edit(layer: object) -> None:
 
 
 class Unedited:
-    """It is true until one of these layers is given a new attribute, or one of their lists or plain arrays changes."""
+    """It is true until one of these layers is given a new attribute, or one of their lists or plain arrays changes.
 
-    def __init__(self, layers: Iterable[object]) -> None:
-        layers = list(layers)
+    Nor may anything change that the user's own code reads, in these layers or in the `others`.
+    """
+
+    def __init__(self, layers: Sequence[object], others: Sequence[object] = ()) -> None:
+        users = [part for part in (*layers, *others) if not is_built_in(part)]
+        self.has_users_code = bool(users)
+        self._outside = OutsideValues(*users)
         self._layers = list(map(ref, layers))
         values = [value for layer in layers for value in vars(layer).values()]
         self._arrays = [(value, value.tobytes()) for value in values if isinstance(value, np.ndarray)]
@@ -34,4 +41,4 @@ class Unedited:
             self._count = _COUNT[0]
         if self._arrays and any(array.tobytes() != before for array, before in self._arrays):
             return False
-        return self._lists == self._contents
+        return self._lists == self._contents and (not self.has_users_code or self._outside.are_unchanged)

@@ -10,6 +10,7 @@ from lamella.nn.linear import require_columns
 from lamella.nn.parameter import Parameter
 from lamella.nn.tape import Context
 from lamella.ops import Array
+from lamella.ops.functions import bounded
 
 
 class Embedding(Layer):
@@ -47,7 +48,7 @@ class NumericEmbedding(Layer):
         require_columns(self, x, self.num_features)
         u = x[:, :, None]
         ctx.position = self.bins * u - np.arange(self.bins, dtype=np.float32)  # (rows, columns, bins)
-        ctx.ramps = ops.clip(ctx.position, 0, 1) - 0.5
+        ctx.ramps = bounded(ctx.position, 0, 1) - 0.5
         return (u - 0.5) * self.slope + ops.einsum("rck,cek->rce", ctx.ramps, self.ramps)
 
     def backward(self, dy: Array, ctx: Context) -> Array:

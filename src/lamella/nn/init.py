@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.checks import check_choice, check_float
+from lamella.habits import no_attribute
 
 Shape = tuple[int, ...]
 
@@ -96,11 +97,7 @@ def initializer(init: "Initializer | str") -> Initializer:
         raise ValueError(f"Cannot read init {init!r}. Write it like 'he' or 'normal:0.01'.") from error
 
 
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # A misspelt name then stays a type error.
 
     def __getattr__(name):
-        advice = (
-            " In Lamella, use net.initialize('normal:0.01'), or 'he', 'xavier' and so on; or write to layer.weight."
-        )
-        is_pytorchs = name.endswith("_") and not name.startswith("_")
-        raise AttributeError(f"module 'lamella.nn.init' has no attribute {name!r}.{advice if is_pytorchs else ''}")
+        raise no_attribute(f"module {__name__!r}", name)

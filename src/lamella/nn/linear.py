@@ -10,6 +10,7 @@ from lamella.nn.layer import Layer
 from lamella.nn.parameter import Parameter
 from lamella.nn.tape import Context
 from lamella.ops import Array
+from lamella.ops.functions import summed_outer
 
 
 def require_columns(layer: Layer, x: Array, count: int) -> None:
@@ -19,7 +20,7 @@ def require_columns(layer: Layer, x: Array, count: int) -> None:
 
 
 class Linear(Layer):
-    """y = x Wᵀ + b
+    """y = x Wᵀ + b, along the last axis
 
     Weights and bias start as PyTorch's do, in ±1/√inputs. With an `init`, the bias starts at zero.
     """
@@ -36,15 +37,16 @@ class Linear(Layer):
             self.use_init(initializer(init))
 
     def forward(self, x: Array, ctx: Context) -> Array:
-        require_columns(self, x, self.in_features)
-        y = x @ self.weight.T  # (rows, outputs)
+        if x.ndim < 3 or x.shape[-1] != self.in_features:
+            require_columns(self, x, self.in_features)
+        y = x @ self.weight.T  # (rows, ..., outputs)
         return y if self.bias is None else y + self.bias
 
     def backward(self, dy: Array, ctx: Context) -> Array:
-        ctx.add_gradients(weight=dy.T @ ctx.x)  # (outputs, inputs)
+        ctx.add_gradients(weight=summed_outer(dy, ctx.x))  # dyᵀ x, of shape (outputs, inputs)
         if self.bias is not None:
-            ctx.add_gradients(bias=ops.sum(dy, axis=0))
-        return dy @ self.weight  # (rows, inputs)
+            ctx.add_gradients(bias=ops.sum(dy, axis=tuple(range(dy.ndim - 1))))
+        return dy @ self.weight  # (rows, ..., inputs)
 
     def use_init(self, init: Initializer) -> None:
         """The weights follow `init`, and the bias starts at zero."""

@@ -11,8 +11,7 @@ from lamella.engines import Placement
 from lamella.engines.session import BoundStep
 from lamella.ir import trace
 from lamella.nn.edits import Unedited
-from lamella.nn.predictor import take_idle, traced_state
-from lamella.nn.tape import Tape
+from lamella.nn.predictor import take_idle, traced_tape
 from lamella.nn.tree import LayerTree
 
 LIVE_FORWARDS: dict[int, "LiveForward"] = {}  # by the id of the network
@@ -28,7 +27,7 @@ class LiveForward:
 
     def __init__(self, net: LayerTree) -> None:
         self._net = weakref.ref(net)
-        self._unedited = Unedited(layer for _, layer in net.named_layers())
+        self._unedited = Unedited([layer for _, layer in net.named_layers()])
         self._idle: dict[tuple[Any, ...], list[BoundStep]] = {}  # by the capacity, and the shape of a row
 
     def __call__(self, x: Any) -> NDArray[np.float32] | None:
@@ -51,9 +50,10 @@ class LiveForward:
         net = self._net()
         assert net is not None
         x = trace.batch("x", row_shape)
-        y = Tape(net, traced_state(net)).forward(x)
-        if isinstance(y, tuple | dict):
-            del LIVE_FORWARDS[id(net)]
+        tape = traced_tape(net)
+        y = tape.forward(x)
+        if isinstance(y, tuple | dict) or tape.draws.count:
+            LIVE_FORWARDS.pop(id(net), None)
             return None
         program = trace.Program.of({"y": y, "probe": ops.sum(x - x)})  # The probe is finite only if x is.
         arrays = {name: slot.array for name, slot in net.slots().items()}

@@ -1,14 +1,39 @@
 """The arrays that a layer owns."""
 
+import zlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.checks import require_finite
-from lamella.nn.init import Initializer
+from lamella.habits import no_attribute
+from lamella.nn.init import Constant, Initializer
+from lamella.seeds import fresh_seed
 
-_UNSEEDED = np.random.default_rng(20_240_229)  # fixed, so that a program repeats from run to run
+
+class Weights(np.ndarray):
+    """A parameter's array as a user sees it. It differs from a plain one only in answering PyTorch's names."""
+
+    __slots__ = ()
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from it is plain. After `w += 1`, it is still itself."""
+        return array if array is self else array[()] if return_scalar else np.asarray(array)
+
+    def __getattr__(self, name: str) -> Any:
+        raise no_attribute("A weight is a NumPy array, which", name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("grad", "requires_grad", "data"):
+            raise no_attribute("A weight is a NumPy array, which", name if name != "data" else "copy_")
+        super().__setattr__(name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 def _finer_than_float32(value: ArrayLike) -> NDArray[np.float64] | None:
@@ -25,6 +50,8 @@ class Parameter:
     """
 
     _given: NDArray[np.float64] | None = None
+    _shown: Weights | None = None
+    _unseeded: int | None = None  # the checksum of values that were drawn with no seed
 
     def __init__(
         self,
@@ -56,14 +83,28 @@ class Parameter:
     def array(self) -> NDArray[Any]:
         """Always the same array, until the type changes: new values are written into it."""
         if self._array is None:
-            self.draw(_UNSEEDED)
+            self.draw(None)
         assert self._array is not None
         return self._array
 
-    def draw(self, rng: np.random.Generator) -> None:
+    @property
+    def shown(self) -> Weights:
+        """A view of `array`, and always the same one."""
+        if self._shown is None or self._shown.base is not self.array:
+            self._shown = self.array.view(Weights)
+        return self._shown
+
+    @property
+    def is_unseeded(self) -> bool:
+        """Whether it still has values that were drawn with no seed. They will be others in the next process."""
+        return self._unseeded == zlib.crc32(self.array.tobytes())
+
+    def draw(self, rng: np.random.Generator | None) -> None:
         """Draw new starting values, if it has a rule for them."""
         if self.init is not None:
-            self._write(self.init(self.shape, rng))
+            self._write(self.init(self.shape, rng or np.random.default_rng(fresh_seed())))
+            is_random = rng is None and not isinstance(self.init, Constant)
+            self._unseeded = zlib.crc32(self.array.tobytes()) if is_random else None
 
     def set(self, name: str, value: ArrayLike) -> None:
         """Write finite values of the same shape into it. `name` is for the message if they are not."""
@@ -93,7 +134,7 @@ class Parameter:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_array": self.array}  # drawn first, so that a copy has the same values
+        return self.__dict__ | {"_array": self.array, "_shown": None}  # drawn first, so that a copy has the same values
 
 
 class Buffer(Parameter):

@@ -12,6 +12,7 @@ from lamella import ops
 from lamella.checks import require_finite
 from lamella.engines import Arrays, Placement, Session
 from lamella.ir import trace
+from lamella.ir.graph import in_order
 from lamella.nn.inputs import (
     checked_inputs,
     each_input,
@@ -29,6 +30,8 @@ from lamella.nn.tape import Tape
 from lamella.nn.tree import LayerTree
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
+from lamella.ops.names import Op
+from lamella.ops.noise import fresh_key
 
 BATCH = 1024
 _WORTH_COMPILING = 2**30  # rows times parameters; compiled code is kept for later calls
@@ -50,24 +53,40 @@ def traced_state(net: LayerTree) -> dict[str, Array]:
     return {name: trace.state(name, slot.shape) for name, slot in net.slots().items()}
 
 
-def traced_output(net: LayerTree, x: Array) -> Array:
-    y = Tape(net, traced_state(net)).forward(x)
+def traced_tape(net: LayerTree, training: bool = False, differentiable: bool = False) -> Tape:
+    """A pass on symbols. The weights and the key of its random numbers come at run time."""
+    return Tape(net, traced_state(net), training, trace.key(), differentiable)
+
+
+def _one_array(y: Array) -> Array:
     if isinstance(y, tuple | dict):
         raise ValueError("To be compiled alone or exported, a network must return one array. Use ops.concatenate.")
     return y
 
 
+def exported_output(net: LayerTree, x: Array) -> Array:
+    tape = traced_tape(net)
+    y = _one_array(tape.forward(x))
+    if any(node.op == Op.UNIFORM for node in in_order([trace.as_node(y)])):
+        layer = next(ctx.layer for ctx in tape.contexts if ctx.has_drawn)
+        raise ValueError(
+            f"{type(layer).__name__} draws random numbers outside training, which an export cannot do. "
+            "Draw them only `if ctx.training`, or give them to the network as further columns."
+        )
+    return y
+
+
 def _evaluated(net: LayerTree, x: NDArray[Any]) -> Array:
-    tape = Tape(net)
+    tape = Tape(net, key=fresh_key())
     y = tape.forward(x)
     tape.contexts.clear()  # They refer back to the tape, so their arrays would wait for the garbage collector.
     return y
 
 
 def predict(net: LayerTree, x: Array) -> Array:
-    """The engine follows from sizes alone, so the same call always gives the same numbers."""
+    """The engine follows from sizes alone, so the same call gives the same numbers unless a layer draws some."""
     if any(isinstance(part, Interpreted) for part in flattened(x).values()):
-        return Tape(net).forward(x)
+        return Tape(net, key=fresh_key()).forward(x)
     if hasattr(x, "tocsr") and x.ndim == 2:
         return _in_dense_blocks(functools.partial(predict, net), x)
     rows = checked_inputs("X", x)
@@ -86,7 +105,7 @@ def predict(net: LayerTree, x: Array) -> Array:
 
 def _gives_one_array(net: LayerTree, rows: Array) -> bool:
     symbols = inputs_in(symbols_for(flattened(rows)))
-    return not isinstance(Tape(net, traced_state(net)).forward(symbols), tuple | dict)
+    return not isinstance(traced_tape(net).forward(symbols), tuple | dict)
 
 
 class Predictor:
@@ -141,7 +160,7 @@ class Predictor:
 
     def _open(self, data: Arrays, batch_size: int) -> Session:
         symbols = symbols_for(data)
-        y = traced_output(self._net, inputs_in(symbols))
+        y = _one_array(traced_tape(self._net).forward(inputs_in(symbols)))
         # It is 0 for a finite row, and otherwise NaN. So the check costs no second pass over the input.
         floats = [x for name, x in symbols.items() if data[name].dtype.kind == "f"]
         probe = sum(ops.sum(x - x, tuple(range(1, x.ndim))) for x in floats)

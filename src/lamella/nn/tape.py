@@ -5,22 +5,20 @@ The values may be arrays, or symbols when a step is being traced. Layers cannot 
 
 import functools
 import inspect
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella import ops
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.nn.inputs import checked_inputs, each_input, from_parts, parts_of, require_finite_inputs
 from lamella.nn.parameter import Buffer, Parameter
-from lamella.nn.tree import RUNNING, LayerTree
+from lamella.nn.tree import RUNNING, LayerTree, Running
 from lamella.ops import Array
 from lamella.ops.functions import shape_of
+from lamella.ops.noise import DRAWS, Draws, fresh_key
 
 _CONTEXT_NAMES = ("ctx", "context", "_", "_ctx")
 
@@ -34,6 +32,17 @@ def _argument_names(forward: Callable[..., Array]) -> list[str]:
 
 class _BeyondBackwardError(Exception):
     """A `forward` read another layer's parameter, for which its own `backward` cannot give a gradient."""
+
+
+@contextmanager
+def running(use: Running, draws: Draws) -> Iterator[None]:
+    """Within it, layers, parameters and random numbers belong to this pass."""
+    tokens = RUNNING.set(use), DRAWS.set(draws)
+    try:
+        yield
+    finally:
+        RUNNING.reset(tokens[0])
+        DRAWS.reset(tokens[1])
 
 
 class Context:
@@ -63,13 +72,11 @@ class Context:
 
     def uniform(self, shape: tuple[Any, ...]) -> Array:
         """Random numbers in [0, 1): new at each step and each call, and the same on every engine."""
-        self._tape.streams += 1
-        return ops.uniform(self._tape.key, self._tape.streams - 1, shape)
+        return self._tape.draws.uniform(shape)
 
     def normal(self, shape: tuple[Any, ...]) -> Array:
-        """Random numbers with mean 0 and variance 1, from two uniform ones (Box and Muller, 1958)."""
-        radius = ops.sqrt(-2 * ops.log(1 - self.uniform(shape)))
-        return radius * ops.cos(2 * np.pi * self.uniform(shape))
+        """Random numbers with mean 0 and variance 1."""
+        return self._tape.draws.normal(shape)
 
     def update(self, **buffers: Array) -> None:
         """Give the layer's buffers new values."""
@@ -133,27 +140,25 @@ class Context:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        token = RUNNING.set(self)
-        try:
-            with deriving(f"{type(self.layer).__name__}.forward" if self._by_autograd else None):
-                yield
-        finally:
-            RUNNING.reset(token)
+        name = f"{type(self.layer).__name__}.forward" if self._by_autograd else None
+        with running(self, self._tape.draws), deriving(name):
+            yield
 
     def run_forward(self) -> Array:
         """Run the layer's `forward`, and record this use of it on the tape."""
         tape = self._tape
-        before = len(tape.contexts), dict(tape.updates), tape.streams
+        before = len(tape.contexts), dict(tape.updates), tape.draws.count
         try:
             self._output = self._forward()
         except _BeyondBackwardError:  # Start again, and let autograd derive the backward pass.
-            count, tape.updates, tape.streams = before
+            count, tape.updates, tape.draws.count = before
             del tape.contexts[count:]
             self._by_autograd = True
             self._output = self._forward()
         if self._output is None:
             raise TypeError(f"{type(self.layer).__name__}.forward returned nothing.")
         self.y = each_input(unwrapped, self._output) if self._by_autograd else self._output
+        self.has_drawn = tape.draws.count > before[-1]
         tape.contexts.append(self)
         return self.y
 
@@ -209,11 +214,10 @@ class Tape:
     ) -> None:
         self.net = net
         self.training = training
-        self.key = key
+        self.draws = Draws(key)
         self.differentiable = differentiable
         self.names = {parameter: name for name, parameter in net.slots().items()}
-        self._values = values
-        self.streams = 0  # how many draws of random numbers there have been
+        self.values = values or {}
         self.contexts: list[Context] = []  # each use of a layer, in the order in which they ended
         self.updates: dict[str, Array] = {}  # new values of buffers
         self.gradients: dict[str, Array] = {}
@@ -226,7 +230,7 @@ class Tape:
         name = self.names[parameter]
         if isinstance(parameter, Buffer) and name in self.updates:
             return self.updates[name]
-        return parameter.array if self._values is None else self._values[name]
+        return self.values[name] if self.values else parameter.array
 
     def add_gradient(self, parameter: Parameter, gradient: Array) -> None:
         """Add to a parameter's gradient, unless it is frozen."""
@@ -252,14 +256,10 @@ class Tape:
         return self.gradients
 
 
-_PASSES: "WeakKeyDictionary[LayerTree, itertools.count[int]]" = WeakKeyDictionary()
-
-
 def record(net: LayerTree, x: ArrayLike, training: bool) -> tuple[NDArray[Any], Tape]:
     rows = checked_inputs("x", x)
     require_finite_inputs("x", rows)
-    key = ops.random_key(0, next(_PASSES.setdefault(net, itertools.count())))
-    tape = Tape(net, training=training, key=key, differentiable=True)
+    tape = Tape(net, training=training, key=fresh_key(), differentiable=True)
     output = tape.forward(each_input(lambda part: part.astype(net.dtype, copy=False), rows))
     slots = net.slots()
     for name, value in tape.updates.items():

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lamella.checks import check_choice
+from lamella.habits import no_attribute
 from lamella.nn.edits import note_edit
 from lamella.nn.init import Initializer, initializer
 from lamella.nn.parameter import Buffer, Parameter
@@ -27,22 +28,14 @@ class Running(Protocol):
 RUNNING: ContextVar[Running | None] = ContextVar("running", default=None)
 _HANDED_OUT: WeakValueDictionary[int, Parameter] = WeakValueDictionary()  # by the id of each one's array
 
-_PYTORCH_METHODS = {
-    "train": "Lamella has no modes to switch: lamella.fit, lamella.TrainStep and net.record(x) train.",
-    "eval": "Lamella has no modes to switch: net(x) always evaluates.",
-    "to": "Give lamella.fit a device, as in device='cuda'. For float64, use net.astype(np.float64).",
-    "cuda": "Give lamella.fit a device, as in device='cuda'.",
-    "zero_grad": "Gradients do not add up in Lamella. lamella.TrainStep makes a whole update.",
-}
-
 
 def _value_of(parameter: Parameter) -> Array:
     """The array; or during a pass, what stands for it there, so that it is traced and gets its gradient."""
     running = RUNNING.get()
     if running is not None:
         return running.read(parameter)
-    _HANDED_OUT[id(parameter.array)] = parameter
-    return parameter.array
+    _HANDED_OUT[id(parameter.shown)] = parameter
+    return parameter.shown
 
 
 class LayerTree:
@@ -65,9 +58,7 @@ class LayerTree:
             parameter = self.own_parameters.get(name) or self.__dict__.get("_borrowed", {}).get(name)
             if parameter is not None:
                 return _value_of(parameter)
-            raise AttributeError(
-                f"{type(self).__name__} has no attribute {name!r}. {_PYTORCH_METHODS.get(name, '')}".strip()
-            )
+            raise no_attribute(type(self).__name__, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Parameter) or name not in self.own_parameters:
@@ -79,7 +70,7 @@ class LayerTree:
                 value.convert(self._dtype)
         elif name in self.own_parameters:
             self.own_parameters[name].set(name, value)
-        elif (owner := _HANDED_OUT.get(id(value))) is not None and owner.array is value:
+        elif (owner := _HANDED_OUT.get(id(value))) is not None and owner.shown is value:
             self.__dict__.pop(name, None)  # It is another name for a parameter: self.w = self.encoder.weight.
             self.__dict__.setdefault("_borrowed", {})[name] = owner
         else:
@@ -142,15 +133,26 @@ class LayerTree:
         function(self)
         return self
 
-    def initialize(self, init: Initializer | str | None = None, seed: int | None = 0) -> Self:
-        """Draw new starting values. `init` replaces the rule for weight matrices, and zeroes their biases."""
+    def initialize(self, init: Initializer | str | None = None, seed: int | None = None) -> Self:
+        """Draw new starting values. `init` replaces the rule for weight matrices, and zeroes their biases.
+
+        With no `seed` they are fresh, and any that have not been read yet are left for `fit` and its seed to draw.
+        """
         if init is not None:
             for _, layer in self.named_layers():
                 layer.use_init(initializer(init))
-        rng = np.random.default_rng(seed)
+        rng = None if seed is None else np.random.default_rng(seed)
         for slot in self.slots().values():
-            slot.draw(rng)
+            if rng or slot.drawn:
+                slot.draw(rng)
         return self
+
+    def draw_missing(self, seed: int) -> None:
+        """Give starting values to the parameters that have none yet."""
+        rng = np.random.default_rng([seed, 0])
+        for slot in self.slots().values():
+            if not slot.drawn:
+                slot.draw(rng)
 
     def use_init(self, init: Initializer) -> None:
         """Make `init` the rule for this layer's weight matrices, the next time that they are drawn."""

@@ -4,6 +4,9 @@ They work on NumPy arrays directly, and on traced values, which is how the same 
 The arithmetic and comparison operators, `@`, `.T` and basic indexing work too.
 """
 
+from typing import TYPE_CHECKING
+
+from lamella.habits import no_attribute
 from lamella.ops.dispatch import Array
 from lamella.ops.functions import (
     abs,
@@ -12,6 +15,7 @@ from lamella.ops.functions import (
     clip,
     concatenate,
     cos,
+    cumsum,
     einsum,
     equal,
     erf,
@@ -28,6 +32,7 @@ from lamella.ops.functions import (
     mean,
     min,
     minimum,
+    norm,
     one_hot,
     relu,
     reshape,
@@ -43,12 +48,14 @@ from lamella.ops.functions import (
     stop_gradient,
     sum,
     take,
+    take_along_axis,
     tanh,
     transpose,
-    uniform,
+    var,
     where,
 )
 from lamella.ops.gradient import grad
+from lamella.ops.noise import normal, uniform
 from lamella.ops.random import random_key
 
 __all__ = [
@@ -59,6 +66,7 @@ __all__ = [
     "clip",
     "concatenate",
     "cos",
+    "cumsum",
     "einsum",
     "equal",
     "erf",
@@ -76,6 +84,8 @@ __all__ = [
     "mean",
     "min",
     "minimum",
+    "norm",
+    "normal",
     "one_hot",
     "random_key",
     "relu",
@@ -92,8 +102,15 @@ __all__ = [
     "stop_gradient",
     "sum",
     "take",
+    "take_along_axis",
     "tanh",
     "transpose",
     "uniform",
+    "var",
     "where",
 ]
+
+if not TYPE_CHECKING:  # A misspelt name then stays a type error.
+
+    def __getattr__(name):
+        raise no_attribute(f"module {__name__!r}", name)

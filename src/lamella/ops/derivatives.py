@@ -84,7 +84,7 @@ def _concatenate(g: Array, y: Array, i: int, *parts: Array, axis: int) -> Array:
 def _take(g: Array, y: Array, i: int, table: Array, indices: Array) -> Array:
     count, *others = shape_of(table)
     if len(others) == 1 and not isinstance(others[0], int):  # It picks columns of a batch, which has no scatter.
-        return ops.transpose(ops.transpose(g) @ ops.one_hot(indices, count))
+        return ops.transpose(ops.transpose(g) @ ops.indicators(indices, count))
     return ops.scatter_add(g, indices, count)
 
 

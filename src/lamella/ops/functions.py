@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lamella.habits import with_axis
 from lamella.ops.dispatch import Array, Interpreted, apply
 from lamella.ops.names import Op
 
 Axes = int | tuple[int, ...] | None
+
+_LETTERS = "abcdefgh"
 
 
 def shape_of(x: Array) -> tuple[Any, ...]:
@@ -55,7 +58,7 @@ def stop_gradient(x: Array) -> Array:
 
 def log1p(x: Array) -> Array:
     """log(1 + x), exact for a tiny x too. The second term gives back what rounding 1 + x has lost."""
-    small = clip(x, -0.5, 0.5)
+    small = bounded(x, -0.5, 0.5)
     return log(1 + x) + stop_gradient((small - ((1 + small) - 1)) / (1 + small))
 
 
@@ -100,7 +103,13 @@ def where(condition: Array, a: Array, b: Array) -> Array:
 
 
 def clip(x: Array, low: Array, high: Array) -> Array:
-    """x, but no less than `low` and no more than `high`."""
+    """x, but no less than `low` and no more than `high`. At a bound its slope is 1, as in PyTorch."""
+    raised = where(x < low, low, x)
+    return where(raised > high, high, raised)
+
+
+def bounded(x: Array, low: Array, high: Array) -> Array:
+    """`clip` in half the operations, for where the slope at a bound does not matter."""
     return minimum(maximum(x, low), high)
 
 
@@ -115,17 +124,27 @@ def sigmoid(x: Array) -> Array:
 
 
 def matmul(a: Array, b: Array) -> Array:
-    """The matrix product; a vector counts as one row on the left and one column on the right."""
+    """The matrix product along the last two axes. A vector is one row on the left, and one column on the right."""
     if len(shape_of(b)) == 1:
         return reshape(matmul(a, reshape(b, (-1, 1))), shape_of(a)[:-1])
     if len(shape_of(a)) == 1:
         return reshape(matmul(reshape(a, (1, -1)), b), shape_of(b)[1:])
-    if len(shape_of(a)) != 2 or len(shape_of(b)) != 2:
+    if len(shape_of(a)) == len(shape_of(b)) == 2:
+        return apply(Op.MATMUL, a, b)
+    leading = [shape_of(part)[:-2] for part in (a, b)]
+    if not (shape_of(a) and shape_of(b)) or (all(leading) and leading[0] != leading[1]):
         raise ValueError(
-            f"A matrix product takes one or two axes a side; got {shape_of(a)} @ {shape_of(b)}. "
-            "Flatten the input, or use ops.einsum."
+            f"A matrix product takes the same leading axes on both sides, or none on one; got {shape_of(a)} @ "
+            f"{shape_of(b)}. Use ops.einsum."
         )
-    return apply(Op.MATMUL, a, b)
+    first, second = (_LETTERS[: len(sizes)] for sizes in leading)
+    return einsum(f"{first}xy,{second}yz->{first or second}xz", a, b)
+
+
+def summed_outer(a: Array, b: Array) -> Array:
+    """aᵀ b, as if all the leading axes were rows: from (..., m) and (..., n) to (m, n)."""
+    leading = _LETTERS[: len(shape_of(a)) - 1]
+    return transpose(a) @ b if len(leading) == 1 else einsum(f"{leading}y,{leading}z->yz", a, b)
 
 
 def einsum(spec: str, a: Array, b: Array) -> Array:
@@ -165,26 +184,68 @@ def _reduce(op: Op, x: Array, axis: Axes, keepdims: bool) -> Array:
     return x
 
 
+@with_axis
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The sum along some axes, or by default along all."""
     return _reduce(Op.SUM, x, axis, keepdims)
 
 
+@with_axis
 def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The greatest value along some axes, or by default along all. A tie shares the gradient."""
     return _reduce(Op.MAX, x, axis, keepdims)
 
 
+@with_axis
 def min(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The least value along some axes, or by default along all. A tie shares the gradient."""
     return -max(-x, axis, keepdims)
 
 
+@with_axis
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The mean along some axes, or by default along all."""
     count = math.prod(shape_of(x)[a] for a in _axes(x, axis))
     total = sum(x, axis, keepdims)
     return total if isinstance(count, int) and count == 1 else total * (1 / count)
+
+
+@with_axis
+def var(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The variance along some axes, or by default along all. It divides by n, as NumPy's does."""
+    centred = x - mean(x, axis, keepdims=True)
+    return mean(centred * centred, axis, keepdims)
+
+
+@with_axis
+def norm(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """√Σx² along some axes, or by default along all. Its slope at 0 is 0, as in PyTorch."""
+    squares = sum(x * x, axis, keepdims)
+    is_zero = equal(squares, 0)
+    return where(is_zero, 0, sqrt(squares + is_zero))
+
+
+@with_axis
+def cumsum(x: Array, axis: int = -1) -> Array:
+    """Running totals along an axis. Each round doubles how many terms a total holds (Hillis and Steele, 1986)."""
+    axis = normalize_axis_index(axis, len(shape_of(x)))
+    size = _fixed_size(x, axis, "cumsum")
+    distance = 1
+    while distance < size:
+        first, later, earlier = (
+            apply(Op.SLICE, x, axis=axis, start=start, stop=stop)
+            for start, stop in ((0, distance), (distance, size), (0, size - distance))
+        )
+        x = concatenate([first, later + earlier], axis)
+        distance *= 2
+    return x
+
+
+def _fixed_size(x: Array, axis: int, name: str) -> int:
+    size = shape_of(x)[axis]
+    if isinstance(size, Interpreted):
+        raise ValueError(f"A compiled step cannot take ops.{name} along its rows. Give another axis, such as axis=1.")
+    return size
 
 
 def argmax(x: Array) -> Array:
@@ -199,18 +260,21 @@ def relu(x: Array) -> Array:
     return where(x <= 0, 0, x)
 
 
+@with_axis
 def logsumexp(x: Array, axis: int = -1, keepdims: bool = False) -> Array:
     """log Σ eˣ along an axis, shifted by the maximum so that nothing overflows."""
     shifted = x - max(x, axis, keepdims=True)
     return max(x, axis, keepdims) + log(sum(exp(shifted), axis, keepdims))
 
 
+@with_axis
 def log_softmax(x: Array, axis: int = -1) -> Array:
     """x − log Σ eˣ along an axis. The maximum is taken from x first, so that large values keep their digits."""
     shifted = x - max(x, axis, keepdims=True)
     return shifted - log(sum(exp(shifted), axis, keepdims=True))
 
 
+@with_axis
 def softmax(x: Array, axis: int = -1) -> Array:
     """eˣ / Σ eˣ along an axis."""
     powers = exp(x - max(x, axis, keepdims=True))
@@ -219,6 +283,12 @@ def softmax(x: Array, axis: int = -1) -> Array:
 
 def one_hot(labels: Array, classes: int) -> Array:
     """Class numbers as rows of zeros, with a 1 at each class's place. It adds a last axis."""
+    is_known = take(np.ones(classes, np.float32), labels)  # Every engine refuses an index that is out of range.
+    return indicators(where(is_known, labels, 0), classes)
+
+
+def indicators(labels: Array, classes: int) -> Array:
+    """`one_hot`, for labels that have been checked."""
     return equal(reshape(labels, (*shape_of(labels), 1)), np.arange(classes, dtype=np.float32))
 
 
@@ -239,11 +309,13 @@ def broadcast_to(x: Array, shape: Sequence[Any]) -> Array:
     return apply(Op.BROADCAST, x, shape=tuple(shape))
 
 
+@with_axis
 def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
     """The parts, joined along an axis that they have."""
     return apply(Op.CONCATENATE, *parts, axis=normalize_axis_index(axis, len(shape_of(parts[0]))))
 
 
+@with_axis
 def stack(parts: Sequence[Array], axis: int = 0) -> Array:
     """The parts, which have one shape, joined along a new axis."""
     shape = shape_of(parts[0])
@@ -251,12 +323,11 @@ def stack(parts: Sequence[Array], axis: int = 0) -> Array:
     return concatenate([reshape(part, (*shape[:axis], 1, *shape_of(part)[axis:])) for part in parts], axis)
 
 
+@with_axis
 def split(x: Array, sections: int | Sequence[int], axis: int = 0) -> list[Array]:
     """x cut along an axis: into so many equal parts, or at the given positions."""
     axis = normalize_axis_index(axis, len(shape_of(x)))
-    size = shape_of(x)[axis]
-    if isinstance(size, Interpreted):
-        raise ValueError("A compiled step cannot split the rows of its batch. Give the axis, such as axis=1.")
+    size = _fixed_size(x, axis, "split")
     if not isinstance(sections, Sequence) and (sections < 1 or size % sections):
         raise ValueError(f"An axis of size {size} cannot be split into {sections} equal parts.")
     cuts = sections if isinstance(sections, Sequence) else range(size // sections, size, size // sections)
@@ -266,6 +337,25 @@ def split(x: Array, sections: int | Sequence[int], axis: int = 0) -> list[Array]
 def take(table: Array, indices: Array) -> Array:
     """Rows of `table`, shaped indices.shape + table.shape[1:]."""
     return apply(Op.TAKE, table, indices)
+
+
+@with_axis
+def take_along_axis(x: Array, indices: Array, axis: int = -1) -> Array:
+    """The values of x at the places along an axis that `indices` gives. It is PyTorch's `gather`.
+
+    `indices` has as many axes as x. For each row's own column, give it the shape (rows, 1).
+    """
+    shape = shape_of(x)
+    if len(shape_of(indices)) != len(shape):
+        raise ValueError(
+            f"take_along_axis needs indices with as many axes as x; got {shape_of(indices)} for {shape}. "
+            "For one index a row, write indices[:, None]."
+        )
+    axis = normalize_axis_index(axis, len(shape))
+    size = _fixed_size(x, axis, "take_along_axis")
+    last = transpose(x, [*range(axis), *range(axis + 1, len(shape)), axis])
+    choices = reshape(last, (*shape[:axis], 1, *shape[axis + 1 :], size))
+    return sum(where(one_hot(indices, size), choices, 0), -1)
 
 
 def take_columns(x: Array, columns: Array) -> Array:
@@ -296,10 +386,5 @@ def sum_of_ramps(x: Array, knots: Array, values: Array, x_rest: Array = None, kn
     if x_rest is not None:
         distance = distance + (x_rest[:, :, None] - knots_rest[:, :-1])
         length = length + (knots_rest[:, 1:] - knots_rest[:, :-1])
-    ramps = clip(distance * (1 / maximum(length, 1e-30)), 0, 1)
+    ramps = bounded(distance * (1 / maximum(length, 1e-30)), 0, 1)
     return values[:, 0] + sum(ramps * (values[:, 1:] - values[:, :-1]), axis=2)
-
-
-def uniform(key: tuple[Array, Array], stream: int, shape: Sequence[Any]) -> Array:
-    """Random numbers in [0, 1), fixed by a `random_key`, a stream number and their position."""
-    return apply(Op.UNIFORM, *key, stream=stream, shape=tuple(shape))

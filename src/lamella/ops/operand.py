@@ -1,10 +1,11 @@
 """Python's operators and NumPy's spellings for values that are not arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lamella.habits import no_attribute
 from lamella.ops import functions
 from lamella.ops.dispatch import Array, Interpreted, apply
 from lamella.ops.names import Op
@@ -27,6 +28,8 @@ _FUNCTIONS = (
     "max",
     "min",
     "mean",
+    "var",
+    "take_along_axis",
     "stack",
     "split",
     "transpose",
@@ -34,6 +37,7 @@ _FUNCTIONS = (
     "broadcast_to",
     "concatenate",
 )
+_AS_FUNCTIONS = ("abs", "argmax", "cos", "exp", "log", "norm", "relu", "sigmoid", "sin", "softmax", "sqrt", "tanh")
 
 
 def _call(name: str, *args: Array) -> Array:
@@ -85,12 +89,21 @@ class Operand(Interpreted):
     max = functions.max
     min = functions.min
     mean = functions.mean
+    var = functions.var
+    cumsum = functions.cumsum
     T = property(functions.transpose)
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
         return len(self.shape)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in _AS_FUNCTIONS:
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}. Use ops.{name}(x).")
+            raise no_attribute(type(self).__name__, name)
 
     def __invert__(self) -> Array:
         return 1 - self

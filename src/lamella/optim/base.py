@@ -3,15 +3,17 @@
 import copy
 import fnmatch
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
 from lamella.checks import check_float
+from lamella.habits import no_attribute, no_bare_step
 from lamella.nn import Layer, Parameter
 from lamella.ops import Array
+from lamella.ops.functions import bounded
 from lamella.optim.progress import Progress, ProgressByNetwork
 
 
@@ -47,7 +49,7 @@ class Group:
                 within = set(member.slots().values())
                 names = [name for name, slot in slots.items() if slot in within]
             else:
-                names = [name for name, slot in slots.items() if slot.drawn and slot.array is member]
+                names = [name for name, slot in slots.items() if slot.drawn and slot.shown is member]
             if not names:
                 raise ValueError(f"A group's member, {member!r}, is none of the parameters {', '.join(slots)}.")
             selected.update(names)
@@ -137,7 +139,7 @@ class Optimizer:
     def clipped(self, gradients: Mapping[str, Array]) -> Mapping[str, Array]:
         """The gradients after `clip_value` and `clip_norm`."""
         if self.clip_value is not None:
-            gradients = {k: ops.clip(g, -self.clip_value, self.clip_value) for k, g in gradients.items()}
+            gradients = {k: bounded(g, -self.clip_value, self.clip_value) for k, g in gradients.items()}
         if self.clip_norm is not None:
             norm = ops.sqrt(sum(ops.sum(g * g) for g in gradients.values()))
             factor = ops.minimum(self.clip_norm / (norm + 1e-6), 1)
@@ -168,8 +170,15 @@ class Optimizer:
         """Take over another optimiser's state and step count."""
         self._progress = other._progress
 
-    def step(self, net: Layer, gradients: Mapping[str, NDArray[Any]]) -> None:
-        """Update `net` in place, from the gradients that a tape gave."""
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise no_attribute(type(self).__name__, name)
+
+    def step(self, net: Layer | None = None, gradients: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """Update `net` in place, from the gradients that a tape or `TrainStep.gradients` gave."""
+        if not isinstance(net, Layer) or gradients is None:
+            raise no_bare_step()
         progress = self.progress(net)
         rules = self.rules(net)
         values = dict(net.named_parameters())

@@ -53,9 +53,10 @@ _INTERRUPTED: WeakKeyDictionary[Layer, tuple[int, str]] = WeakKeyDictionary()
 
 
 def _checksum(net: Layer) -> int:
+    """Weights that were drawn with no seed are no part of it, since they differ in each process."""
     digest = 0
     for slot in net.slots().values():
-        digest = zlib.crc32(slot.array.tobytes(), digest)
+        digest = digest if slot.is_unseeded else zlib.crc32(slot.array.tobytes(), digest)
     return digest
 
 
@@ -73,6 +74,15 @@ class Checkpoint:
         left, start = _INTERRUPTED.get(net, (None, ""))
         return start if left == now and self.path.exists() else f"{now} after {steps} steps"
 
+    def seed_to_resume_with(self) -> int | None:
+        """That of an unfinished run. A file that does not say is from when the default seed was 0."""
+        saved = self._read() if self._has_content else None
+        return None if saved is None or saved["finished"] else saved["history"].seed or 0
+
+    @property
+    def _has_content(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size > 0
+
     def note_interruption(self, net: Layer) -> None:
         _INTERRUPTED[net] = _checksum(net), self._identity["starting weights"]
 
@@ -80,7 +90,7 @@ class Checkpoint:
         """The state to go on from, if there is one."""
         self._identity = identity
         self._next = time.monotonic() + _SECONDS
-        saved = self._resumable() if self.path.is_file() and self.path.stat().st_size else None
+        saved = self._resumable() if self._has_content else None
         require_writable(self.path, CHECKPOINT)
         return saved
 

@@ -1,10 +1,10 @@
 """`lamella.fit`."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from lamella.checks import check_float, check_int
 from lamella.engines import Placement
@@ -14,6 +14,8 @@ from lamella.nn import Layer
 from lamella.nn.predictor import BATCH, dense_batch
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
+from lamella.seeds import fresh_seed
+from lamella.training.changes import Rereading
 from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
 from lamella.training.objective import Objective
@@ -44,7 +46,7 @@ def fit(
     checkpoint: str | Path | None = None,
     statistics: bool = True,
     shuffle: bool = True,
-    seed: int | None = 0,
+    seed: int | None = None,
     engine: str = "auto",
     precision: str = "float32",
     device: str = "cpu",
@@ -57,21 +59,23 @@ def fit(
     Args:
         X, y: Arrays with a row for each example. With no `y`, `X` is a data set whose items are
             (x, y) or (x, y, weight), or a source of such batches that can be iterated again.
-        objective: In place of `loss`, a function of (net, batch) that gives one number with `lamella.ops`.
+        objective: In place of `loss`, a function of (net, batch) that gives one number with `lamella.ops`,
+            or a dictionary of that "loss" and of other numbers for the history.
             `X` is then a dictionary of arrays, as is `validation`, and `batch` holds some of their rows.
         batch_size: None for all the rows at once. The last, shorter batch is trained on too.
         validation: (X, y), (X, y, weight), a data set or a source of batches; scored after each epoch.
         average: Keep a running average of the weights, with this decay for each step (such as 0.99).
             Validation scores the average, and the network ends with it.
         metrics: Functions of (targets, outputs), computed on the validation rows.
-        callbacks: Functions of the `Run`, called after each epoch. One that has a `finish` method
-            gets the run there too, at the end.
+        callbacks: Functions of the `Run`, called after each epoch. What they change takes effect from the next.
+            One that has a `finish` method gets the run there too, at the end.
         checkpoint: A file to save the run in every few seconds. If it holds an unfinished run of this
             very job, the run goes on from it.
         statistics: Whether to record each layer's statistics, which `history.diagnose()` needs.
-        seed: Decides the shuffles, the dropout masks, and any weights not yet read or set.
+        seed: Decides the shuffles, the dropout masks, and any weights not yet read or set. By default, a fresh one
+            is drawn, which `history.seed` gives.
         engine: "native", "numpy" or "torch". "auto" takes torch for a GPU or several processes, and
-            NumPy where the job is too small to repay compiling.
+            NumPy where the job is too small to repay compiling, and its code is not in the cache.
         precision: "bfloat16" rounds the operands of training's matrix products to 8 significant bits, where
             the engine can. "auto" does so on a CPU where that is faster.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
@@ -90,24 +94,29 @@ def fit(
     if metrics and validation is None:
         raise ValueError("Metrics are computed on validation rows; give some as validation=(X, y).")
     batch_size = batch_size if batch_size is None else check_int("batch_size", batch_size)
-    training: Source
-    held_out: Source | None
-    if isinstance(goal, Objective):
-        if y is not None or sample_weight is not None or metrics:
-            raise TypeError("An objective takes no y, sample_weight or metrics. Put what it needs in the dictionary X.")
-        training = InMemory(goal.checked(net, X), batch_size)
-        held_out = None if validation is None else InMemory(goal.checked(net, validation), BATCH)
-    else:
+    if isinstance(goal, Objective) and (y is not None or sample_weight is not None or metrics):
+        raise TypeError("An objective takes no y, sample_weight or metrics. Put what it needs in the dictionary X.")
+
+    def read() -> tuple[Source, Source | None]:
+        if isinstance(goal, Objective):
+            rows = InMemory(goal.checked(net, X), batch_size)
+            return rows, None if validation is None else InMemory(goal.checked(net, validation), BATCH)
         check = Checker(net, goal)
-        training = source(X, y, sample_weight, batch_size, check)
-        held_out = None if validation is None else _validation(validation, check)
+        return source(X, y, sample_weight, batch_size, check), None if validation is None else _validation(
+            validation, check
+        )
+
+    training, held_out = read()
+    rereading = [Rereading((X, y, sample_weight, validation), read, training, held_out)] if callbacks else []
+    placement = Placement.of(engine, threads, device, launched() if distributed is None else distributed, precision)
     run = Run(
         net,
         goal,
         optimizer,
         epochs=check_int("epochs", epochs),
-        seed=int(np.random.default_rng().integers(2**63)) if seed is None else check_int("seed", seed, 0),
-        placement=Placement.of(engine, threads, device, launched() if distributed is None else distributed, precision),
+        seed=fresh_seed() if seed is None else check_int("seed", seed, 0),
+        is_seeded=seed is not None,
+        placement=replace(placement, seconds=math.inf),
         average=average if average is None else check_float("average", average, "[0, 1)"),
         training=training,
         validation=held_out,
@@ -117,7 +126,7 @@ def fit(
         schedule=schedule or Schedule(),
         early_stopping=early_stopping,
         metrics=metrics or {},
-        callbacks=list(callbacks),
+        callbacks=[*callbacks, *rereading],
     )
     with progress_bar(epochs, run.is_first and progress) as advance:
         run.listeners = [advance] if advance else []

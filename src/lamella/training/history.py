@@ -36,6 +36,11 @@ class History:
     diverged_in: int | None = None
     interface: str = "fit"  # whose options advice names
 
+    @property
+    def seed(self) -> int | None:
+        """The run's seed, whether it was given or drawn. Give it to `fit` to repeat the run."""
+        return self.setup.get("seed")
+
     def diagnose(self, spelling: Spelling | None = None) -> list[Finding]:
         """What went wrong in training, if anything: each with its `kind`, `evidence` and `advice`.
 
@@ -53,7 +58,7 @@ class History:
             _mean([history[min(number, len(history) - 1)] for history in histories]) | {"epoch": record["epoch"]}
             for number, record in enumerate(longest)
         ]
-        setup = _mean([history.setup for history in histories]) | {"members": len(histories)}
+        setup = _mean([history.setup for history in histories]) | {"members": len(histories), "seed": None}
         return replace(
             histories[0], records=records, setup=setup, best_epoch=statistics.median_low(best) if best else None
         )

@@ -13,14 +13,29 @@ from lamella.engines import Arrays
 from lamella.ir import trace
 from lamella.nn import Context, Layer, Parameter, Tape
 from lamella.nn.inputs import checked_inputs, flattened, inputs_in, require_finite_inputs, row_count, symbols_for
-from lamella.nn.predictor import traced_state
-from lamella.nn.tree import RUNNING, LayerTree
+from lamella.nn.outside import OutsideValues
+from lamella.nn.predictor import traced_tape
+from lamella.nn.tape import running
+from lamella.nn.tree import LayerTree
 from lamella.ops import Array
 from lamella.ops.functions import shape_of
-from lamella.training.outside import OutsideValues
 from lamella.training.tracing_checks import require_nothing_frozen_in
 
 _NUMBER = " (one number)"  # It ends the name of a plain number in a batch, which travels as a column.
+_RESERVED = ("epoch", "lr", "layers", "seconds")  # by a history
+
+
+def _one_number(name: Any, value: Array) -> Array:
+    if not isinstance(name, str) or name in _RESERVED or name.startswith(("(", "validation_")):
+        raise ValueError(f"An objective cannot name a part {name!r}, since a history could not tell it from its own.")
+    if value is None or isinstance(value, tuple | list | dict) or any(size != 1 for size in shape_of(value)):
+        got = f"shape {value.shape}" if hasattr(value, "shape") else repr(value)
+        what = "" if name == "loss" else f" for {name!r}"
+        raise ValueError(
+            f"An objective must return one number, such as a mean over the rows, or a dictionary of such numbers "
+            f"with the key 'loss'; got {got}{what}."
+        )
+    return ops.reshape(value, ())
 
 
 class Objective:
@@ -29,47 +44,37 @@ class Objective:
     def __init__(self, function: Callable[[Any, Any], Array]) -> None:
         if not callable(function):
             raise TypeError(f"objective must be a function of (net, batch); got {function!r}.")
-        self._function = function
+        self.function = function
         self._others: dict[Parameter, str] = {}
         self.other_layers: list[LayerTree] = []
         self._tape: Tape
-        self._outside: OutsideValues | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Objective, (self._function,)
+        return Objective, (self.function,)
 
     def afresh(self) -> "Objective":
         """One that has seen no other network yet."""
-        return Objective(self._function)
-
-    @property
-    def has_changed(self) -> bool:
-        """Whether a value that the function reads from outside itself has changed since it was last traced."""
-        return self._outside is not None and not self._outside.are_unchanged
+        return Objective(self.function)
 
     @property
     def other_arrays(self) -> Arrays:
         return {name: parameter.array for parameter, name in self._others.items()}
 
-    def __call__(self, tape: Tape, data: Arrays) -> Array:
-        """Its value, traced on the tape's network."""
+    def __call__(self, tape: Tape, data: Arrays) -> dict[str, Array]:
+        """Its "loss" and any other parts, traced on the tape's network."""
         self._tape = tape
         batch = {
             name.removesuffix(_NUMBER): ops.max(part) if name.endswith(_NUMBER) else part
             for name, part in inputs_in(symbols_for(data)).items()
         }
-        token = RUNNING.set(self)
-        try:
-            value = self._function(tape.net, batch)
-        finally:
-            RUNNING.reset(token)
-        self._outside = OutsideValues(self._function)
-        if value is None or isinstance(value, tuple | dict) or any(size != 1 for size in shape_of(value)):
-            got = f"shape {value.shape}" if hasattr(value, "shape") else repr(value)
-            raise ValueError(f"An objective must return one number, such as a mean over the rows; got {got}.")
+        with running(self, tape.draws):
+            value = self.function(tape.net, batch)
+        parts = dict(value) if isinstance(value, Mapping) else {"loss": value}
+        if "loss" not in parts:
+            raise ValueError(f"An objective's dictionary must have the key 'loss', to be minimised; got {list(parts)}.")
         if stand_ins := [ctx.layer for ctx in tape.contexts if not ctx.layer.exact_gradient]:
             raise ValueError(f"An objective takes true derivatives, and that of {stand_ins[0]!r} is zero. Use a loss.")
-        return ops.reshape(value, ())
+        return {name: _one_number(name, parts[name]) for name in ("loss", *parts)}
 
     def read(self, parameter: Parameter) -> Array:
         if parameter in self._tape.names:
@@ -80,8 +85,10 @@ class Objective:
         slots = layer.slots()
         if all(slot in self._tape.names for slot in slots.values()):
             return Context(self._tape, layer, x).run_forward()
-        self.other_layers += [inner for _, inner in layer.named_layers()]
-        return Tape(layer, {name: self.read(slot) for name, slot in slots.items()}).forward(x)
+        self.other_layers += [inner for _, inner in layer.named_layers() if inner not in self.other_layers]
+        tape = Tape(layer, {name: self.read(slot) for name, slot in slots.items()})
+        tape.draws = self._tape.draws
+        return tape.forward(x)
 
     def checked(self, net: Layer, batch: Any, is_first: bool = True) -> Arrays:
         """A user's arrays, under the names that an engine knows them by."""
@@ -96,14 +103,14 @@ class Objective:
         data = flattened(arrays)
         if is_first:
             require_nothing_frozen_in(
-                "The objective", lambda: self(Tape(net, traced_state(net), training=True), data), net
+                "The objective", lambda: sum(self(traced_tape(net, training=True), data).values()), net
             )
         return data
 
     def __repr__(self) -> str:
         """A checkpoint knows its job by this, so it changes with the function's code and the numbers that it reads."""
-        code = getattr(self._function, "__code__", None)
+        code = getattr(self.function, "__code__", None)
         constants = [value for value in code.co_consts if isinstance(value, int | float | str)] if code else []
         parts = itertools.chain(code.co_code if code else b"", repr(constants).encode())
-        name = getattr(self._function, "__name__", type(self._function).__name__)
-        return f"Objective({name}, {zlib.crc32(bytes(parts), OutsideValues(self._function).checksum())})"
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return f"Objective({name}, {zlib.crc32(bytes(parts), OutsideValues(self.function).checksum())})"

@@ -131,5 +131,6 @@ def _activity(layer: nn.Activation, x: NDArray[Any], y: NDArray[Any]) -> dict[st
     if layer.bounds is not None:
         low, high = layer.bounds
         return {"saturated": np.count_nonzero(np.abs(y - (low + high) / 2) > 0.48 * (high - low)) / y.size}
-    highest = x.max(axis=0)
-    return {"dead": np.count_nonzero(np.abs(y).max(axis=0) <= -0.005 * highest) / highest.size}
+    leading = tuple(range(max(x.ndim - 1, 1)))
+    highest = x.max(axis=leading)
+    return {"dead": np.count_nonzero(np.abs(y).max(axis=leading) <= -0.005 * highest) / highest.size}

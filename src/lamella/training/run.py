@@ -1,6 +1,7 @@
 """The training loop."""
 
 import copy
+import functools
 import math
 import time
 from collections import defaultdict
@@ -11,12 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.checks import check_int
 from lamella.engines import Arrays, Placement
 from lamella.engines.torch.ranks import Ranks
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
+from lamella.training.changes import Changes
 from lamella.training.checkpoint import Checkpoint, Identity
 from lamella.training.facts import bounds_of, describe, zero_output_loss
 from lamella.training.history import History
@@ -33,8 +36,6 @@ from lamella.training.validator import Metric, Observer, Validator
 
 Callback = Callable[["Run"], object]
 
-_WEIGHTS = 0  # the seed's stream for the starting weights
-
 
 @dataclass
 class Run:
@@ -47,6 +48,7 @@ class Run:
     validation: Source | None
     epochs: int
     seed: int
+    is_seeded: bool = True  # Otherwise the seed was drawn, and is no part of the job.
     placement: Placement = field(default_factory=Placement)
     shuffle: bool = True
     schedule: Schedule = field(default_factory=Schedule)
@@ -73,9 +75,11 @@ class Run:
         self._stopped = True
 
     def train(self) -> History:
-        self._begin()
         ranks = self.placement.ranks
         store = self.checkpoint if self.is_first else None
+        if store and not self.is_seeded and (seed := store.seed_to_resume_with()) is not None:
+            self.seed = seed
+        self._begin()
         identity = self._identity() if store or ranks else {}
         saved = store and store.load(identity | {"starting weights": store.start_of(self.net, self._progress.steps)})
         if ranks is not None:
@@ -107,10 +111,7 @@ class Run:
     def _begin(self) -> None:
         self._stopped = False
         self._slots = self.net.slots()
-        rng = np.random.default_rng([self.seed, _WEIGHTS])
-        for slot in self._slots.values():
-            if not slot.drawn:
-                slot.draw(rng)
+        self.net.draw_missing(self.seed)
         self._progress = self.optimizer.progress(self.net)
         self._progress.note_frozen(self.net)
         self._last_epoch = self._progress.epochs + self.epochs
@@ -125,12 +126,13 @@ class Run:
         )
         self._is_replaying = False
         self._validator: Validator | None = None
-        self._probe = Probe(self.net, self.loss) if self.statistics and isinstance(self.loss, Loss) else None
-        self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs}
+        self._changes: Changes | None = None
+        self.history.setup = describe(self.net, self.optimizer) | {"epochs": self.epochs, "seed": self.seed}
 
     def _join(self, ranks: Ranks, saved: Any, identity: Identity) -> Any:
         """Start from the first process's weights, seed and checkpoint."""
         self.seed, weights, saved = ranks.from_first((self.seed, self.net.state_dict(), saved))
+        self.history.setup["seed"] = self.seed
         self.net.load_state_dict(weights)
         if not ranks.agree(identity | {"options": self._options()}):
             raise ValueError(
@@ -139,6 +141,7 @@ class Run:
         return saved
 
     def _start_engine(self) -> None:
+        self._probe = Probe(self.net, self.loss) if self.statistics and isinstance(self.loss, Loss) else None
         self._trainer = Trainer(
             self.net,
             self.loss,
@@ -149,6 +152,7 @@ class Run:
             self.traces,
             self._keeps_each_epoch,
         )
+        self._has_a_new_step = True
         self._snapshots = [self._trainer.start]  # the last two
         self._layers: Statistics = self.history[-1].get("layers", {}) if self.history.records else {}
 
@@ -159,7 +163,8 @@ class Run:
 
     def _options(self) -> str:
         """As text that holds only public names. Checkpoints store it, so its form must not change."""
-        options = (self.epochs, self.seed, self.shuffle, self.average, type(self.schedule).__name__)
+        seed = self.seed if self.is_seeded else 0
+        options = (self.epochs, seed, self.shuffle, self.average, type(self.schedule).__name__)
         settings = vars(self.schedule).items()
         rules = [{name: value for name, value in settings if isinstance(value, str | float | int) and name[0] != "_"}]
         if self.early_stopping:
@@ -278,7 +283,7 @@ class Run:
         self._validator = self._validator or Validator(
             self.net, self.loss, self.metrics, self.observer, placement, self._job_size, self.traces
         )
-        return self._validator.scores(self.validation, epochs, after, self.history.setup)
+        return self._validator.scores(self.validation, epochs, after, self.seed, self.history.setup)
 
     # After it
 
@@ -307,11 +312,35 @@ class Run:
         if not self.callbacks:
             return
         shown = self._snapshots[-1].weights
+        changes = self._changes = self._changes or Changes(self)
+        if self._has_a_new_step:
+            changes.note(self)
+        self._has_a_new_step = False
+        epochs = self.epochs
         for callback in self.callbacks:
             callback(self)
+        changes.require_possible(self)
+        self._last_epoch += check_int("epochs", self.epochs) - epochs
         edited = {k: s.array.copy() for k, s in self._slots.items() if not np.array_equal(s.array, shown[k])}
         shown.update(edited)
         self._trainer.follow(edited)
+        is_last = self._stopped or self._snapshots[-1].epochs >= self._last_epoch
+        if self._block and changes.need_a_new_step(
+            self, functools.partial(self._trainer.is_current, self._block), is_last
+        ):
+            self._take_up_changes()
+
+    def _take_up_changes(self) -> None:
+        """Go on with a new step. Another optimiser starts afresh, at the same point of the schedule."""
+        self._hand_over()
+        epochs = self._progress.epochs
+        self._progress = self.optimizer.progress(self.net)
+        self._progress.epochs = epochs
+        self._progress.note_frozen(self.net)
+        self.loss = self.loss.afresh() if isinstance(self.loss, Objective) else self.loss
+        self.traces = Traces(self.traces)
+        self._close()
+        self._start_engine()
 
     def _hand_over(self, weights: Arrays | None = None) -> None:
         """Leave the latest snapshot in the network and the optimiser, from which another engine can go on."""

@@ -26,7 +26,8 @@ from lamella.nn.inputs import (
     row_size,
     symbols_for,
 )
-from lamella.nn.predictor import traced_state
+from lamella.nn.outside import is_built_in
+from lamella.nn.predictor import traced_tape
 from lamella.training.tracing_checks import require_nothing_frozen_in
 
 _BLOCK_VALUES = 2**22  # read at once from a source that is not an array in memory
@@ -54,10 +55,6 @@ class Block:
         return Block(self.data, self.order[: self.rows], self.batch_size)
 
 
-def _is_built_in(part: object) -> bool:
-    return type(part).__module__.startswith("lamella.")
-
-
 class Checker:
     """Turns a user's rows into arrays that fit a network and a loss."""
 
@@ -78,7 +75,7 @@ class Checker:
         if is_new:
             self._output_shapes[form] = self._output_shape(data)
         data["y"] = self._loss.targets(y, rows, self._output_shapes[form], self._dtype)
-        if is_new and not _is_built_in(self._loss):
+        if is_new and not is_built_in(self._loss):
             output = trace.batch("output", self._output_shapes[form])
             target = trace.batch("y", data["y"].shape[1:])
             require_nothing_frozen_in("The loss", lambda: self._loss.forward(output, target), self._net)
@@ -89,7 +86,7 @@ class Checker:
         """Tracing the network also shows mistakes that would otherwise train without complaint."""
 
         def traced() -> Tape:
-            tape = Tape(self._net, traced_state(self._net), training=True)
+            tape = traced_tape(self._net, training=True)
             tape.forward(inputs_in(symbols_for(data)))
             return tape
 
@@ -97,7 +94,7 @@ class Checker:
         output = contexts[-1].y
         if isinstance(output, tuple | dict):
             raise ValueError("A loss takes one output, and this network returns several. Give an objective instead.")
-        if not all(_is_built_in(ctx.layer) for ctx in contexts):
+        if not all(is_built_in(ctx.layer) for ctx in contexts):
             require_nothing_frozen_in("A layer", lambda: traced().contexts[-1].y, self._net)
         last = next(type(ctx.layer).__name__ for ctx in contexts if ctx.y is output)
         if last.lower() == self._loss.applies:
@@ -167,12 +164,12 @@ class InMemory(_Indexed):
 
     def __init__(self, data: Arrays, batch_size: int | None, subset: NDArray[np.int64] | None = None) -> None:
         super().__init__(len(next(iter(data.values())) if subset is None else subset), batch_size)
-        self._data = data
+        self.data = data
         self._subset = subset
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         order = self._order(rng)
-        yield Block(self._data, order if self._subset is None else self._subset[order], self.batch_size, lasting=True)
+        yield Block(self.data, order if self._subset is None else self._subset[order], self.batch_size, lasting=True)
 
 
 class Fetched(_Indexed):

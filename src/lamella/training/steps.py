@@ -13,13 +13,14 @@ from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
 from lamella.nn.inputs import inputs_in, symbols_for
-from lamella.nn.predictor import traced_state
+from lamella.nn.predictor import traced_tape
 from lamella.ops import Array
 from lamella.ops.gradient import gradients as gradients_of
 from lamella.optim import Optimizer
 from lamella.training.objective import Objective
 
 AVERAGE = "/average"  # after a parameter's name, its running average
+GRADIENT = "(gradient) "  # before a parameter's name
 
 
 def batch_symbols(data: Arrays) -> tuple[Array, Array, Array]:
@@ -37,8 +38,9 @@ def _totals(loss: Loss, output: Array, y: Array, weight: Array) -> dict[str, Arr
     return totals
 
 
-def _totals_of_mean(value: Array) -> dict[str, Array]:
-    return {"loss": value * trace.ROWS, "(loss count)": trace.ROWS}
+def _totals_of_means(parts: Mapping[str, Array]) -> dict[str, Array]:
+    counts = ("(loss count)", "(metric count)") if len(parts) > 1 else ("(loss count)",)
+    return {name: value * trace.ROWS for name, value in parts.items()} | dict.fromkeys(counts, trace.ROWS)
 
 
 def means(totals: Mapping[str, NDArray[np.float64]]) -> list[dict[str, float]]:
@@ -61,21 +63,30 @@ class TrainingStep:
         self._optimizer = optimizer
         self._average = average
 
-    def program(self, data: Arrays) -> Program:
-        values = traced_state(self._net)
-        key = trace.scalar("seed"), trace.scalar("position")
-        tape = Tape(self._net, values, training=True, key=key, differentiable=isinstance(self._loss, Loss))
+    def _backward(self, data: Arrays) -> tuple[Tape, dict[str, Array], dict[str, Array]]:
+        """The pass, its totals, and the gradient of each parameter that trains and is used."""
+        tape = traced_tape(self._net, training=True, differentiable=isinstance(self._loss, Loss))
         if isinstance(self._loss, Objective):
-            value = self._loss(tape, data)
-            totals = _totals_of_mean(value)
-            trained = [name for name, slot in self._net.slots().items() if slot.trainable]
-            found = zip(trained, gradients_of(value, [values[name] for name in trained]), strict=True)
-            gradients = {name: gradient for name, gradient in found if gradient is not None}
-        else:
-            x, y, weight = batch_symbols(data)
-            output = tape.forward(x)
-            totals = _totals(self._loss, output, y, weight)
-            gradients = tape.backward(self._loss.mean_gradient(output, y, weight))
+            parts = self._loss(tape, data)
+            trained = {name: tape.values[name] for name, slot in self._net.slots().items() if slot.trainable}
+            found = zip(trained, gradients_of(parts["loss"], list(trained.values())), strict=True)
+            return tape, _totals_of_means(parts), {name: gradient for name, gradient in found if gradient is not None}
+        x, y, weight = batch_symbols(data)
+        output = tape.forward(x)
+        totals = _totals(self._loss, output, y, weight)
+        return tape, totals, tape.backward(self._loss.mean_gradient(output, y, weight))
+
+    def gradients_program(self, data: Arrays) -> Program:
+        """It changes nothing. A parameter that is not used has a gradient of zero."""
+        _, totals, gradients = self._backward(data)
+        for name, slot in self._net.slots().items():
+            if slot.trainable:
+                totals[GRADIENT + name] = gradients[name] if name in gradients else np.zeros(slot.shape)
+        return Program.as_traced(totals)
+
+    def program(self, data: Arrays) -> Program:
+        tape, totals, gradients = self._backward(data)
+        values = tape.values
         if not gradients:
             raise ValueError("The network has no parameters to train: there are none, all are frozen, or none is used.")
         rules = self._optimizer.rules(self._net)
@@ -90,7 +101,7 @@ class TrainingStep:
             for name in [name for name in values if name in updates]:
                 before = trace.state(name + AVERAGE, values[name].shape)
                 updates[name + AVERAGE] = before + share * (updates[name] - before)
-        return Program.of(totals, updates)
+        return Program.as_traced(totals, updates)
 
     def settings(self) -> dict[str, float]:
         """The run-time numbers that come from the optimiser."""
@@ -107,10 +118,10 @@ class TrainingStep:
 
 def evaluation_program(net: Layer, loss: Loss | Objective, with_outputs: bool, data: Arrays) -> Program:
     if isinstance(loss, Objective):
-        return Program.of(_totals_of_mean(loss(Tape(net, traced_state(net)), data)))
+        return Program.as_traced(_totals_of_means(loss(traced_tape(net), data)))
     x, y, weight = batch_symbols(data)
-    output = Tape(net, traced_state(net)).forward(x)
-    return Program.of(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))
+    output = traced_tape(net).forward(x)
+    return Program.as_traced(_totals(loss, output, y, weight) | ({"(output)": output} if with_outputs else {}))
 
 
 def add_totals(totals: dict[str, Any], results: Arrays, epochs: int = 1) -> None:

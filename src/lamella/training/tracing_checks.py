@@ -32,7 +32,7 @@ def require_nothing_frozen_in(what: str, traced: Callable[[], Array], net: Layer
     if program() != first:
         raise ValueError(
             f"{what} gives other numbers each time it runs, but it is traced once, so they would stay fixed. "
-            "For random numbers in a layer, use ctx.uniform(shape)."
+            "For random numbers in a layer or an objective, use ops.normal(x.shape) or ops.uniform(x.shape)."
         )
     with _other_weights(net):
         if program() != first:

@@ -1,57 +1,67 @@
 """`lamella.TrainStep`."""
 
 import functools
-import operator
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella import ops
-from lamella.checks import check_float, check_int
+from lamella.checks import check_int
 from lamella.engines import Arrays, Placement
 from lamella.engines.session import BoundStep
-from lamella.ir.trace import Program, Symbol
+from lamella.habits import LossValue
+from lamella.ir.trace import Program, as_node, key_scalars
 from lamella.losses import Loss
-from lamella.nn import Layer, Tape
-from lamella.nn.edits import Unedited
+from lamella.nn import Layer
 from lamella.nn.inputs import inputs_in, symbols_for
-from lamella.nn.live import keep_compiled
-from lamella.nn.predictor import traced_state
-from lamella.ops.names import Op
+from lamella.nn.live import LIVE_FORWARDS, keep_compiled
+from lamella.nn.predictor import traced_tape
 from lamella.optim import Optimizer
+from lamella.seeds import fresh_seed
 from lamella.training.fitting import goal_of
 from lamella.training.history import History
 from lamella.training.objective import Objective
 from lamella.training.sources import Checker
-from lamella.training.steps import TrainingStep, means
+from lamella.training.steps import GRADIENT, TrainingStep, means
 from lamella.training.stopping import DivergenceError
+from lamella.training.traces import Trace
+from lamella.training.watch import Audit, Watch
 
 Form = tuple[Any, ...]  # the name and the row shape of each array in a batch
+Tracing = Callable[[TrainingStep, Arrays], Program]
 
 _FEWEST_ROWS = 16
-_CHANGES_BEFORE_WARNING = 5
+_RECOMPILES_BEFORE_WARNING = 20
 
 
 @dataclass
 class _Compiled:
-    """A step for batches of one form. It holds while the network and the optimiser stay as they were."""
+    """A step for batches of one form. It holds while all that was traced stays as it was."""
 
     step: BoundStep
     capacity: int
-    scalars: dict[str, float]
-    scalars_now: Callable[[], dict[str, float]]  # from the optimiser's settings
-    following: list[str]  # the scalars that take the optimiser's own rate
-    unedited: Unedited
-    settings: dict[str, Any]  # a copy of the optimiser's attributes
-    groups: list[dict[str, Any]]
-    goal: Loss | Objective
-    loss_settings: list[Any]
-    state: Arrays
+    arrays: Arrays  # the user's own, which it reads and writes
     is_random: bool
     after_first: Callable[[], None] | None
+    audit: Audit
+
+
+@dataclass
+class _Traced:
+    """The latest trace for batches of one form, with the numbers that it takes at run time."""
+
+    trace: Trace
+    training: TrainingStep
+    data: Arrays  # no rows, but their form
+    watch: Watch
+    scalars: dict[str, float]
+    following: list[str]  # the scalars that take the optimiser's own rate
+    settings: list[float]  # the optimiser's rate and decays
+    state: Arrays
 
 
 class TrainStep:
@@ -61,12 +71,13 @@ class TrainStep:
     >>> value = step(x, y)  # the batch's loss before the update
 
     The network's own arrays stay the truth: `net(x)` sees each update, and the next step sees any write to them.
-    The number of rows may change from call to call, and so may `optimizer.lr`. Use it from one thread at a time.
+    The number of rows may change from call to call, and so may anything that the step reads.
+    Use it from one thread at a time.
 
     Args:
         objective: In place of `loss`, a function of (net, batch) that gives one number with `lamella.ops`.
-            The step then takes one dictionary of arrays.
-        seed: Decides the dropout masks, and any weights not yet read or set.
+            It may give a dictionary of that "loss" and of other numbers. The step takes one dictionary of arrays.
+        seed: Decides the dropout masks, and any weights not yet read or set. By default, a fresh one is drawn.
         engine, threads, precision: As in `lamella.fit`. "auto" compiles, unless the network is in float64.
     """
 
@@ -77,7 +88,7 @@ class TrainStep:
         optimizer: Optimizer,
         loss: Loss | None = None,
         objective: Callable[[Any, Any], Any] | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         engine: str = "auto",
         threads: int | None = None,
         precision: str = "float32",
@@ -89,18 +100,15 @@ class TrainStep:
         self.net = net
         self.optimizer = optimizer
         self._goal = goal_of(loss, objective)
-        self._seed = check_int("seed", seed, 0)
+        self.seed = fresh_seed() if seed is None else check_int("seed", seed, 0)
         self._placement = Placement.of(engine, threads, "cpu", precision=precision)
-        self._compiled: dict[Form, _Compiled] = {}
+        self._steps: dict[tuple[Tracing, Form], tuple[_Traced, _Compiled]] = {}
         self._outputs: Arrays = {}
-        self._changes = 0  # of the values that the objective reads
+        self._recompiles = 0
         self._takes_a_column = False  # The loss takes one target a row, shaped (rows, 1).
         # A loss that checks its targets in a way of its own cannot leave that to the compiled code.
         self._checks_first = isinstance(loss, Loss) and type(loss).check_targets is not Loss.check_targets
-        rng = np.random.default_rng([self._seed, 0])
-        for slot in net.slots().values():
-            if not slot.drawn:
-                slot.draw(rng)
+        net.draw_missing(self.seed)
 
     def __call__(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Update the weights, and return the loss.
@@ -108,157 +116,164 @@ class TrainStep:
         Raises:
             DivergenceError: The step was not finite. The weights and the optimiser's state are as they were.
         """
+        outputs = self._outputs = self._run(TrainingStep.program, x, y, sample_weight)
+        self.optimizer.progress(self.net).steps += 1
+        return LossValue(outputs["loss"].item() / (outputs["(loss count)"].item() or 1))
+
+    def gradients(self, x: Any, y: Any = None, sample_weight: Any = None) -> dict[str, NDArray[Any]]:
+        """The gradient of each trainable parameter by name, as the next step would find it on this batch.
+
+        It comes before any clipping or decay, and nothing is updated.
+        """
+        outputs = self._run(TrainingStep.gradients_program, x, y, sample_weight)
+        return {
+            name.removeprefix(GRADIENT): np.array(outputs[name][0]) for name in outputs if name.startswith(GRADIENT)
+        }
+
+    def metrics(self) -> dict[str, float]:
+        """The last batch's loss, and its accuracy or an objective's other parts, as they were before the update."""
+        return means(self._outputs)[0] if self._outputs else {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy compiles for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_check"} | {"_steps": {}}
+
+    def _run(self, tracing: Tracing, x: Any, y: Any, weight: Any) -> Arrays:
         batch = None
-        if type(x) is np.ndarray and type(y) is np.ndarray and sample_weight is None and not self._checks_first:
+        if type(x) is np.ndarray and type(y) is np.ndarray and weight is None and not self._checks_first:
             batch = {"x": x, "y": y[:, None] if y.ndim == 1 and self._takes_a_column else y}
-        elif type(x) is dict and y is None and sample_weight is None:
+        elif type(x) is dict and y is None and weight is None:
             batch = {"x." + str(name): part for name, part in x.items()}
         form, rows = _form_of(batch) if batch else ((), 0)
-        compiled = self._compiled.get(form)
-        if batch is None or compiled is None or not rows:
-            batch = self._checked(x, y, sample_weight)
+        known = self._steps.get((tracing, form))
+        if batch is None or known is None or not rows:
+            batch = self._checked(x, y, weight)
             form, rows = _form_of(batch)
-            compiled = self._compiled.get(form)
-        if compiled is None or rows > compiled.capacity or not self._holds(compiled):
-            compiled = self._compile(self._checked(x, y, sample_weight), rows, compiled)
-            self._compiled[form] = compiled
-        outputs = self._run(compiled, batch, rows)
+            known = self._steps.get((tracing, form))
+        if known is None or rows > known[1].capacity or not self._holds(tracing, *known):
+            known = self._steps[tracing, form] = self._renewed(tracing, self._checked(x, y, weight), rows, known)
+        traced, compiled = known
+        steps = self.optimizer.progress(self.net).steps
+        traced.scalars["t"] = steps + 1
+        if compiled.is_random:
+            traced.scalars.update(key_scalars(self.seed, steps))
+        outputs = compiled.step(batch, rows, traced.scalars)
         if outputs is None:
-            self._checked(x, y, sample_weight)  # It raises if the batch is at fault, and says where.
+            self._checked(x, y, weight)  # It raises if the batch is at fault, and says where.
             raise DivergenceError(
                 f"This step is not finite, so the weights are left as they were. Lower the learning rate from "
                 f"{self.optimizer.lr:g}, scale the inputs and the targets, or clip the gradients (clip_norm=1).",
                 0,
                 History(),
             )
-        self._outputs = outputs
-        return outputs["loss"].item() / (outputs["(loss count)"].item() or 1)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy compiles for itself."""
-        return {name: value for name, value in vars(self).items() if name != "_check"} | {"_compiled": {}}
-
-    def metrics(self) -> dict[str, float]:
-        """The last batch's loss and its metrics, such as the accuracy, as they were before the update."""
-        return means(self._outputs)[0] if self._outputs else {}
-
-    def _run(self, compiled: _Compiled, batch: Arrays, rows: int) -> Arrays | None:
-        optimizer = self.optimizer
-        progress = optimizer.progress(self.net)
-        scalars = compiled.scalars
-        scalars["t"] = progress.steps + 1
-        if compiled.is_random:
-            scalars["seed"], scalars["position"] = ops.random_key(self._seed, progress.steps)
-        outputs = compiled.step(batch, rows, scalars)
-        if outputs is not None:
-            progress.steps += 1
-            if compiled.after_first:
-                compiled.after_first()
-                compiled.after_first = None
+        if compiled.after_first:
+            compiled.after_first()
+            compiled.after_first = None
         return outputs
 
-    def _holds(self, compiled: _Compiled) -> bool:
-        """Whether the step still fits. It takes up a new rate or decay on the way."""
+    def _holds(self, tracing: Tracing, traced: _Traced, compiled: _Compiled) -> bool:
+        """Whether the trace is still true. It takes up a new rate or decay on the way."""
         optimizer = self.optimizer
-        if optimizer.lr != compiled.settings["lr"]:
-            compiled.settings["lr"] = optimizer.lr
-            rate = (
-                optimizer.lr if type(optimizer.lr) is float and optimizer.lr >= 0 else check_float("lr", optimizer.lr)
-            )
-            compiled.scalars.update(dict.fromkeys(compiled.following, rate))
-        for name in ("l2", "weight_decay"):
-            if getattr(optimizer, name) != compiled.settings[name]:
-                compiled.settings[name] = check_float(name, getattr(optimizer, name))
-                compiled.scalars.update(compiled.scalars_now())
-        return bool(
-            compiled.unedited
-            and _is_as_traced(compiled)
-            and vars(optimizer) == compiled.settings
-            and optimizer.progress(self.net).state is compiled.state
-            and (not optimizer.groups or [group.settings for group in optimizer.groups] == compiled.groups)
+        if not traced.watch or optimizer.progress(self.net).state is not traced.state:
+            return False
+        settings = [optimizer.lr, optimizer.weight_decay, optimizer.l2]
+        if settings != traced.settings:
+            if settings[1:] == traced.settings[1:] and type(optimizer.lr) is float and optimizer.lr >= 0:
+                traced.scalars.update(dict.fromkeys(traced.following, optimizer.lr))
+            else:
+                traced.scalars.update(traced.training.settings())
+            traced.settings = settings
+        return traced.watch.sees_everything or not compiled.audit.finds_a_change(
+            lambda: Trace(tracing(traced.training, traced.data)).is_the_same_as(traced.trace)
         )
 
     def _checked(self, x: Any, y: Any, weight: Any) -> Arrays:
         if isinstance(self._goal, Objective):
             if y is not None or weight is not None:
                 raise TypeError("With an objective, a step takes one dictionary of arrays.")
-            return self._goal.checked(self.net, x, is_first=not self._compiled)
+            return self._goal.checked(self.net, x, is_first=not self._steps)
         if y is None:
             raise TypeError("With a loss, a step takes the inputs and the targets: step(x, y).")
-        if not self._compiled or not next(iter(self._compiled.values())).unedited:
+        if not self._steps or not next(iter(self._steps.values()))[0].watch:
             self._check = Checker(self.net, self._goal)
         return self._check(x, y, weight)
 
-    def _compile(self, data: Arrays, rows: int, before: _Compiled | None) -> _Compiled:
+    def _renewed(
+        self, tracing: Tracing, batch: Arrays, rows: int, before: tuple[_Traced, _Compiled] | None
+    ) -> tuple[_Traced, _Compiled]:
+        """A new trace. It keeps the compiled step if no more than some run-time numbers have changed."""
+        traced = self._traced(tracing, batch, before[0].trace if before else None)
+        arrays = {name: slot.array for name, slot in self.net.slots().items()}
+        if isinstance(self._goal, Objective):
+            arrays |= self._goal.other_arrays
+        capacity = max(rows, _FEWEST_ROWS if rows > 1 else 1)
+        if before is None:
+            return traced, self._compile(traced, arrays, capacity, Audit())
+        earlier, compiled = before
+        is_bound = traced.state is earlier.state and all(compiled.arrays.get(k) is v for k, v in arrays.items())
+        if is_bound and rows <= compiled.capacity and traced.trace.serves_with_the_program_of(earlier.trace):
+            if earlier.watch:  # It has missed the change, and so has the watch of a compiled net(x).
+                LIVE_FORWARDS.pop(id(self.net), None)
+            return traced, compiled
+        if not traced.trace.has_the_code_of(earlier.trace):
+            self._count_recompile()
+        # Rows that have grown once will grow again.
+        capacity = compiled.capacity if rows <= compiled.capacity else max(capacity, 2 * compiled.capacity)
+        return traced, self._compile(traced, arrays, capacity, compiled.audit)
+
+    def _traced(self, tracing: Tracing, batch: Arrays, earlier: Trace | None) -> _Traced:
         net = self.net
         optimizer = self.optimizer
         optimizer.progress(net).note_frozen(net)
         if isinstance(self._goal, Objective):
-            self._count_change(before)
             self._goal = self._goal.afresh()
-        step = TrainingStep(net, self._goal, optimizer, None)
-        program = self._program(step, {name: part.astype(net.dtype) for name, part in data.items()})
-        capacity = max(rows, _FEWEST_ROWS if rows > 1 else 1)
-        if before is not None:  # Rows that have grown once will grow again.
-            capacity = before.capacity if rows <= before.capacity else max(capacity, 2 * before.capacity)
-        placement = self._placement.settled(net.dtype, program)
-        state = optimizer.progress(net).state
-        arrays = {name: slot.array for name, slot in net.slots().items()}
-        for name, node in program.updates.items():
-            if name not in arrays:
-                arrays[name] = state[name] = np.require(state.get(name, np.zeros(node.shape)), net.dtype, ["C", "W"])
-        layers = [layer for _, layer in net.named_layers()]
-        if isinstance(self._goal, Objective):
-            arrays |= self._goal.other_arrays
-            layers += self._goal.other_layers
+        training = TrainingStep(net, self._goal, optimizer, None)
+        data = {name: part[:0].astype(net.dtype) for name, part in batch.items()}
+        trace = Trace(tracing(training, data), earlier)
         own_rates = {name for group in optimizer.groups if "lr" in group.settings for name in group.select(net.slots())}
+        scalars = training.settings() | trace.numbers | {"factor": 1.0}
         self._takes_a_column = "y" in data and data["y"].shape[1:] == (1,)
-        is_native = placement.engine == "native"
-        return _Compiled(
-            step=placement.open(program, capacity, net.dtype).bind(arrays),
-            capacity=capacity,
-            scalars=step.settings() | {"factor": 1.0},
-            scalars_now=step.settings,
-            following=[f"{name}/lr" for name in optimizer.rules(net) if name not in own_rates],
-            unedited=Unedited(layers),
-            settings=dict(vars(optimizer)),
-            groups=[dict(group.settings) for group in optimizer.groups],
-            goal=self._goal,
-            loss_settings=list(vars(self._goal).values()),
-            state=state,
-            is_random=any(node.op == Op.UNIFORM for node in program.nodes()),
-            after_first=functools.partial(keep_compiled, net) if is_native else None,
+        return _Traced(
+            trace=trace,
+            training=training,
+            data=data,
+            watch=Watch(net, self._goal, optimizer),
+            scalars=scalars,
+            following=[name for name in scalars if name.endswith("/lr") and name.removesuffix("/lr") not in own_rates],
+            settings=[optimizer.lr, optimizer.weight_decay, optimizer.l2],
+            state=optimizer.progress(net).state,
         )
 
-    def _count_change(self, before: _Compiled | None) -> None:
-        if before is None or _is_as_traced(before):
-            return
-        self._changes += 1
-        if self._changes == _CHANGES_BEFORE_WARNING:
+    def _compile(self, traced: _Traced, arrays: Arrays, capacity: int, audit: Audit) -> _Compiled:
+        dtype = self.net.dtype
+        program = self._with_probe(traced.trace.program, traced.data)
+        for name, node in program.updates.items():
+            if name not in arrays:
+                value = traced.state.get(name, np.zeros(node.shape))
+                arrays[name] = traced.state[name] = np.require(value, dtype, ["C", "W"])
+        placement = self._placement.settled(dtype, program).for_single_steps(program, capacity)
+        session = placement.open(program, capacity, dtype)
+        after_first = functools.partial(keep_compiled, self.net) if placement.engine == "native" else None
+        return _Compiled(session.bind(arrays), capacity, arrays, session.is_random, after_first, audit)
+
+    def _count_recompile(self) -> None:
+        self._recompiles += 1
+        if self._recompiles == _RECOMPILES_BEFORE_WARNING:
             warnings.warn(
-                "A value that the objective reads keeps changing, and each change compiles the step again. "
-                "Put a number into the batch instead, and refresh another network with load_state_dict.",
-                stacklevel=4,
+                "Something that the step reads keeps changing its structure, and each change compiles it again. "
+                "For a choice, use ops.where on a number.",
+                stacklevel=5,
             )
 
-    def _program(self, step: TrainingStep, data: Arrays) -> Program:
-        """The training step, with one more output that is finite only if every value and every target is valid."""
-        program = step.program(data)
+    def _with_probe(self, program: Program, data: Arrays) -> Program:
+        """With one more output, which is finite only if every value and every target is valid."""
         symbols = symbols_for(data)
         probe = sum(ops.sum(part - part) for part in symbols.values())
         if isinstance(self._goal, Loss):
-            output = Tape(self.net, traced_state(self.net)).forward(inputs_in(symbols))
+            output = traced_tape(self.net).forward(inputs_in(symbols))
             for _, _, valid, _ in self._goal.rules(symbols["y"], output.shape[1:]):
                 probe = probe + ops.sum(ops.where(valid, 0, np.nan))
-        outputs = {name: Symbol(node) for name, node in program.outputs.items()} | {"(probe)": probe}
-        return Program.of(outputs, {name: Symbol(node) for name, node in program.updates.items()})
-
-
-def _is_as_traced(compiled: _Compiled) -> bool:
-    """Whether the loss or the objective still has the values that the step holds."""
-    if isinstance(compiled.goal, Objective):
-        return not compiled.goal.has_changed
-    return all(map(operator.is_, vars(compiled.goal).values(), compiled.loss_settings))
+        return Program(program.outputs | {"(probe)": as_node(probe)}, program.updates).shared()
 
 
 def _form_of(batch: Mapping[str, Any]) -> tuple[Form, int]:

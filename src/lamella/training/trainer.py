@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamella import ops
 from lamella.engines import Arrays, EpochStates, Placement
+from lamella.ir.trace import key_scalars
 from lamella.losses import Loss
-from lamella.nn import Layer
+from lamella.nn import Buffer, Layer
 from lamella.optim import Optimizer
 from lamella.training.objective import Objective
 from lamella.training.runner import JobSize, Runner
@@ -51,6 +51,7 @@ class Trainer:
         keeps_each_epoch: bool,
     ) -> None:
         self._loss = loss
+        self._traces = traces
         self._keeps_each_epoch = keeps_each_epoch
         self._by_epoch: Arrays = {}  # of the latest block
         self._progress = progress = optimizer.progress(net)
@@ -67,7 +68,10 @@ class Trainer:
         # If the network still shows the average, training goes on from the weights behind it.
         unchanged = all(np.array_equal(weights[name], shown) for name, shown in averages.items())
         if average is not None and averages and unchanged:
-            self.runner.write(weights | progress.state)
+            frozen = {
+                k: weights[k] for k, slot in net.slots().items() if not (slot.trainable or isinstance(slot, Buffer))
+            }
+            self.runner.write(weights | progress.state | frozen)
         else:
             self.runner.write(state | weights)
             progress.averaged_from = progress.steps
@@ -76,13 +80,8 @@ class Trainer:
     def train(self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int) -> Arrays:
         """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
         numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
-        numbers["seed"], numbers["position"] = ops.random_key(seed, done)
+        numbers |= key_scalars(seed, done)
         if isinstance(self._loss, Objective):
-            if self._loss.has_changed:
-                raise ValueError(
-                    "A value that the objective reads has changed, but `fit` compiles it once. "
-                    "Call `fit` again for each value, or use a TrainStep and put the value into its batch."
-                )
             self.runner.write(self._loss.other_arrays)
         self._by_epoch = {}
         if block.epochs == 1 or not self._keeps_each_epoch:
@@ -105,6 +104,10 @@ class Trainer:
         return Snapshot(
             weights, lambda: {name: read(name) for name in kept}, steps, before.epochs + epochs, self._by_epoch
         )
+
+    def is_current(self, block: Block) -> bool:
+        """Whether tracing the step again gives the same program."""
+        return self._traces.is_current("training", self._step.program, block.data)
 
     def follow(self, edited: Arrays) -> None:
         """Take up changes made between epochs: to these weights, and to the optimiser's rates."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines import Arrays, EpochStates, Placement
+from lamella.ir.trace import key_scalars
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.training.facts import bounds_of
@@ -51,7 +52,9 @@ class Validator:
         program = functools.partial(evaluation_program, net, loss, self._needs_outputs)
         self.runner = Runner(traces.shared(f"validation {self._needs_outputs}", program), placement, net.dtype, size)
 
-    def scores(self, source: Source, epochs: range, after: Snapshot, setup: dict[str, Any]) -> list[dict[str, float]]:
+    def scores(
+        self, source: Source, epochs: range, after: Snapshot, seed: int, setup: dict[str, Any]
+    ) -> list[dict[str, float]]:
         """Each epoch's columns for the history. The first call also puts the baseline in its `setup`."""
         unchanging = {name: array for name, array in after.weights.items() if name not in after.by_epoch}
         self.runner.write(unchanging | (self._loss.other_arrays if isinstance(self._loss, Objective) else {}))
@@ -59,8 +62,12 @@ class Validator:
         totals: dict[str, Any] = defaultdict(float)
         outputs = []
         targets = []
+        steps = 0
         for block in shuffled_blocks(source, epochs, seed=None, session=None):
-            results = self.runner.run(block, None, states)
+            # A layer that draws random numbers gets the same ones in every epoch, so that the scores can be compared.
+            key = key_scalars(seed + 1, np.tile(steps + np.arange(block.steps), block.epochs))
+            steps += block.steps
+            results = self.runner.run(block, key, states)
             if self._needs_outputs:
                 output = results.pop("(output)")
                 outputs.append(output.reshape(block.epochs, block.rows, *output.shape[1:]))

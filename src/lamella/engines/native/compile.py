@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella.engines.native import cache
 from lamella.engines.native.executable import Executable
@@ -12,8 +13,9 @@ from lamella.engines.native.plan.layout import Geometry
 from lamella.engines.native.plan.plan import Plan
 from lamella.engines.native.target import Target
 from lamella.ir import debug
-from lamella.ir.graph import identity
+from lamella.ir.graph import Node, identity, rewrite
 from lamella.ir.trace import Program
+from lamella.ops.names import Op
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,6 @@ def build(plan: Plan) -> Executable:
     debug.show("the plan", plan)
     module = Module(plan)
     memory = plan.memory
-    with np.errstate(over="ignore"):
-        arrays = [
-            (memory.buffers[node], np.array(node.attrs["value"], np.float32, order="C")) for node in memory.arrays
-        ]
     return Executable(
         code=_object_files(module.units, plan.geometry.target),
         kernels=module.kernels,
@@ -57,7 +55,6 @@ def build(plan: Plan) -> Executable:
         phases=len(plan.phases),
         cost=plan.cost,
         states=dict(memory.states),
-        arrays=arrays,
         lasting=memory.lasting,
         scratch=[memory.scratch_start(thread) for thread in range(max(plan.thread_counts) + 1)],
     )
@@ -76,6 +73,21 @@ def _compiled(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> tu
         executable = build(Plan(shape.program, geometry, threads, spare))
         cache.store({key: executable.stored()})
     return executable, MachineCode(executable.code, geometry.target, executable.kernels)
+
+
+def without_arrays(program: Program) -> tuple[Program, dict[str, NDArray[np.float32]]]:
+    """Its fixed arrays become states, which a session writes. They may be a user's data, so no code may hold them."""
+    arrays: dict[str, NDArray[np.float32]] = {}
+
+    def rule(node: Node) -> Node:
+        if node.op != Op.ARRAY:
+            return node
+        name = f"(array {len(arrays)})"
+        with np.errstate(over="ignore"):
+            arrays[name] = node.attrs["value"].astype(np.float32)
+        return Node(Op.STATE, (), node.shape, name=name)
+
+    return program.with_roots(rewrite(program.roots, rule)), arrays
 
 
 def _shape_of(program: Program) -> _Shape:

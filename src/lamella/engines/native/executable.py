@@ -24,7 +24,6 @@ class Executable:
     phases: int
     cost: float  # of a step, in vector instructions
     states: dict[str, list[Buffer]]  # A state has a buffer for each layout in use.
-    arrays: list[tuple[Buffer, NDArray[np.float32]]]  # the fixed arrays, and their places
     lasting: int  # What outlives a step lies before this place in the arena.
     scratch: list[int]  # Where each thread's scratch starts, and then where the arena ends.
 
@@ -37,8 +36,7 @@ class Executable:
         facts = {name: value for name, value in vars(self).items() if name not in ("code", "tasks")}
         facts["threads"] = list(self.tasks)
         facts["states"] = {name: list(map(plain, buffers)) for name, buffers in self.states.items()}
-        facts["arrays"] = [plain(buffer) for buffer, _ in self.arrays]
-        arrays: dict[str, NDArray[Any]] = {str(number): value for number, (_, value) in enumerate(self.arrays)}
+        arrays: dict[str, NDArray[Any]] = {}
         for threads, tasks in self.tasks.items():
             arrays |= {f"{name} {threads}": array for name, array in vars(tasks).items()}
         arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
@@ -56,7 +54,6 @@ class Executable:
         facts = json.loads(arrays["facts"].tobytes())
         code = [arrays["code"][start:end].tobytes() for start, end in itertools.pairwise(arrays["code ends"])]
         facts["states"] = {name: [buffer(*entry) for entry in entries] for name, entries in facts["states"].items()}
-        facts["arrays"] = [(buffer(*entry), arrays[str(number)]) for number, entry in enumerate(facts["arrays"])]
         tasks = {
             threads: Tasks(*(arrays[f"{field.name} {threads}"] for field in fields(Tasks)))
             for threads in facts.pop("threads")

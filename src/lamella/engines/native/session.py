@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.indices import IndexChecks
-from lamella.engines.native.compile import compile_program, is_cached
+from lamella.engines.native.compile import compile_program, is_cached, without_arrays
 from lamella.engines.native.exchange import Transfer, address_of, runs_of
 from lamella.engines.native.job import COUNTER_STRIDE
 from lamella.engines.native.plan.layout import Geometry
@@ -27,6 +27,7 @@ from lamella.ir.trace import Program
 from lamella.resources import SharedCores
 
 _WORK_PER_CALL = 1e8  # vector instructions, under 0.1 s: Python sees Ctrl-C between calls
+_OVERREAD = 1024  # floats. A pack may read one square of lines past the end of a value.
 _MOST_RANDOM_WORDS = 2**14  # at a time, so that they stay in the cache
 
 
@@ -38,7 +39,8 @@ def is_compiled(program: Program, batch_size: int, target: Target, threads: int,
     """Whether a session with these arguments would find its code in the cache."""
     geometry = Geometry(_target_for(program, target), batch_size)
     spare = cores.spare if cores else 0
-    return is_cached(program.derive(IndexChecks).program.derive(StepScalars).program, geometry, threads, spare)
+    program = program.derive(IndexChecks).program.derive(StepScalars).program
+    return is_cached(program.derive(without_arrays)[0], geometry, threads, spare)
 
 
 class NativeSession(Session):
@@ -48,12 +50,13 @@ class NativeSession(Session):
         super().__init__(program, batch_size, np.dtype(np.float32))
         target = _target_for(program, target)
         self._cores = cores or SharedCores(threads, 1, threads)
-        executable, self._code = compile_program(self.program, Geometry(target, batch_size), threads, self._cores.spare)
+        program, arrays = self.program.derive(without_arrays)
+        executable, self._code = compile_program(program, Geometry(target, batch_size), threads, self._cores.spare)
         self._executable = executable
         self._target = target
         self.threads = min(executable.tasks)
         self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}
-        space = np.zeros(executable.scratch[-1] + GAP, np.float32)
+        space = np.zeros(executable.scratch[-1] + GAP + _OVERREAD, np.float32)
         self.arena = space[-address_of(space) // 4 % GAP :]
         start = address_of(self.arena)
         self._scratch = [start + 4 * offset for offset in executable.scratch]
@@ -62,8 +65,8 @@ class NativeSession(Session):
             count: [count, address_of(tasks.calls), address_of(tasks.starts), address_of(tasks.shares), *for_any_count]
             for count, tasks in executable.tasks.items()
         }
-        for buffer, value in executable.arrays:
-            buffer.layout.write(value, self.arena[buffer.offset :])
+        for name, value in arrays.items():
+            self._write(name, value)
 
     def _places(self, name: str, value: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         """The parts of a state's value, or of a stack of values, each with its place in the arena."""
@@ -98,7 +101,7 @@ class NativeSession(Session):
             self._code.shuffle(address_of(order), address_of(words), 2 * len(words), ctypes.addressof(last))
 
     def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
-        if self.threads > 1:
+        if self.threads > 1 or self.is_random:
             return super().single_step()
         rooms = {node.attrs["name"]: np.zeros((1, *node.shape[1:]), node.attrs["dtype"]) for node in self._batches}
         outputs = self._empty_outputs(1, 1)

@@ -17,6 +17,7 @@ from lamella.features.columns.column import Column, Source
 from lamella.features.columns.identifiers import is_code
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
 from lamella.ops import Array
+from lamella.ops.functions import bounded
 from lamella.table import zones
 from lamella.table.cells import Cells, Durations, Floats, Text, Times, is_gap, label
 from lamella.table.date_order import dates_in_order
@@ -115,7 +116,7 @@ class Date(Measured):
         places = np.minimum(starts.searchsorted(slots), len(starts) - 1)
         table = np.stack([starts[places], offsets[places - 1], offsets[places]], axis=1)
         known = ops.where(ops.equal(seconds, seconds), seconds, starts[1])  # NaN differs from itself.
-        slot = ops.clip(ops.floor((known - starts[1]) / length), 0, len(slots) - 1)
+        slot = bounded(ops.floor((known - starts[1]) / length), 0, len(slots) - 1)
         found = ops.take(table, ops.reshape(slot, (seconds.shape[0],)))
         return ops.where(known >= found[:, :1], found[:, 2:], found[:, 1:2])
 

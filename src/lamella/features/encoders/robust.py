@@ -27,7 +27,7 @@ from lamella.features.supervised.proposals import Extras, proposed_extras
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
-from lamella.ops.functions import take_columns
+from lamella.ops.functions import bounded, take_columns
 from lamella.table.cells import Floats, as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
@@ -259,7 +259,7 @@ class RobustEncoder(TableEncoder):
         inputs = {}
         numbers = []
         if "numbers" in scaled:
-            z = ops.clip(scaled["numbers"], -FARTHEST, FARTHEST)
+            z = bounded(scaled["numbers"], -FARTHEST, FARTHEST)
             numbers.append(z / ops.sqrt(1 + z * z * (1 / 9)))  # It is nearly z where that is small, and never past ±3.
         if "gaps" in scaled:
             numbers.append(scaled["gaps"])

@@ -19,7 +19,7 @@ from lamella.features.supervised.lookup import CrossFit, Features, Telltale
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
-from lamella.ops.functions import take_columns
+from lamella.ops.functions import bounded, take_columns
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -116,7 +116,7 @@ class SparseEncoder(Encoder):
         }
 
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Inputs:
-        return ops.clip(
+        return bounded(
             ops.concatenate([scaled["kept"] * self.kept_factors, scaled["lookups"]], axis=1), -_FARTHEST, _FARTHEST
         )
 

@@ -19,7 +19,7 @@ from lamella.features.supervised.bag_of_words import HashedWords
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras
 from lamella.ops import Array
-from lamella.ops.functions import take_columns
+from lamella.ops.functions import bounded, take_columns
 from lamella.table.cells import Floats
 from lamella.table.frames import Input
 from lamella.table.table import Table
@@ -39,7 +39,7 @@ class StandardEncoder(TableEncoder):
     def inputs(self, scaled: Mapping[str, Array], constants: Mapping[str, Array]) -> Array:
         parts = []
         if "numbers" in scaled:
-            parts.append(ops.clip(scaled["numbers"], -FARTHEST, FARTHEST))
+            parts.append(bounded(scaled["numbers"], -FARTHEST, FARTHEST))
         parts += [scaled[name] for name in ("gaps", "lookups") if name in scaled]
         if "codes" in scaled:
             repeated = take_columns(scaled["codes"], np.repeat(np.arange(len(self.level_counts)), self.level_counts))

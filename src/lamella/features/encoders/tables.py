@@ -28,7 +28,7 @@ from lamella.features.supervised.proposals import Extras
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
-from lamella.ops.functions import take_columns
+from lamella.ops.functions import bounded, take_columns
 from lamella.table.cells import Cells, Floats
 from lamella.table.frames import Input
 from lamella.table.names import match_names
@@ -430,7 +430,7 @@ class TableEncoder(Encoder):
     def scaled_numbers(self, x: Array) -> dict[str, Array]:
         present = ops.equal(x, x)  # NaN differs from itself.
         z = (ops.where(present, x, self._centre) - self._centre) * self.scale.factor
-        numbers = {"numbers": ops.clip(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)}
+        numbers = {"numbers": bounded(z, -LARGEST_FLOAT32, LARGEST_FLOAT32)}
         return numbers | ({"gaps": 1 - take_columns(present, np.array(self.flagged))} if self.flagged else {})
 
     def scaled(self, parsed: Mapping[str, Array]) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Look
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import Others, tally
 from lamella.ops import Array
+from lamella.ops.functions import bounded
 from lamella.table.cells import Floats
 
 _FEWEST = 4  # rows. The mean and the spread of fewer would show their cells.
@@ -41,7 +42,7 @@ def centres_and_spreads(totals: Floats, fewest: int) -> Features:
 def standing(ranks: Array, features: Array) -> Array:
     """(rows, 1): how many of its group's standard deviations each rank lies above that group's mean."""
     mean = (features[:, :1] + 1) * 0.5
-    return ops.clip((ranks - mean) * ops.exp(-4 * features[:, 1:]) * (1 / _EVEN_SPREAD), -_FARTHEST, _FARTHEST)
+    return bounded((ranks - mean) * ops.exp(-4 * features[:, 1:]) * (1 / _EVEN_SPREAD), -_FARTHEST, _FARTHEST)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from lamella.ir import trace
 from lamella.model.export.c_parsing import RowParser, cells_of
 from lamella.model.model import Model
 from lamella.nn.inputs import symbols_for
-from lamella.nn.predictor import traced_output
+from lamella.nn.predictor import exported_output
 from lamella.ops import Array
 from lamella.table.cells import label
 
@@ -114,7 +114,7 @@ def _arguments(model: Model) -> tuple[list[str], dict[str, int]]:
 def export_network(net: nn.Layer, path: str | Path, input_shape: tuple[int, ...]) -> None:
     source = Source(path)
     x = trace.batch("(input)", input_shape)
-    y = traced_output(net, x)
+    y = exported_output(net, x)
     body = Loops(source, net.dtype, {"(input)": "x"}, net.state_dict()).body({"y": y})
     shapes = [" by ".join(map(str, value.shape[1:])) or "1" for value in (x, y)]
     about = [f"The network's output for one row: x holds {shapes[0]} numbers, and y gets {shapes[1]}."]

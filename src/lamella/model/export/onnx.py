@@ -23,7 +23,7 @@ from lamella.formats.onnx_text import as_parsed, level_finder, looked_up
 from lamella.ir import trace
 from lamella.model.model import Model
 from lamella.nn.inputs import symbols_for
-from lamella.nn.predictor import traced_output
+from lamella.nn.predictor import exported_output
 from lamella.ops import Array
 from lamella.ops.functions import take_columns
 from lamella.table.cells import label
@@ -62,7 +62,7 @@ def export_network(net: nn.Layer, path: str | Path, input_shape: tuple[int, ...]
     graph = Graph()
     leaves = {name: graph.constant(value, net.dtype) for name, value in net.state_dict().items()}
     leaves["(input)"] = graph.input("X", net.dtype, input_shape)
-    output = traced_output(net, trace.batch("(input)", input_shape))
+    output = exported_output(net, trace.batch("(input)", input_shape))
     graph.output("output", graph.traced({"output": output}, leaves, net.dtype)["output"], net.dtype, output.shape[1:])
     graph.save(path, {})
 

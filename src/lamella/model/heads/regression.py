@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import losses as loss_functions
-from lamella import ops, schema
+from lamella import schema
 from lamella.checks import check_float
 from lamella.features.scale import LARGEST, SCALE, Scale
 from lamella.losses import Loss
 from lamella.model.heads.head import Head, Request, Scores, Targets, Weights
 from lamella.ops import Array
+from lamella.ops.functions import bounded
 from lamella.recipes.recipe import Recipe
 from lamella.table.cells import Floats
 
@@ -133,7 +134,7 @@ class Regression(Head):
     def _bounded(self, predicted: Array) -> Array:
         if self.bounds is None or np.isinf(self.bounds).all():
             return predicted
-        return ops.clip(predicted, *np.clip(self.bounds, -1e300, 1e300))  # An export has no infinity.
+        return bounded(predicted, *np.clip(self.bounds, -1e300, 1e300))  # An export has no infinity.
 
     @property
     def unit(self) -> Floats:

@@ -6,6 +6,7 @@ is fused with the product (a bias, an activation, an optimiser's update) is its 
 """
 
 import itertools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 from lamella.engines.native.codegen.builder import Int, Value, Variable
@@ -16,8 +17,10 @@ from lamella.engines.native.codegen.prefetch import Stream, fetch
 from lamella.engines.native.codegen.writers import Writer
 from lamella.engines.native.plan import kernels
 from lamella.engines.native.plan.costs import COSTS
+from lamella.engines.native.plan.einsum import is_grouped
 from lamella.engines.native.plan.fuse import REDUCTIONS
 from lamella.engines.native.plan.layout import lane_of
+from lamella.engines.native.plan.lower import is_blockwise
 from lamella.ops.names import Op
 
 _LINES_AHEAD = 16  # of `scalars`, to prefetch
@@ -37,8 +40,11 @@ class ProductWriter(Writer[kernels.ProductKernel]):
             )
         self._tiles(frame, self.lanes(frame))
 
-    def _index(self, frame: Frame, lanes: Lanes, line: Int) -> Index:
-        return (lanes, line) if self.kernel.axis == 0 else (line, lanes)
+    def _index(self, frame: Frame, lanes: Lanes, line: Int, group: Int | None) -> Index:
+        """In the result. `group` is None unless each group has a result of its own."""
+        groups = () if group is None else (group,)
+        block = (frame.panel,) if is_blockwise(self.kernel.product) else ()
+        return (*block, lanes, *groups, line) if self.kernel.axis == len(block) else (*block, *groups, line, lanes)
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
         """Where the sum begins on the inner axis, its length in words, and the most that its length can be."""
@@ -59,42 +65,65 @@ class ProductWriter(Writer[kernels.ProductKernel]):
         heights = sorted(set(self.kernel.heights))
         starts = code.table([0, *itertools.accumulate(self.kernel.heights)])
         epilogue_cost = sum(99 if n.op in REDUCTIONS else COSTS.get(n.op, 1) for n in self.kernel.group.nodes)
-        with code.loop(frame.first, frame.last) as tile:
+        with code.loop(frame.first, frame.last) as piece:
+            tile, group = piece, None
+            if is_grouped(self.kernel.product) and not self.kernel.sums_groups:
+                tile, group = piece % len(self.kernel.heights), piece // len(self.kernel.heights)
             start, stop = (code.load(starts.at(tile + end, "i64"), kind="i64") for end in (0, 1))
             sums = [Variable(code.splat(code.constant(0.0), self.kernel.parts)) for _ in range(heights[-1])]
             for height in heights:
                 with code.when((stop - start).equals(height) if len(heights) > 1 else True):
                     for parts, applies in self._widths(lanes):
-                        with code.when(applies):
-                            self._add_up(frame, lanes, tile, start, sums[:height], parts)
+                        with code.when(applies), self._summed_groups(frame, group) as each:
+                            corner = self._index(frame, lanes, start, group)
+                            self._add_up(frame, corner, lanes, each, tile, start, sums[:height], parts)
             if epilogue_cost <= _SHORT_EPILOGUE:
                 here = code.pinned("i64", [f"freeze {start}"])  # keeps the epilogue below the sums
                 for line, total in enumerate(sums):
                     with code.when(line < heights[0] or stop - start > line):
-                        self._epilogue_line(frame, self._index(frame, lanes, here + line), total.get())
+                        self._epilogue_line(frame, self._index(frame, lanes, here + line, group), total.get())
                 return
             waiting = code.stack(f"[{heights[-1] * self.kernel.width} x float]")
             code.store(code.join([total.get() for total in sums]), waiting)
             with code.loop(start, stop) as position:
                 vector = code.load(waiting.at((position - start) * self.kernel.width), self.kernel.parts, changing=True)
-                self._epilogue_line(frame, self._index(frame, lanes, position), vector)
+                self._epilogue_line(frame, self._index(frame, lanes, position, group), vector)
+
+    def _summed_groups(self, frame: Frame, group: Int | None) -> AbstractContextManager[Int | None]:
+        return frame.code.loop(0, self.kernel.groups) if self.kernel.sums_groups else nullcontext(group)
+
+    def _operands(self, frame: Frame, lanes: Lanes, group: Int | None, begin: Int, start: Value) -> tuple[Value, Value]:
+        """Where a tile's vectors begin, and its scalars."""
+        kernel = self.kernel
+        groups = () if group is None else (group,)
+        corner = (lanes, *groups, begin) if lane_of(kernel.vector_operand) == 0 else (*groups, begin, lanes)
+        vectors = frame.workspace() if kernel.reloads else frame.address(kernel.vector_operand, corner)
+        by_axis = {kernel.inner: begin, kernel.across: start, kernel.group_axis: 0 if group is None else group}
+        index = tuple(by_axis[axis] for axis in range(len(kernel.scalar_operand.shape)))
+        return vectors, frame.address(kernel.scalar_operand, index)
 
     def _epilogue_line(self, frame: Frame, index: Index, total: Value) -> None:
         expressions = self.expressions(frame)
         expressions.given(self.kernel.product, index, total)
         self.epilogue(frame, expressions, index)
 
-    def _add_up(self, frame: Frame, lanes: Lanes, tile: Int, start: Value, sums: list[Variable], parts: int) -> None:
+    def _add_up(
+        self,
+        frame: Frame,
+        corner: Index,
+        lanes: Lanes,
+        group: Int | None,
+        tile: Int,
+        start: Value,
+        sums: list[Variable],
+        parts: int,
+    ) -> None:
         code = frame.code
         layout = frame.layout(self.kernel.scalar_operand)
         (begin, depth, deepest) = self._summed(frame)
-        corner = (lanes, begin) if lane_of(self.kernel.vector_operand) == 0 else (begin, lanes)
-        vectors = frame.workspace() if self.kernel.reloads else frame.address(self.kernel.vector_operand, corner)
-        scalars = frame.address(
-            self.kernel.scalar_operand, (begin, start) if self.kernel.inner == 0 else (start, begin)
-        )
+        vectors, scalars = self._operands(frame, lanes, group, begin, start)
         height = len(sums)
-        for_epilogue = self._epilogue_streams(frame, self._index(frame, lanes, start), height, deepest)
+        for_epilogue = self._epilogue_streams(frame, corner, height, deepest)
 
         def add_multiples(vector_at: Value, scalar_at: Value, stride: int) -> None:
             vector = code.load(vector_at, parts, changing=True)
@@ -158,9 +187,6 @@ class BlockProductWriter(ProductWriter):
     def emit(self, frame: Frame) -> None:
         with frame.code.loop(0, self.kernel.lane_panels) as panel:
             self._tiles(frame, Lanes(panel, self.kernel.width))
-
-    def _index(self, frame: Frame, lanes: Lanes, line: Int) -> Index:
-        return (frame.panel, lanes, line) if self.kernel.axis == 1 else (frame.panel, line, lanes)
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
         begin, end = frame.span(self.kernel.depth, frame.panel)

@@ -6,28 +6,32 @@ from lamella.engines.native.codegen.builder import Code, Value
 from lamella.engines.native.codegen.frame import Frame, flatten
 from lamella.engines.native.codegen.writers import Writer
 from lamella.engines.native.plan import kernels
+from lamella.engines.native.plan.einsum import is_grouped
 from lamella.engines.native.plan.layout import lane_of
 
 
 class PackWriter(Writer[kernels.PackKernel]):
     def emit(self, frame: Frame) -> None:
         code = frame.code
-        source = self.kernel.node.args[0]
+        node = self.kernel.node
+        source = node.args[0]
         axis = self.kernel.axis or 0
-        with (
-            code.loop(frame.first, frame.last) as piece,
-            code.loop(*frame.span(self.kernel.shape[axis], frame.panel), code.lanes) as position,
-        ):
-            corner = (piece * code.lanes, position) if axis else (position, piece * code.lanes)
-            read, write = (frame.address(node, corner) for node in (source, self.kernel.node))
-            ins, outs = (
-                min(frame.layout(node).shape[0 if lane_of(node) else 1], code.lanes)
-                for node in (source, self.kernel.node)
-            )
+        with ExitStack() as loops:
+            group = loops.enter_context(code.loop(0, source.shape[1])) if is_grouped(node) else None
+            piece = loops.enter_context(code.loop(frame.first, frame.last))
+            position = loops.enter_context(code.loop(*frame.span(self.kernel.shape[axis], frame.panel), code.lanes))
+            if group is None:
+                corner = (piece * code.lanes, position) if axis else (position, piece * code.lanes)
+                read, write = (frame.address(each, corner) for each in (source, node))
+                ins, outs = (min(frame.layout(n).shape[0 if lane_of(n) else 1], code.lanes) for n in (source, node))
+            else:  # A group's last square reads on into the next lines, which only fill lanes that are not live.
+                read = frame.address(source, (position, group, piece * code.lanes))
+                write = frame.address(node, (group, position, piece * code.lanes))
+                ins = outs = code.lanes
             lines = [code.load(read.at(i * frame.layout(source).width), 1) for i in range(ins)]
             lines += [code.splat(code.constant(0.0))] * (code.lanes - ins)
             for i, line in enumerate(transposed(code, lines)[:outs]):
-                code.store(line, write.at(i * frame.layout(self.kernel.node).width))
+                code.store(line, write.at(i * frame.layout(node).width))
 
 
 def transposed(code: Code, lines: list[Value]) -> list[Value]:

@@ -85,7 +85,7 @@ class Fusion:
         readers: dict[Node, list[_Read]] = defaultdict(list)
         depth: dict[Node, int] = {}
         for node in reversed(self.uses):
-            if node in self.inline or node.op in (Op.STATE, Op.ARRAY):
+            if node in self.inline or node.op == Op.STATE:
                 continue
             reads = readers[node]
             places = {(self._home[read.reader], self._loop_of(read)) for read in reads}

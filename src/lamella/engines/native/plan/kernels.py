@@ -4,6 +4,7 @@ import functools
 import math
 
 from lamella.engines.native.plan.costs import COSTS
+from lamella.engines.native.plan.einsum import is_grouped
 from lamella.engines.native.plan.fuse import REDUCTIONS, Fusion, Group
 from lamella.engines.native.plan.layout import Geometry, ceil_div, lane_of, natural_lane
 from lamella.engines.native.plan.lower import is_blockwise, is_row_major
@@ -134,6 +135,7 @@ class ProductKernel(Kernel):
         (self.product,) = self.group.having(Op.PRODUCT)
         self.vector_operand, self.scalar_operand = self.product.args
         self.inner = self.product.attrs["inner"]  # the axis of the scalar operand that is summed over
+        self._find_groups()
         self.depth = self.scalar_operand.shape[self.inner]
         self.deepest = ceil_div(geometry.extent(self.depth), 2 if is_bfloat16(self.product) else 1)  # in 32-bit words
         self.inner_in_lanes = lane_of(self.scalar_operand) == self.inner
@@ -141,18 +143,30 @@ class ProductKernel(Kernel):
         # The last panel may need fewer registers across than the others: 79 rows are 48 and 32.
         extent = geometry.extent(self.shape[self.axis or 0])
         self.last_parts = ceil_div(extent - (self.lane_panels - 1) * self.width, geometry.target.lanes)
-        lines = geometry.extent(self.scalar_operand.shape[1 - self.inner])
+        lines = geometry.extent(self.scalar_operand.shape[self.across])
         run = lines if self.inner_in_lanes else geometry.width(lines)  # No tile straddles two panels.
         tallest = min(geometry.target.accumulators // self.parts, _TALLEST)
         self.heights = [h for at in range(0, lines, run) for h in _heights(min(run, lines - at), tallest)]
-        self.pieces = len(self.heights)
+        self.pieces = len(self.heights) * (1 if self.sums_groups else self.groups)
         self.reloads = self.vector_operand.op == Op.RELOAD
         self.workspace = self.deepest * self.width if self.reloads else 0
 
+    def _find_groups(self) -> None:
+        """With groups, it is a product for each. A tile's lines run along the scalars' axis `across`."""
+        self.groups = 1
+        self.sums_groups = False
+        self.group_axis: int | None = None  # of the scalars
+        if is_grouped(self.product):
+            sums_rows = self.scalar_operand.shape[self.inner] is ROWS
+            self.groups = self.vector_operand.shape[0 if sums_rows else 1]
+            self.sums_groups = len(self.shape) - is_blockwise(self.product) == 2
+            if len(self.scalar_operand.shape) == 3:
+                self.group_axis = 1 if sums_rows else 0
+        (self.across,) = set(range(len(self.scalar_operand.shape))) - {self.inner, self.group_axis}
+
     def _cost(self) -> float:
-        return (
-            super()._cost() + sum(self.heights) * ((self.lane_panels - 1) * self.parts + self.last_parts) * self.deepest
-        )
+        across = (self.lane_panels - 1) * self.parts + self.last_parts
+        return super()._cost() + self.groups * sum(self.heights) * across * self.deepest
 
 
 class BlockProductKernel(ProductKernel):
@@ -183,7 +197,8 @@ class PackKernel(Kernel):
     """Transpose a matrix's storage in squares of one register a side."""
 
     def _cut(self) -> None:
-        self.pieces = ceil_div(self.shape[0 if self.axis else 1], self.geometry.target.lanes)
+        self.other = 2 if is_grouped(self.node) else 0 if self.axis else 1  # The pieces count along this axis.
+        self.pieces = ceil_div(self.shape[self.other], self.geometry.target.lanes)
 
     def _cost(self) -> float:
         return 6 * self.vectors(self.node)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lamella import ops
+from lamella.engines.native.plan import einsum
 from lamella.engines.native.plan.costs import EXTRA_KERNELS, PACKING_WEIGHTS, UNFUSED_EPILOGUE
 from lamella.engines.native.plan.layout import Geometry, lane_of, natural_lane
 from lamella.engines.precision import is_bfloat16
@@ -73,7 +74,7 @@ def expand(node: Node, setting: _Setting) -> Node:
     if node.op == Op.POWER:
         return _power(*symbols).node
     if node.op == Op.EINSUM:
-        return _einsum(symbols[0], symbols[1], node.attrs["spec"]).node
+        return einsum.expanded(symbols[0], symbols[1], node.attrs["spec"]).node
     if node.op == Op.SCATTER_ADD:  # into a matrix, so that the lanes never run along the destinations
         values, indices = symbols
         columns = fixed_size(node.shape[1:])
@@ -96,18 +97,6 @@ def _power(base: Symbol, exponent: Symbol) -> Symbol:
     return ops.where(ops.equal(exponent, 0) | ops.equal(base, 1), 1, signed)
 
 
-def _einsum(a: Symbol, b: Symbol, spec: str) -> Symbol:
-    """A broadcast product and a sum. They fuse, so the large product is never stored."""
-    *terms, result = spec.replace("->", ",").split(",")
-    letters = result + "".join(letter for letter in terms[0] if letter not in result)
-
-    def spread(x: Symbol, term: str) -> Symbol:
-        ordered = ops.transpose(x, [term.index(letter) for letter in letters if letter in term])
-        return ops.reshape(ordered, [x.shape[term.index(c)] if c in term else 1 for c in letters])
-
-    return ops.sum(spread(a, terms[0]) * spread(b, terms[1]), tuple(range(len(result), len(letters))))
-
-
 def choose_lanes(node: Node, setting: _Setting) -> Node:
     """Choose which axis of each matrix lies along the lanes."""
     if node.op == Op.BATCH:
@@ -121,6 +110,8 @@ def choose_lanes(node: Node, setting: _Setting) -> Node:
         return _reshaped(node.args[0], node.shape)
     if node.op == Op.MATMUL:
         return _product(node, setting)
+    if node.op == Op.EINSUM:
+        return _grouped_product(node)
     if node.attrs.get("axes") == (1, 0) and row_axis(node.shape) is None and min(node.shape) > 1:
         return node.with_args((_along(node.args[0], 0),))
     if node.op == Op.COMMIT and not node.args[0].args:
@@ -168,6 +159,18 @@ def _product(node: Node, setting: _Setting) -> Node:
     return Node(Op.PRODUCT, args, node.shape, inner=inner, **node.attrs)
 
 
+def _grouped_product(node: Node) -> Node:
+    """A product for each group, from one of the einsums that `expand` leaves."""
+    first, second = node.args
+    if node.shape[0] is not ROWS:  # It sums over the rows. Each group's rows are packed together.
+        _, groups, columns = second.shape
+        return Node(Op.PRODUCT, (Node(Op.PACK, (second,), (groups, ROWS, columns), lane=2), first), node.shape, inner=0)
+    inner = node.attrs["spec"].split(",")[1].index("k")
+    while second.op == Op.TRANSPOSE and len(second.shape) == 2:
+        second, inner = second.args[0], second.attrs["axes"][inner]
+    return Node(Op.PRODUCT, (first, _along(second, natural_lane(second.shape))), node.shape, inner=inner)
+
+
 def _is_faster_row_major(node: Node, weights: Node, inner: int, setting: _Setting) -> bool:
     """Whether the features should lie along the lanes, because the rows would leave too many lanes empty.
 
@@ -193,8 +196,8 @@ def _is_faster_row_major(node: Node, weights: Node, inner: int, setting: _Settin
 
 
 def _is_fixed(node: Node, program: Program) -> bool:
-    """Whether it is an array or a state that no step changes."""
-    return node.op == Op.ARRAY or (node.op == Op.STATE and node.attrs["name"] not in program.updates)
+    """Whether it is a state that no step changes."""
+    return node.op == Op.STATE and node.attrs["name"] not in program.updates
 
 
 def _takes_input(product: Node) -> bool:
@@ -219,7 +222,7 @@ def sum_by_blocks(node: Node, setting: _Setting) -> Node:
         vectors, scalars = (fixed_size(arg.shape) for arg in node.args)
         crossing = scalars + (0 if _takes_input(node) else vectors)  # for each row, if summed all at once
         words = crossing / 2 if is_bfloat16(node) else crossing
-        if vectors * scalars > geometry.width(ROWS) * words:
+        if fixed_size(node.shape) > geometry.width(ROWS) * words:
             return node
         each = Node(Op.PRODUCT, node.args, (blocks, *node.shape), **node.attrs, blocks="each")
     else:

@@ -47,7 +47,6 @@ class Memory:
         self.scratch = _Region()
         self.buffers: dict[Node, Buffer] = {}
         self.states: dict[str, list[Buffer]] = defaultdict(list)  # one for each layout in use
-        self.arrays: list[Node] = [node for node in leaves if node.op == Op.ARRAY]
         for node in leaves:
             self._place_leaf(node)
         self.lasting = self.shared.size  # what outlives a step lies before this
@@ -81,9 +80,6 @@ class Memory:
         self.buffers[node] = Buffer(layout, region.take(layout.size), private)
 
     def _place_leaf(self, node: Node) -> None:
-        if node.op == Op.ARRAY:
-            self._place(node)
-            return
         copies = self.states[node.attrs["name"]]
         layout = self._geometry.layout(node)
         if not any(copy.layout == layout for copy in copies):

@@ -20,7 +20,7 @@ class Plan:
         self.cost = sum(kernel.cost for kernel in self.kernels)
         self.phases, self.threads = schedule(self.kernels, threads)
         self.thread_counts = thread_counts(self.phases, self.threads, threads + spare) if spare else [self.threads]
-        lasting = [node for node in fusion.uses if node.op in (Op.STATE, Op.ARRAY, Op.COMMIT)]
+        lasting = [node for node in fusion.uses if node.op in (Op.STATE, Op.COMMIT)]
         self.memory = Memory(self.phases, lasting, geometry)
         self.inputs = list(dict.fromkeys(n.attrs["name"] for n in fusion.uses if n.op in (Op.LOAD, Op.RELOAD)))
         self.outputs = list(program.outputs)

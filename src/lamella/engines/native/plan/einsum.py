@@ -1,0 +1,100 @@
+"""An einsum as matrix products where its matrices are large enough, and otherwise as a product and a sum.
+
+A layer on rows of shape (groups, k), such as the samples along a ray, is a matrix product for each group.
+"""
+
+import math
+from typing import Any
+
+from lamella import ops
+from lamella.ir.graph import Node
+from lamella.ir.trace import ROWS, Symbol
+from lamella.ops.names import Op
+
+_SMALLEST_SIDE = 8  # A thinner matrix would not fill a tile, and its operands are better left fused.
+
+Sizes = dict[str, Any]  # by the letter of each axis
+
+
+def expanded(a: Symbol, b: Symbol, spec: str) -> Symbol:
+    """Any einsum that is left is "rgk,[g]nk->rgn", "rgk,[g]kn->rgn" or "rgn,rgk->[g]nk", with rows r and groups g."""
+    first, second, result = spec.replace("->", ",").split(",")
+    sizes = dict(zip(first + second, a.shape + b.shape, strict=True))
+    rows = next((letter for letter, size in sizes.items() if size is ROWS), None)
+    product = None
+    if rows and rows not in result:
+        product = _over_the_rows(a, first, b, second, result, rows, sizes)
+    elif rows and rows not in second:
+        product = _for_each_row(a, first, b, second, result, rows, sizes)
+    elif rows and rows not in first:
+        product = _for_each_row(b, second, a, first, result, rows, sizes)
+    return _product_and_sum(a, first, b, second, result) if product is None else product
+
+
+def _letters(term: str, within: str, outside: str = "") -> str:
+    return "".join(letter for letter in term if letter in within and letter not in outside)
+
+
+def _size(letters: str, sizes: Sizes) -> Any:
+    return sizes[letters] if len(letters) == 1 else math.prod(sizes[letter] for letter in letters)
+
+
+def _ordered(x: Symbol, term: str, letters: str) -> Symbol:
+    return x if term == letters else ops.transpose(x, [term.index(letter) for letter in letters])
+
+
+def _merged(x: Symbol, term: str, runs: list[str], sizes: Sizes) -> Symbol:
+    """With one axis for each run of letters that is not empty."""
+    return ops.reshape(_ordered(x, term, "".join(runs)), [_size(run, sizes) for run in runs if run])
+
+
+def _parted(x: Symbol, letters: str, result: str, sizes: Sizes) -> Symbol:
+    """The reverse of `_merged`."""
+    return _ordered(ops.reshape(x, [sizes[letter] for letter in letters]), letters, result)
+
+
+def _for_each_row(x: Symbol, term: str, w: Symbol, w_term: str, result: str, r: str, sizes: Sizes) -> Symbol | None:
+    g = _letters(term, result, r)
+    k = _letters(term, w_term, result)
+    n = _letters(w_term, result, term)
+    own = _letters(g, w_term)  # With these, each group has a matrix of its own.
+    if own not in ("", g) or min(_size(k, sizes), _size(n, sizes)) < _SMALLEST_SIDE:
+        return None
+    x = _merged(x, term, [r, g, k], sizes)
+    is_by_inputs = w_term.index(k[0]) < w_term.index(n[0])
+    w = _merged(w, w_term, [own, k, n] if is_by_inputs else [own, n, k], sizes)
+    if not g:
+        return _parted(x @ (w if is_by_inputs else w.T), r + n, result, sizes)
+    spec = f"rgk,{'g' * bool(own)}{'kn' if is_by_inputs else 'nk'}->rgn"
+    return _parted(ops.einsum(spec, x, w), r + g + n, result, sizes)
+
+
+def _over_the_rows(a: Symbol, first: str, b: Symbol, second: str, result: str, r: str, sizes: Sizes) -> Symbol | None:
+    g = _letters(first, second, r)
+    n = _letters(first, result, second)
+    k = _letters(second, result, first)
+    own = _letters(g, result)
+    if own not in ("", g) or min(_size(k, sizes), _size(n, sizes)) < _SMALLEST_SIDE:
+        return None
+    if result.index(k[0]) < result.index(n[0]):  # The result then needs no transposing.
+        return _over_the_rows(b, second, a, first, result, r, sizes)
+    a = _merged(a, first, [r, g, n], sizes)
+    b = _merged(b, second, [r, g, k], sizes)
+    product = ops.einsum(f"rgn,rgk->{'g' * bool(own)}nk", a, b) if g else a.T @ b
+    return _parted(product, own + n + k, result, sizes)
+
+
+def _product_and_sum(a: Symbol, first: str, b: Symbol, second: str, result: str) -> Symbol:
+    """They fuse, so the large product is never stored."""
+    letters = result + _letters(first, first, result)
+
+    def spread(x: Symbol, term: str) -> Symbol:
+        ordered = ops.transpose(x, [term.index(letter) for letter in letters if letter in term])
+        return ops.reshape(ordered, [x.shape[term.index(c)] if c in term else 1 for c in letters])
+
+    return ops.sum(spread(a, first) * spread(b, second), tuple(range(len(result), len(letters))))
+
+
+def is_grouped(node: Node) -> bool:
+    """Whether it is a product, or a pack, of a matrix for each group."""
+    return node.op in (Op.PRODUCT, Op.PACK) and len(node.args[0].shape) == 3

@@ -1,0 +1,64 @@
+"""Random numbers as operations. `ops/random.py` has the hash that they come from."""
+
+import math
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from lamella.ops import functions as ops
+from lamella.ops.dispatch import Array, apply
+from lamella.ops.names import Op
+from lamella.ops.random import random_key
+from lamella.seeds import fresh_seed
+
+Key = tuple[Array, Array]
+
+_SECOND_STREAM = 2**20
+
+
+@dataclass
+class Draws:
+    """The random numbers of one pass. Each draw takes the next stream of one key."""
+
+    key: Key
+    count: int = 0
+
+    def uniform(self, shape: Sequence[Any]) -> Array:
+        self.count += 1
+        return uniform(self.key, self.count - 1, shape)
+
+    def normal(self, shape: Sequence[Any]) -> Array:
+        return _from_two_uniforms(self.uniform(shape), self.uniform(shape))
+
+
+DRAWS: ContextVar[Draws | None] = ContextVar("draws", default=None)  # of the layer or objective that is running
+
+
+def fresh_key() -> Key:
+    return random_key(fresh_seed(), 0)
+
+
+def uniform(key: Any = None, stream: int = 0, shape: Sequence[Any] | None = None) -> Array:
+    """Random numbers in [0, 1).
+
+    `uniform(shape)` gives new ones at each call and each step, and the same on every engine.
+    `uniform(random_key(seed, step), stream, shape)` gives those that its arguments fix.
+    """
+    if key is None or shape is None:
+        return (DRAWS.get() or Draws(fresh_key())).uniform(key if shape is None else shape)
+    sizes = (shape,) if isinstance(shape, int) else tuple(shape)
+    drawn = apply(Op.UNIFORM, *key, stream=stream, shape=sizes or (1,))
+    return drawn if sizes else ops.reshape(drawn, ())
+
+
+def normal(key: Any = None, stream: int = 0, shape: Sequence[Any] | None = None) -> Array:
+    """Random numbers with mean 0 and variance 1. It is called as `uniform` is: `normal(x.shape)`."""
+    if key is None or shape is None:
+        return (DRAWS.get() or Draws(fresh_key())).normal(key if shape is None else shape)
+    return _from_two_uniforms(uniform(key, stream, shape), uniform(key, stream + _SECOND_STREAM, shape))
+
+
+def _from_two_uniforms(u: Array, v: Array) -> Array:
+    """A normal number (Box and Muller, 1958)."""
+    return ops.sqrt(-2 * ops.log(1 - u)) * ops.cos(2 * math.pi * v)
