@@ -6,6 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/installed
 	$(BIN)/lamella train digits --engine native --epochs 30 --out digits.lamella --report digits.html
+	@echo "Next, watch a network learn in your browser: $(BIN)/lamella play"
 
 test: .venv/installed-for-tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(PYTEST)

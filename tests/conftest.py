@@ -12,6 +12,7 @@ from lamella.cli import main
 from lamella.engines.native import compile as compiler
 from lamella.engines.native.plan import schedule
 from lamella.engines.native.target import TARGETS, supported_targets
+from lamella.training import Run
 
 # The tests keep their compiled code apart from the user's. Their processes share it, which saves time.
 os.environ.setdefault("LAMELLA_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"))
@@ -59,6 +60,14 @@ def eager_threads(monkeypatch):
     compiler._compiled.cache_clear()
     yield
     compiler._compiled.cache_clear()
+
+
+@pytest.fixture
+def histories(monkeypatch):
+    """Those of all the runs that the test starts, in their order."""
+    started, train = [], Run.train
+    monkeypatch.setattr(Run, "train", lambda run: started.append(run.history) or train(run))
+    return started
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ import typer
 
 from lamella.version import __version__
 
-_COMMANDS = ("train", "predict", "evaluate", "export", "lab")  # Each is a function in a module of its own name.
+# Each is a function of that name in this module.
+_COMMANDS = {name: f"cli.{name}" for name in ("train", "predict", "evaluate", "export", "lab")}
+_COMMANDS["play"] = "playground.command"
 
 
 def _lamella(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
@@ -24,7 +26,7 @@ def app_for(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(invoke_without_command=True)(_lamella)
     for name in set(arguments[:1]) & set(_COMMANDS) or _COMMANDS:
-        app.command()(getattr(importlib.import_module(f"lamella.cli.{name}"), name))
+        app.command()(getattr(importlib.import_module(f"lamella.{_COMMANDS[name]}"), name))
     return app
 
 

@@ -2,13 +2,14 @@
 
 import importlib
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from lamella import datasets
-from lamella.checks import check_choice
+from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json
 from lamella.formats.atomic import require_writable, writing
@@ -42,13 +43,43 @@ def _print(results: dict[str, Any], indent: str = "") -> None:
             print(heading, _inline(_plain(value)))
 
 
+def _defaults(module: ModuleType) -> dict[str, float]:
+    """An experiment's settings are the keywords of its `run`."""
+    return dict(module.run.__kwdefaults__)
+
+
+def _settings(module: ModuleType, given: list[str]) -> dict[str, float]:
+    defaults = _defaults(module)
+    settings = {}
+    for pair in given:
+        key, _, text = pair.partition("=")
+        name = check_choice("A setting", key.strip().lower(), {name: name for name in defaults})
+        is_whole = isinstance(defaults[name], int)
+        try:
+            value = int(text) if is_whole else float(text)
+        except ValueError:
+            kind = "a whole number" if is_whole else "a number"
+            raise ValueError(f"{name} takes {kind}, as in --set {name}={defaults[name]}; got {text!r}.") from None
+        settings[name] = (
+            check_int(name, value, int(name != "seed")) if is_whole else check_float(name, value, "(-inf, inf)")
+        )
+    return settings
+
+
 def lab(
+    context: Context,
     name: Annotated[str | None, Argument(help="Leave it out to list the experiments.")] = None,
     out: Annotated[Path, Option(help="The folder for the figure.")] = Path("lab"),
     folder: Annotated[str | None, Option("--data", help="A folder of IDX files, in place of a download.")] = None,
+    given: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a number. `lab NAME --help` lists them.")
+    ] = None,
     as_json: shared.Json = False,
+    wants_help: Annotated[bool, Option("--help", help="Show this message and exit.")] = False,
 ) -> None:
     """Run one of the classic experiments: print its numbers, and draw its figure."""
+    if name is None and wants_help:
+        return print(context.get_help())
     if name is None:
         listing = "\n".join(f"{key:<15}{title}" for key, title in EXPERIMENTS.items())
         return print_json(EXPERIMENTS) if as_json else print(listing)
@@ -57,6 +88,10 @@ def lab(
     name = name.lower().replace("_", "-")
     check_choice("The experiment", name, EXPERIMENTS)
     module = importlib.import_module(f"lamella.lab.{name.replace('-', '_')}")
+    if wants_help:
+        lines = [f"  --set {key}={value}" for key, value in _defaults(module).items()]
+        return print(context.get_help(), "", module.__doc__, "Its settings, with their defaults:", *lines, sep="\n")
+    settings = _settings(module, given or [])
     if folder is not None and not hasattr(module, "DATA"):
         raise ValueError(f"{name} makes its own data. --data is for fashion, dropout and mnist.")
     images = [datasets.load(folder or module.DATA)] if hasattr(module, "DATA") else []
@@ -65,11 +100,16 @@ def lab(
     out.mkdir(parents=True, exist_ok=True)
     require_writable(path := out / f"{name}.png", PICTURE)
     results: dict[str, Any] = {}
-    png = rendered(lambda figure: results.update(module.run(figure, *images)), (9, 3.8), "png")
+    png = rendered(lambda figure: results.update(module.run(figure, *images, **settings)), (9, 3.8), "png")
     with writing(path, PICTURE) as file:
         file.write(png)
     if as_json:
-        return print_json({"name": name, "shows": module.__doc__, "figure": str(path), **_plain(results)})
+        used = _defaults(module) | settings
+        return print_json(
+            {"name": name, "shows": module.__doc__, "settings": used, "figure": str(path), **_plain(results)}
+        )
     print(module.__doc__)
+    if settings:
+        print(f"That tells of the defaults. These numbers are for {_inline(settings)}.\n")
     _print(results)
     return note(f"\nThe figure is {path}, and the code is {module.__file__}")

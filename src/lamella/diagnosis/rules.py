@@ -12,6 +12,8 @@ Layers = dict[str, dict[str, float]]
 Verdict = tuple[str, str, dict[str, Any]] | None  # evidence, advice, options
 
 _LARGE_INPUT = 10
+_LITTLE_LEFT = 0.02  # of a constant guess's loss
+_LASTING = 2  # epochs
 _NEARLY_ALL = 0.96  # of the rows
 _BOUNDED = ("sigmoid", "tanh")
 
@@ -37,6 +39,11 @@ class Facts:
     def unlearned(self) -> float:
         """The lowest training loss, as a share of the baseline's."""
         return min(record["loss"] for record in self.records) / self.baseline
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether so little loss is left that idle units can have done no harm."""
+        return self.kept.get("validation_loss", self.kept["loss"]) < _LITTLE_LEFT * self.baseline
 
     def hidden(self, name: str) -> dict[str, float]:
         return {layer: values[name] for layer, values in list(self.kept.get("layers", {}).items())[:-1]}
@@ -104,7 +111,7 @@ def symmetric_units(run: Facts) -> Verdict:
 def dead_units(run: Facts) -> Verdict:
     dead = run.hidden("dead") or {"": 0.0}
     layer = max(dead, key=dead.__getitem__)
-    if dead[layer] < 0.6 or symmetric_units(run):
+    if dead[layer] < 0.6 or run.has_learned or symmetric_units(run):
         return None
     evidence = f"{dead[layer]:.0%} of the units of layer {layer} were off for every sampled row."
     return (
@@ -117,7 +124,7 @@ def dead_units(run: Facts) -> Verdict:
 def saturated_units(run: Facts) -> Verdict:
     saturated = run.hidden("saturated") or {"": 0.0}
     layer = max(saturated, key=saturated.__getitem__)
-    if saturated[layer] < 0.6:
+    if saturated[layer] < 0.6 or run.has_learned:
         return None
     evidence = (
         f"{saturated[layer]:.0%} of the activations of layer {layer} lie at a bound, where the slope is nearly 0."
@@ -131,7 +138,9 @@ def overfitting(run: Facts) -> Verdict:
         return None
     lowest = min(run.records, key=lambda record: record.get("validation_loss", math.inf))
     scale = run.setup.get("validation_baseline") or run.records[0]["validation_loss"]
-    rise = kept["validation_loss"] - lowest["validation_loss"]
+    # At a high rate, one epoch's loss may jump. A rise counts only if it has lasted.
+    recent = [r for r in run.records if kept["epoch"] - _LASTING < r["epoch"] <= kept["epoch"]]
+    rise = min(r.get("validation_loss", math.inf) for r in recent) - lowest["validation_loss"]
     gap = kept["validation_loss"] - kept["loss"]
     turned = rise > 0.1 * lowest["validation_loss"] + 0.01 * scale and kept["loss"] < lowest["loss"]
     # In a bag that stopped early, a low training loss does no harm: averaging cancels the noise that each member fits.

@@ -1,4 +1,7 @@
-"""The classic experiments. Each file's `run` draws on a matplotlib figure and returns its numbers."""
+"""The classic experiments. Each file's `run` draws on a matplotlib figure and returns its numbers.
+
+Its keywords are the settings that `--set` changes.
+"""
 
 EXPERIMENTS = {
     "activations": "The activations and their derivatives",

@@ -12,9 +12,9 @@ import numpy as np
 from lamella import nn
 
 
-def run(figure: Any) -> dict[str, Any]:
-    x = np.linspace(-6, 6, 600)[:, None]
-    layers = [nn.Step(), nn.Sigmoid(), nn.Tanh(), nn.ReLU(), nn.LeakyReLU(0.1), nn.GELU()]
+def run(figure: Any, *, reach: float = 6.0, leak: float = 0.1) -> dict[str, Any]:
+    x = np.linspace(-reach, reach, 600)[:, None]
+    layers = [nn.Step(), nn.Sigmoid(), nn.Tanh(), nn.ReLU(), nn.LeakyReLU(leak), nn.GELU()]
     slopes = {}
     for layer, ax in zip(layers, figure.subplots(2, 3, sharex=True).flat, strict=True):
         y, tape = layer.record(x)

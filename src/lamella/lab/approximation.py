@@ -10,20 +10,20 @@ import numpy as np
 from lamella import MLPRegressor
 
 
-def run(figure: Any) -> dict[str, Any]:
+def run(figure: Any, *, widest: int = 16, frequency: float = 3.0, epochs: int = 1000, seed: int = 0) -> dict[str, Any]:
     x = np.linspace(-3, 3, 200)[:, None]
-    y = np.sin(3 * x[:, 0]) + 0.3 * x[:, 0]
+    y = np.sin(frequency * x[:, 0]) + 0.3 * x[:, 0]
     errors = {}
-    for width, ax in zip((1, 2, 4, 16), figure.subplots(2, 2, sharex=True, sharey=True).flat, strict=True):
+    for width, ax in zip((1, 2, 4, widest), figure.subplots(2, 2, sharex=True, sharey=True).flat, strict=True):
         model = MLPRegressor(
             hidden_layer_sizes=width,
             activation="tanh",
             solver="lbfgs",
             alpha=0,
             init="he",
-            max_iter=1000,
+            max_iter=epochs,
             tol=0,
-            random_state=0,
+            random_state=seed,
         )
         predicted = model.fit(x, y).predict(x)
         errors[str(width)] = np.sqrt(np.mean((predicted - y) ** 2))

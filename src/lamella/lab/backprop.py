@@ -4,6 +4,8 @@ The forward pass gives y = 0.5 for a target of t = 0.8, and the loss is (y − t
 error at its unit times the value that it carries. A step of 0.1 against the gradient lowers the loss from 0.09 to
 0.0138.
 In matrix form the same rule is ∂L/∂W = δᵀ x, with δ = ∂L/∂y · y (1 − y) for a sigmoid layer.
+A published copy of this example has 0.47 for the second updated weight. That is the step with the wrong sign: 0.53 is
+right.
 """
 
 from typing import Any
@@ -14,7 +16,7 @@ import lamella
 from lamella import losses, nn, optim
 
 
-def run(figure: Any) -> dict[str, Any]:
+def run(figure: Any, *, lr: float = 0.1, target: float = 0.8) -> dict[str, Any]:
     first = nn.Linear(2, 2, bias=False)
     second = nn.Linear(2, 2, bias=False)
     last = nn.Linear(2, 1, bias=False)
@@ -23,13 +25,13 @@ def run(figure: Any) -> dict[str, Any]:
     second.weight = [[-1, 2], [-0.5, 2]]
     last.weight = [[-1, 1]]
     x = [[0.5, 1.0]]
-    y = [0.8]
+    y = [target]
     loss = losses.MSE()
     before = lamella.trace(net, x, y, loss=loss)
     before.draw(figure.subplots())
 
     output, tape = net.record(x)
-    optim.SGD(lr=0.1).step(net, tape.backward(loss.gradient(output, y)))
+    optim.SGD(lr=lr).step(net, tape.backward(loss.gradient(output, y)))
 
     layer = nn.Sequential(nn.Linear(3, 5), nn.Sigmoid()).initialize("xavier", seed=0)
     return {

@@ -14,16 +14,18 @@ from lamella import MLPRegressor
 WIDTHS = (1, 2, 3, 5, 10, 40)
 
 
-def run(figure: Any) -> dict[str, Any]:
-    rng = np.random.default_rng(0)
-    x = np.r_[np.linspace(-3, 3, 20), rng.uniform(-3, 3, 400)][:, None]
-    y = np.sin(1.5 * x[:, 0]) + rng.normal(0, 0.3, len(x))
-    train = slice(0, 20)
-    validation = slice(20, 220)
-    test = slice(220, None)
+def run(figure: Any, *, rows: int = 20, noise: float = 0.3, seed: int = 0) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+    x = np.r_[np.linspace(-3, 3, rows), rng.uniform(-3, 3, 400)][:, None]
+    y = np.sin(1.5 * x[:, 0]) + rng.normal(0, noise, len(x))
+    train = slice(0, rows)
+    validation = slice(rows, rows + 200)
+    test = slice(rows + 200, None)
     options: dict[str, Any] = {"activation": "tanh", "solver": "lbfgs", "alpha": 0, "init": "he", "tol": 0}
     models = {
-        width: MLPRegressor(hidden_layer_sizes=width, max_iter=1500, random_state=0, **options).fit(x[train], y[train])
+        width: MLPRegressor(hidden_layer_sizes=width, max_iter=1500, random_state=seed, **options).fit(
+            x[train], y[train]
+        )
         for width in WIDTHS
     }
 

@@ -13,16 +13,16 @@ from lamella.datasets import Dataset
 DATA = "fashion-mnist"
 
 
-def train(images: Dataset, seed: int = 0) -> tuple[nn.Sequential, lamella.History]:
+def train(images: Dataset, width: int, lr: float, epochs: int, seed: int) -> tuple[nn.Sequential, lamella.History]:
     pixels = images.X[0].size
-    net = nn.Sequential(nn.Flatten(), nn.Rescale(1 / 255), nn.Linear(pixels, 64), nn.ReLU(), nn.Linear(64, 10))
+    net = nn.Sequential(nn.Flatten(), nn.Rescale(1 / 255), nn.Linear(pixels, width), nn.ReLU(), nn.Linear(width, 10))
     history = lamella.fit(
         net.initialize("normal:0.01", seed),
         images.X,
         images.y,
         loss=losses.CrossEntropy(),
-        optimizer=optim.SGD(lr=0.1),
-        epochs=10,
+        optimizer=optim.SGD(lr=lr),
+        epochs=epochs,
         batch_size=256,
         seed=seed,
         validation=(images.X_test, images.y_test),  # only watched: nothing is chosen by it
@@ -30,8 +30,9 @@ def train(images: Dataset, seed: int = 0) -> tuple[nn.Sequential, lamella.Histor
     return net, history
 
 
-def run(figure: Any, images: Dataset) -> dict[str, Any]:
-    histories = sorted((train(images, seed)[1] for seed in range(3)), key=lambda h: h[-1]["validation_accuracy"])
+def run(figure: Any, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10) -> dict[str, Any]:
+    histories = [train(images, width, lr, epochs, seed)[1] for seed in range(3)]
+    histories.sort(key=lambda history: history[-1]["validation_accuracy"])
     median = histories[1]
     for metric, ax in zip(("loss", "accuracy"), figure.subplots(1, 2), strict=True):
         plots.learning_curves(ax, median, metric).legend(["training", "test"])

@@ -10,9 +10,10 @@ import lamella
 from lamella.autograd import Tensor
 
 
-def run(figure: Any) -> dict[str, Any]:
-    x, w, b = (Tensor(value, requires_grad=True, name=name) for name, value in {"x": 3, "w": 2, "b": 1}.items())
-    y = (w * x + b) ** 2
+def run(figure: Any, *, x: float = 3.0, w: float = 2.0, b: float = 1.0) -> dict[str, Any]:
+    numbers = {"x": x, "w": w, "b": b}
+    tensors = {name: Tensor(value, requires_grad=True, name=name) for name, value in numbers.items()}
+    y = (tensors["w"] * tensors["x"] + tensors["b"]) ** 2
     y.backward()
     lamella.trace(y).draw(figure.subplots())
-    return {"y": y.item(), "dy_dw": w.grad, "dy_db": b.grad, "dy_dx": x.grad}
+    return {"y": y.item()} | {f"dy_d{name}": tensors[name].grad for name in "wbx"}

@@ -12,8 +12,8 @@ import lamella
 from lamella import losses, nn, optim, plots
 
 
-def run(figure: Any) -> dict[str, Any]:
-    X = np.random.default_rng(0).random((700, 2))
+def run(figure: Any, *, lr: float = 0.5, decay: float = 0.001, patience: int = 100, seed: int = 0) -> dict[str, Any]:
+    X = np.random.default_rng(seed).random((700, 2))
     y = X[:, 1] > X[:, 0]
     # the loss applies the sigmoid
     net = nn.Linear(2, 1)
@@ -23,21 +23,16 @@ def run(figure: Any) -> dict[str, Any]:
         X[:500],
         y[:500],
         loss=loss,
-        optimizer=optim.SGD(lr=0.5, weight_decay=0.001),
+        optimizer=optim.SGD(lr=lr, weight_decay=decay),
         epochs=20_000,
         batch_size=256,
         validation=(X[500:600], y[500:600]),
-        early_stopping=lamella.EarlyStopping(patience=100),
-        statistics=False,
+        early_stopping=lamella.EarlyStopping(patience=patience),
+        seed=seed,
     )
     curves, plane = figure.subplots(1, 2)
     plots.learning_curves(curves, history)
-    (w1, w2) = net.weight[0]
-    b = net.bias[0]
-    ends = np.array([0, 1])
-    plane.scatter(*X[600:].T, c=y[600:], cmap="coolwarm", s=18)
-    plane.plot(ends, -(w1 * ends + b) / w2, color="black")
-    plane.set(title="Test points, and where p = 0.5", xlabel="x₁", ylabel="x₂", aspect="equal")
+    plots.decision_boundary(plane, net, X[600:], y[600:]).set(title="Test points, and where p = 0.5", aspect="equal")
     logits = net(X[600:])
     return {
         "stopped_at_epoch": len(history),

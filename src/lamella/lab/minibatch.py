@@ -19,7 +19,7 @@ def model(w: float) -> nn.Sequential:
     return nn.Sequential(nn.Linear(1, 1, bias=False, init=f"constant:{w}"), nn.GELU())
 
 
-def descend(batch_size: int) -> list[float]:
+def descend(batch_size: int, lr: float, epochs: int, seed: int) -> list[float]:
     net = model(0)
     path = [0.0]
     lamella.fit(
@@ -27,22 +27,23 @@ def descend(batch_size: int) -> list[float]:
         X,
         Y,
         loss=losses.MSE(),
-        optimizer=optim.SGD(lr=0.05),
-        epochs=80,
+        optimizer=optim.SGD(lr=lr),
+        epochs=epochs,
+        seed=seed,
         batch_size=batch_size,
         callbacks=[lambda run: path.append(net[0].weight.item())],
     )
     return path
 
 
-def run(figure: Any) -> dict[str, Any]:
+def run(figure: Any, *, lr: float = 0.05, epochs: int = 80, seed: int = 0) -> dict[str, Any]:
     landscape, curves = figure.subplots(1, 2)
     weights = np.linspace(-3, 3, 121)
     loss = losses.MSE()
     results = {}
     landscape.plot(weights, [loss(model(w)(X), Y) for w in weights], color="grey")
     for name, batch_size, size in (("full_batch", 2, 14), ("mini_batch", 1, 4)):
-        path = descend(batch_size)
+        path = descend(batch_size, lr, epochs, seed)
         heights = [loss(model(w)(X), Y) for w in path]
         landscape.plot(path, heights, "o", markersize=size)
         curves.plot(heights, label=name.replace("_", " "))

@@ -1,4 +1,4 @@
-"""The network of the `fashion` experiment, on handwritten digits: about 94% right.
+"""The network of the `fashion` experiment, on handwritten digits.
 
 The confusion matrix shows which digits it takes for which. The worst mistakes are the images whose
 true digit got the lowest probability.
@@ -15,8 +15,10 @@ from lamella.lab.fashion import train
 DATA = "mnist"
 
 
-def run(figure: Any, images: Dataset) -> dict[str, Any]:
-    net, history = train(images)
+def run(
+    figure: Any, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10, seed: int = 0
+) -> dict[str, Any]:
+    net, history = train(images, width, lr, epochs, seed)
     X = np.asarray(images.X_test)
     y = np.asarray(images.y_test)
     log_p = ops.log_softmax(net(X))

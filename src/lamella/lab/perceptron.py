@@ -15,15 +15,15 @@ CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 GATES = {"AND": [0, 0, 0, 1], "OR": [0, 1, 1, 1], "XOR": [0, 1, 1, 0]}
 
 
-def run(figure: Any) -> dict[str, Any]:
+def run(figure: Any, *, lr: float = 0.5, epochs: int = 50, seed: int = 0) -> dict[str, Any]:
     results = {}
     grid = np.stack(np.meshgrid(*[np.linspace(-0.5, 1.5, 300)] * 2), axis=-1)
     for (name, y), ax in zip(GATES.items(), figure.subplots(1, 3), strict=True):
         net = nn.Perceptron(2)
         net[0].bias = [-0.25]  # so that no corner ends exactly on the line
         rule = losses.PerceptronRule()
-        optimizer = optim.SGD(lr=0.5)
-        history = lamella.fit(net, CORNERS, y, loss=rule, optimizer=optimizer, epochs=50, batch_size=1)
+        optimizer = optim.SGD(lr=lr)
+        history = lamella.fit(net, CORNERS, y, loss=rule, optimizer=optimizer, epochs=epochs, batch_size=1, seed=seed)
         right = int((net(CORNERS)[:, 0] == y).sum())
         settled = next((record["epoch"] for record in history if record["loss"] == 0), None)
         results[name] = {"right": right, "first_epoch_with_no_mistake": settled}

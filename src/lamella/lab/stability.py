@@ -12,8 +12,8 @@ import numpy as np
 
 import lamella
 from lamella import losses, nn, optim, plots
+from lamella.checks import check_int
 
-DEPTH = 12
 WIDTH = 32
 SMALL = "normal:0.03"
 LARGE = "normal:0.45"
@@ -38,6 +38,9 @@ CASES: dict[str, dict[str, Any]] = {
 
 
 def train(
+    depth: int,
+    epochs: int,
+    seed: int,
     init: str,
     activation: str = "relu",
     norm: Any = None,
@@ -46,26 +49,28 @@ def train(
     clip_norm: float | None = None,
 ) -> tuple[nn.Sequential, lamella.History]:
     layers: list[nn.Layer] = [nn.Linear(4, WIDTH), nn.activation(activation)]
-    for _ in range(DEPTH - 2):
+    for _ in range(depth - 2):
         block = [nn.Linear(WIDTH, WIDTH), *([norm(WIDTH)] if norm else []), nn.activation(activation)]
         layers += [nn.Residual(*block)] if residual else block
-    net = nn.Sequential(*layers, nn.Linear(WIDTH, 3)).initialize(init, seed=0)
+    net = nn.Sequential(*layers, nn.Linear(WIDTH, 3)).initialize(init, seed)
     optimizer = optim.SGD(lr, clip_norm=clip_norm)
     try:
         loss = losses.CrossEntropy()
-        return net, lamella.fit(net, X, Y, loss=loss, optimizer=optimizer, epochs=30, batch_size=32, engine="numpy")
+        options: dict[str, Any] = {"epochs": epochs, "batch_size": 32, "seed": seed, "engine": "numpy"}
+        return net, lamella.fit(net, X, Y, loss=loss, optimizer=optimizer, **options)
     except lamella.DivergenceError as error:
         return net, error.history
 
 
-def run(figure: Any) -> dict[str, Any]:
+def run(figure: Any, *, depth: int = 12, epochs: int = 30, seed: int = 0) -> dict[str, Any]:
+    check_int("depth", depth, 2)
     figure.set_size_inches(11, 7)
     forward, vanishing, exploding, remedies, *units = figure.subplots(2, 3).flat
-    trained = {name: train(**options) for name, options in CASES.items()}
+    trained = {name: train(depth, epochs, seed, **options) for name, options in CASES.items()}
     starts = {name: list(history.start.values()) for name, (_, history) in trained.items()}
 
     for name in ("large start", "ReLU, He", "tanh, Xavier", "ReLU, Xavier", "small start"):
-        forward.plot(range(1, DEPTH), [layer["spread"] ** 2 for layer in starts[name][:-1]], label=name)
+        forward.plot(range(1, depth), [layer["spread"] ** 2 for layer in starts[name][:-1]], label=name)
     forward.set(title="Forward variance", xlabel="Layer", ylabel="Variance of the activations")
 
     for ax, title, names in (
@@ -73,8 +78,13 @@ def run(figure: Any) -> dict[str, Any]:
         (exploding, "Exploding", ("large start", "BatchNorm", "LayerNorm")),
     ):
         for name in names:
-            ax.plot(range(1, DEPTH + 1), [layer["gradient"] for layer in starts[name]], label=name)
-        ax.set(title=f"{title} gradients", xlabel="Layer", ylabel="Gradient size at the start", xticks=[1, 4, 8, 12])
+            ax.plot(range(1, depth + 1), [layer["gradient"] for layer in starts[name]], label=name)
+        ax.set(
+            title=f"{title} gradients",
+            xlabel="Layer",
+            ylabel="Gradient size at the start",
+            xticks=[1, *range(4, depth + 1, 4)],
+        )
 
     for name in ("lower rate", "clipping", "LayerNorm", "BatchNorm"):
         history = trained[name][1]

@@ -12,26 +12,29 @@ import lamella
 from lamella import losses, nn, optim, plots
 
 
-def run(figure: Any) -> dict[str, Any]:
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((120, 200))
-    y = 0.05 + 0.01 * X.sum(axis=1) + rng.normal(0, 0.01, 120)
+def run(
+    figure: Any, *, decay: float = 3.0, rows: int = 20, lr: float = 0.003, epochs: int = 100, seed: int = 0
+) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows + 100, 200))
+    y = 0.05 + 0.01 * X.sum(axis=1) + rng.normal(0, 0.01, rows + 100)
     results = {}
-    for decay, ax in zip((0, 3), figure.subplots(1, 2, sharey=True), strict=True):
+    for strength, ax in zip((0, decay), figure.subplots(1, 2, sharey=True), strict=True):
         net = nn.Linear(200, 1, init="normal:1")
-        optimizer = optim.SGD(lr=0.003, weight_decay=decay)
+        optimizer = optim.SGD(lr=lr, weight_decay=strength)
         history = lamella.fit(
             net,
-            X[:20],
-            y[:20],
+            X[:rows],
+            y[:rows],
             loss=losses.MSE(),
             optimizer=optimizer,
-            epochs=100,
+            epochs=epochs,
+            seed=seed,
             batch_size=5,
-            validation=(X[20:], y[20:]),
+            validation=(X[rows:], y[rows:]),
         )
-        plots.learning_curves(ax, history).set(title=f"λ = {decay}")
-        results[f"decay_{decay}"] = {
+        plots.learning_curves(ax, history).set(title=f"λ = {strength:g}")
+        results[f"decay_{strength:g}"] = {
             "weight_norm": np.linalg.norm(net.weight),
             "test_mse": history[-1]["validation_loss"],
         }

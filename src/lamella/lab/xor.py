@@ -15,7 +15,7 @@ X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 Y = np.array([0, 1, 1, 0])
 
 
-def run(figure: Any) -> dict[str, Any]:
+def run(figure: Any, *, lr: float = 0.1, epochs: int = 400, seed: int = 1) -> dict[str, Any]:
     one = nn.Sequential(nn.Linear(2, 1))
     three = nn.Sequential(nn.Linear(2, 2, init="normal:1"), nn.Sigmoid(), nn.Linear(2, 1))
     *axes, hidden_plane = figure.subplots(1, 3)
@@ -23,7 +23,7 @@ def run(figure: Any) -> dict[str, Any]:
     results = {}
     for name, net, ax in (("one_neuron", one, axes[0]), ("three_neurons", three, axes[1])):
         # So small a network can get stuck: not every seed solves it.
-        lamella.fit(net, X, Y, loss=losses.BinaryCrossEntropy(), optimizer=optim.Adam(0.1), epochs=400, seed=1)
+        lamella.fit(net, X, Y, loss=losses.BinaryCrossEntropy(), optimizer=optim.Adam(lr), epochs=epochs, seed=seed)
         probability = nn.Sequential(net, nn.Sigmoid())
         p = probability(X)[:, 0]
         results[name] = {"probabilities": p, "right": int((np.abs(p - Y) < 0.4).sum())}

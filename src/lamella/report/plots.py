@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from lamella.model.reliability import reliability
+from lamella.report.diagrams import decision_boundary, network
 from lamella.report.style import BLUE, GREEN, GREY, ORANGE, Axes, log_scale, plot, shortened
 
 Records = Iterable[Mapping[str, Any]]
@@ -17,12 +18,14 @@ Records = Iterable[Mapping[str, Any]]
 __all__ = [
     "calibration",
     "confusion_matrix",
+    "decision_boundary",
     "effects",
     "gradient_flow",
     "images",
     "importance",
     "learning_curves",
     "log_scale",
+    "network",
     "residuals",
 ]
 
