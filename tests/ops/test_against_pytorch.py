@@ -99,6 +99,7 @@ def test_products_for_each_group(sizes, target):
         outputs = [x @ w.T, y @ w, b["deep"] @ w.T, ops.einsum("rk,gnk->rgn", b["flat"], own)]
         outputs += [ops.einsum("rgk,gnk->rgn", x, own), ops.einsum("gnk,rgn->rkg", own, y)]
         outputs += [ops.einsum(f"rgn,rgk->{result}", y, x) for result in ("nk", "kn", "gnk", "kgn")]
+        outputs += [ops.einsum("rgn,rk->gnk", y, b["flat"])]
         return {str(number): 0.1 * value for number, value in enumerate(outputs)}, {}
 
     arrays = [{name: rng.standard_normal(shape, "f") for name, shape in each.items()} for each in (batch, state)]

@@ -68,6 +68,21 @@ def test_one_optimizer_keeps_a_state_for_each_network():
     np.testing.assert_array_equal(steps[0].net(X), after(20, regressing(network(), optim.Adam(0.01))))
 
 
+def test_steps_of_several_kinds_share_one_state():
+    def trained(engine):
+        net, optimizer, loss = network(), optim.Adam(0.05), losses.MSE()
+        steps = [lamella.TrainStep(net, loss=loss, optimizer=optimizer, engine=engine) for _ in range(2)]
+        for step in [steps[0], steps[0], steps[1], steps[0]] * 2:
+            step(X, Y)
+            with pytest.raises(lamella.DivergenceError):
+                step(X, 1e30 * Y)
+            step(X, Y)
+            optimizer.step(net, step.gradients(X, -Y))
+        return net(X)
+
+    np.testing.assert_allclose(trained("native"), trained("numpy"), atol=1e-4)
+
+
 @pytest.mark.parametrize("how", ["pickle", "deepcopy", "apart"])
 def test_a_stored_loop_goes_on_as_if_unbroken(how, tmp_path):
     step = regressing(network(), optim.Adam(0.01))

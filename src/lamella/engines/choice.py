@@ -32,7 +32,7 @@ _NUMPY_PER_VALUE = 6e-10
 _NUMPY_PER_PRODUCT = 4e-11
 _COMPILING = 0.1
 _COMPILING_PER_NODE = 1e-3
-_WORTH_WAKING = 3e-3  # A step that NumPy would take longer for repays waking a thread at each call.
+_WORTH_WAKING = 2e-3  # A step that NumPy would take longer for repays waking a thread at each call.
 _LOADING = 0.02  # code that has been compiled before
 
 

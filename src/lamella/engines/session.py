@@ -1,7 +1,7 @@
 """What every engine offers: a session that holds a program's state and runs its steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -193,6 +193,9 @@ class Session(ABC):
 
 class BoundStep:
     """Each step reads the arrays afresh, and writes to them only if all that it has computed is finite."""
+
+    # These arrays are as the last step left them, so an engine need not read them again. The caller must know that.
+    untouched: Collection[str] = ()
 
     def __init__(self, session: Session, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._session = session

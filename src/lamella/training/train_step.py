@@ -48,6 +48,8 @@ class _Compiled:
     is_random: bool
     after_first: Callable[[], None] | None
     audit: Audit
+    moments: frozenset[str]  # the optimiser's state, which only an update changes
+    steps_after: int | None = None  # the optimiser's count after this step's last update
 
 
 @dataclass
@@ -157,6 +159,8 @@ class TrainStep:
         traced.scalars["t"] = steps + 1
         if compiled.is_random:
             traced.scalars.update(key_scalars(self.seed, steps))
+        compiled.step.untouched = compiled.moments if compiled.steps_after == steps else ()
+        compiled.steps_after = None
         outputs = compiled.step(batch, rows, traced.scalars)
         if outputs is None:
             self._checked(x, y, weight)  # It raises if the batch is at fault, and says where.
@@ -166,6 +170,7 @@ class TrainStep:
                 0,
                 History(),
             )
+        compiled.steps_after = steps + 1
         if compiled.after_first:
             compiled.after_first()
             compiled.after_first = None
@@ -247,14 +252,15 @@ class TrainStep:
     def _compile(self, traced: _Traced, arrays: Arrays, capacity: int, audit: Audit) -> _Compiled:
         dtype = self.net.dtype
         program = self._with_probe(traced.trace.program, traced.data)
+        moments = frozenset(program.updates.keys() - arrays.keys())
         for name, node in program.updates.items():
-            if name not in arrays:
+            if name in moments:
                 value = traced.state.get(name, np.zeros(node.shape))
                 arrays[name] = traced.state[name] = np.require(value, dtype, ["C", "W"])
         placement = self._placement.settled(dtype, program).for_single_steps(program, capacity)
         session = placement.open(program, capacity, dtype)
         after_first = functools.partial(keep_compiled, self.net) if placement.engine == "native" else None
-        return _Compiled(session.bind(arrays), capacity, arrays, session.is_random, after_first, audit)
+        return _Compiled(session.bind(arrays), capacity, arrays, session.is_random, after_first, audit, moments)
 
     def _count_recompile(self) -> None:
         self._recompiles += 1

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import struct
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -194,6 +194,7 @@ class _NativeBoundStep(BoundStep):
         self._rooms = {name: rooms[name] for name in executable.inputs}
         self._outputs = outputs = session._empty_outputs(size, 1)
         self._rows = size
+        self._target = session._target
         self._starts = np.array([0, size], np.int64)
         self._row_of_scalars = session._scalars.row
         self._scalars = np.zeros((1, session._scalars.count), np.float32)
@@ -201,11 +202,11 @@ class _NativeBoundStep(BoundStep):
         job = _Job(session, Steps(rooms, np.arange(size), self._starts, self._scalars, outputs))
         new_call = functools.partial(job.call, first_step=0, steps=1, threads=session.threads)
         self._run = new_call() if session.threads == 1 else lambda: new_call()()  # Threads need fresh counters.
-        inward = [
-            runs_of(array, buffer, session.arena)
+        self._inward_runs = {
+            name: [runs_of(array, buffer, session.arena) for buffer in executable.states.get(name, ())]
             for name, array in self._arrays.items()
-            for buffer in executable.states.get(name, ())
-        ]
+        }
+        self._inward: dict[Collection[str], Transfer] = {}  # by the arrays that it leaves out
         outward = [
             runs_of(self._arrays[name], executable.states[name][0], session.arena)[:, [1, 0, 2]]
             for name in session.program.updates
@@ -213,7 +214,6 @@ class _NativeBoundStep(BoundStep):
         for name, array in outputs.items():
             if row_axis(session.program.outputs[name].shape) is None:  # It is copied onto itself, to be checked.
                 outward.append(np.array([[address_of(array), address_of(array), array.size]]))
-        self._inward = Transfer(inward, session._target, only_if_finite=False)
         self._outward = Transfer(outward, session._target, only_if_finite=True)
         self._checks_indices = bool(session._indices.table_sizes)
 
@@ -228,7 +228,10 @@ class _NativeBoundStep(BoundStep):
             self._pack(*self._row_of_scalars(rows, scalars))
         except (ArithmeticError, ValueError):
             self._scalars[...] = self._session._scalars.table(np.array([rows]), scalars, self._scalars.dtype)
-        self._inward.run()
+        if self.untouched not in self._inward:
+            runs = [run for name, each in self._inward_runs.items() if name not in self.untouched for run in each]
+            self._inward[self.untouched] = Transfer(runs, self._target, only_if_finite=False)
+        self._inward[self.untouched].run()
         self._run()
         if self._checks_indices:
             self._session._indices.verify(self._outputs)

@@ -22,6 +22,10 @@ def expanded(a: Symbol, b: Symbol, spec: str) -> Symbol:
     sizes = dict(zip(first + second, a.shape + b.shape, strict=True))
     rows = next((letter for letter, size in sizes.items() if size is ROWS), None)
     product = None
+    if rows and len(first) == len(result) == 3 and len(second) == 2 and _shares(second, first, rows):
+        b, second = _for_each_group(b, second, first, sizes)
+    elif rows and len(second) == len(result) == 3 and len(first) == 2 and _shares(first, second, rows):
+        a, first = _for_each_group(a, first, second, sizes)
     if rows and rows not in result:
         product = _over_the_rows(a, first, b, second, result, rows, sizes)
     elif rows and rows not in second:
@@ -29,6 +33,16 @@ def expanded(a: Symbol, b: Symbol, spec: str) -> Symbol:
     elif rows and rows not in first:
         product = _for_each_row(b, second, a, first, result, rows, sizes)
     return _product_and_sum(a, first, b, second, result) if product is None else product
+
+
+def _shares(term: str, other: str, rows: str) -> bool:
+    return term[0] == rows and len(_letters(other, other, term)) == 2
+
+
+def _for_each_group(x: Symbol, term: str, other: str, sizes: Sizes) -> tuple[Symbol, str]:
+    """A matrix that all the groups share, repeated for each. What follows the product can then be fused with it."""
+    groups = _letters(other, other, term)[:1]
+    return ops.broadcast_to(x[:, None], [sizes[c] for c in term[0] + groups + term[1]]), term[0] + groups + term[1]
 
 
 def _letters(term: str, within: str, outside: str = "") -> str:
