@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import lamella
@@ -31,9 +32,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def seeded():
-    """A test that gives no seed still does the same in every run."""
+def seeded(request, monkeypatch):
+    """A test does the same in every run and in any order: its module's `RNG` and Lamella's seeds start afresh."""
     lamella.manual_seed(0)
+    for name in {"RNG", "rng"} & vars(request.module).keys():
+        monkeypatch.setattr(request.module, name, np.random.default_rng(1))
 
 
 @pytest.fixture(params=["numpy", "native", "torch"])

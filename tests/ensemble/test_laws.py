@@ -13,7 +13,7 @@ import pytest
 import lamella
 from tests.ensemble.tables import HEADS, KINDS, PAIRS, answers, loss_of, names, table
 from tests.estimators.common import ignore_drift
-from tests.estimators.test_c_export import TABLE_DRIVER, rows_for_c, run
+from tests.model.export.test_c import TABLE_DRIVER, rows_for_c, run
 
 pytestmark = ignore_drift
 LONGER = {"max_iter": 30, "n_members": 4, "engine": "native"}

@@ -10,7 +10,7 @@ import torch
 import lamella
 from lamella import nn, ops, optim
 from tests.engines.harness import assert_engines_agree
-from tests.estimators.test_c_export import NETWORK_DRIVER, run
+from tests.model.export.test_c import NETWORK_DRIVER, run
 
 PLACES = np.array([[[4, 0], [2, 2], [1, 3]]])
 OPERATIONS = {

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 import lamella
 from lamella import losses, nn
 from tests.estimators.common import FRAME, LABEL, VALUE, X, classifier, ignore_drift, regressor
-from tests.estimators.test_storage import MODELS
+from tests.model.test_storage import MODELS
 
 HOSTILE = "<script>alert(1)</script>"
 

@@ -35,7 +35,7 @@ def main() -> None:
     from lamella.cli.flags import as_flags, with_flags
     from lamella.cli.printing import note
     from lamella.engines import EngineUnavailableError
-    from lamella.leftovers import tidy_on_termination
+    from lamella.temporary_files import tidy_on_termination
     from lamella.training import DivergenceError
 
     app = app_for(sys.argv[1:])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lamella.formats.kinds import FileKind, kind_of
-from lamella.leftovers import scratch_path
+from lamella.temporary_files import scratch_path
 
 
 def _beside(path: Path) -> AbstractContextManager[Path]:

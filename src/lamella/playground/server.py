@@ -18,7 +18,6 @@ from werkzeug.utils import secure_filename
 
 import lamella
 from lamella.engines import EngineUnavailableError
-from lamella.leftovers import scratch_path
 from lamella.playground import advice, pictures
 from lamella.playground.by_hand import one_step
 from lamella.playground.experiment import Experiment
@@ -26,6 +25,7 @@ from lamella.playground.lessons import LESSONS
 from lamella.playground.program import program_for
 from lamella.playground.settings import CONTROLS, Settings
 from lamella.playground.tables import Columns
+from lamella.temporary_files import scratch_path
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lamella.leftovers import scratch_path
 from lamella.readers.reading import Reading
 from lamella.table.table import Table
+from lamella.temporary_files import scratch_path
 
 if TYPE_CHECKING:
     from lamella.readers.table_file import TableFile

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from lamella.leftovers import scratch_path
+from lamella.temporary_files import scratch_path
 
 MOST_BYTES = 2**28
 MOST_ENTRIES = 4096  # Each compile lists them all.

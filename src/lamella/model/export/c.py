@@ -11,9 +11,9 @@ from lamella import nn
 from lamella.features.columns.date import Date
 from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.tables import TableEncoder
-from lamella.formats.c_loops import Loops
-from lamella.formats.c_source import Source
-from lamella.formats.c_text import in_comment
+from lamella.formats.c.loops import Loops
+from lamella.formats.c.source import Source
+from lamella.formats.c.text import in_comment
 from lamella.ir import trace
 from lamella.model.export.c_parsing import RowParser, cells_of
 from lamella.model.model import Model

@@ -14,8 +14,8 @@ from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
 from lamella.features.supervised.group_ranks import GroupRanks
 from lamella.features.supervised.keys import Key, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
-from lamella.formats import c_text
-from lamella.formats.c_source import Source
+from lamella.formats.c import text as c_text
+from lamella.formats.c.source import Source
 from lamella.table.spellings import GAP_WORDS, with_other_spellings
 
 _SPACE_SHIFT = -(2**31)

@@ -17,9 +17,9 @@ from lamella.features.supervised.keys import RangeKey, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import ONNX
-from lamella.formats.onnx_graph import Graph
-from lamella.formats.onnx_lookups import key_finder, range_numbers, rows_of, statistics_of
-from lamella.formats.onnx_text import as_parsed, level_finder, looked_up
+from lamella.formats.onnx.graph import Graph
+from lamella.formats.onnx.lookups import key_finder, range_numbers, rows_of, statistics_of
+from lamella.formats.onnx.text import as_parsed, level_finder, looked_up
 from lamella.ir import trace
 from lamella.model.model import Model
 from lamella.nn.inputs import symbols_for

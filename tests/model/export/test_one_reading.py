@@ -13,8 +13,8 @@ from lamella.table.spellings import GAP_WORDS, is_gap_word, looked_up, normal_fo
 from tests.ensemble.tables import SMALL
 from tests.ensemble.test_laws import assert_alike_in_every_runtime
 from tests.estimators.common import ignore_drift
-from tests.estimators.test_c_export import assert_c_agrees
-from tests.estimators.test_export import feed
+from tests.model.export.test_c import assert_c_agrees
+from tests.model.export.test_onnx import feed
 
 pytestmark = ignore_drift
 RETYPED = {

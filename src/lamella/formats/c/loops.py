@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lamella.formats import c_text
-from lamella.formats.c_source import Source
+from lamella.formats.c import text as c_text
+from lamella.formats.c.source import Source
 from lamella.ir.graph import Node, count_uses, rewrite
 from lamella.ir.trace import as_node
 from lamella.ops import Array

@@ -13,7 +13,7 @@ import scipy.sparse
 import lamella
 from lamella import nn
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, classifier, ignore_drift, plain, regressor
-from tests.estimators.test_storage import MODELS
+from tests.model.test_storage import MODELS
 from tests.nn.registry import LAYERS, example
 
 pytestmark = [ignore_drift, pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")]

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from lamella.formats import c_text
 from lamella.formats.atomic import require_writable, writing
+from lamella.formats.c import text as c_text
 from lamella.formats.kinds import C_SOURCE
 
 _MARK = "/* Written by Lamella. To change it, export the model again. */"
@@ -19,8 +19,8 @@ _DEFINED = re.compile(r"^(?:static [^(\n]*?(\w+)\(|(?:typedef .*|\}) (\w+);$)", 
 
 
 def _helpers() -> dict[str, str]:
-    """The functions and types in `c_helpers`, by name. Two blank lines part them, and each follows those it uses."""
-    folder = files("lamella.formats") / "c_helpers"
+    """The functions and types in `helpers`, by name. Two blank lines part them, and each follows those it uses."""
+    folder = files("lamella.formats.c") / "helpers"
     texts = [(folder / name).read_text("utf-8") for name in ("numbers.c", "categories.c", "tokens.c")]
     blocks = [block.strip() for text in texts for block in text.split("\n\n\n")]
     return {found[1] or found[2]: block for block in blocks if (found := _DEFINED.search(block))}

@@ -12,8 +12,8 @@ from sklearn.metrics import precision_score, recall_score
 import lamella
 from lamella.model import explain
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, ignore_drift, regressor
-from tests.estimators.test_hard_tables import ENGLISH, LIKES, SALES, SHOPS
-from tests.estimators.test_storage import MODELS
+from tests.features.test_lookups import ENGLISH, LIKES, SALES, SHOPS
+from tests.model.test_storage import MODELS
 
 RNG = np.random.default_rng(0)
 LONGER = {"max_iter": 60, "hidden_layer_sizes": (32, 32)}

@@ -8,7 +8,7 @@ import pytest
 
 import lamella
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, ignore_drift, plain
-from tests.estimators.test_storage import MODELS
+from tests.model.test_storage import MODELS
 from tests.nn.registry import LAYERS, example
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella.formats.onnx_graph import Graph
+from lamella.formats.onnx.graph import Graph
 from lamella.table.spellings import SPACES, with_other_spellings
 
 Finder = Callable[[str], str]  # From (rows, 1) texts to whole numbers, with −1 for a text that is not known.

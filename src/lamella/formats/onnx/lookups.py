@@ -4,8 +4,8 @@ import numpy as np
 
 from lamella.features.supervised.keys import RangeKey, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
-from lamella.formats.onnx_graph import Graph
-from lamella.formats.onnx_text import Finder
+from lamella.formats.onnx.graph import Graph
+from lamella.formats.onnx.text import Finder
 
 
 def _found(graph: Graph, wanted: str, keys: np.ndarray, values: np.ndarray) -> str:

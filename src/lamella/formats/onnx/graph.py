@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import ONNX
-from lamella.formats.onnx_patterns import Standard, standard_operator
+from lamella.formats.onnx.patterns import Standard, standard_operator
 from lamella.ir.graph import Node, Shape, in_order, rewrite
 from lamella.ir.trace import Symbol, as_node
 from lamella.ops import Array

@@ -1,0 +1,1 @@
+"""Programs and lookups as ONNX graphs."""
