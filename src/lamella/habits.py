@@ -25,7 +25,10 @@ _ADVICE = {names: f"Use lamella.losses.{ours}(), on raw outputs." for names, our
     "double float": "Use net.astype(np.float64). Arrays in a batch are converted for you.",
     "backward zero_grad": f"One call makes a whole update: {_STEP}.",
     "grad": "Use step.gradients(x, y)['0.weight'], where step is a lamella.TrainStep.",
-    "requires_grad requires_grad_": "Use layer.freeze(), and layer.freeze(False).",
+    "learning_rate": "Write optimizer.lr = 0.01.",
+    "inplace": "Leave it out: the compiler reuses memory by itself.",
+    "reduction": "A loss gives the mean. For each row's, use loss.forward(output, target).",
+    "requires_grad requires_grad_ trainable": "Use layer.freeze(), and layer.freeze(False).",
     "register_buffer": "Write self.name = nn.Buffer(values).",
     "register_parameter": "Write self.name = nn.Parameter(values).",
     "register_forward_hook": "Use net[:2](x) for the values after two layers, or return them from forward.",
@@ -65,6 +68,13 @@ def no_attribute(owner: str, name: str) -> AttributeError:
     writes_in_place = name.endswith("_") and not name.startswith("_")  # as normal_ and copy_ do
     advice = _BY_NAME.get(name, _WRITING if writes_in_place else "")
     return AttributeError(f"{owner} has no attribute {name!r}. {advice}".strip())
+
+
+def refuse_arguments(owner: object, arguments: dict[str, object]) -> None:
+    """For a layer or a loss that takes none."""
+    for name in arguments:
+        advice = "It works along the last axis." if name == "dim" else _BY_NAME.get(name, "")
+        raise TypeError(f"{type(owner).__name__} takes no argument {name!r}. {advice}".strip())
 
 
 def no_bare_step() -> TypeError:

@@ -105,7 +105,9 @@ def test_native_trains_as_numpy_does(loss, y, reference):
 def test_finite_at_logits_of_a_thousand(loss, y, reference, engine):
     net = nn.Linear(3, 3, init="constant:0")
     net.weight = 1000 * np.eye(3)
-    history = lamella.fit(net, np.sign(OUTPUT), y, loss=loss, optimizer=optim.SGD(1e-20), epochs=1, engine=engine)
+    history = lamella.fit(
+        net, np.sign(OUTPUT), y, loss=loss, optimizer=optim.SGD(1e-20), epochs=1, engine=engine, seed=0
+    )
     assert 100 < history[0]["loss"] < np.inf
     assert np.isfinite(loss.gradient(np.float32(1000 * np.sign(OUTPUT)), y)).all()
 
@@ -117,5 +119,5 @@ def test_a_loss_with_only_a_forward_trains(engine):
             return ops.mean(ops.log(ops.exp(error) + ops.exp(-error)), axis=1)
 
     net = nn.Linear(4, 1)
-    lamella.fit(net, X, X @ [1, 2, 0, -1], loss=LogCosh(), optimizer=optim.SGD(0.5), epochs=150, engine=engine)
+    lamella.fit(net, X, X @ [1, 2, 0, -1], loss=LogCosh(), optimizer=optim.SGD(0.5), epochs=150, engine=engine, seed=0)
     np.testing.assert_allclose(net.weight, [[1, 2, 0, -1]], atol=1e-2)

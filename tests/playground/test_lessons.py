@@ -63,6 +63,13 @@ def test_lesson(name):
     assert advice.findings(after) == []
 
 
+def test_the_first_run_gets_no_finding_on_its_way():
+    experiment = Experiment(Settings())
+    while not experiment.is_over:
+        experiment.advance(5 + experiment.epoch // 4)
+        assert not advice.findings(experiment)
+
+
 @pytest.mark.parametrize("name", ["xor", "overfitting", "exploding"])
 def test_the_advice_helps(name):
     before = finished(LESSONS[name].settings)

@@ -7,6 +7,7 @@ import types
 
 import numpy as np
 import pytest
+import torch
 
 import lamella
 from lamella import losses, nn, ops, optim
@@ -35,6 +36,8 @@ def holders():
     instance, slotted, queue = Settings(), Slotted(), collections.deque([1.0])
     nested, by_number, key = {"a": [types.SimpleNamespace(k=1.0)]}, {7: 1.0}, 7
 
+    both, late, bare, tensor = {"a": 1.0, "b": 1.0}, {"a": 1.0}, types.SimpleNamespace(), torch.ones(())
+
     def with_default(*, k=1.0):
         return k
 
@@ -49,6 +52,10 @@ def holders():
         "deque": (lambda: queue[-1], queue.append),
         "nested": (lambda: nested["a"][0].k, lambda k: setattr(nested["a"][0], "k", k)),
         "a key that is a variable": (lambda: by_number[key], lambda k: by_number.update({7: k})),
+        "all of a dictionary": (lambda: both["a"] * sum(both.values()) - 1, lambda k: both.update(b=k)),
+        "a key that comes later": (lambda: late["a"] * late.get("b", 1.0), lambda k: late.update(b=k)),
+        "an attribute that comes later": (lambda: getattr(bare, "k", 1.0), lambda k: setattr(bare, "k", k)),
+        "tensor": (lambda: tensor.item(), tensor.fill_),
         "keyword default": (with_default, lambda k: with_default.__kwdefaults__.update(k=k)),
     }
 
@@ -84,8 +91,62 @@ def test_the_watch_sees_the_usual_ways_to_hold_a_number(place, no_audits):
         read, write = holders()[name]
         step = scaling_by(read, place)
         for k in (1.0, 2.0, 0.0, 3):
-            write(k)
+            if k != 1:
+                write(k)
             assert step() == k, name
+
+
+def test_the_watch_sees_into_a_built_in_loss(no_audits):
+    huber, entropy = losses.Huber(), losses.CrossEntropy([1.0, 1, 1])
+    net = nn.Linear(6, 3)
+    options = {"optimizer": optim.SGD(0.0), "engine": "numpy"}
+    inner = lamella.TrainStep(net, objective=lambda net, batch: huber(net(batch["x"]), batch["x"][:, :3]), **options)
+    outer = lamella.TrainStep(net, loss=entropy, **options)
+    for huber.delta in (1.0, 0.01):
+        entropy.weight[0] = 1 / huber.delta
+        assert inner({"x": X}) == pytest.approx(huber(net(X), X[:, :3]), rel=1e-5)
+        assert outer(X, Y) == pytest.approx(entropy(net(X), Y), rel=1e-5)
+    outer.loss = losses.MAE()
+    assert outer(X, X[:, :3]) == pytest.approx(np.abs(net(X) - X[:, :3]).mean())
+
+
+def test_a_thawed_layer_joins_the_average_where_it_stands():
+    net = network().initialize(seed=0)
+    before = net[0].freeze().weight.copy()
+    options = {"optimizer": optim.SGD(0.0), "average": 0.99, "engine": "numpy"}
+    train(net, callbacks=[lambda run: run.net[0].freeze(len(run.history) < 2)], **options)
+    np.testing.assert_allclose(net[0].weight, before, rtol=1e-6)
+
+
+def test_another_optimizer_does_not_repeat_the_noise():
+    def objective(net, batch):
+        return 0 * ops.sum(net.bias) + ops.mean(ops.normal(batch["x"].shape))
+
+    options = {"objective": objective, "optimizer": optim.Adam(), "engine": "numpy"}
+    renewing = [lambda run: setattr(run, "optimizer", optim.Adam())]
+    assert len(set(lamella.fit(nn.Linear(1, 1), {"x": X}, epochs=4, callbacks=renewing, **options)["loss"])) == 4
+    step = lamella.TrainStep(nn.Linear(1, 1), **options)
+    assert len({(setattr(step, "optimizer", optim.Adam()), step({"x": X})) for _ in range(4)}) == 4
+
+
+@pytest.mark.parametrize("name", ["freeze", "dropout", "clipping", "loss"])
+def test_a_resumed_run_has_its_callbacks_changes_or_raises(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("lamella.training.checkpoint.Checkpoint.due", True)
+
+    def run(epochs, path=None, crash=None):
+        def edit(run):
+            if len(run.history) == crash:
+                raise KeyboardInterrupt
+            if len(run.history) in epochs:
+                EDITS[name](run)
+
+        return train(epochs=5, callbacks=[edit], checkpoint=path, engine="numpy")[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        run(range(2, 9), tmp_path / "c", crash=4)
+    with pytest.raises(ValueError, match="does not do so again"):
+        run([2], tmp_path / "c")
+    assert same(run(range(2, 9), tmp_path / "c"), run(range(2, 9)))
 
 
 def test_an_audit_finds_what_the_watch_cannot_see(monkeypatch):
@@ -186,12 +247,16 @@ def test_a_callback_may_change_the_optimizer_the_epochs_and_an_objectives_values
     [
         (lambda run: setattr(run, "net", network()), "run.net"),
         (lambda run: setattr(run, "batch_size", 5), "run.batch_size"),
+        (lambda run: setattr(run, "schedule", None), "run.schedule"),
+        (lambda run: setattr(run, "loss", losses.MSE()), "shaped like"),
+        (lambda run: setattr(run.net[3], "p", 1.5), "Dropout's p"),
+        (lambda run: setattr(run.optimizer, "learning_rate", 1), "optimizer.lr ="),
         (lambda run: setattr(run, "lr", 5), "run.optimizer.lr"),
         (lambda run: run.net.layers.append(nn.Linear(3, 3)), "add, replace or convert a parameter"),
     ],
 )
 def test_a_change_that_cannot_take_effect_raises(edit, words):
-    with pytest.raises(ValueError, match=words):
+    with pytest.raises((ValueError, TypeError, AttributeError), match=words):
         train(callbacks=[edit], engine="numpy")
 
 

@@ -61,7 +61,7 @@ def _settings(module: ModuleType, given: list[str]) -> dict[str, float]:
             kind = "a whole number" if is_whole else "a number"
             raise ValueError(f"{name} takes {kind}, as in --set {name}={defaults[name]}; got {text!r}.") from None
         settings[name] = (
-            check_int(name, value, int(name != "seed")) if is_whole else check_float(name, value, "(-inf, inf)")
+            check_int(name, value, int(name != "seed")) if is_whole else check_float(name, value, "[-1e6, 1e6]")
         )
     return settings
 

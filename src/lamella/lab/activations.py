@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from lamella import nn
+from lamella.checks import check_float
 
 
 def run(figure: Any, *, reach: float = 6.0, leak: float = 0.1) -> dict[str, Any]:
+    check_float("reach", reach, "(0, inf)")
     x = np.linspace(-reach, reach, 600)[:, None]
     layers = [nn.Step(), nn.Sigmoid(), nn.Tanh(), nn.ReLU(), nn.LeakyReLU(leak), nn.GELU()]
     slopes = {}

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from lamella import MLPRegressor
+from lamella.checks import check_int
 
 
 def run(figure: Any, *, widest: int = 16, frequency: float = 3.0, epochs: int = 1000, seed: int = 0) -> dict[str, Any]:
     x = np.linspace(-3, 3, 200)[:, None]
     y = np.sin(frequency * x[:, 0]) + 0.3 * x[:, 0]
     errors = {}
-    for width, ax in zip((1, 2, 4, widest), figure.subplots(2, 2, sharex=True, sharey=True).flat, strict=True):
+    for width, ax in zip(
+        (1, 2, 4, check_int("widest", widest, 5)), figure.subplots(2, 2, sharex=True, sharey=True).flat, strict=True
+    ):
         model = MLPRegressor(
             hidden_layer_sizes=width,
             activation="tanh",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lamella import MLPRegressor
+from lamella.checks import check_float
 
 WIDTHS = (1, 2, 3, 5, 10, 40)
 
@@ -17,7 +18,7 @@ WIDTHS = (1, 2, 3, 5, 10, 40)
 def run(figure: Any, *, rows: int = 20, noise: float = 0.3, seed: int = 0) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     x = np.r_[np.linspace(-3, 3, rows), rng.uniform(-3, 3, 400)][:, None]
-    y = np.sin(1.5 * x[:, 0]) + rng.normal(0, noise, len(x))
+    y = np.sin(1.5 * x[:, 0]) + rng.normal(0, check_float("noise", noise), len(x))
     train = slice(0, rows)
     validation = slice(rows, rows + 200)
     test = slice(rows + 200, None)

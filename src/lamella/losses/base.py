@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from lamella import ops
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.checks import numeric_rows, require_finite
-from lamella.habits import LossValue
+from lamella.habits import LossValue, refuse_arguments
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
 
@@ -19,6 +19,9 @@ class Loss:
     """Subclass it and write `forward`. Write `backward` too, or autograd derives it."""
 
     applies: ClassVar[str | None] = None  # an activation that the loss itself applies to the outputs
+
+    def __init__(self, **kwargs: object) -> None:
+        refuse_arguments(self, kwargs)
 
     def forward(self, output: Array, target: Array) -> Array:
         """Each row's loss, shaped (rows,)."""

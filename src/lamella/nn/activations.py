@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from lamella import ops
 from lamella.checks import check_choice, check_float
+from lamella.habits import refuse_arguments
 from lamella.nn.layer import Layer
 from lamella.nn.tape import Context
 from lamella.ops import Array
@@ -16,6 +17,9 @@ class Activation(Layer):
     """A layer that can be made with no arguments, and keeps its input's shape."""
 
     bounds: ClassVar[tuple[float, float] | None] = None  # where it levels off, if it does at both ends
+
+    def __init__(self, **kwargs: object) -> None:
+        refuse_arguments(self, kwargs)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -17,6 +17,7 @@ class Dropout(Layer):
         self.p = check_float("Dropout's p", p, "[0, 1)")
 
     def forward(self, x: Array, ctx: Context) -> Array:
+        check_float("Dropout's p", self.p, "[0, 1)")  # It may have been changed since.
         ctx.keep = ctx.uniform(x.shape) >= self.p if ctx.training and self.p else None
         return self._masked(x, ctx)
 

@@ -1,5 +1,6 @@
 """Compiled code holds a network's structure. This tells quickly whether that has changed."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary, ref
@@ -41,4 +42,7 @@ class Unedited:
             self._count = _COUNT[0]
         if self._arrays and any(array.tobytes() != before for array, before in self._arrays):
             return False
-        return self._lists == self._contents and (not self.has_users_code or self._outside.are_unchanged)
+        for now, before in zip(self._lists, self._contents, strict=True):
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                return False
+        return not self.has_users_code or self._outside.are_unchanged

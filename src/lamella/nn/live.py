@@ -11,6 +11,7 @@ from lamella.engines import Placement
 from lamella.engines.session import BoundStep
 from lamella.ir import trace
 from lamella.nn.edits import Unedited
+from lamella.nn.outside import is_built_in
 from lamella.nn.predictor import take_idle, traced_tape
 from lamella.nn.tree import LayerTree
 
@@ -39,29 +40,25 @@ class LiveForward:
         key = _FEW_ROWS if rows <= _FEW_ROWS else _MOST_ROWS, x.shape[1:]
         idle = self._idle.get(key) or self._idle.setdefault(key, [])
         step = take_idle(idle) or self._open(*key)
-        if step is None:
-            return None
         outputs = step({"x": x}, rows, _NO_SCALARS)
         y = None if outputs is None else outputs["y"][:rows].copy()
         idle.append(step)
         return y
 
-    def _open(self, capacity: int, row_shape: tuple[int, ...]) -> BoundStep | None:
+    def _open(self, capacity: int, row_shape: tuple[int, ...]) -> BoundStep:
         net = self._net()
         assert net is not None
         x = trace.batch("x", row_shape)
-        tape = traced_tape(net)
-        y = tape.forward(x)
-        if isinstance(y, tuple | dict) or tape.draws.count:
-            LIVE_FORWARDS.pop(id(net), None)
-            return None
+        y = traced_tape(net).forward(x)
         program = trace.Program.of({"y": y, "probe": ops.sum(x - x)})  # The probe is finite only if x is.
         arrays = {name: slot.array for name, slot in net.slots().items()}
         return Placement("native", 1).open(program, capacity).bind(arrays)
 
 
 def keep_compiled(net: LayerTree) -> None:
-    if sum(slot.array.size for slot in net.slots().values()) <= _MOST_WEIGHTS:
+    """A layer of the user's own might read a value that changes unseen, so a network with one stays on NumPy."""
+    is_small = sum(slot.array.size for slot in net.slots().values()) <= _MOST_WEIGHTS
+    if is_small and all(is_built_in(layer) for _, layer in net.named_layers()):
         if id(net) not in LIVE_FORWARDS:
             weakref.finalize(net, LIVE_FORWARDS.pop, id(net), None)
         LIVE_FORWARDS[id(net)] = LiveForward(net)

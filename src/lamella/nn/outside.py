@@ -11,7 +11,7 @@ import sys
 import sysconfig
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -21,9 +21,11 @@ import numpy as np
 _NUMBERS = (int, float, str, np.number)
 _EMPTY_CELL = CellType()
 _ABSENT = object()
-_MOST_ITEMS = 64  # Those of a longer collection are compared, but not looked into.
+_MOST_ITEMS = 256  # Those of a longer collection are compared, but not looked into.
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_RUN_BY_PYTHON = ("__call__", "__getitem__", "__getattr__")
+_RUN_BY_PYTHON = ("__call__", "__getitem__", "__getattr__", "__float__", "__int__", "__index__")
+_READ_ALL_ITEMS = {"values", "items", "keys"}
+_READ_ANY_ATTRIBUTE = {"vars", "getattr", "hasattr", "__dict__"}
 _RUN_BY_LAMELLA = ("forward", "backward", "metrics", "update")
 
 
@@ -85,8 +87,7 @@ class OutsideValues:
             for holder, asked in self._holders:
                 self._ask(holder, asked)
         for holder, asked in self._holders:
-            if isinstance(holder, dict) and not asked & holder.keys():  # Its keys must be worked out as it runs.
-                self._watch_all(holder.values())
+            self._watch_the_rest(holder, asked)
 
     @property
     def are_unchanged(self) -> bool:
@@ -119,6 +120,18 @@ class OutsideValues:
         self._values.append(read(*arguments))
         self._visit(self._values[-1])
 
+    def _watch_the_rest(self, holder: Any, asked: set[Any]) -> None:
+        """Items and attributes that the code may read without naming them."""
+        is_a_layer = hasattr(type(holder), "named_layers")  # `Unedited` sees its new attributes.
+        if isinstance(holder, Mapping):
+            self._watch(len, holder)
+            if self._attributes & _READ_ALL_ITEMS or not asked & holder.keys():
+                self._watch_all(holder.values())
+        elif is_a_layer or isinstance(holder, ModuleType | type | FunctionType) or not hasattr(holder, "__dict__"):
+            return
+        elif is_built_in(holder) or self._attributes & _READ_ANY_ATTRIBUTE:  # Lamella's own code reads a loss's.
+            self._watch_all(vars(holder).values())
+
     def _watch_all(self, items: Any) -> None:
         self._contents.append((items, list(items)))
         for item in items if len(items) <= _MOST_ITEMS else ():
@@ -141,20 +154,21 @@ class OutsideValues:
                 self._watch(operator.getitem, value.args, position)
             for name in value.keywords:
                 self._watch(value.keywords.get, name)
-        elif isinstance(value, np.ndarray):
-            self._contents.append((value, value.tobytes()))
+        elif _is_an_array(value):
+            self._contents.append((value, _bytes_of(value)))
+            return
         elif isinstance(value, list | tuple | set | deque):
             self._watch_all(value)
-        if not isinstance(value, np.ndarray | list | MethodType | functools.partial):
+        if not isinstance(value, list | MethodType | functools.partial):
             self._holders.append((value, set()))
             self._ask(*self._holders[-1])
 
     def _ask(self, holder: Any, asked: set[Any]) -> None:
         """Watch the items or the attributes that the code names, and that have not been `asked` for yet."""
-        names: set[Any] = (self._keys | self._attributes if isinstance(holder, dict) else self._attributes) - asked
+        names: set[Any] = (self._keys | self._attributes if isinstance(holder, Mapping) else self._attributes) - asked
         asked |= names
         for name in sorted(names, key=str):
-            if isinstance(holder, dict):
+            if isinstance(holder, Mapping):
                 if name in holder:
                     self._watch(holder.get, name)
             elif (found := _defined_as(holder, name)) is not _ABSENT:
@@ -200,7 +214,16 @@ def _contents_of(cell: CellType) -> Any:
     return None if cell == _EMPTY_CELL else cell.cell_contents
 
 
+def _is_an_array(value: Any) -> bool:
+    """NumPy's, or another library's."""
+    return isinstance(value, np.ndarray) or (hasattr(type(value), "__array__") and not is_built_in(value))
+
+
+def _bytes_of(array: Any) -> bytes:
+    return np.asarray(array.detach().cpu() if hasattr(type(array), "detach") else array).tobytes()
+
+
 def _is_like(now: Any, before: Any) -> bool:
-    if isinstance(now, np.ndarray):
-        return bool(now.tobytes() == before)
+    if isinstance(before, bytes):
+        return _bytes_of(now) == before
     return len(now) == len(before) and all(map(operator.is_, now, before))

@@ -21,6 +21,11 @@ class Weights(np.ndarray):
         """What is computed from it is plain. After `w += 1`, it is still itself."""
         return array if array is self else array[()] if return_scalar else np.asarray(array)
 
+    @property
+    def data(self) -> Any:
+        """As in PyTorch, the values themselves."""
+        return self
+
     def __getattr__(self, name: str) -> Any:
         raise no_attribute("A weight is a NumPy array, which", name)
 
@@ -113,6 +118,8 @@ class Parameter:
             raise ValueError(f"{name} has shape {self.shape}; got {values.shape}.")
         require_finite(name, values)
         self._write(values)
+        if self._unseeded is not None and value is self._shown:  # After `layer.weight *= 0.1`, it is as unseeded.
+            self._unseeded = zlib.crc32(self.array.tobytes())
 
     def _write(self, values: NDArray[Any]) -> None:
         if self._array is None:

@@ -13,6 +13,7 @@ from lamella.checks import check_choice
 from lamella.habits import no_attribute
 from lamella.nn.edits import note_edit
 from lamella.nn.init import Initializer, initializer
+from lamella.nn.outside import is_built_in
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.ops import Array
 
@@ -61,6 +62,8 @@ class LayerTree:
             raise no_attribute(type(self).__name__, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("requires_grad", "trainable") and is_built_in(self):
+            raise no_attribute(type(self).__name__, name)
         if isinstance(value, Parameter) or name not in self.own_parameters:
             note_edit(self)
         if isinstance(value, Parameter):

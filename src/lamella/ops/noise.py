@@ -39,22 +39,30 @@ def fresh_key() -> Key:
     return random_key(fresh_seed(), 0)
 
 
-def uniform(key: Any = None, stream: int = 0, shape: Sequence[Any] | None = None) -> Array:
+def _is_a_shape_alone(name: str, key: Any, stream: Any, shape: Any) -> bool:
+    if stream is None and (key is None) != (shape is None):
+        return True
+    if not (isinstance(key, tuple | list) and len(key) == 2) or stream is None or shape is None:
+        raise TypeError(f"Give ops.{name} one shape, and then scale the result: mean + spread * ops.{name}((2, 3)).")
+    return False
+
+
+def uniform(key: Any = None, stream: Any = None, shape: Any = None) -> Array:
     """Random numbers in [0, 1).
 
     `uniform(shape)` gives new ones at each call and each step, and the same on every engine.
     `uniform(random_key(seed, step), stream, shape)` gives those that its arguments fix.
     """
-    if key is None or shape is None:
+    if _is_a_shape_alone("uniform", key, stream, shape):
         return (DRAWS.get() or Draws(fresh_key())).uniform(key if shape is None else shape)
     sizes = (shape,) if isinstance(shape, int) else tuple(shape)
     drawn = apply(Op.UNIFORM, *key, stream=stream, shape=sizes or (1,))
     return drawn if sizes else ops.reshape(drawn, ())
 
 
-def normal(key: Any = None, stream: int = 0, shape: Sequence[Any] | None = None) -> Array:
+def normal(key: Any = None, stream: Any = None, shape: Any = None) -> Array:
     """Random numbers with mean 0 and variance 1. It is called as `uniform` is: `normal(x.shape)`."""
-    if key is None or shape is None:
+    if _is_a_shape_alone("normal", key, stream, shape):
         return (DRAWS.get() or Draws(fresh_key())).normal(key if shape is None else shape)
     return _from_two_uniforms(uniform(key, stream, shape), uniform(key, stream + _SECOND_STREAM, shape))
 

@@ -12,6 +12,7 @@ from lamella import ops
 from lamella.checks import check_float
 from lamella.habits import no_attribute, no_bare_step
 from lamella.nn import Layer, Parameter
+from lamella.nn.outside import is_built_in
 from lamella.ops import Array
 from lamella.ops.functions import bounded
 from lamella.optim.progress import Progress, ProgressByNetwork
@@ -108,6 +109,8 @@ class Optimizer:
 
     def check(self) -> None:
         """Raise if a setting is out of range."""
+        if "learning_rate" in vars(self) and is_built_in(self):
+            raise no_attribute(type(self).__name__, "learning_rate")
         self.lr = check_float("lr", self.lr)
         self.weight_decay = check_float("weight_decay", self.weight_decay)
         self.l2 = check_float("l2", self.l2)

@@ -30,6 +30,13 @@ class Progress:
         self.frozen = [name for name, slot in net.slots().items() if not slot.trainable]
         self.frozen_from = self.steps
 
+    def take_over_from(self, other: "Progress", net: Layer) -> None:
+        """Join another optimiser's run. Its steps count as skipped, so that the run's random numbers do not repeat."""
+        if missed := other.steps - self.steps:
+            self.skipped = {name: self.skipped.get(name, 0) + missed for name in net.slots()}
+        self.steps = self.frozen_from = other.steps
+        self.epochs = other.epochs
+
 
 def _have_the_same_weights(first: Layer, second: Layer) -> bool:
     ours = first.slots()

@@ -7,6 +7,7 @@ from lamella.playground.settings import CONTROLS, MOST_UNITS, Choice, Number, Se
 
 _SETTLING = 30  # epochs. Before then, every run would be told that it has not learned much.
 _EARLY = ("exploding_gradients", "vanishing_gradients", "symmetric_units")  # These show from the start.
+_OF_THE_END = ("underfitting", "no_better_than_baseline")  # A run that is still learning may outgrow these.
 _SETTINGS = {"learning_rate_init": "rate", "max_iter": "epochs", "solver": "optimizer", "weight_decay": "decay"}
 _SETTINGS |= {"clip_norm": "clip", "hidden_layer_sizes": "layers"}
 
@@ -31,6 +32,12 @@ def _in_words(changes: dict[str, Any]) -> str:
     return "; ".join(f"{label.lower()} {value}" for label, value in pairs) or "these settings go no further"
 
 
+def _has_stalled(experiment: Experiment) -> bool:
+    """Whether the run is over, or its loss has hardly fallen in the second half of its epochs so far."""
+    losses = experiment.history["loss"]
+    return experiment.is_over or losses[-1] > 0.98 * losses[len(losses) // 2]
+
+
 def findings(experiment: Experiment) -> list[dict[str, Any]] | None:
     """None while it is too early to say that all is well."""
     found = experiment.history.diagnose(lambda options: _in_words(_changes(options, experiment)))
@@ -42,6 +49,6 @@ def findings(experiment: Experiment) -> list[dict[str, Any]] | None:
             "changes": _changes(finding.options, experiment),
         }
         for finding in found
-        if is_settled or finding.kind in _EARLY
+        if finding.kind in _EARLY or (is_settled and (finding.kind not in _OF_THE_END or _has_stalled(experiment)))
     ]
-    return shown if shown or is_settled else None
+    return shown if shown or (is_settled and not found) else None

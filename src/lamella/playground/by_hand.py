@@ -49,5 +49,6 @@ def one_step(experiment: Experiment, row: int) -> dict[str, Any]:
             for name, array in net.named_parameters()
         ],
         "loss": _FORMULAS[type(experiment.loss)],
+        "drops": bool(experiment.settings.dropout),
         "losses": plain([before, after], 12),
     }

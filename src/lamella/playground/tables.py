@@ -19,6 +19,7 @@ from lamella.table.spellings import usual_spellings
 MOST_CLASSES = 6
 MOST_COLUMNS = 500
 _FEWEST_ROWS = 8
+_LARGEST = 1e100  # The squares of larger numbers could overflow.
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,11 @@ class Columns:
 
     def _add_numbers(self, name: str, values: NDArray[Any]) -> None:
         distinct = np.unique(values[np.isfinite(values)])
-        if len(distinct) > 1:
+        if len(distinct) > 1 and np.abs(distinct).max() < _LARGEST:
             self.numbers[name] = self.targets[name] = values
         if 1 < len(distinct) <= MOST_CLASSES and (distinct % 1 == 0).all():
             self.targets[name] = np.where(np.isfinite(values), np.searchsorted(distinct, values), np.nan)
-            self.classes[name] = [f"{value:g}" for value in distinct]
+            self.classes[name] = [f"{value:.0f}" for value in distinct]
 
     def _add_texts(self, name: str, text: Any) -> None:
         usual = usual_spellings(dict(zip(text.values, text.counts().tolist(), strict=True)))

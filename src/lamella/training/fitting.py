@@ -15,7 +15,7 @@ from lamella.nn.predictor import BATCH, dense_batch
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.seeds import fresh_seed
-from lamella.training.changes import Rereading
+from lamella.training.changes import Rereading, Sources
 from lamella.training.checkpoint import Checkpoint
 from lamella.training.history import History
 from lamella.training.objective import Objective
@@ -97,7 +97,7 @@ def fit(
     if isinstance(goal, Objective) and (y is not None or sample_weight is not None or metrics):
         raise TypeError("An objective takes no y, sample_weight or metrics. Put what it needs in the dictionary X.")
 
-    def read() -> tuple[Source, Source | None]:
+    def read(goal: Loss | Objective) -> Sources:
         if isinstance(goal, Objective):
             rows = InMemory(goal.checked(net, X), batch_size)
             return rows, None if validation is None else InMemory(goal.checked(net, validation), BATCH)
@@ -106,8 +106,8 @@ def fit(
             validation, check
         )
 
-    training, held_out = read()
-    rereading = [Rereading((X, y, sample_weight, validation), read, training, held_out)] if callbacks else []
+    sources = training, held_out = read(goal)
+    rereading = [Rereading((X, y, sample_weight, validation), read, goal, sources)] if callbacks else []
     placement = Placement.of(engine, threads, device, launched() if distributed is None else distributed, precision)
     run = Run(
         net,

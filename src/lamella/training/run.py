@@ -19,7 +19,7 @@ from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
-from lamella.training.changes import Changes
+from lamella.training.changes import Changes, change_again, changeable_settings
 from lamella.training.checkpoint import Checkpoint, Identity
 from lamella.training.facts import bounds_of, describe, zero_output_loss
 from lamella.training.history import History
@@ -35,6 +35,8 @@ from lamella.training.trainer import Snapshot, Trainer
 from lamella.training.validator import Metric, Observer, Validator
 
 Callback = Callable[["Run"], object]
+
+_CHANGEABLE = "changeable_settings"  # in a history's setup
 
 
 @dataclass
@@ -184,6 +186,8 @@ class Run:
 
     def _saved(self) -> dict[str, Any]:
         now = self._snapshots[-1]
+        if self.callbacks:
+            self.history.setup[_CHANGEABLE] = changeable_settings(self)
         progress = replace(self._progress, state=now.state(), steps=now.steps, epochs=now.epochs)
         run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
         run["observed"] = self.observer.kept if self.observer else {}
@@ -191,8 +195,13 @@ class Run:
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self.net.load_state_dict(saved["weights"])
-        vars(self._progress).update(vars(saved["progress"]))
         self.history = saved["history"]
+        if _CHANGEABLE in self.history.setup:
+            change_again(self, self.history.setup[_CHANGEABLE])
+            self.net.load_state_dict(saved["weights"])
+            self._progress = self.optimizer.progress(self.net)
+            self._progress.note_frozen(self.net)
+        vars(self._progress).update(vars(saved["progress"]))
         self._best = saved["best"]
         if self.observer:
             self.observer.kept = saved["observed"]
@@ -333,10 +342,10 @@ class Run:
     def _take_up_changes(self) -> None:
         """Go on with a new step. Another optimiser starts afresh, at the same point of the schedule."""
         self._hand_over()
-        epochs = self._progress.epochs
+        earlier = self._progress
         self._progress = self.optimizer.progress(self.net)
-        self._progress.epochs = epochs
         self._progress.note_frozen(self.net)
+        self._progress.take_over_from(earlier, self.net)
         self.loss = self.loss.afresh() if isinstance(self.loss, Objective) else self.loss
         self.traces = Traces(self.traces)
         self._close()

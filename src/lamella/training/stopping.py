@@ -15,6 +15,8 @@ class EarlyStopping:
     the training loss. For a metric of your own, `mode` says whether "min" or "max" is best.
     """
 
+    __slots__ = ("best_metric", "patience", "restore")  # Setting anything else would have no effect, so it raises.
+
     def __init__(
         self,
         metric: str | None = None,

@@ -18,7 +18,7 @@ from lamella.ir.trace import Program, as_node, key_scalars
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.nn.inputs import inputs_in, symbols_for
-from lamella.nn.live import LIVE_FORWARDS, keep_compiled
+from lamella.nn.live import keep_compiled
 from lamella.nn.predictor import traced_tape
 from lamella.optim import Optimizer
 from lamella.seeds import fresh_seed
@@ -101,15 +101,14 @@ class TrainStep:
             )
         self.net = net
         self.optimizer = optimizer
-        self._goal = goal_of(loss, objective)
+        goal = goal_of(loss, objective)
+        self.loss = goal.function if isinstance(goal, Objective) else goal
         self.seed = fresh_seed() if seed is None else check_int("seed", seed, 0)
         self._placement = Placement.of(engine, threads, "cpu", precision=precision)
-        self._steps: dict[tuple[Tracing, Form], tuple[_Traced, _Compiled]] = {}
         self._outputs: Arrays = {}
         self._recompiles = 0
+        self._position = 0  # among the random numbers. It goes on if the optimiser is replaced.
         self._takes_a_column = False  # The loss takes one target a row, shaped (rows, 1).
-        # A loss that checks its targets in a way of its own cannot leave that to the compiled code.
-        self._checks_first = isinstance(loss, Loss) and type(loss).check_targets is not Loss.check_targets
         net.draw_missing(self.seed)
 
     def __call__(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -120,6 +119,7 @@ class TrainStep:
         """
         outputs = self._outputs = self._run(TrainingStep.program, x, y, sample_weight)
         self.optimizer.progress(self.net).steps += 1
+        self._position += 1
         return LossValue(outputs["loss"].item() / (outputs["(loss count)"].item() or 1))
 
     def gradients(self, x: Any, y: Any = None, sample_weight: Any = None) -> dict[str, NDArray[Any]]:
@@ -135,6 +135,20 @@ class TrainStep:
     def metrics(self) -> dict[str, float]:
         """The last batch's loss, and its accuracy or an objective's other parts, as they were before the update."""
         return means(self._outputs)[0] if self._outputs else {}
+
+    @property
+    def loss(self) -> Loss | Callable[[Any, Any], Any]:
+        """The loss or the objective. Another may be put in its place."""
+        return self._goal.function if isinstance(self._goal, Objective) else self._goal
+
+    @loss.setter
+    def loss(self, goal: Loss | Callable[[Any, Any], Any]) -> None:
+        self._goal = goal if isinstance(goal, Loss) else Objective(goal)
+        # A loss that checks its targets in a way of its own cannot leave that to the compiled code.
+        self._checks_first = isinstance(goal, Loss) and type(goal).check_targets is not Loss.check_targets
+        self._steps: dict[tuple[Tracing, Form], tuple[_Traced, _Compiled]] = {}
+
+    objective = loss
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy compiles for itself."""
@@ -158,7 +172,8 @@ class TrainStep:
         steps = self.optimizer.progress(self.net).steps
         traced.scalars["t"] = steps + 1
         if compiled.is_random:
-            traced.scalars.update(key_scalars(self.seed, steps))
+            self._position = max(self._position, steps)
+            traced.scalars.update(key_scalars(self.seed, self._position))
         compiled.step.untouched = compiled.moments if compiled.steps_after == steps else ()
         compiled.steps_after = None
         outputs = compiled.step(batch, rows, traced.scalars)
@@ -217,8 +232,6 @@ class TrainStep:
         earlier, compiled = before
         is_bound = traced.state is earlier.state and all(compiled.arrays.get(k) is v for k, v in arrays.items())
         if is_bound and rows <= compiled.capacity and traced.trace.serves_with_the_program_of(earlier.trace):
-            if earlier.watch:  # It has missed the change, and so has the watch of a compiled net(x).
-                LIVE_FORWARDS.pop(id(self.net), None)
             return traced, compiled
         if not traced.trace.has_the_code_of(earlier.trace):
             self._count_recompile()

@@ -71,7 +71,8 @@ class Trainer:
             frozen = {
                 k: weights[k] for k, slot in net.slots().items() if not (slot.trainable or isinstance(slot, Buffer))
             }
-            self.runner.write(weights | progress.state | frozen)
+            thawed = {name + AVERAGE: array for name, array in weights.items()}  # These have no average yet.
+            self.runner.write(weights | thawed | progress.state | frozen)
         else:
             self.runner.write(state | weights)
             progress.averaged_from = progress.steps

@@ -13,6 +13,7 @@ from typing import Any
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.nn.edits import Unedited
+from lamella.nn.outside import OutsideValues
 from lamella.optim import Optimizer
 from lamella.training.objective import Objective
 
@@ -32,10 +33,9 @@ class Watch:
         else:
             self._unedited = Unedited(layers, [goal, optimizer])
         self._optimizer = optimizer
-        self._settings = dict(vars(optimizer))
+        self._settings = {name: value for name, value in vars(optimizer).items() if name not in _RUN_TIME_SETTINGS}
         self._groups = self._groups_now()
-        self._loss = vars(goal) if isinstance(goal, Loss) else {}
-        self._loss_settings = list(self._loss.values())
+        self._loss = OutsideValues(goal) if isinstance(goal, Loss) and vars(goal) else None
 
     @property
     def sees_everything(self) -> bool:
@@ -47,13 +47,13 @@ class Watch:
 
     def __bool__(self) -> bool:
         settings = vars(self._optimizer)
-        if settings != self._settings:
-            self._settings.update({name: settings[name] for name in _RUN_TIME_SETTINGS})
-            if settings != self._settings:
-                return False
+        if len(settings) != len(self._settings) + len(_RUN_TIME_SETTINGS):
+            return False
+        if not all(map(operator.is_, map(settings.get, self._settings), self._settings.values())):
+            return False
         if (self._groups or self._optimizer.groups) and self._groups_now() != self._groups:
             return False
-        return all(map(operator.is_, self._loss.values(), self._loss_settings)) and bool(self._unedited)
+        return (self._loss is None or self._loss.are_unchanged) and bool(self._unedited)
 
 
 class Audit:

@@ -13,7 +13,7 @@ function part(title, words, headings, lines) {
   return [element("h3", {}, title), element("p", {}, words), element("table", {}, head, ...rows)];
 }
 
-export function tablesOf({ passes, updates, loss, losses }) {
+export function tablesOf({ passes, updates, loss, losses, drops }) {
   const backward = passes.filter(([, , gradient]) => gradient).reverse();
   return [
     ...part(
@@ -35,6 +35,6 @@ export function tablesOf({ passes, updates, loss, losses }) {
       ["Parameter", "Before", "Gradient", "After"],
       updates,
     ),
-    element("p", {}, `This row's loss goes from ${number(losses[0])} to ${number(losses[1])}. The run itself is not changed.`),
+    element("p", {}, `${drops ? "Dropout's mask is new at each step. With no unit dropped, this" : "This"} row's loss goes from ${number(losses[0])} to ${number(losses[1])}. The run itself is not changed.`),
   ];
 }
