@@ -149,3 +149,39 @@ def test_a_few_old_rows_at_a_time_do_no_harm():
     before = model.score(*test)
     for start in range(0, 80, 10):
         assert model.partial_fit(X[start : start + 10], y[start : start + 10]).score(*test) > before - 0.005
+
+
+@pytest.mark.parametrize(("given", "end"), [("all", 800), ("later", 800), ("later", 400)])
+def test_a_warm_start_follows_later_dates(given, end):
+    """The target rises until the day `end`, or on and on if that is the last."""
+    rng = np.random.default_rng(0)
+
+    def days(first, last):
+        day = rng.integers(first, last, 600)
+        X = pd.DataFrame({"day": pd.Timestamp("2022") + pd.to_timedelta(day, "D"), "x": rng.normal(size=600)})
+        return X, 0.05 * (day if end == 800 else np.minimum(day, end)) + 2 * X.x + rng.normal(size=600)
+
+    old, new, (X, y) = days(0, 400), days(400, 800), days(800, 890)
+    model = lamella.MLPRegressor(**WARM).fit(*old)
+    model.fit(*(map(pd.concat, zip(old, new, strict=True)) if given == "all" else new))
+    assert rmse(y, model.predict(X)) < 1.5  # The noise is 1.
+
+
+def test_a_warm_start_follows_a_level_that_has_moved():
+    rng = np.random.default_rng(0)
+    old, (X, y), (X_test, y_test) = (shops(rng, 2000, 0, 200) for _ in range(3))
+    model = lamella.MLPRegressor(**WARM).fit(*old).fit(X, y + 8)
+    assert np.mean(model.predict(X_test) - y_test) == pytest.approx(8, abs=0.3)
+    assert "exploding_gradients" not in [finding.kind for finding in model.diagnose()]
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_validation_rows_that_were_trained_on_give_no_score(is_warm):
+    X, y = shops(np.random.default_rng(0), 600, 0, 10)
+    model = lamella.MLPRegressor(**WARM | {"max_iter": 2, "engine": "numpy"})
+    if is_warm:
+        model.fit(X[:500], y[:500])
+    count = 400 if is_warm else 500
+    assert copy.deepcopy(model).fit(X[:count], y[:count], X_val=X[500:], y_val=y[500:]).validation_
+    with pytest.warns(UserWarning, match="has trained on about"):
+        assert model.fit(X[:count], y[:count], X_val=X[400:], y_val=y[400:]).validation_ is None

@@ -95,7 +95,16 @@ def test_native_trains_as_numpy_does(loss, y, reference):
     for engine in ("numpy", "native"):
         net = copy.deepcopy(start)
         history = lamella.fit(
-            net, X, y, sample_weight=WEIGHT, loss=loss, optimizer=optim.SGD(0.1), epochs=2, batch_size=9, engine=engine
+            net,
+            X,
+            y,
+            sample_weight=WEIGHT,
+            loss=loss,
+            optimizer=optim.SGD(0.1),
+            epochs=2,
+            batch_size=9,
+            engine=engine,
+            seed=0,
         )
         results.append([*net.weight.ravel(), *history["loss"], history[-1].get("accuracy", 0)])
     np.testing.assert_allclose(*results, atol=1e-5)

@@ -108,6 +108,7 @@ def test_memory_stays_near_the_size_of_the_result():
         assert peak < most  # The probabilities take 32 MB.
 
 
+@pytest.mark.filterwarnings("ignore:The model has trained on")
 def test_the_program_does_not_grow_with_the_table():
     def size(copies):
         wide = {f"{name} {copy}": column for copy in range(copies) for name, column in FRAME.items()}

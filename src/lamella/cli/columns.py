@@ -4,8 +4,8 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from lamella.cli.inputs import columns_named, weights_in
-from lamella.ensemble.inputs.from_file import TrainingRows
+from lamella.cli.inputs import columns_named
+from lamella.ensemble.inputs.from_file import TrainingRows, weights_in
 from lamella.recipes.options import Options
 from lamella.table.cells import as_text
 from lamella.table.spellings import in_usual_spellings

@@ -11,7 +11,7 @@ from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json, print_scores
 from lamella.datasets.picture_folders import holds_pictures
-from lamella.ensemble.inputs.from_file import report_missing_targets, split_off_target, target_of
+from lamella.ensemble.inputs.from_file import report_missing_targets, split_off_target, target_of, weights_in
 from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.target_column import TargetColumn
@@ -36,7 +36,7 @@ def _targets_and_predictions(
         targets.append(examples.y)
         assert isinstance(examples.X, Table)
         if wanted or (model.provenance.weights and examples.X.find(model.provenance.weights) is not None):
-            weights.append(inputs.weights_in(examples.X, wanted or model.provenance.weights))
+            weights.append(weights_in(examples.X, wanted or model.provenance.weights))
         predicted += model.predictor.predicted_blocks(examples.X, drift)
     report_missing_targets(target, sum(map(len, targets)), rows.file.rows, note)
     drift.warn()

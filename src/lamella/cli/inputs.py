@@ -16,18 +16,14 @@ from lamella.datasets.picture_folders import holds_pictures
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import TrainingRows, training_rows, with_targets
 from lamella.ensemble.inputs.from_pictures import test_pictures, training_pictures
-from lamella.features.columns.column import Source
 from lamella.features.columns.ignored import Ignored
-from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn, look_like_classes, position_of
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
 from lamella.features.encoders.tables import TableEncoder
-from lamella.losses.base import sample_weights
 from lamella.model.model import Model
 from lamella.readers.files import opened
 from lamella.readers.reading import Purpose, Reading
-from lamella.table.cells import Floats
 from lamella.table.table import Table
 
 if TYPE_CHECKING:
@@ -60,14 +56,6 @@ def columns_named(table: Table, text: str | None, option: str) -> list[int]:
     """A name may itself hold a comma."""
     names = [text] if text and table.find(text) is not None else listed(text)
     return [position_of(table, name, option) for name in names]
-
-
-def weights_in(table: Table, name: str) -> Floats:
-    position = position_of(table, name, "--weights")
-    found = Numeric.with_values(Source(name, table.column(position), table.style))
-    if table.shape[0] and (found is None or np.isnan(found[1]).any() or not found[1].any()):
-        raise ValueError(f"--weights needs a number in every row of {name!r}, and not only zeros.")
-    return sample_weights(found[1], table.shape[0], np.dtype(np.float64)) if found and table.shape[0] else np.zeros(0)
 
 
 @contextmanager
@@ -146,7 +134,7 @@ class NewRows:
 def new_rows(
     source: str, reading: Reading, model: Model, target: TargetColumn | None, stream: bool | None, purpose: Purpose
 ) -> Iterator[NewRows]:
-    with open_table(source, as_in_training(reading, model.file_columns, target, purpose), stream) as file:
+    with open_table(source, as_in_training(reading, model.file_columns, target, purpose, model.labels), stream) as file:
         if file.on_disk and isinstance(model.encoder, TableEncoder):
             sample = model.features_of(with_known_names(file.sample(), source, model.file_columns, target))
             model = replace(model, predictor=replace(model.predictor, encoder=model.encoder.adapted_to(sample)))
@@ -171,6 +159,7 @@ def test_rows(source: str, reading: Reading, training: TrainingRows) -> Examples
     if target is None or not isinstance(table, Table):
         raise ValueError("The training rows are not from a table file, so the test rows cannot be either.")
     columns = [Ignored(name) for name in table.labels]  # No model has said yet what they hold.
-    with open_table(source, as_in_training(reading, columns, target, "learn"), stream=False) as file:
+    labels = np.unique(training.examples.y) if training.classifies else np.zeros(0)
+    with open_table(source, as_in_training(reading, columns, target, "learn", labels), stream=False) as file:
         table = with_known_names(file.read(), source, columns, target)
-    return with_targets(table, target, np.unique(training.examples.y) if training.classifies else np.zeros(0), note)
+    return with_targets(table, target, labels, note)

@@ -21,7 +21,7 @@ from lamella.ensemble.bag import Hooks
 from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit
-from lamella.ensemble.inputs.from_file import TrainingRows
+from lamella.ensemble.inputs.from_file import TrainingRows, weighted_as_in_training
 from lamella.ensemble.validation.folds import held_out
 from lamella.features.checks.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
@@ -193,8 +193,7 @@ def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: R
     examples = rows.examples
     if file is not None:
         test = inputs.test_rows(file, reading, rows)
-        if rows.weights and isinstance(test.X, Table) and test.X.find(rows.weights) is not None:
-            test = replace(test, weight=inputs.weights_in(test.X, rows.weights))
+        test = weighted_as_in_training(test, rows.weights)
         return replace(rows, test=test)
     if not fraction or examples.stream:
         return rows

@@ -64,8 +64,8 @@ def _flow(layers: Layers) -> float:
 def exploding_gradients(run: Facts) -> Verdict:
     losses = [record["loss"] for record in run.records]
     # A first loss near that of an output of zero is only where training starts, however far above the baseline.
-    if losses and losses[0] < 3 * run.setup.get("zero_output_loss", 0):
-        losses = [loss for before, loss in itertools.pairwise(losses) if loss > 1.5 * before]
+    if losses and losses[0] < 3 * (at_zero := run.setup.get("zero_output_loss", 0)):
+        losses = [loss for before, loss in itertools.pairwise(losses) if loss > max(1.5 * before, at_zero)]
     worst = max(losses, default=0.0) / run.baseline
     if run.diverged_in:
         evidence = f"The loss stopped being finite in epoch {run.diverged_in}."

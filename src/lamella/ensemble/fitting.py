@@ -20,6 +20,7 @@ from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, split_checksum, training_record
 from lamella.ensemble.refit import has_time_to_refit, refits, refitted
 from lamella.ensemble.rows import Rows, distinct_rows, rows_of, settled_rows, training_rows, with_copies_together
+from lamella.ensemble.sketch import can_be_scored
 from lamella.ensemble.start import untrained
 from lamella.ensemble.train import train_members
 from lamella.features.columns.column import Column
@@ -66,9 +67,10 @@ def fit(
     with serial_blas():
         predictor = combine(plan, start, teams, rows, is_first_fit=True)
         guesses = [backtest.guess for backtest in backtests]
-        evaluation = evaluation_of(
-            plan, predictor, rows, teams[0], bare_evaluation(predictor, rows, guesses), backtests
-        )
+        provenance = provenance_of(examples, rows, predictor.encoder, guesses)
+        evaluation = bare_evaluation(predictor, rows, guesses)
+        if apart is None or rows.stream or can_be_scored(predictor.encoder, provenance, apart):
+            evaluation = evaluation_of(plan, predictor, rows, teams[0], evaluation, backtests)
     record = training_record(plan, rows, teams[0], split_checksum(plan, start, rows))
     if refits(plan, teams[0]) and has_time_to_refit(teams[0], took, deadline):
         predictor = refitted(plan, predictor, teams)
@@ -77,7 +79,7 @@ def fit(
         times = [guess.position for guess in guesses if guess.setting == "later"]
         predictor, fidelity = distilled(plan, predictor, teams, rows, times)
         record = replace(record, fidelity=fidelity)
-    return Model(predictor, evaluation, record, provenance_of(examples, rows, predictor.encoder, guesses))
+    return Model(predictor, evaluation, record, provenance)
 
 
 def seed_from(random_state: Any) -> int:

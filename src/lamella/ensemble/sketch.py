@@ -1,5 +1,6 @@
 """Knowing the training rows again, so that a score on them is never passed off as a test."""
 
+import warnings
 import zlib
 
 import mmh3
@@ -11,7 +12,7 @@ from lamella.ensemble.rows import Rows
 from lamella.features.columns.measured import Measured
 from lamella.features.encoders.encoder import Encoder
 from lamella.model.findings import Origin
-from lamella.model.provenance import Sketch
+from lamella.model.provenance import Provenance, Sketch
 from lamella.table.cells import as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
@@ -62,8 +63,29 @@ def origin_of(encoder: Encoder, sketch: Sketch | None, X: Input) -> tuple[Origin
     checksums = checksums_of(encoder, X)
     if zlib.crc32(checksums.tobytes()) == sketch.whole:
         return "training", True
+    share = _share_seen(sketch, checksums)
+    return "given" if share is None else "training" if share > _ALL else "given" if share > _SOME else "test", False
+
+
+def _share_seen(sketch: Sketch, checksums: NDArray[np.uint32]) -> float | None:
+    """The share of the rows that are training rows, beyond chance. None if that cannot be told."""
     is_known = np.isin(checksums[checksums <= sketch.bound], sketch.least)
     if sketch.recurring > _ALL or (len(is_known) < min(_FEWEST_SEEN, len(checksums)) and not is_known.any()):
-        return "given", False
-    beyond_chance = (is_known.mean() - sketch.recurring) / (1 - sketch.recurring)
-    return "training" if beyond_chance > _ALL else "given" if beyond_chance > _SOME else "test", False
+        return None
+    return float((is_known.mean() - sketch.recurring) / (1 - sketch.recurring))
+
+
+def can_be_scored(encoder: Encoder, provenance: Provenance, validation: Rows) -> bool:
+    """Whether a user's validation rows are unseen. It warns if not. Among many copies, nobody can tell."""
+    if provenance.sketch is None or provenance.copies > _SOME * provenance.rows:
+        return True
+    share = _share_seen(provenance.sketch, checksums_of(encoder, validation.X)) or 0
+    if share > _SOME:
+        message = f"The model has trained on about {share:.0%} of X_val, so it gives no score and no intervals from it."
+        warnings.warn(message, stacklevel=5)
+    return share <= _SOME
+
+
+def holds_all_of(encoder: Encoder, sketch: Sketch | None, X: Input) -> bool:
+    """Whether as good as all of the training rows are among these."""
+    return sketch is not None and np.isin(sketch.least, checksums_of(encoder, X)).mean() > _ALL

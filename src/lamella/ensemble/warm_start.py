@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from lamella.ensemble.bag import Hooks, seats_of
 from lamella.ensemble.clock import affordable
 from lamella.ensemble.combine import combine
 from lamella.ensemble.encoded import Subset
 from lamella.ensemble.evaluation import bare_evaluation, evaluation_of
+from lamella.ensemble.fitting import fit
 from lamella.ensemble.further import (
     GUESSES,
     continued,
@@ -22,8 +25,10 @@ from lamella.ensemble.planning import summary_of
 from lamella.ensemble.prepare import encoded
 from lamella.ensemble.record import split_checksum, training_record
 from lamella.ensemble.rows import Rows, rows_of, training_rows
+from lamella.ensemble.sketch import can_be_scored, holds_all_of
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.held_out import HeldOut
+from lamella.features.encoders.robust import RobustEncoder
 from lamella.model.evaluation import Evaluation
 from lamella.model.model import Model
 from lamella.model.predictor import Predictor
@@ -31,6 +36,7 @@ from lamella.recipes.options import Options, kept_options
 from lamella.recipes.resolve import resolve
 
 _CLEAR_GAIN = 1.01
+_MOVED_ON = 0.03  # of the rows, outside the training ranges
 
 
 def _as_it_was(previous: Predictor, team: TrainedTeam, is_same_split: bool) -> TrainedTeam:
@@ -49,6 +55,15 @@ def _as_it_was(previous: Predictor, team: TrainedTeam, is_same_split: bool) -> T
     return replace(team, members=members, held_out=HeldOut.joined(records))
 
 
+def _with_later_trend(previous: Model, rows: Rows) -> Model:
+    predictor = previous.predictor
+    if predictor.trend is None or not isinstance(predictor.encoder, RobustEncoder):
+        return previous
+    outputs = predictor.head.encode(rows.y).astype(np.float64)
+    trend = predictor.trend.carried_on(predictor.encoder, rows.X, outputs, rows.weight)
+    return replace(previous, predictor=replace(predictor, trend=trend))
+
+
 def warm_start(
     previous: Model,
     options: Options,
@@ -61,6 +76,11 @@ def warm_start(
     options = kept_options(options)
     head = previous.head
     rows = training_rows(examples, head, options.class_weight)
+    has_moved_on = previous.recipe.name == "table" and previous.encoder.share_outside(rows.X) > _MOVED_ON
+    if has_moved_on and holds_all_of(previous.encoder, previous.provenance.sketch, rows.X):
+        # The old scales, ranks and trends no longer suit the rows, and the old networks know nothing that these lack.
+        afresh = fit(options, head.classifies, examples, validation, hooks, deadline=deadline)
+        return replace(afresh, source=previous.source)
     apart = rows_of(validation, head, rows.class_weights) if validation else None
 
     def rehearse(some: Rows) -> float:
@@ -73,6 +93,8 @@ def warm_start(
     plan = further_plan(previous, options, recipe, rows, apart)
     # Rows are truly held out only if every earlier call held out the same ones.
     is_same_split = previous.training.split == split_checksum(plan, previous.predictor, rows)
+    if has_moved_on and not is_same_split:
+        previous = _with_later_trend(previous, rows)
     kept = with_new_targets(previous, plan, rows)
     start = continued(kept, plan, rows, grows=not is_same_split)
     teams = train_further(plan, start, rows, apart, rows.mean_weight, hooks, deadline)
@@ -86,18 +108,20 @@ def warm_start(
             predictor = replace(previous.predictor if is_same_split else kept, head=start.head)
             team = old
     evaluation = unscored(previous, rows)
+    provenance = further_provenance(previous, rows)
+    is_users = not (rows.stream and rows.stream.holds_out)
     if not is_same_split and len(rows) >= previous.training.rows / 2:  # These rows now say what is usual.
         guesses = [GUESSES[setting](at, plan.columns[at]) for setting, at in previous.provenance.guesses.items()]
         evaluation = bare_evaluation(predictor, rows, guesses)
     if is_same_split and previous.training.refitted:  # No row is unseen now, so the earlier figures stand.
         evaluation = previous.evaluation
-    elif is_same_split or (apart and not (rows.stream and rows.stream.holds_out)):  # A user's own rows are unseen.
+    elif is_same_split or (apart and is_users and can_be_scored(predictor.encoder, provenance, apart)):
         evaluation = evaluation_of(plan, predictor, rows, team, evaluation)
     if is_same_split:  # The backtests were of the plan, which has not changed.
         evaluation = _with_backtests_of(previous.evaluation, evaluation)
     split = previous.training.split if is_same_split else None
     record = training_record(plan, rows, team, split, previous.training)
-    return Model(predictor, evaluation, record, further_provenance(previous, rows), previous.source)
+    return Model(predictor, evaluation, record, provenance, previous.source)
 
 
 def _with_backtests_of(earlier: Evaluation, evaluation: Evaluation) -> Evaluation:

@@ -18,7 +18,7 @@ from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit, seed_from
 from lamella.ensemble.inputs.examples import Examples
-from lamella.ensemble.inputs.from_file import training_rows
+from lamella.ensemble.inputs.from_file import training_rows, weighted_as_in_training
 from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.warm_start import warm_start
@@ -138,11 +138,14 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             rows = training_rows(
                 file, target, self.classifies, seed, warn_left_out, validation_share=share, deadline=deadline
             )
-            model = self._fitted(previous, options, rows.examples, validation or rows.validation, deadline)
+            weights = previous.provenance.weights if previous else ""
+            examples = weighted_as_in_training(rows.examples, weights)
+            model = self._fitted(previous, options, examples, validation or rows.validation, deadline)
+        name = rows.source.name if rows.source else target
         return replace(
             model,
             source=rows.source,
-            provenance=replace(model.provenance, target=rows.source.name if rows.source else target, data=path.name),
+            provenance=replace(model.provenance, target=name, data=path.name, weights=weights),
         )
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -167,6 +170,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             test = self._labelled_file(Path(X), y)
             X = test.X
             y = test.y
+            sample_weight = test.weight if sample_weight is None else sample_weight
         warn_if_misaligned(X, y=y, sample_weight=sample_weight)
         metric = accuracy_score if self.classifies else r2_score
         weight = None if sample_weight is None else unmasked(sample_weight)
@@ -218,15 +222,3 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The model goes in its stored format, so a pickle opens in later releases as a model file does."""
-        state = dict(super().__getstate__())
-        if "model_" in state:
-            state["model_"] = storage.pickled(state["model_"])
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "model_" in state:
-            state = state | {"model_": storage.unpickled(state["model_"])}
-        super().__setstate__(state)

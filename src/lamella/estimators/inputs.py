@@ -4,13 +4,11 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lamella.checks import warn_if_misaligned
 from lamella.datasets.picture_folders import as_pictures, holds_pictures
 from lamella.datasets.pictures import Picture, training_stack
 from lamella.ensemble.inputs.examples import Examples
-from lamella.ensemble.inputs.from_file import target_of, with_targets
+from lamella.ensemble.inputs.from_file import target_of, weighted_as_in_training, with_targets
 from lamella.ensemble.inputs.from_pictures import folder_labels, training_part
 from lamella.estimators.attributes import FittedAttributes
 from lamella.features.columns.target_column import TargetColumn
@@ -53,7 +51,7 @@ class TakesRows(FittedAttributes):
         require_known_order(X, y)
         if model and isinstance(X, str | Path) and not holds_pictures(X) and (y is None or isinstance(y, str)):
             rows = self._labelled_file(Path(X), y)
-            return Examples.of(rows.X, rows.y, sample_weight, groups)
+            return Examples.of(rows.X, rows.y, rows.weight if sample_weight is None else sample_weight, groups)
         if y is None and isinstance(X, str | Path) and holds_pictures(X):
             folder = training_part(X, warn_left_out)
             X = folder.paths
@@ -101,15 +99,17 @@ class TakesRows(FittedAttributes):
 
     def _read(self, path: Path, target: TargetColumn | None, purpose: Purpose = "predict") -> Table:
         columns = self.model_.file_columns
-        with opened(path, as_in_training(Reading(), columns, target, purpose), stream=False) as file:
+        with opened(
+            path, as_in_training(Reading(), columns, target, purpose, self.model_.labels), stream=False
+        ) as file:
             file.warn()
             return with_known_names(file.read(), path.name, columns, target)
 
     def _labelled_file(self, path: Path, name: str | None) -> Examples:
         model = self.model_
         target = target_of(model, name)
-        known = model.head.labels if model.head.classifies else np.zeros(0)
-        return with_targets(self._read(path, target, "learn"), target, known, warn_left_out)
+        examples = with_targets(self._read(path, target, "learn"), target, model.labels, warn_left_out)
+        return weighted_as_in_training(examples, model.provenance.weights)
 
     def _holds_targets(self, X: Any) -> bool:
         """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""

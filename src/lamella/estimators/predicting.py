@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lamella.checks import check_float
 from lamella.estimators.inputs import TakesRows
 from lamella.features.checks.drift import Drift
+from lamella.model import storage
 from lamella.model.explain import explain
 from lamella.table.cells import Floats
 
@@ -38,6 +39,14 @@ class Predicts(TakesRows):
         have names, and extra ones are ignored. Every row gets a prediction, which does not depend on the others.
         """
         return self._predicted(X, lambda predicted: self.model_.head.decide(predicted))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model goes in its stored format, so a pickle opens in later releases as a model file does."""
+        state = dict(vars(self))
+        return state | {"model_": storage.pickled(self.model_)} if "model_" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | {"model_": storage.unpickled(state["model_"])} if "model_" in state else state)
 
     def hidden_features(self, X: Any) -> NDArray[np.float32]:
         """The values of the last hidden layer for each row; in a bag, every member's, side by side."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +51,11 @@ class Model:
     training: TrainingRecord
     provenance: Provenance
     source: TargetColumn | None = None  # if it was trained from a file
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The classes. A regressor has none."""
+        return self.head.labels if self.head.classifies else np.zeros(0)
 
     @property
     def encoder(self) -> Encoder:

@@ -30,6 +30,7 @@ _NEAR = 2  # So many of them lead to an edge.
 _DISSENT = 0.005  # All but this share of the rows must follow a trend,
 _FOLLOWING = 0.25  # with at least this share of its slope.
 _REACH = 0.75  # A trend goes on for this share of the range.
+_LONG_ENOUGH = 0.5  # of that reach
 _SIGNIFICANT = 4.0  # standard errors
 _STEADY = 2.0  # The slopes of neighbouring segments differ by less than this factor.
 _SAMPLE = 5000  # rows
@@ -132,6 +133,25 @@ class Trend:
             least = np.quantile((at_edge - inside) / step * np.sign(slopes[entry]), _DISSENT, axis=0)
             slopes[entry] *= least > _FOLLOWING * np.abs(slopes[entry])
         return replace(self, slopes=slopes)
+
+    def carried_on(self, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Self:
+        """With rows of later dates, each date's trend goes on past the old edge as those rows have it, or stops."""
+        entries = list(zip(self.numbers, self.edges, self.ends, self.slopes, self.outer, strict=True))
+        for place, (number, edge, end, slope, is_outer) in enumerate(entries.copy()):
+            if not (is_outer and end > edge and isinstance(encoder.measured[int(number)], Date)):
+                continue
+            times = encoder.in_scaled_units(int(number), encoder.values_of(X, int(number)))
+            later = np.flatnonzero(times > edge)
+            if len(later) < _FEWEST_VALUES:
+                continue
+            last = _outermost(times[later])
+            if last - edge > _LONG_ENOUGH * (end - edge):  # A shorter stretch cannot overrule the old slope.
+                owner = encoder.number_owners[int(number)]
+                own = self.fit(encoder, take_rows(X, later), outcomes[later], weight[later], [owner])
+                slope = own.slopes[(own.numbers == number) & (own.outer == 0)].sum(axis=0) if own else 0 * slope
+            entries[place] = (number, last, last + end - edge, slope, 1)
+            entries.append((number, edge, last, slope, 0))
+        return type(self)(*(np.array(part, np.float64) for part in zip(*entries, strict=True)))
 
     def beyond_the_rows(self) -> Self:
         return replace(self, slopes=self.slopes * self.outer[:, None])

@@ -25,7 +25,7 @@ def play(
     port: Annotated[
         int | None, Option(min=0, max=65535, help=f"0 takes a free one. By default, {_USUAL_PORT} if that is free.")
     ] = None,
-    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """Train a small network in the browser: change something, and watch."""
     from lamella.playground.experiment import warm_up
@@ -35,7 +35,7 @@ def play(
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         print(address, "The playground is at that address. Ctrl-C ends it.", sep="\n", flush=True)
         threading.Thread(target=warm_up, daemon=True).start()
-        if browser:
+        if not no_browser:
             # A browser that runs in the terminal would not return until it is closed.
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         with contextlib.suppress(KeyboardInterrupt):

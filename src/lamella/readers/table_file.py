@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,12 @@ from lamella.table.table import Style, Table
 Choice = Callable[[Table, NDArray[np.intp]], NDArray[np.bool_]]  # From a piece and its rows' numbers to those wanted.
 
 PIECE_CELLS = 2**20  # A file on disk is read this many cells at a time.
+
+
+def _written(column: Any, field: Any) -> list[str]:
+    if pa.types.is_timestamp(column.type) and column.type.tz:  # It keeps its offset.
+        return [cell or "" for cell in column.cast(pa.string()).to_pylist()]
+    return list(as_text(cells_of(column, field)).cells())
 
 
 class TableFile(ABC):
@@ -146,7 +153,7 @@ class TableFile(ABC):
     def as_written(self, positions: Sequence[int]) -> Iterator[tuple[str, ...]]:
         """Each row's cells in these columns, with no number or gap word tidied."""
         for block in self._pieces():
-            columns = [as_text(cells_of(block.column(at), block.field(at))).cells() for at in positions]
+            columns = [_written(block.column(at), block.field(at)) for at in positions]
             yield from zip(*(each if self.style.typed else map(str.strip, each) for each in columns), strict=True)
 
     def warn(self) -> None:

@@ -180,11 +180,13 @@ def only_columns(X: Any, names: Sequence[str]) -> Any:
         return {name: [] for name in names}
     if not (isinstance(records, list | tuple) and all(isinstance(row, Mapping) for row in records)):
         return X
-    keys = list(dict.fromkeys(key for row in records for key in row))
-    wanted = [keys[at] for at in match_names(names, list(map(str, keys))).values()]
-    if len(wanted) in (0, len(keys)):
+    spellings = {}  # Each record may spell the names its own way.
+    for keys in dict.fromkeys(map(tuple, records)):
+        spellings[keys] = {name: keys[at] for name, at in match_names(names, list(map(str, keys))).items()}
+    is_all_wanted = len(spellings) == 1 and all(len(found) == len(keys) for keys, found in spellings.items())
+    if is_all_wanted or not any(spellings.values()):
         return X
-    kept = [{key: row[key] for key in wanted if key in row} for row in records]
+    kept = [{name: row[key] for name, key in spellings[tuple(row)].items()} for row in records]
     return kept[0] if is_one else kept
 
 

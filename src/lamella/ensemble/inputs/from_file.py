@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from lamella.ensemble.inputs.copies import Tally, as_read, chance_of_agreeing
 from lamella.ensemble.inputs.examples import Examples, Stream
 from lamella.ensemble.inputs.fingerprints import mixed, of_content, of_values
+from lamella.features.columns.column import Source
 from lamella.features.columns.kinds import infer_columns
 from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn, position_of
+from lamella.losses.base import sample_weights
 from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.model.model import Model
 from lamella.table.cells import Floats, as_text
@@ -70,6 +72,23 @@ def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> 
     examples = split_off_target(table, source, known)
     report_missing_targets(source, len(examples.y), table.shape[0], note)
     return Examples.of(examples.X, examples.y)
+
+
+def weights_in(table: Table, name: str) -> Floats:
+    position = position_of(table, name, "--weights")
+    found = Numeric.with_values(Source(name, table.column(position), table.style))
+    if table.shape[0] and (found is None or np.isnan(found[1]).any() or not found[1].any()):
+        raise ValueError(f"The weights need a number in every row of {name!r}, and not only zeros.")
+    return sample_weights(found[1], table.shape[0], np.dtype(np.float64)) if found and table.shape[0] else np.zeros(0)
+
+
+def weighted_as_in_training(examples: Examples, name: str) -> Examples:
+    """With the weights of the column that training used, if it used one and these rows have it."""
+    if not (name and isinstance(examples.X, Table) and examples.X.find(name) is not None):
+        return examples
+    if examples.stream:
+        raise ValueError(f"The model was trained with the weights in {name!r}, which a stream cannot have.")
+    return replace(examples, weight=weights_in(examples.X, name))
 
 
 def training_rows(

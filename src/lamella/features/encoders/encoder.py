@@ -155,6 +155,10 @@ class Encoder(ABC):
         """(rows, 1): how far each row's farthest number lies outside its training range, in lengths of that range."""
         return np.zeros((row_count(scaled), 1))
 
+    def share_outside(self, X: Input) -> float:
+        """The share of these rows with a number or a date well outside its training range."""
+        return 0.0
+
     def plain_features(self, inputs: Inputs) -> Floats:
         """The network's inputs as one matrix that a linear model can use. It has no columns where none could."""
         return np.zeros((row_count(inputs), 0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from lamella.features.columns.column import Column
 from lamella.features.columns.target_column import TargetColumn
@@ -14,13 +15,16 @@ from lamella.table.table import Table
 
 
 def as_in_training(
-    reading: Reading, columns: Sequence[Column], target: TargetColumn | None, purpose: Purpose
+    reading: Reading, columns: Sequence[Column], target: TargetColumn | None, purpose: Purpose, labels: Any = ()
 ) -> Reading:
+    """`labels` are the target's classes."""
     names = [column.name for column in columns] + ([target.name] if target else [])
     levels = {folded(level) for column in columns for level in column.spellings() or () if level}
     worded = {
         column.name for column in columns if any(level and is_gap_word(level) for level in column.spellings() or ())
     }
+    if target and any(isinstance(label, str) and is_gap_word(label) for label in labels):
+        worded.add(target.name)
     known = Known(names, levels, (), worded)
     if target:
         known = replace(known, second_header=target.second_header, target=target.name, first_index=target.first_index)

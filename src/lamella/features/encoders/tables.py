@@ -38,6 +38,7 @@ FARTHEST = 1e6  # A scaled value stops here before the network sees it, which ke
 LARGEST_FLOAT32 = 1e30
 MOST_PLAIN_FEATURES = 300
 _PARSED_CELLS = 2**20  # A table is parsed this many cells at a time.
+_WELL_OUTSIDE = 0.02  # of a range
 
 
 @dataclass
@@ -267,6 +268,16 @@ class TableEncoder(Encoder):
             if column.extent is not None and self.number_owners[number] not in self._numbered_things:
                 ranges[:, number] = self.in_scaled_units(number, [column.extent.low, column.extent.high])
         return ranges
+
+    def share_outside(self, X: Input) -> float:
+        """The share of these rows with a number or a date well outside its training range."""
+        is_outside = np.zeros(X.shape[0], bool)
+        for number, column in self.measured.items():
+            if column.extent is not None:
+                margin = _WELL_OUTSIDE * (column.extent.high - column.extent.low)
+                values = self.values_of(X, number)
+                is_outside |= (values < column.extent.low - margin) | (values > column.extent.high + margin)
+        return float(is_outside.mean())
 
     def as_unknown(self, parsed: Arrays, position: int) -> Arrays:
         """The same parsed rows, as if training had never seen this column's values."""

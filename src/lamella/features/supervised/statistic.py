@@ -22,6 +22,7 @@ _COARSENESS = 0.5  # A mean is rounded to this share of its standard error, whic
 _SMOOTHING = (0.5, 100)  # the fewest and the most rows that the overall mean counts for
 _CLEARLY = 4.0  # standard errors
 _SELDOM = 0.02  # of the rows
+_SCATTERED = 1.5  # By chance, the median of squared standard errors is 0.45.
 _OUTNUMBERING = 4  # times as many rows
 _GROWN = 16  # A value that further training brought gathers up to so many rows, a batch at a time.
 
@@ -115,6 +116,16 @@ class Shrinkage:
         distances = np.round(distances / step) * step * (rows >= self.fewest)
         return np.hstack([0.5 * (np.log1p(rows) - self.usual_count), centre.shifts(distances)]).astype(np.float32)
 
+    def disagree(self, old: Floats, new: Floats) -> bool:
+        """Whether two tallies of the same values have other means, beyond chance."""
+        old, new = (totals[(old[:, 0] >= max(self.fewest, 2)) & (new[:, 1] > 0)] for totals in (old, new))
+        errors = (self.noise + 1e-9) * np.sqrt(1 / old[:, :1] + 1 / new[:, :1])
+        z = (new[:, 2:] / new[:, 1:2] - old[:, 2:] / old[:, 1:2]) / errors  # (values, outputs)
+        if len(z) < CROWD:
+            return False
+        have_shifted = np.abs(z.sum(axis=0)).max() > _CLEARLY * np.sqrt(len(z))
+        return bool(have_shifted or np.median(z**2) > _SCATTERED)
+
     def counts(self, features: Features) -> Floats:
         """The rows behind each line of features."""
         return np.asarray(np.round(np.expm1(2 * features[:, 0].astype(np.float64) + self.usual_count)))
@@ -161,10 +172,14 @@ class Statistic:
         new = tally(groups, len(given), outcomes.only(codes >= 0))
         late = np.union1d(self.late, given[old[:, 0] == 0])
         is_growing = np.isin(given, late) & (old[:, 0] < _GROWN)
+        say = 1 / 2
+        if self.shrinkage.disagree(old, new):  # The targets have moved, so a blend would be true of neither time.
+            say = 1 / _OUTNUMBERING
+            old = old * (new[:, :1] < say * old[:, :1])
         both = old + new
         rows = np.maximum(np.maximum(old[:, 0], new[:, 0]), is_growing * np.minimum(both[:, 0], _GROWN))
         features = self.shrinkage.features(both * (rows / np.maximum(both[:, 0], 1))[:, None], centre)
-        has_a_say = is_growing | (new[:, 0] >= old[:, 0] / 2)
+        has_a_say = is_growing | (new[:, 0] >= say * old[:, 0])
         table[places[has_a_say]] = features[has_a_say]
         return replace(self, codes=known, table=table, late=late)
 
