@@ -17,7 +17,7 @@ _FINISHING = 0.03  # of a time limit, for what follows training
 _ENCODING = 0.4  # of the time left, for all that comes before training
 _STREAM_ENCODING = 0.25  # A stream encodes its sample twice more.
 _FIRST_PILOT = 256  # rows
-_PILOT = 0.08  # A pilot that takes this share of the time for encoding is long enough to go by.
+_PILOT = 0.35  # A pilot may take this share of the time left for encoding.
 _MOMENT = 0.3  # seconds. No row is left out to save less.
 
 
@@ -51,19 +51,22 @@ def affordable(rows: Rows, deadline: float | None, encode: Callable[[Rows], floa
         return rows
     order = np.random.default_rng(0).permutation(len(rows))
     allowed = max((_STREAM_ENCODING if rows.stream else _ENCODING) * (deadline - time.monotonic()), _MOMENT)
+    ends = time.monotonic() + allowed
     most = len(rows) if rows.stream is None else rows.stream.rows
     count = _FIRST_PILOT
     took = 0.0
-    share = 1.0
-    while count < len(rows) and took * share < _PILOT * allowed:
+    expected = 0.0  # seconds for the next pilot
+    while count < len(rows) and expected < _PILOT * (ends - time.monotonic()):
         began = time.monotonic()
+        share = 1.0
         with contextlib.suppress(ValueError):  # In a few rows, every column may look like an identifier.
             share = encode(replace(rows.take(order[:count]), stream=None))
         before = took
         took = (time.monotonic() - began) / share
         # Some of the time goes whatever the rows. The last two pilots show how much each further row costs.
-        each = max((took - before) / (0.75 if before else 1), took / 2, 1e-9) / count
-        most = count + int(max(allowed - took, 0) / each)
+        each = max((took - before) / 0.75 if before else took / 2, took / 3, 1e-9) / count
+        most = count + int(max(ends - time.monotonic() - took, 0) / each)
+        expected = share * (took + 3 * count * each)
         count *= 4
     given = rows.stream.rows if rows.stream else len(rows)
     if most >= given:

@@ -23,6 +23,7 @@ from lamella.training.changes import Changes, change_again, changeable_settings
 from lamella.training.checkpoint import Checkpoint, Identity
 from lamella.training.facts import bounds_of, describe, zero_output_loss
 from lamella.training.history import History
+from lamella.training.identity import identity_of, options_of
 from lamella.training.objective import Objective
 from lamella.training.pacing import Pacing
 from lamella.training.probe import Probe, Statistics
@@ -82,7 +83,7 @@ class Run:
         if store and not self.is_seeded and (seed := store.seed_to_resume_with()) is not None:
             self.seed = seed
         self._begin()
-        identity = self._identity() if store or ranks else {}
+        identity = identity_of(self) if store or ranks else {}
         saved = store and store.load(identity | {"starting weights": store.start_of(self.net, self._progress.steps)})
         if ranks is not None:
             saved = self._join(ranks, saved, identity)
@@ -136,7 +137,7 @@ class Run:
         self.seed, weights, saved = ranks.from_first((self.seed, self.net.state_dict(), saved))
         self.history.setup["seed"] = self.seed
         self.net.load_state_dict(weights)
-        if not ranks.agree(identity | {"options": self._options()}):
+        if not ranks.agree(identity | {"options": options_of(self)}):
             raise ValueError(
                 "Every process must be given the same data and options. Each then takes its own rows of every batch."
             )
@@ -162,27 +163,6 @@ class Run:
         steps = self.training.steps or 1000  # a stream of unknown length is taken to be long
         epochs = self.epochs * self.siblings
         return epochs * (self.training.rows or steps * block.batch_size), epochs * steps
-
-    def _options(self) -> str:
-        """As text that holds only public names. Checkpoints store it, so its form must not change."""
-        seed = self.seed if self.is_seeded else 0
-        options = (self.epochs, seed, self.shuffle, self.average, type(self.schedule).__name__)
-        settings = vars(self.schedule).items()
-        rules = [{name: value for name, value in settings if isinstance(value, str | float | int) and name[0] != "_"}]
-        if self.early_stopping:
-            rules += self.early_stopping.stored_settings()
-        metrics = [*self.metrics, *(self.observer.columns if self.observer else ())]
-        return repr((self.net, self.loss, self.optimizer, options, rules, metrics))
-
-    def _identity(self) -> Identity:
-        checksums = [source.checksums() for source in (self.training, self.validation) if source]
-        return {
-            "data": str([first for first, _ in checksums]),
-            "data in its later rows": str([whole for _, whole in checksums]),
-            "options": self._options(),
-            "options for its precision": f"{self.net.dtype} {self.placement.precision}",
-            "frozen layers": str([name for name, slot in self._slots.items() if not slot.trainable]),
-        }
 
     def _saved(self) -> dict[str, Any]:
         now = self._snapshots[-1]
@@ -334,9 +314,8 @@ class Run:
         shown.update(edited)
         self._trainer.follow(edited)
         is_last = self._stopped or self._snapshots[-1].epochs >= self._last_epoch
-        if self._block and changes.need_a_new_step(
-            self, functools.partial(self._trainer.is_current, self._block), is_last
-        ):
+        block = self._block
+        if block and changes.need_a_new_step(self, functools.partial(self._trainer.is_current, block), is_last):
             self._take_up_changes()
 
     def _take_up_changes(self) -> None:
