@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -66,6 +67,14 @@ def test_one_optimizer_keeps_a_state_for_each_network():
     for step in steps * 20:
         step(X, Y)
     np.testing.assert_array_equal(steps[0].net(X), after(20, regressing(network(), optim.Adam(0.01))))
+
+
+def test_a_step_that_an_earlier_release_pickled_goes_on_as_it_did():
+    step = pickle.loads((Path(__file__).parent / "step-0.2.2.pickle").read_bytes())
+    x = np.random.default_rng(0).standard_normal((16, 3)).astype("f")
+    assert [step(x, x[:, :1] * x[:, 1:2]) for _ in range(3)] == pytest.approx(
+        [0.6095359325408936, 0.5229666233062744, 0.48722702264785767]
+    )
 
 
 def test_steps_of_several_kinds_share_one_state():

@@ -1,7 +1,8 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
@@ -21,13 +22,14 @@ Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
 DateOrder = Annotated[str | None, Option(help="dmy, mdy or ymd, for dates like 01/02/2024 or 24-02-01.")]
 Stream = Annotated[bool | None, Option(help="Keep the rows on disk. By default, if memory would not hold them.")]
+T = TypeVar("T")
 
 
 def listed(text: str | None) -> list[str]:
     return [part.strip() for part in (text or "").split(",") if part.strip()]
 
 
-def numbers(option: str, text: str | None, kind: type) -> tuple[float, ...] | None:
+def numbers(option: str, text: str | None, kind: Callable[[str], T]) -> tuple[T, ...] | None:
     try:
         return None if text is None else tuple(map(kind, listed(text)))
     except ValueError:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -66,11 +67,11 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         self,
         X: Any,
         y: Any = None,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         *,
         X_val: Any = None,
         y_val: Any = None,
-        groups: Any = None,
+        groups: ArrayLike | None = None,
         stream: bool | None = None,
     ) -> Self:
         """Train, and return the estimator.
@@ -157,7 +158,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
 
     # Using the model
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy for a classifier, and R² for a regressor. With a file, y is the name of the target's column."""
         require_known_order(X, y)
         if y is None and isinstance(X, str | Path) and holds_pictures(X):
@@ -177,7 +178,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         predicted = self.predict(X)
         return float(metric(as_targets(y, len(predicted)), predicted, sample_weight=weight))
 
-    def diagnose(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> list[Finding]:
+    def diagnose(self, X: Any = None, y: Any = None, sample_weight: ArrayLike | None = None) -> list[Finding]:
         """What went wrong, if anything: each with its `kind`, `evidence` and `advice`.
 
         New rows can show more. `X` alone shows drift: which columns have moved. With `y`, the scores count too.
@@ -196,7 +197,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             )
         return findings_of(model) + drift_in(model.predictor, model.evaluation.profiles, self._input(X))
 
-    def report(self, path: str | Path, X: Any = None, y: Any = None, sample_weight: Any = None) -> None:
+    def report(self, path: str | Path, X: Any = None, y: Any = None, sample_weight: ArrayLike | None = None) -> None:
         """Write an HTML page. Given rows, it also shows where the model is weak, and its worst mistakes."""
         from lamella.report.model_report import write_report
 

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -20,7 +20,7 @@ class MLPClassifier(ClassifierMixin, Estimator, PredictsClasses):  # type: ignor
     score = Estimator.score
 
     @available_if(has_batches)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, classes: Any = None) -> Self:
         """One epoch on these rows. The first call needs `classes`: every label that will come."""
         if not hasattr(self, "model_"):
             if classes is None and np.asarray(y).shape[1:] in ((), (1,)):

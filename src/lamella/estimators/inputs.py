@@ -4,6 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from lamella.checks import warn_if_misaligned
 from lamella.datasets.picture_folders import as_pictures, holds_pictures
 from lamella.datasets.pictures import Picture, training_stack
@@ -46,7 +48,14 @@ def require_known_order(X: Any, y: Any) -> None:
 
 
 class TakesRows(FittedAttributes):
-    def _examples(self, model: Model | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Examples:
+    def _examples(
+        self,
+        model: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Examples:
         """If there is a model already, the columns must be its own."""
         require_known_order(X, y)
         if model and isinstance(X, str | Path) and not holds_pictures(X) and (y is None or isinstance(y, str)):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -32,7 +32,7 @@ class MLPRegressor(RegressorMixin, Estimator, PredictsAmounts, _LossFirst):  # t
     score = Estimator.score
 
     @available_if(has_batches)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """One epoch on these rows."""
         return self._partial_fit(X, y, sample_weight)
 

@@ -8,12 +8,13 @@ any stack of layers collapses to one linear map.
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from lamella import nn
 from lamella.checks import check_float
 
 
-def run(figure: Any, *, reach: float = 6.0, leak: float = 0.1) -> dict[str, Any]:
+def run(figure: Figure, *, reach: float = 6.0, leak: float = 0.1) -> dict[str, Any]:
     check_float("reach", reach, "(0, inf)")
     x = np.linspace(-reach, reach, 600)[:, None]
     layers = [nn.Step(), nn.Sigmoid(), nn.Tanh(), nn.ReLU(), nn.LeakyReLU(leak), nn.GELU()]

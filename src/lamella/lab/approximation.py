@@ -6,12 +6,15 @@ Each tanh unit adds one bend. So the error falls as the layer widens.
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from lamella import MLPRegressor
 from lamella.checks import check_int
 
 
-def run(figure: Any, *, widest: int = 16, frequency: float = 3.0, epochs: int = 1000, seed: int = 0) -> dict[str, Any]:
+def run(
+    figure: Figure, *, widest: int = 16, frequency: float = 3.0, epochs: int = 1000, seed: int = 0
+) -> dict[str, Any]:
     x = np.linspace(-3, 3, 200)[:, None]
     y = np.sin(frequency * x[:, 0]) + 0.3 * x[:, 0]
     errors = {}

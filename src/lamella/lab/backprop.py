@@ -11,12 +11,13 @@ right.
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import lamella
 from lamella import losses, nn, optim
 
 
-def run(figure: Any, *, lr: float = 0.1, target: float = 0.8) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.1, target: float = 0.8) -> dict[str, Any]:
     first = nn.Linear(2, 2, bias=False)
     second = nn.Linear(2, 2, bias=False)
     last = nn.Linear(2, 1, bias=False)

@@ -8,6 +8,7 @@ makes their score a little too kind. So untouched test rows score the one that w
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from lamella import MLPRegressor
 from lamella.checks import check_float
@@ -15,7 +16,7 @@ from lamella.checks import check_float
 WIDTHS = (1, 2, 3, 5, 10, 40)
 
 
-def run(figure: Any, *, rows: int = 20, noise: float = 0.3, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, rows: int = 20, noise: float = 0.3, seed: int = 0) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     x = np.r_[np.linspace(-3, 3, rows), rng.uniform(-3, 3, 400)][:, None]
     y = np.sin(1.5 * x[:, 0]) + rng.normal(0, check_float("noise", noise), len(x))

@@ -7,6 +7,8 @@ epochs, the plain network learns them by heart, and its test loss climbs. With d
 
 from typing import Any
 
+from matplotlib.figure import Figure
+
 import lamella
 from lamella import losses, nn, optim, plots
 from lamella.datasets import Dataset
@@ -41,7 +43,7 @@ def on_all_rows(images: Dataset, rates: tuple[float, float]) -> lamella.History:
 
 
 def run(
-    figure: Any, images: Dataset, *, rows: int = 1000, epochs: int = 150, p: float = 0.5, seed: int = 0
+    figure: Figure, images: Dataset, *, rows: int = 1000, epochs: int = 150, p: float = 0.5, seed: int = 0
 ) -> dict[str, Any]:
     figure.set_size_inches(9, 7)
     few_rows = {"few_rows_with_dropout": (p, p), "few_rows_without": (0.0, 0.0)}

@@ -6,11 +6,13 @@ square gives 2 · 7 = 14, the sum passes 14 on, and the product multiplies it by
 
 from typing import Any
 
+from matplotlib.figure import Figure
+
 import lamella
 from lamella.autograd import Tensor
 
 
-def run(figure: Any, *, x: float = 3.0, w: float = 2.0, b: float = 1.0) -> dict[str, Any]:
+def run(figure: Figure, *, x: float = 3.0, w: float = 2.0, b: float = 1.0) -> dict[str, Any]:
     numbers = {"x": x, "w": w, "b": b}
     tensors = {name: Tensor(value, requires_grad=True, name=name) for name, value in numbers.items()}
     y = (tensors["w"] * tensors["x"] + tensors["b"]) ** 2

@@ -7,12 +7,13 @@ them back, the validation loss levels off, and early stopping ends the run at it
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import lamella
 from lamella import losses, nn, optim, plots
 
 
-def run(figure: Any, *, lr: float = 0.5, decay: float = 0.001, patience: int = 100, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.5, decay: float = 0.001, patience: int = 100, seed: int = 0) -> dict[str, Any]:
     X = np.random.default_rng(seed).random((700, 2))
     y = X[:, 1] > X[:, 0]
     # the loss applies the sigmoid

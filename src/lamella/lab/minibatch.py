@@ -7,6 +7,7 @@ descent stays on top of the hill. A mini-batch feels only one of the pulls, and 
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import lamella
 from lamella import losses, nn, optim
@@ -36,7 +37,7 @@ def descend(batch_size: int, lr: float, epochs: int, seed: int) -> list[float]:
     return path
 
 
-def run(figure: Any, *, lr: float = 0.05, epochs: int = 80, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.05, epochs: int = 80, seed: int = 0) -> dict[str, Any]:
     landscape, curves = figure.subplots(1, 2)
     weights = np.linspace(-3, 3, 121)
     loss = losses.MSE()

@@ -7,6 +7,7 @@ true digit got the lowest probability.
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from lamella import ops, plots
 from lamella.datasets import Dataset
@@ -16,7 +17,7 @@ DATA = "mnist"
 
 
 def run(
-    figure: Any, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10, seed: int = 0
+    figure: Figure, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10, seed: int = 0
 ) -> dict[str, Any]:
     net, history = train(images, width, lr, epochs, seed)
     X = np.asarray(images.X_test)

@@ -9,6 +9,7 @@ A constant start gives all of a layer's units the same gradient, so they stay id
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import lamella
 from lamella import losses, nn, optim, plots
@@ -62,7 +63,7 @@ def train(
         return net, error.history
 
 
-def run(figure: Any, *, depth: int = 12, epochs: int = 30, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, depth: int = 12, epochs: int = 30, seed: int = 0) -> dict[str, Any]:
     check_int("depth", depth, 2)
     figure.set_size_inches(11, 7)
     forward, vanishing, exploding, remedies, *units = figure.subplots(2, 3).flat

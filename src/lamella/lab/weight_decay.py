@@ -7,13 +7,14 @@ do not test, and fails on new rows. Weight decay, w ← (1 − ηλ) w − η �
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import lamella
 from lamella import losses, nn, optim, plots
 
 
 def run(
-    figure: Any, *, decay: float = 3.0, rows: int = 20, lr: float = 0.003, epochs: int = 100, seed: int = 0
+    figure: Figure, *, decay: float = 3.0, rows: int = 20, lr: float = 0.003, epochs: int = 100, seed: int = 0
 ) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((rows + 100, 200))

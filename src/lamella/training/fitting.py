@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from lamella.checks import check_float, check_int
 from lamella.engines import Placement
 from lamella.engines.torch.ranks import launched
@@ -37,7 +39,7 @@ def fit(
     epochs: int = 10,
     batch_size: int | None = 256,
     validation: Any = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     schedule: Schedule | None = None,
     early_stopping: EarlyStopping | None = None,
     average: float | None = None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops
 from lamella.checks import check_int
@@ -111,7 +111,7 @@ class TrainStep:
         self._takes_a_column = False  # The loss takes one target a row, shaped (rows, 1).
         net.draw_missing(self.seed)
 
-    def __call__(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def __call__(self, x: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Update the weights, and return the loss.
 
         Raises:
@@ -122,7 +122,7 @@ class TrainStep:
         self._position += 1
         return LossValue(outputs["loss"].item() / (outputs["(loss count)"].item() or 1))
 
-    def gradients(self, x: Any, y: Any = None, sample_weight: Any = None) -> dict[str, NDArray[Any]]:
+    def gradients(self, x: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> dict[str, NDArray[Any]]:
         """The gradient of each trainable parameter by name, as the next step would find it on this batch.
 
         It comes before any clipping or decay, and nothing is updated.
@@ -153,6 +153,11 @@ class TrainStep:
     def __getstate__(self) -> dict[str, Any]:
         """A copy compiles for itself."""
         return {name: value for name, value in vars(self).items() if name != "_check"} | {"_steps": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_seed" in state:  # It was pickled before version 0.6.
+            state = state | {"seed": state["_seed"], "_steps": {}, "_recompiles": 0, "_position": 0}
+        vars(self).update(state)
 
     def _run(self, tracing: Tracing, x: Any, y: Any, weight: Any) -> Arrays:
         batch = None

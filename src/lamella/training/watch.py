@@ -13,7 +13,7 @@ from typing import Any
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.nn.edits import Unedited
-from lamella.nn.outside import OutsideValues
+from lamella.nn.outside import OutsideValues, is_built_in
 from lamella.optim import Optimizer
 from lamella.training.objective import Objective
 
@@ -28,10 +28,12 @@ class Watch:
 
     def __init__(self, net: Layer, goal: Loss | Objective, optimizer: Optimizer) -> None:
         layers: list[Any] = [layer for _, layer in net.named_layers()]
+        # An optimiser's own attributes are compared below, where a new rate needs no new trace.
+        code = [] if is_built_in(optimizer) else [type(optimizer)]
         if isinstance(goal, Objective):
-            self._unedited = Unedited(layers + goal.other_layers, [goal.function, optimizer])
+            self._unedited = Unedited(layers + goal.other_layers, [goal.function, *code])
         else:
-            self._unedited = Unedited(layers, [goal, optimizer])
+            self._unedited = Unedited(layers, [goal, *code])
         self._optimizer = optimizer
         self._settings = {name: value for name, value in vars(optimizer).items() if name not in _RUN_TIME_SETTINGS}
         self._groups = self._groups_now()
