@@ -29,6 +29,7 @@ def train(folder, mode=None):
         loss=losses.CrossEntropy([1, 2]),
         optimizer=optim.SGD(0.2, momentum=0.5, clip_norm=1),
         epochs=100,
+        seed=rank,  # and so must its seed
         batch_size=32,
         validation=(X[:51], y[::-1][:51]),
         metrics={"spread": lambda y, output: output.std()},
