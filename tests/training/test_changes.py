@@ -61,6 +61,19 @@ def test_a_write_to_a_plain_array_counts():
     assert step(X, Y) == pytest.approx(np.mean((net.scale * net.heads[0][0].bias - Y) ** 2))
 
 
+def test_an_array_in_a_list_may_be_replaced():
+    class Masked(nn.Layer):
+        def forward(self, x):
+            return x * self.masks[0]
+
+    net = nn.Sequential(Masked(), nn.Linear(3, 1, bias=False))
+    net[0].masks = [np.ones(3)]
+    step = regressing(net, optim.SGD(0.0))
+    step(X, Y)
+    net[0].masks[0] = np.zeros(3)
+    assert step(X, Y) == pytest.approx(np.mean(Y**2))
+
+
 def test_one_optimizer_keeps_a_state_for_each_network():
     shared = optim.Adam(0.01)
     steps = [regressing(network(seed), shared) for seed in (0, 1)]

@@ -1,6 +1,5 @@
 """Compiled code holds a network's structure. This tells quickly whether that has changed."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary, ref
@@ -42,7 +41,12 @@ class Unedited:
             self._count = _COUNT[0]
         if self._arrays and any(array.tobytes() != before for array, before in self._arrays):
             return False
-        for now, before in zip(self._lists, self._contents, strict=True):
-            if len(now) != len(before) or not all(map(operator.is_, now, before)):
-                return False
-        return not self.has_users_code or self._outside.are_unchanged
+        return are_equal(self._lists, self._contents) and (not self.has_users_code or self._outside.are_unchanged)
+
+
+def are_equal(now: object, before: object) -> bool:
+    """For two lists or two dictionaries. It is quickest where their items are the same objects."""
+    try:
+        return now == before
+    except (ValueError, RuntimeError):  # An array or a tensor has been replaced, and has no one truth value.
+        return False

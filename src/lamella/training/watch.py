@@ -5,14 +5,13 @@ and an audit traces again now and then.
 """
 
 import math
-import operator
 import time
 from collections.abc import Callable
 from typing import Any
 
 from lamella.losses import Loss
 from lamella.nn import Layer
-from lamella.nn.edits import Unedited
+from lamella.nn.edits import Unedited, are_equal
 from lamella.nn.outside import OutsideValues, is_built_in
 from lamella.optim import Optimizer
 from lamella.training.objective import Objective
@@ -35,7 +34,7 @@ class Watch:
         else:
             self._unedited = Unedited(layers, [goal, *code])
         self._optimizer = optimizer
-        self._settings = {name: value for name, value in vars(optimizer).items() if name not in _RUN_TIME_SETTINGS}
+        self._settings = dict(vars(optimizer))
         self._groups = self._groups_now()
         self._loss = OutsideValues(goal) if isinstance(goal, Loss) and vars(goal) else None
 
@@ -49,10 +48,10 @@ class Watch:
 
     def __bool__(self) -> bool:
         settings = vars(self._optimizer)
-        if len(settings) != len(self._settings) + len(_RUN_TIME_SETTINGS):
-            return False
-        if not all(map(operator.is_, map(settings.get, self._settings), self._settings.values())):
-            return False
+        if not are_equal(settings, self._settings):
+            self._settings.update({name: settings[name] for name in _RUN_TIME_SETTINGS})
+            if not are_equal(settings, self._settings):
+                return False
         if (self._groups or self._optimizer.groups) and self._groups_now() != self._groups:
             return False
         return (self._loss is None or self._loss.are_unchanged) and bool(self._unedited)
