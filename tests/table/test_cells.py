@@ -27,7 +27,7 @@ seeded = settings(derandomize=True, database=None, max_examples=200, deadline=No
 def test_a_written_number_reads_back(cents, marks, form):
     digits = f"{cents / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})
     numbers = read_numbers([form[0].format(digits)])
-    assert (numbers.values(marks[1])[0], numbers.units[0]) == (cents / 100, form[1])
+    assert (numbers.values(marks[1])[0], numbers.units.cells()[0]) == (cents / 100, form[1])
 
 
 @seeded
@@ -113,7 +113,7 @@ def test_a_text_reads_the_same_alone_and_among_others(texts):
 
 
 def test_units_that_differ_only_in_case():
-    assert read_numbers(["5 MW", "5 mW", "300 K", "5 KG"]).units.tolist() == ["MW", "mw", "k", "kg"]
+    assert read_numbers(["5 MW", "5 mW", "300 K", "5 KG"]).units.cells() == ["MW", "mw", "k", "kg"]
 
 
 def test_a_code_matches_without_its_leading_zero():

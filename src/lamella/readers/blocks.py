@@ -30,9 +30,10 @@ _NULLS = sorted({"NaN", *GAP_WORDS, *map(str.upper, GAP_WORDS)})
 
 def block_of(rows: Sequence[Sequence[str]], width: int) -> Block:
     """Short rows are filled up, and long ones cut."""
-    columns = list(itertools.zip_longest(*rows, fillvalue=""))[:width]
-    columns += [("",) * len(rows)] * (width - len(columns))
-    return pa.Table.from_arrays(list(map(strings, columns)), names=list(map(str, range(width))))
+    columns = itertools.islice(itertools.zip_longest(*rows, [""] * width, fillvalue=""), width)
+    cells = strings([cell for column in columns for cell in column[:-1]])  # One array is far quicker than many.
+    arrays = [cells.slice(at * len(rows), len(rows)) for at in range(width)]
+    return pa.Table.from_arrays(arrays, names=list(map(str, range(width))))
 
 
 def rows_that_say(block: Block, cells: Sequence[str]) -> NDArray[np.intp]:

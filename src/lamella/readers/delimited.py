@@ -71,7 +71,7 @@ class Delimited:
                     raise ValueError(f"An unclosed quote in {self.name}, in the line {start!r}, takes in later lines.")
                 line = reader.line_num
                 width = len(row) or width
-                cells = [cell.strip() for cell in row]
+                cells = list(map(str.strip, row))
                 if cells == ["\x1a"] or not (len(cells) > 1 or any(cells) or (self.has_one_column and row)):
                     blanks += self.has_one_column
                     continue

@@ -42,7 +42,7 @@ class Known:
 
 
 def _filled(row: Row) -> int:
-    return sum(map(bool, row))
+    return len(row) - row.count("")
 
 
 def _is_value(cell: str) -> bool:
@@ -90,7 +90,7 @@ def _locate(rows: Sequence[Row], names: Collection[str], header: bool | None) ->
     top = rows[:_MOST_TITLES]
     full = [i for i, row in enumerate(top) if _filled(row) >= max(min(used, 2), min(used - 1, 0.8 * used))]
     if header is not False:
-        matches = [len(wanted & set(map(name_key, top[i]))) for i in full[:5]]
+        matches = [len(wanted & set(map(name_key, top[i]))) for i in full[:5] if wanted]
         if any(matches):
             return full[matches.index(max(matches))], True
         widest = [i for i in full[:3] if _filled(top[i]) + (not top[i][0]) >= used]  # an index has no name

@@ -77,19 +77,20 @@ class ArrowText(Text):
 
     @functools.cached_property
     def _text(self) -> Text:
-        chunks = [chunk.dictionary_encode() for chunk in self._chunks or [strings([])]]
-        listed = pa.concat_arrays([chunk.dictionary.cast("large_string") for chunk in chunks])
-        distinct = (pc.utf8_trim_whitespace(listed) if self._tidy else listed).dictionary_encode()
-        places = np.split(
-            values_of(distinct.indices, np.int32, -1), np.cumsum([len(each.dictionary) for each in chunks])[:-1]
-        )
-        codes = [
-            np.append(own, np.int32(-1))[values_of(chunk.indices.cast("int32"), np.int32, -1)]
-            for chunk, own in zip(chunks, places, strict=True)
-        ]
+        column = pa.chunked_array(self._chunks or [strings([])])
         self._chunks = ()
-        text = Text(np.concatenate(codes), distinct.dictionary.to_pylist(), self.categorical)
-        text = text.without(values_of(pc.binary_length(distinct.dictionary), np.int64) == 0)
+        is_coded = pa.types.is_dictionary(column.type)
+        coded = (column if is_coded else column.cast("large_string").dictionary_encode()).combine_chunks()
+        del column
+        codes = values_of(coded.indices.cast("int32"), np.int32, -1)
+        listed = coded.dictionary.cast("large_string")
+        values = pc.utf8_trim_whitespace(listed) if self._tidy else listed
+        if is_coded or not values.equals(listed):  # Some values may then be the same, or be null.
+            distinct = values.dictionary_encode()
+            codes = np.append(values_of(distinct.indices, np.int32, -1), np.int32(-1))[codes]
+            values = distinct.dictionary
+        text = Text(codes, values.to_pylist(), self.categorical)
+        text = text.without(values_of(pc.binary_length(values), np.int64) == 0)
         return (self._tidy or Text.in_use)(text)
 
 

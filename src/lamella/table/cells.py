@@ -1,13 +1,14 @@
 """The forms that a column's cells take in memory: numbers, times, durations or text."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+T = TypeVar("T")
 Floats = NDArray[np.float64]
 
 LARGEST_EXACT = 2**53  # A float64 holds every whole number up to this one.
@@ -63,6 +64,13 @@ class Text:
         """The same cells, with the values listed as the rows first have them."""
         used, firsts = np.unique(self.codes, return_index=True)
         return self._listing(used[used >= 0][np.argsort(firsts[used >= 0])])
+
+    def read_by(self, parser: Callable[[Sequence[str]], T]) -> T:
+        """What a parser makes of its values. That is kept, since a fit asks several times."""
+        readings = vars(self).setdefault("_readings", {})
+        if parser not in readings:
+            readings[parser] = parser(self.values)
+        return readings[parser]
 
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]

@@ -23,6 +23,7 @@ _PART = re.compile(rf"{_AMOUNT} ?([A-Za-z]+)\.?,? ?(?:and )?")
 _CLOCK = re.compile(r"(\+?)([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?")
 _ISO = re.compile(rf"P(?=.*\d)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
 _LONGEST = 64
+_HAS_A_UNIT = re.compile(r"[0-9]\s*[A-Za-z:]")  # This quick look rules out most texts.
 
 
 def seconds_in(text: str) -> float:
@@ -56,4 +57,4 @@ def seconds_in(text: str) -> float:
 
 def read_durations(texts: Sequence[str]) -> Floats:
     """Seconds, with NaN where a text is no duration."""
-    return np.array([seconds_in(text) for text in texts], np.float64)
+    return np.array([seconds_in(text) if _HAS_A_UNIT.search(text) else math.nan for text in texts], np.float64)

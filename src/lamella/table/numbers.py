@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.table.cells import Text
 from lamella.table.shapes import by_shape, number_at, shape_of
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿￥]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?"
@@ -37,7 +38,7 @@ class Numbers:
 
     with_point: NDArray[np.float64]  # if the decimal mark is a point
     with_comma: NDArray[np.float64]
-    units: NDArray[np.object_]  # "" for none
+    units: Text  # with a gap for none
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -47,6 +48,10 @@ class Numbers:
     def ambiguous(self) -> NDArray[np.bool_]:
         """Such as "1,234"."""
         return np.abs(self.with_point - self.with_comma) > 0
+
+    def are_in(self, *units: str) -> NDArray[np.bool_]:
+        """Which have one of these units, where "" stands for none."""
+        return self.units.spread(np.array([unit in units for unit in self.units.values], bool), "" in units)
 
     def evidence(self) -> tuple[str | None, int]:
         """The decimal mark that cells which can be read in only one way point to, and how many more do."""
@@ -98,20 +103,21 @@ def is_number(text: str) -> bool:
 
 def read_numbers(texts: Sequence[str]) -> Numbers:
     values = np.full((2, len(texts)), math.nan)
-    units = np.full(len(texts), "", object)
+    codes = np.full(len(texts), -1, np.int32)
+    units: dict[str, int] = {}
     for shape, rows, characters in by_shape(texts):
         layout = _layout(shape)
         if layout is None:
             values[:, rows] = _TRUTHS.get(shape.lower(), math.nan)
             continue
-        units[rows] = layout.unit
+        codes[rows] = units.setdefault(layout.unit, len(units)) if layout.unit else -1
         for found, places, is_grouped in zip(values, layout.places, layout.is_grouped, strict=True):
             if places:
                 is_padded = is_grouped & (characters[:, places[0]] == ord("0"))  # "0,125" has no thousands.
                 with np.errstate(over="ignore"):
                     found[rows] = np.where(is_padded, math.nan, layout.factor * number_at(characters, places))
     values[np.isinf(values)] = math.nan
-    return Numbers(values[0], values[1], units)
+    return Numbers(values[0], values[1], Text(codes, list(units)))
 
 
 def middles(texts: Sequence[str], mark: str) -> NDArray[np.float64]:

@@ -140,7 +140,7 @@ class Date(Measured):
         if not isinstance(cells, Text):
             return self
         _, order, has_changed = dates_in_order(
-            self.name, cells.values, read_dates(cells.values), style.date_order, self.order
+            self.name, cells.values, cells.read_by(read_dates), style.date_order, self.order
         )
         if has_changed:
             self._note_change("date order", self.order, style)
@@ -184,13 +184,14 @@ class Date(Measured):
 
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
         times, _, has_changed = dates_in_order(
-            self.name, text.values, read_dates(text.values), style.date_order, self.order
+            self.name, text.values, text.read_by(read_dates), style.date_order, self.order
         )
         if has_changed and not quiet:
             self._note_change("date order", self.order, style)
         if len(others := np.flatnonzero(np.isnan(times.clock))):
             numbers = read_numbers([text.values[i] for i in others.tolist()])
-            serials = np.where(numbers.units == "", numbers.values(style.decimal or "."), np.nan)
+            serials = np.where(numbers.are_in(""), numbers.values(style.decimal or "."), np.nan)
+            times = replace(times, clock=times.clock.copy())
             times.clock[others] = units.from_serials(serials, self.extent)
         return self._instants(times, quiet)
 
@@ -202,7 +203,7 @@ def _dates_in(text: Text, style: Style) -> Dates | None:
     dates = read_dates(sample_of(text))
     if (dates.valid | dates.is_short).mean() <= 0.2:
         return None
-    dates = read_dates(text.values)
+    dates = text.read_by(read_dates)
     return dates if is_mostly(text, dates.valid | ~np.isnan(dates.year_first)) else None
 
 

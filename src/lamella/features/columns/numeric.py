@@ -126,7 +126,7 @@ class Numeric(Measured):
     def adapted_to(self, cells: Cells, style: Style) -> Self:
         if not isinstance(cells, Text):
             return self
-        return replace(self, decimal=self._mark(cells, read_numbers(cells.values), style, quiet=False))
+        return replace(self, decimal=self._mark(cells, cells.read_by(read_numbers), style, quiet=False))
 
     def _mark(self, text: Text, numbers: Numbers, style: Style, quiet: bool) -> str:
         mark = _decimal_mark(self.name, text, numbers, style, self)
@@ -154,12 +154,12 @@ class Numeric(Measured):
         cells = text.values
         if self.binary:
             cells = [digit or cell for digit, cell in zip(looked_up(cells, {"1": "1", "0": "0"}), cells, strict=True)]
-        numbers = read_numbers(cells)
+        numbers = read_numbers(cells) if self.binary else text.read_by(read_numbers)
         mark = self._mark(text, numbers, style, quiet)
         values = numbers.values(mark)
-        bare = (numbers.units == "") | (self.has_flags and _are_flags(numbers))
-        per_cent = numbers.valid & (numbers.units == "%")
-        fits = bare | (numbers.units == self.unit)
+        bare = numbers.are_in("") | (self.has_flags and _are_flags(numbers))
+        per_cent = numbers.valid & numbers.are_in("%")
+        fits = bare | numbers.are_in(self.unit)
         if self.unit == "%":
             if self.per_cent == 1 and not quiet and (style.typed or not per_cent.any()):
                 units.require_per_cent(self.name, values[bare], self.extent)
@@ -167,12 +167,12 @@ class Numeric(Measured):
         elif not self.unit and self.extent is not None:  # A workbook's formats show up in the CSV that it saves.
             if per_cent.any():
                 values[per_cent] /= units.per_cent_divisors(self.name, values[per_cent], self.extent, style.workbook)
-            currencies = [unit for unit in set(numbers.units.tolist()) if is_currency(unit)]
+            currencies = [unit for unit in numbers.units.values if is_currency(unit)]
             if len(currencies) > 1 and not quiet:
                 raise ValueError(
                     f"Column {self.name!r} mixes units: {', '.join(sorted(currencies))}. Convert it to one."
                 )
-            fits |= per_cent | np.isin(numbers.units, currencies)
+            fits |= per_cent | numbers.are_in(*currencies)
         values[~fits] = np.nan
         others = np.flatnonzero(np.isnan(values))
         if self.has_ranges:
@@ -190,8 +190,7 @@ class Numeric(Measured):
 
 
 def _are_flags(numbers: Numbers) -> NDArray[np.bool_]:
-    units = Text.of(numbers.units.tolist())
-    return units.spread(np.array([bool(_FLAGS.fullmatch(unit)) for unit in units.values], bool), False)
+    return numbers.are_in(*filter(_FLAGS.fullmatch, numbers.units.values))
 
 
 def _mark_that_fits(numbers: Numbers, column: Numeric) -> str:
@@ -227,12 +226,12 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column:
 
 
 def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
-    numbers: Numbers = read_numbers(text.values)
+    numbers = text.read_by(read_numbers)
     counts = text.counts()
-    is_bare = numbers.valid & (numbers.units == "")
+    is_bare = numbers.valid & numbers.are_in("")
     has_flags = bool(counts[is_bare].sum() > len(text) / 4 and _are_flags(numbers)[numbers.valid & ~is_bare].all())
-    has_flags &= len(set(numbers.units[numbers.valid].tolist())) > 2
-    given = Text.of(np.where(numbers.valid & (not has_flags), numbers.units, "").tolist())
+    has_flags &= len(np.unique(numbers.units.codes[numbers.valid])) > 2
+    given = Text(np.where(numbers.valid & (not has_flags), numbers.units.codes, -1), numbers.units.values).in_use()
     unit_counts = Counter(dict(zip(given.values, np.bincount(given.codes + 1, counts)[1:].tolist(), strict=True)))
     unit = max(unit_counts, key=lambda unit: (unit_counts[unit], unit), default="")
     is_sign = len(unit) == 1 and not unit.isalpha()
@@ -240,7 +239,7 @@ def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
         0.05 * counts[numbers.valid].sum(), min(len(text), 2)
     ):
         unit = ""  # a stray "3x" does not give the column a unit
-    fits = is_bare | (numbers.valid & ((numbers.units == unit) | has_flags))
+    fits = is_bare | (numbers.valid & (numbers.are_in(unit) | has_flags))
     others = np.flatnonzero(~numbers.valid)
     is_range = np.zeros(len(counts), bool)
     if numbers.valid.sum() > _FEW_VALUES and counts[others].sum() < len(text) / 3:
@@ -264,9 +263,9 @@ def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
 def _as_durations(name: str, text: Text, style: Style) -> Numeric | None:
     """Only where they are neither numbers in one unit, such as "90 min", nor times of day."""
     valid = ~np.isnan(read_durations(text.values))
-    numbers = read_numbers(text.values)
-    one_unit = numbers.valid[valid].all() and len(set(numbers.units[valid])) <= 1
-    if one_unit or not is_mostly(text, valid) or read_dates(text.values).valid[valid].all():
+    numbers = text.read_by(read_numbers)
+    one_unit = numbers.valid[valid].all() and len(np.unique(numbers.units.codes[valid])) <= 1
+    if one_unit or not is_mostly(text, valid) or text.read_by(read_dates).valid[valid].all():
         return None
     return Numeric(name, unit=DURATION)
 
