@@ -1,7 +1,7 @@
 """Multilayer perceptrons with a training step compiled for the CPU at hand."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lamella.habits import no_attribute
 from lamella.version import __version__ as __version__
@@ -67,7 +67,7 @@ _HOMES = {
 __all__ = [*_PACKAGES, *(name for names in _HOMES.values() for name in names)]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _PACKAGES:
         return importlib.import_module(f"lamella.{_PACKAGES[name]}")
     for home, names in _HOMES.items():

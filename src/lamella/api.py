@@ -13,7 +13,7 @@ from lamella.model import storage
 from lamella.recipes.options import option_values
 
 
-def save(model: Any, path: str | Path) -> None:
+def save(model: object, path: str | Path) -> None:
     """Write an estimator or a network to one file, which `load` opens. Only a file of that kind is replaced."""
     if isinstance(model, nn.Layer):
         container.write(path, "network", network_tree(model))

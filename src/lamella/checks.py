@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -15,7 +14,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _CHUNK = 2**17  # values; the second pass over a chunk finds it in the cache
 
 
-def check_choice(what: str, name: Any, choices: Mapping[Any, T]) -> T:
+def check_choice(what: str, name: object, choices: Mapping[Any, T]) -> T:
     for key, value in choices.items():
         if type(name) in (str, np.str_, type(key)) and name == key:
             return value
@@ -39,7 +38,7 @@ def check_float(what: str, value: Any, interval: str = "[0, inf)") -> float:
     raise ValueError(f"{what} must be a number in {interval}; got {value!r}.")
 
 
-def numeric_rows(what: str, values: Any) -> NDArray[Any]:
+def numeric_rows(what: str, values: object) -> np.ndarray:
     """An array of rows that engines can read. One that already is, is not copied."""
     if hasattr(values, "toarray"):
         values = values.toarray()
@@ -59,7 +58,7 @@ def numeric_rows(what: str, values: Any) -> NDArray[Any]:
     return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
 
 
-def require_finite(what: str, array: NDArray[Any]) -> None:
+def require_finite(what: str, array: np.ndarray) -> None:
     """Refuse NaN, infinity and what float32 cannot hold, with no temporary the size of the array."""
     if array.dtype.kind != "f":
         return

@@ -10,9 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from lamella.checks import check_int
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -78,12 +81,12 @@ class SharedCores:
         with self._lock:
             self._lent -= max(threads - self._each, 0)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(None), ()  # Another process cannot tell when the other jobs end, so it borrows nothing.
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     import threadpoolctl
 
     return threadpoolctl.ThreadpoolController().select(user_api="blas")

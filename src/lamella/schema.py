@@ -25,8 +25,8 @@ class Field:
         return replace(self, attribute=attribute)
 
 
-def _checked(kind: Any, convert: Callable[[Any], Any] = lambda value: value) -> Field:
-    def load(tree: Tree) -> Any:
+def _checked(kind: type, convert: Callable[[Any], Tree] = lambda value: value) -> Field:
+    def load(tree: Tree) -> Tree:
         if not isinstance(tree, kind):
             raise TypeError(f"it has {type(tree).__name__} where {kind.__name__} belongs")
         return tree
@@ -63,10 +63,10 @@ def mapping(key: Field, item: Field) -> Field:
 def record(build: Callable[..., Any], fields: Mapping[str, Field]) -> Field:
     """An object as a dictionary with exactly these keys."""
 
-    def dump(value: Any) -> Tree:
+    def dump(value: object) -> Tree:
         return {key: field.dump(getattr(value, field.attribute or key)) for key, field in fields.items()}
 
-    def load(tree: Tree) -> Any:
+    def load(tree: Tree) -> object:
         if tree.keys() != fields.keys():
             raise ValueError(f"it lacks or adds the key {min(tree.keys() ^ fields.keys())!r}")
         return build(**{field.attribute or key: field.load(tree[key]) for key, field in fields.items()})

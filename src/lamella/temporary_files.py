@@ -15,7 +15,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"  # A shared folder may hold another machine's files.
 _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -40,7 +39,7 @@ def _remove_abandoned(folder: Path, prefix: str, suffix: str) -> None:
                 _remove(folder / name)
 
 
-def _terminate(number: int, frame: Any) -> None:
+def _terminate(number: int, frame: object) -> None:
     for path, process in list(_IN_USE.items()):
         if process == os.getpid():
             _remove(path)

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import numpy as np
 
 from lamella import ops
+from lamella.hints import Keywords
 from lamella.ops.derivatives import derivative
 from lamella.ops.dispatch import Array, Interpreted, Origin, apply
 from lamella.ops.functions import shape_of
@@ -58,7 +58,7 @@ class Tensor(Operand):
         self.grad: Array = None
         self.op = ""
         self.args: tuple[Array, ...] = ()
-        self._attrs: dict[str, Any] = {}
+        self._attrs: Keywords = {}
         self._sources: Sequence[tuple[Tensor, Pullback]] = ()
         self._serial = next(_serials)
 
@@ -70,7 +70,7 @@ class Tensor(Operand):
         return result
 
     @classmethod
-    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Tensor":
+    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: Keywords) -> "Tensor":
         """Apply an operation to the values, and record how its gradient flows back."""
         values = [unwrapped(arg) for arg in args]
         value = apply(op, *values, **attrs)

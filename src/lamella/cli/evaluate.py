@@ -1,9 +1,8 @@
 """`lamella evaluate`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from typer import Option
 
 from lamella import datasets
@@ -15,15 +14,15 @@ from lamella.ensemble.inputs.from_file import report_missing_targets, split_off_
 from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.target_column import TargetColumn
+from lamella.hints import Floats, Labels
 from lamella.model.storage import read_model
 from lamella.readers.reading import Reading
-from lamella.table.cells import Floats
 from lamella.table.table import Table
 
 
 def _targets_and_predictions(
     rows: inputs.NewRows, target: TargetColumn, wanted: str | None
-) -> tuple[NDArray[Any], Floats, Floats | None]:
+) -> tuple[Labels, Floats, Floats | None]:
     """Also the weights: from the `wanted` column, or else from training's, if the file has that."""
     model = rows.model
     drift = Drift()

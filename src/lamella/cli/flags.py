@@ -1,7 +1,8 @@
 """The library's options under the command line's names, for advice and for messages."""
 
 import re
-from typing import Any
+
+from lamella.hints import Keywords
 
 _FLAGS = {
     "hidden_layer_sizes": "--hidden",
@@ -23,7 +24,7 @@ def _flag(name: str) -> str:
     return _FLAGS.get(name, f"--{name.replace('_', '-')}")
 
 
-def as_flags(options: dict[str, Any]) -> str:
+def as_flags(options: Keywords) -> str:
     words = []
     for name, value in options.items():
         words.append(_flag(name))

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import datasets
 from lamella.cli.options import listed
@@ -21,6 +20,7 @@ from lamella.features.columns.target_column import TargetColumn, look_like_class
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
 from lamella.features.encoders.tables import TableEncoder
+from lamella.hints import Labels
 from lamella.model.model import Model
 from lamella.readers.files import opened
 from lamella.readers.reading import Purpose, Reading
@@ -93,7 +93,7 @@ def for_training(
     yield rows  # with the file closed, and its scratch files gone
 
 
-def _require_clear_task(name: str, values: NDArray[Any]) -> None:
+def _require_clear_task(name: str, values: Labels) -> None:
     """A classifier of counts that are mostly zero predicts zero for every row. So the user must say what is meant."""
     if values.dtype.kind not in "iuf":
         return

@@ -17,13 +17,13 @@ from lamella.formats.kinds import PICTURE
 from lamella.lab import EXPERIMENTS
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if hasattr(value, "entries"):  # a trace
         return {entry.name: _plain({"value": entry.value, "gradient": entry.gradient}) for entry in value.entries}
     return {k: _plain(v) for k, v in value.items()} if isinstance(value, dict) else np.asarray(value).tolist()
 
 
-def _inline(value: Any) -> str:
+def _inline(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name.replace('_', ' ')} {_inline(item)}" for name, item in value.items())
     if isinstance(value, list):
@@ -31,7 +31,7 @@ def _inline(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _print(results: dict[str, Any], indent: str = "") -> None:
+def _print(results: dict[str, object], indent: str = "") -> None:
     for name, value in results.items():
         heading = f"{indent}{name.replace('_', ' ')}:"
         if hasattr(value, "entries"):
@@ -99,7 +99,7 @@ def lab(
         raise ValueError(f"{folder} has no test part.")
     out.mkdir(parents=True, exist_ok=True)
     require_writable(path := out / f"{name}.png", PICTURE)
-    results: dict[str, Any] = {}
+    results: dict[str, object] = {}
     png = rendered(lambda figure: results.update(module.run(figure, *images, **settings)), (9, 3.8), "png")
     with writing(path, PICTURE) as file:
         file.write(png)

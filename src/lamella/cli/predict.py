@@ -26,12 +26,13 @@ from lamella.features.encoders.new_files import with_known_names
 from lamella.features.encoders.new_pictures import like_training_images
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
+from lamella.hints import Floats
 from lamella.model.drift import drift_in
 from lamella.model.explain import explain
 from lamella.model.model import Model
 from lamella.model.storage import read_model
 from lamella.readers.reading import Reading
-from lamella.table.cells import Floats, is_gap, label
+from lamella.table.cells import is_gap, label
 from lamella.table.frames import Input, as_input, take_rows
 
 Line = Sequence[str]

@@ -5,11 +5,11 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 from lamella.ensemble.inputs.from_file import TrainingRows
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import unread_cells
+from lamella.hints import Record
 from lamella.model.heads import Head
 from lamella.model.heads.binary import RARE
 from lamella.model.model import Model
@@ -31,7 +31,7 @@ def note(text: object) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def print_json(value: Mapping[str, Any]) -> None:
+def print_json(value: Mapping[str, object]) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
@@ -58,7 +58,7 @@ def print_decisions(model: Model) -> None:
             print("".join(f"{cell:>11}" for cell in line))
 
 
-def epoch_line(record: Mapping[str, Any], part: str) -> str:
+def epoch_line(record: Record, part: str) -> str:
     held_out = "validation_accuracy" if "accuracy" in record else "validation_loss"
     names = {"loss": "loss", "accuracy": "accuracy", held_out: held_out.replace("validation_", f"{part} ")}
     return f"epoch {record['epoch']:>3}" + "".join(

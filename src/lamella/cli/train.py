@@ -5,10 +5,11 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Option
+from typer.models import OptionInfo
 
 from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import inputs
@@ -26,6 +27,7 @@ from lamella.ensemble.validation.folds import held_out
 from lamella.features.checks.leaks import leaking_columns
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import MODEL, PAGE
+from lamella.hints import Record
 from lamella.model import storage
 from lamella.model.findings import VALIDATIONS, Checked, findings_of
 from lamella.model.model import Model
@@ -37,7 +39,7 @@ from lamella.recipes.resolve import recipe_name
 from lamella.table.table import Table
 
 
-def _text(help_: str) -> Any:
+def _text(help_: str) -> OptionInfo:
     return Option(help=help_, show_default=False)
 
 
@@ -169,7 +171,7 @@ def _fit(
         describe(predictor, options, rows)
         _point_out_leaks(predictor, rows)
 
-    def on_epoch(record: dict[str, Any]) -> None:
+    def on_epoch(record: Record) -> None:
         if len(members) == 1:
             line = epoch_line(record, "test" if watches_test else "validation")
             print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
@@ -223,7 +225,7 @@ def _write_report(model: Model, path: Path, rows: TrainingRows, tested: Checked 
     write_report(model, path, rows.test, tested, rows.validation or rows.examples, as_flags, command)
 
 
-def _print_results(model: Model, checked: Checked | None, as_json: bool, facts: dict[str, Any]) -> None:
+def _print_results(model: Model, checked: Checked | None, as_json: bool, facts: dict[str, object]) -> None:
     test = (checked.scores, checked.baseline) if checked else None
     findings = findings_of(model, checked, as_flags)
     validation = model.evaluation.worst

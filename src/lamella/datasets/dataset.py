@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
 
 @dataclass(frozen=True)
 class Dataset:
-    X: NDArray[Any]
+    X: np.ndarray
     y: Any = None
-    X_test: NDArray[Any] | None = None
-    y_test: NDArray[Any] | None = None
+    X_test: np.ndarray | None = None
+    y_test: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for part, X, y in (("training", self.X, self.y), ("test", self.X_test, self.y_test)):

@@ -7,10 +7,8 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.datasets.dataset import Dataset
 from lamella.readers.limits import LARGEST_UNPACKED
@@ -21,7 +19,7 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 _CHUNK = 2**22
 
 
-def read_idx(path: Path) -> NDArray[Any]:
+def read_idx(path: Path) -> np.ndarray:
     """One IDX file, plain or gzipped, whatever its name says."""
     with path.open("rb") as file:
         zipped = file.peek(2)[:2] == b"\x1f\x8b"
@@ -31,7 +29,7 @@ def read_idx(path: Path) -> NDArray[Any]:
             raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
 
 
-def _parse(stream: BufferedIOBase, name: str) -> NDArray[Any]:
+def _parse(stream: BufferedIOBase, name: str) -> np.ndarray:
     magic = stream.read(4)
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not 1 <= magic[3] <= 8:
         raise ValueError(f"{name} is not an IDX file: it starts with {magic!r}.")

@@ -22,7 +22,7 @@ class Labelled:
     labels: list[str]
 
 
-def _in_natural_order(name: str) -> list[Any]:
+def _in_natural_order(name: str) -> list[int | str]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
 

@@ -8,13 +8,19 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.hints import Reals
 from lamella.readers.signatures import PICTURE_START
 from lamella.resources import require_memory
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+Item = TypeVar("Item")
 
 Picture = Any  # a path, or a Pillow image
 ARRAY_BITS = 32  # Such a picture is an array of floats or of plain integers, as instruments write it.
@@ -52,7 +58,7 @@ class DamagedPictureError(ValueError):
     """A picture file cannot be decoded."""
 
 
-def is_picture(item: Any) -> bool:
+def is_picture(item: object) -> bool:
     """Whether it is a Pillow image, or the path of a file with a picture's suffix or first bytes."""
     if not isinstance(item, str | Path):
         return hasattr(item, "getbands")
@@ -65,7 +71,7 @@ def is_picture(item: Any) -> bool:
 
 
 @contextmanager
-def _opened(picture: Picture) -> Iterator[Any]:
+def _opened(picture: Picture) -> Iterator["Image.Image"]:
     """Only the header has been read so far."""
     from PIL import Image
 
@@ -100,7 +106,7 @@ def size_and_bits(picture: Picture) -> tuple[int, int, int]:
         return height, width, 16 if image.mode.startswith("I;") else ARRAY_BITS if image.mode in "IF" else 8
 
 
-def _without_transparency(image: Any, ground: str) -> Any:
+def _without_transparency(image: "Image.Image", ground: str) -> "Image.Image":
     """On this ground, "white" or "black"; or on the other one, where it would hide a drawing of its own shade."""
     from PIL import Image, ImageStat
 
@@ -133,7 +139,7 @@ def pixels_of(picture: Picture, height: int, width: int, ground: str = "white", 
     return np.broadcast_to(np.atleast_3d(values if as_it_is else (values / white).clip(0, 1)), (height, width, 3))
 
 
-def each_of(pictures: Sequence[Picture], read: Callable[[Picture], Any]) -> Iterator[Any]:
+def each_of(pictures: Sequence[Picture], read: Callable[[Picture], Item]) -> Iterator[Item]:
     """One error names several damaged pictures, which saves running into them one by one."""
     problems = []
     for picture in pictures:
@@ -146,13 +152,13 @@ def each_of(pictures: Sequence[Picture], read: Callable[[Picture], Any]) -> Iter
         raise DamagedPictureError(" ".join(problems[:_MOST_NAMED]) + more)
 
 
-def in_grey(pixels: NDArray[Any]) -> NDArray[Any]:
+def in_grey(pixels: Reals) -> Reals:
     """The brightness that an eye sees (ITU-R 601). It is exact for a pixel that is grey already."""
     red, green, blue = np.moveaxis(pixels.astype(np.float32), -1, 0)
     return green + 0.299 * (red - green) + 0.114 * (blue - green)
 
 
-def training_stack(pictures: Sequence[Picture], note: Callable[[str], None]) -> NDArray[Any]:
+def training_stack(pictures: Sequence[Picture], note: Callable[[str], None]) -> Reals:
     """(pictures, height, width) if all are grey, and otherwise with 3 channels after. They take their median size."""
     found = np.array(list(each_of(pictures, size_and_bits)))
     height, width, bits = np.quantile(found, 0.5, axis=0, method="lower").tolist()

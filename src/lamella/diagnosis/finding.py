@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+
+from lamella.hints import Keywords
 
 _BUILDING_BLOCKS = {
     "hidden_layer_sizes": "hidden widths of {}",
@@ -25,19 +26,19 @@ class Finding:
     kind: str
     evidence: str
     advice: str
-    options: dict[str, Any]
+    options: Keywords
 
     def __str__(self) -> str:
         return f"{self.kind.replace('_', ' ').capitalize()}. {self.evidence} {self.advice}"
 
 
-def _as_estimator_options(options: dict[str, Any]) -> str:
+def _as_estimator_options(options: Keywords) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in options.items())
 
 
-def _as_building_blocks(options: dict[str, Any]) -> str:
+def _as_building_blocks(options: Keywords) -> str:
     return ", ".join(_BUILDING_BLOCKS.get(name, name + "={!r}").format(value) for name, value in options.items())
 
 
-Spelling = Callable[[dict[str, Any]], str]
+Spelling = Callable[[Keywords], str]
 SPELLINGS: dict[str, Spelling] = {"estimator": _as_estimator_options, "fit": _as_building_blocks}

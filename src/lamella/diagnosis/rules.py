@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from lamella.diagnosis.finding import Finding, Spelling
+from lamella.hints import Keywords, Record
 
 Layers = dict[str, dict[str, float]]
-Verdict = tuple[str, str, dict[str, Any]] | None  # evidence, advice, options
+Verdict = tuple[str, str, Keywords] | None  # evidence, advice, options
 
 _LARGE_INPUT = 10
 _LITTLE_LEFT = 0.02  # of a constant guess's loss
@@ -20,14 +20,14 @@ _BOUNDED = ("sigmoid", "tanh")
 
 @dataclass(frozen=True)
 class Facts:
-    records: list[dict[str, Any]]
+    records: list[Record]
     start: Layers
-    setup: dict[str, Any]
+    setup: Keywords
     best_epoch: int | None
     diverged_in: int | None
 
     @property
-    def kept(self) -> dict[str, Any]:
+    def kept(self) -> Record:
         """The epoch whose weights the network has."""
         return next((r for r in self.records if r["epoch"] == self.best_epoch), self.records[-1])
 
@@ -43,12 +43,12 @@ class Facts:
     @property
     def has_learned(self) -> bool:
         """Whether so little loss is left that idle units can have done no harm."""
-        return self.kept.get("validation_loss", self.kept["loss"]) < _LITTLE_LEFT * self.baseline
+        return self.kept["validation_loss" if "validation_loss" in self.kept else "loss"] < _LITTLE_LEFT * self.baseline
 
     def hidden(self, name: str) -> dict[str, float]:
         return {layer: values[name] for layer, values in list(self.kept.get("layers", {}).items())[:-1]}
 
-    def calmer(self) -> dict[str, Any]:
+    def calmer(self) -> Keywords:
         """A sound start and a modest rate."""
         usual = {"sgd": 0.01, "muon": 0.01}.get(self.setup["solver"], 0.003)
         init = "xavier" if self.setup["activation"] in _BOUNDED else "lecun"
@@ -92,7 +92,7 @@ def vanishing_gradients(run: Facts) -> Verdict:
         f"The error that reached the first of {len(run.start)} layers was {first:.2g} times that at the "
         f"last at the start, and {last:.2g} times at the end."
     )
-    options: dict[str, Any] = {"activation": "relu", "init": "he"} | (
+    options: Keywords = {"activation": "relu", "init": "he"} | (
         {"solver": "adam"} if run.setup["solver"] == "sgd" else {}
     )
     options |= {"learning_rate_init": 0.001} if "solver" in options else {}
@@ -151,7 +151,7 @@ def overfitting(run: Facts) -> Verdict:
     evidence = f"The training loss is {kept['loss']:.3g}, but the validation loss is {kept['validation_loss']:.3g}."
     if turned:
         evidence += f" It was lowest, at {lowest['validation_loss']:.3g}, in epoch {lowest['epoch']}."
-    options: dict[str, Any] = {} if run.best_epoch else {"early_stopping": True}
+    options: Keywords = {} if run.best_epoch else {"early_stopping": True}
     if run.setup["widths"]:
         options["dropout"] = round(min(run.setup["dropout"] + 0.2, 0.7), 2)
     decay = max(2 * run.setup["weight_decay"], 0.001 if run.setup["solver"] == "sgd" else 0.1)
@@ -192,7 +192,7 @@ def underfitting(run: Facts) -> Verdict:
         return None
     share = f"{run.unlearned:.0%} of" if run.unlearned < 2 else f"{run.unlearned:.3g} times"
     evidence = f"The training loss is still {share} a constant guess's."
-    options: dict[str, Any] = {"max_iter": max(3 * setup["epochs"], 50)}
+    options: Keywords = {"max_iter": max(3 * setup["epochs"], 50)}
     if min(widths, default=0) < 32:
         options["hidden_layer_sizes"] = tuple(max(width, 64) for width in widths or [64])
     if setup["activation"] == "identity":
@@ -231,7 +231,7 @@ def _above_the_floor(run: Facts, prefix: str) -> Facts:
     if not floor:
         return run
 
-    def lowered(figures: dict[str, Any], *names: str) -> dict[str, Any]:
+    def lowered(figures: Keywords, *names: str) -> Keywords:
         return figures | {name: figures[name] - floor for name in names if figures.get(name) is not None}
 
     records = [lowered(record, f"{prefix}loss") for record in run.records]

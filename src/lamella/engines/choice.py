@@ -6,9 +6,10 @@ import re
 import sys
 import warnings
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lamella.checks import check_choice
 from lamella.engines.numpy import NumpySession
@@ -87,7 +88,7 @@ class Placement:
 
     @classmethod
     def of(
-        cls, engine: str, threads: int | None, device: Any, distributed: bool = False, precision: str = "float32"
+        cls, engine: str, threads: int | None, device: object, distributed: bool = False, precision: str = "float32"
     ) -> "Placement":
         """From a user's options, checked."""
         check_choice("engine", engine, dict.fromkeys(ENGINES))
@@ -108,7 +109,7 @@ class Placement:
         return cls(engine, threads, ranks.device if ranks else device, ranks, precision)
 
     def settled(
-        self, dtype: np.dtype[Any], program: Program, batch_size: int = 1, rows: int = _ENDLESS, steps: int = _ENDLESS
+        self, dtype: np.dtype, program: Program, batch_size: int = 1, rows: int = _ENDLESS, steps: int = _ENDLESS
     ) -> "Placement":
         """Resolve "auto": NumPy where the job's `rows` and `steps` would not repay compiling."""
         if self.engine != "auto":
@@ -155,7 +156,7 @@ class Placement:
             program = program.derive(with_bfloat16)
         return program, target
 
-    def open(self, program: Program, batch_size: int, dtype: Any = np.float32) -> Session:
+    def open(self, program: Program, batch_size: int, dtype: DTypeLike = np.float32) -> Session:
         dtype = np.dtype(dtype)
         if self.engine == "numpy":
             # NumPy imitates the rounding where it is asked for. That is never the faster way.

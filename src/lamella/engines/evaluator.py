@@ -1,19 +1,22 @@
 """Walk a step's nodes in order, for the engines that call a library for each."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
+from numpy.typing import ArrayLike
+
+from lamella.hints import Keywords
 from lamella.ir.graph import Node
 from lamella.ir.trace import ROWS, Program
+from lamella.ops import Array
 from lamella.ops.names import Op
 
-Compute = Callable[[Node, list[Any], dict[str, Any]], Any]  # from a node, its arguments' values and its attributes
+Compute = Callable[[Node, list[Array], Keywords], Array]  # from a node, its arguments' values and its attributes
 
 
 class Evaluator:
     """`convert` turns a constant or a fixed array into the library's own kind of value."""
 
-    def __init__(self, program: Program, convert: Callable[[Any], Any]) -> None:
+    def __init__(self, program: Program, convert: Callable[[ArrayLike], Array]) -> None:
         nodes = program.nodes()
         kept = set(program.roots)
         self._fixed = {node: convert(node.attrs["value"]) for node in nodes if node.op in (Op.CONSTANT, Op.ARRAY)}
@@ -23,7 +26,7 @@ class Evaluator:
             (node, {arg for arg in node.args if last_use.get(arg) is node}) for node in nodes if node not in self._fixed
         ]
 
-    def __call__(self, rows: int, leaf: Callable[[Node], Any], compute: Compute) -> Mapping[Node, Any]:
+    def __call__(self, rows: int, leaf: Callable[[Node], Array], compute: Compute) -> Mapping[Node, Array]:
         """The values of the program's roots, for a batch of `rows` rows."""
         values = dict(self._fixed)
         for node, finished in self._plan:

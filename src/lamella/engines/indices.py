@@ -1,8 +1,6 @@
 """Generated code cannot raise in mid-step. So it clamps every index, and counts those that needed it."""
 
-from typing import Any
-
-from numpy.typing import NDArray
+import numpy as np
 
 from lamella import ops
 from lamella.ir.graph import Node
@@ -29,7 +27,7 @@ class IndexChecks:
             self.table_sizes[name] = size
         self.program = Program(program.outputs | counts, program.updates)
 
-    def verify(self, outputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def verify(self, outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The other outputs."""
         if not self.table_sizes:
             return outputs

@@ -12,18 +12,23 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from lamella.hints import Floats, Reals
 from lamella.ir.graph import Node, in_order, rewrite
 from lamella.ir.trace import Program
 from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
 _OPERATORS = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/"}
-_ON_FLOATS: dict[Op, Callable[..., Any]] = {Op.POWER: math.pow, Op.GREATER: operator.gt, Op.GREATER_EQUAL: operator.ge}
+_ON_FLOATS: dict[Op, Callable[..., float]] = {
+    Op.POWER: math.pow,
+    Op.GREATER: operator.gt,
+    Op.GREATER_EQUAL: operator.ge,
+}
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: Any, exponent: Any) -> Floats:
     """Adam's βᵗ underflows in a long run, and NumPy then takes twenty times as long to give the zero."""
     if np.ndim(base) == 0 and 0 < base < 1 and np.ndim(exponent):
         underflows = exponent * math.log(base) < -700
@@ -88,9 +93,9 @@ class StepScalars:
         exec("\n".join(lines), known)
         return known["row"]
 
-    def table(self, rows: NDArray[Any], scalars: Mapping[str, ArrayLike], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def table(self, rows: Reals, scalars: Mapping[str, ArrayLike], dtype: np.dtype) -> Reals:
         """The (steps, columns) table, given each step's row count."""
-        values: dict[Node, Any] = {}
+        values: dict[Node, ArrayLike] = {}
         with np.errstate(all="ignore"):
             for node in self._formulas:
                 if node.op == Op.ROWS:

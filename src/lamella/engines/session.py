@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +16,7 @@ from lamella.ir.trace import Program, key_scalars
 from lamella.ops.names import Op
 from lamella.seeds import fresh_seed
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, np.ndarray]
 
 
 class EngineUnavailableError(RuntimeError):
@@ -28,16 +27,16 @@ class EngineUnavailableError(RuntimeError):
 class Steps:
     """What some steps read and write. Step i takes the rows `order[starts[i] : starts[i + 1]]`, and `scalars[i]`."""
 
-    data: Mapping[str, NDArray[Any]]
+    data: Mapping[str, np.ndarray]
     order: NDArray[np.int64]
     starts: NDArray[np.int64]
-    scalars: NDArray[Any]
+    scalars: np.ndarray
     outputs: Arrays
 
     def of_epoch(self, epoch: int, epochs: int) -> "Steps":
         """One of so many epochs of equal length. Its outputs are views of these."""
 
-        def part(array: NDArray[Any]) -> NDArray[Any]:
+        def part(array: np.ndarray) -> np.ndarray:
             length = len(array) // epochs
             return array[epoch * length : (epoch + 1) * length]
 
@@ -64,7 +63,7 @@ class Session(ABC):
     threads = 1
     unchanging: object = None  # data that will not change between runs, so a copy of it may be kept
 
-    def __init__(self, program: Program, batch_size: int, dtype: np.dtype[Any]) -> None:
+    def __init__(self, program: Program, batch_size: int, dtype: np.dtype) -> None:
         self.batch_size = batch_size
         self.dtype = dtype
         self._indices = program.derive(IndexChecks)
@@ -83,7 +82,7 @@ class Session(ABC):
         if any(row_axis(node.shape) for node in program.outputs.values()):
             raise ValueError("An output's batch axis must come first.")
 
-    def write(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def write(self, state: Mapping[str, np.ndarray]) -> None:
         """Copy arrays into the state, which starts at zero. Names the program lacks are skipped."""
         for name, value in state.items():
             if name in self.state_shapes:
@@ -92,7 +91,7 @@ class Session(ABC):
                 self._write(name, value)
 
     @abstractmethod
-    def snapshot(self) -> Callable[[str], NDArray[Any]]:
+    def snapshot(self) -> Callable[[str], np.ndarray]:
         """The state as it is now, to be read by name later. Taking one is cheap."""
 
     def close(self) -> None:  # noqa: B027
@@ -102,18 +101,18 @@ class Session(ABC):
         """Shuffle a contiguous array in place. Given a new generator, every engine makes the same swaps."""
         rng.shuffle(order)
 
-    def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
+    def single_step(self) -> Callable[[Mapping[str, np.ndarray]], Arrays]:
         """A quick way to run one row. The next call may overwrite its results."""
         types = {node.attrs["name"]: node.attrs["dtype"] for node in self._batches}
         return lambda row: self.run({name: row[name].astype(types[name]) for name in types}, np.zeros(1, np.int64))
 
-    def bind(self, arrays: Mapping[str, NDArray[Any]]) -> "BoundStep":
+    def bind(self, arrays: Mapping[str, np.ndarray]) -> "BoundStep":
         """Single steps whose state lives in the caller's own arrays, which must stay where they are."""
         return BoundStep(self, arrays)
 
     def run(
         self,
-        data: Mapping[str, NDArray[Any]],
+        data: Mapping[str, np.ndarray],
         order: NDArray[np.int64],
         scalars: Mapping[str, ArrayLike] | None = None,
         batch_size: int | None = None,
@@ -167,7 +166,7 @@ class Session(ABC):
         nodes = self.program.outputs.items()
         return {name: np.empty(_stacked_shape(node.shape, rows, steps), self.dtype) for name, node in nodes}
 
-    def _check(self, data: Mapping[str, NDArray[Any]], order: NDArray[np.int64], batch_size: int) -> None:
+    def _check(self, data: Mapping[str, np.ndarray], order: NDArray[np.int64], batch_size: int) -> None:
         """Generated code trusts these facts, so nothing reaches it unchecked."""
         if not 1 <= batch_size <= self.batch_size:
             raise ValueError(f"This session takes batches of 1 to {self.batch_size} rows; got {batch_size}.")
@@ -184,7 +183,7 @@ class Session(ABC):
                 raise ValueError(f"The order names a row outside the {len(array)} rows of {name}.")
 
     @abstractmethod
-    def _write(self, name: str, value: NDArray[Any]) -> None: ...
+    def _write(self, name: str, value: np.ndarray) -> None: ...
 
     @abstractmethod
     def _run(self, steps: Steps) -> None:
@@ -197,12 +196,12 @@ class BoundStep:
     # These arrays are as the last step left them, so an engine need not read them again. The caller must know that.
     untouched: Collection[str] = ()
 
-    def __init__(self, session: Session, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, session: Session, arrays: Mapping[str, np.ndarray]) -> None:
         self._session = session
         self._arrays = {name: array for name, array in arrays.items() if name in session.state_shapes}
         self._types = {node.attrs["name"]: node.attrs["dtype"] for node in session._batches}
 
-    def __call__(self, batch: Mapping[str, NDArray[Any]], rows: int, scalars: Mapping[str, float]) -> Arrays | None:
+    def __call__(self, batch: Mapping[str, np.ndarray], rows: int, scalars: Mapping[str, float]) -> Arrays | None:
         """The outputs, which the next step may overwrite; or None if the step was not finite."""
         session = self._session
         session.write(self._arrays)

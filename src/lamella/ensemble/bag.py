@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from lamella.engines import Placement
-from lamella.ensemble.members import MemberTask, Record, Trained, train_member
+from lamella.ensemble.members import MemberTask, Trained, train_member
 from lamella.ensemble.prepare import Prepared
+from lamella.hints import Record
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
@@ -51,7 +51,7 @@ class _Listeners:
         for listener in self.listeners:
             listener(record)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Listeners, ([],)  # Another process cannot draw here.
 
 

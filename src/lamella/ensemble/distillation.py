@@ -17,6 +17,7 @@ from lamella.ensemble.teaching import affordable_rows, fidelity, taught
 from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.features.encoders.robust import RobustEncoder
+from lamella.hints import Floats, Reals
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
@@ -24,7 +25,6 @@ from lamella.model.specialists import blinded
 from lamella.nn.inputs import Inputs
 from lamella.recipes.networks import build_network
 from lamella.recipes.students import Lesson, lessons_for
-from lamella.table.cells import Floats
 from lamella.table.frames import take_rows
 
 _COST = 0.003  # of the loss. A student must cost less.
@@ -90,7 +90,7 @@ class _Examiner:
 def _answers(head: Head, members: list[Member], compiled: nn.Predictor, inputs: Inputs) -> Floats:
     """The members share one compiled forward pass."""
 
-    def outputs(member: Member) -> Floats:
+    def outputs(member: Member) -> Reals:
         compiled.follow(member.net)
         return compiled(inputs)
 

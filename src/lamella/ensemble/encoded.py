@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,11 @@ from lamella.features.checks.drift import Drift
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.supervised.lookup import CrossFit, Features
 from lamella.features.supervised.outcomes import Parts
+from lamella.hints import Floats, Mask, Reals
 from lamella.model.specialists import blinded
 from lamella.nn.inputs import Inputs, flattened, inputs_in, row_size
 from lamella.nn.predictor import BATCH, dense_batch
 from lamella.resources import require_memory
-from lamella.table.cells import Floats
 from lamella.table.frames import Input
 from lamella.table.table import Table
 from lamella.training.sources import Fetched, InMemory, Source
@@ -35,7 +35,7 @@ class EncodedRows:
 
     @classmethod
     def of(
-        cls, encoder: Encoder, X: Input, y: NDArray[np.float32], weight: NDArray[Any] | None, drift: Drift | None
+        cls, encoder: Encoder, X: Input, y: NDArray[np.float32], weight: Reals | None, drift: Drift | None
     ) -> "EncodedRows":
         data: Arrays = {"y": y} if weight is None else {"y": y, "weight": weight.astype(np.float32)}
         size = row_size(encoder.example())
@@ -61,14 +61,14 @@ class EncodedRows:
     def inputs(self) -> Inputs:
         return inputs_in(self.data)
 
-    def cross_fitted(self, cross_fits: list[CrossFit], usable: NDArray[np.bool_]) -> "EncodedRows":
+    def cross_fitted(self, cross_fits: list[CrossFit], usable: Mask) -> "EncodedRows":
         """With features that rest only on the `usable` rows' targets, and never on a row's own."""
         return self.with_features(np.hstack([cross_fit(usable) for cross_fit in cross_fits])) if cross_fits else self
 
     def blinded(self, hidden: Arrays) -> "EncodedRows":
         return replace(self, data=self.data | flattened(blinded(self.inputs, hidden))) if hidden else self
 
-    def with_features(self, features: Features, where: NDArray[np.bool_] | None = None) -> "EncodedRows":
+    def with_features(self, features: Features, where: Mask | None = None) -> "EncodedRows":
         """With other features in the place of the lookups' own: in all the rows, or in some."""
         changed = flattened(self.encoder.with_features(self.inputs, features))
         if where is not None:
@@ -111,7 +111,7 @@ class Subset:
     def source_for_scoring(self) -> Source:
         return self.source(BATCH if self.rows.sparse is None else dense_batch(self.rows.row_size))
 
-    def weights(self) -> NDArray[Any] | None:
+    def weights(self) -> Reals | None:
         return self.rows.data["weight"][self.numbers] if "weight" in self.rows.data else None
 
     def outputs(self, net: nn.Sequential) -> Floats:

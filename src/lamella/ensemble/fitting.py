@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -24,16 +23,18 @@ from lamella.ensemble.sketch import can_be_scored
 from lamella.ensemble.start import untrained
 from lamella.ensemble.train import train_members
 from lamella.features.columns.column import Column
+from lamella.hints import Keywords
 from lamella.model.heads import Head, Request, head_for
 from lamella.model.model import Model
 from lamella.recipes.options import Options, kept_options
 from lamella.recipes.resolve import recipe_name, resolve
 from lamella.resources import serial_blas
 from lamella.table.cells import Text
+from lamella.table.frames import Input
 from lamella.table.table import Table
 
 _REHEARSED_COLUMNS = 100
-_NO_NAMED_COLUMNS: dict[str, Any] = dict.fromkeys(
+_NO_NAMED_COLUMNS: Keywords = dict.fromkeys(
     ("categorical_features", "text_features", "ignored_features", "monotonic_cst", "time_feature")
 )
 
@@ -82,7 +83,7 @@ def fit(
     return Model(predictor, evaluation, record, provenance)
 
 
-def seed_from(random_state: Any) -> int:
+def seed_from(random_state: int | np.random.RandomState | np.random.Generator | None) -> int:
     if random_state is None:
         return int(np.random.randint(2**31))  # as in scikit-learn, np.random.seed then fixes it
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
@@ -99,7 +100,7 @@ def rows_and_columns(
     """
     name = name or recipe_name(options, summary_of(rows, head))
 
-    def kinds_of(X: Any) -> list[Column]:
+    def kinds_of(X: Input) -> list[Column]:
         return columns_for(options, name, X) if known is None else known
 
     if name != "plain":

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -21,23 +20,23 @@ from lamella.ensemble.rows import rows_of
 from lamella.ensemble.start import untrained
 from lamella.ensemble.teaching import affordable_rows, fidelity, taught
 from lamella.ensemble.teams import TrainedTeam
+from lamella.hints import Floats, Given
 from lamella.model.heads import Head
 from lamella.model.heads.head import Targets
 from lamella.model.model import Model
 from lamella.recipes.options import Options
 from lamella.recipes.resolve import recipe_name, resolve
 from lamella.recipes.students import FOR_ANY_TEACHER, made_up_rows
-from lamella.table.cells import Floats
 from lamella.table.frames import as_input
 
-Teacher = Callable[[Any], Floats]  # From rows to (rows, labels) probabilities, or to (rows, outputs) amounts.
+Teacher = Callable[[Given], Floats]  # From rows to (rows, labels) probabilities, or to (rows, outputs) amounts.
 
 _CHECKED = 0.1  # of the rows,
 _FEWEST_CHECKED = 4  # but at least so many,
 _MOST_CHECKED = 5000  # and at most so many.
 
 
-def imitation(options: Options, head: Head, teacher: Teacher, X: Any, predicted: Floats, decided: Targets) -> Model:
+def imitation(options: Options, head: Head, teacher: Teacher, X: Given, predicted: Floats, decided: Targets) -> Model:
     """X is an array or a frame, for which the teacher has `predicted` and `decided` this."""
     seed = seed_from(options.random_state)
     rng = np.random.default_rng(seed)

@@ -5,27 +5,24 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from lamella import nn
 from lamella.engines import Placement
 from lamella.ensemble.encoded import Part, Watched
 from lamella.ensemble.prepare import Prepared
 from lamella.ensemble.selection import Selection
+from lamella.hints import Floats, Record
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.nn.predictor import BATCH
 from lamella.optim import schedules
 from lamella.recipes.optimizers import PerRow, loss_for, optimizer_for, schedule_for
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 from lamella.training import EarlyStopping, History, Run, lbfgs
 from lamella.training.checkpoint import MemberCheckpoint
 from lamella.training.run import Callback
 from lamella.training.sources import Until
 from lamella.training.traces import Traces
-
-Record = dict[str, Any]  # one epoch's line of a history
 
 _FEWEST_PROBED = 8  # rows
 _LONGEST_AVERAGE = 200  # steps

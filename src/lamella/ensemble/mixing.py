@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Floats
+from lamella.hints import Floats, Integers
 
 _FEW_VALUES = 32  # A column with no more may hold codes, between which nothing lies.
 
@@ -25,18 +25,18 @@ class Mixtures:
         is_swapped = rng.random((count, columns), np.float32) < rng.random((count, 1), np.float32)
         return cls(firsts, seconds, np.minimum(2 * rng.random((count, columns), np.float32), 1) * is_swapped)
 
-    def chosen(self, values: NDArray[Any], owners: Any) -> NDArray[Any]:
+    def chosen(self, values: np.ndarray, owners: Integers | int) -> np.ndarray:
         """Each cell is one row's or the other's. `owners` gives the table's column for each column of `values`."""
         return np.where(self.shares[:, owners] > 0, values[self.seconds], values[self.firsts])
 
-    def between(self, values: NDArray[Any], owners: Any) -> NDArray[Any]:
+    def between(self, values: np.ndarray, owners: Integers | int) -> np.ndarray:
         """The same for numbers, which may also lie between the two."""
         shares = self.shares[:, owners]
         firsts = values[self.firsts]
         seconds = values[self.seconds]
         return np.where(shares == 1, seconds, firsts + (seconds - firsts) * shares)  # Rounding must not move an end.
 
-    def _of_a_column(self, values: NDArray[Any], position: int, is_an_amount: bool) -> NDArray[Any]:
+    def _of_a_column(self, values: np.ndarray, position: int, is_an_amount: bool) -> np.ndarray:
         """Whole numbers stay whole, and a gap has nothing beside it."""
         chosen = self.chosen(values, position)
         if not is_an_amount or values.dtype.kind != "f":

@@ -1,8 +1,9 @@
 """One epoch on some rows, for a model that learns a batch at a time."""
 
 from dataclasses import replace
-from typing import Any
 from weakref import WeakKeyDictionary
+
+from numpy.typing import ArrayLike
 
 from lamella.ensemble.bag import Hooks
 from lamella.ensemble.columns import columns_for
@@ -42,7 +43,9 @@ _WEIGHT_MEMORY = 10_000  # rows
 _KEPT_STEPS: "WeakKeyDictionary[Options, KeptStep | None]" = WeakKeyDictionary()  # for each estimator
 
 
-def partial_fit(previous: Model | None, options: Options, classifies: bool, examples: Examples, classes: Any) -> Model:
+def partial_fit(
+    previous: Model | None, options: Options, classifies: bool, examples: Examples, classes: ArrayLike | None
+) -> Model:
     if same(options.class_weight, "balanced"):
         raise ValueError("For partial_fit, class_weight must be a dictionary: one batch does not show the balance.")
     head = (

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from lamella.ensemble.backtest import tested_plan, with_useful_extras, with_useful_trends
 from lamella.ensemble.clock import share_of
@@ -14,13 +13,14 @@ from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.subjects import guessed_subject, subject_of_groups
 from lamella.ensemble.validation.times import guessed_time, named_time
 from lamella.features.columns.column import Column
+from lamella.hints import Keywords
 from lamella.model.heads import Head
 from lamella.recipes.defaults import DataSummary
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
 from lamella.recipes.resolve import resolve
 
-Changes = dict[str, Any] | None  # They replace some of a recipe's defaults.
+Changes = Keywords | None  # They replace some of a recipe's defaults.
 
 _FEWEST_GUESSED = 100  # rows
 _TRYING = 0.3  # of the time left, for what the guesses propose

@@ -18,8 +18,8 @@ from lamella.features.checks.drift import Drift
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.supervised.keys import places_in
 from lamella.features.supervised.lookup import CrossFit
+from lamella.hints import Floats
 from lamella.model.predictor import Predictor
-from lamella.table.cells import Floats
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,9 @@ A whole-number weight then means the same as so many copies, and no later step n
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.checks import check_float
 from lamella.ensemble.inputs import fingerprints
@@ -16,8 +15,10 @@ from lamella.ensemble.inputs.copies import Tally, as_read, chance_of_agreeing, w
 from lamella.ensemble.inputs.examples import Examples, Stream, sums_among
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.features.columns.column import Column
+from lamella.hints import Floats, Labels
 from lamella.model.heads import Head
-from lamella.table.cells import Floats, Text
+from lamella.recipes.options import ClassWeight
+from lamella.table.cells import Text
 from lamella.table.frames import Input, take_rows
 from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
@@ -32,7 +33,7 @@ _ROUNDING = 1e-9  # Weights that differ by less than this share of the greatest 
 @dataclass(frozen=True)
 class Rows:
     X: Input
-    y: NDArray[Any]
+    y: Labels
     weight: Floats  # how common each row is; never 0
     cost: Floats  # what a mistake on it costs, by its class
     count: Floats  # how many observations it stands for
@@ -86,14 +87,14 @@ def rows_of(examples: Examples, head: Head, class_weights: Floats | None) -> Row
     return rows if weight.all() else rows.take(np.flatnonzero(weight))
 
 
-def training_rows(examples: Examples, head: Head, class_weight: Any) -> Rows:
+def training_rows(examples: Examples, head: Head, class_weight: ClassWeight) -> Rows:
     """The same without a spreadsheet's totals, and with the costs that the option `class_weight` asks for."""
     if (is_sum := sums_among(examples)).any():
         examples = replace(examples, weight=np.where(is_sum, 0.0, 1.0 if examples.weight is None else examples.weight))
     return rows_of(examples, head, _class_weights(class_weight, head, examples))
 
 
-def _class_weights(wanted: Any, head: Head, examples: Examples) -> Floats | None:
+def _class_weights(wanted: ClassWeight, head: Head, examples: Examples) -> Floats | None:
     """A weight for each of the head's labels."""
     if wanted is None or not head.classifies:
         return None
@@ -111,7 +112,7 @@ def _class_weights(wanted: Any, head: Head, examples: Examples) -> Floats | None
     )
 
 
-def group_numbers(groups: NDArray[Any]) -> Numbers:
+def group_numbers(groups: Labels) -> Numbers:
     """A customer is the same in any letter case."""
     if groups.dtype.kind in "OU":
         text = in_usual_spellings(Text.of(groups.astype(str).tolist()))

@@ -5,14 +5,13 @@ The rows are therefore cut into parts, and each part gets the outputs of the epo
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.engines import Arrays
 from lamella.ensemble.encoded import Subset
 from lamella.features.supervised.outcomes import Parts
+from lamella.hints import Floats, Reals
 from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 
@@ -36,7 +35,7 @@ class Selection:
         self._loss = loss
         self._calibration = calibration
 
-    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> Arrays:
+    def __call__(self, y: Reals, outputs: Reals) -> Arrays:
         """`outputs` is (epochs, rows, width)."""
         if self._calibration is None:
             self._keep_best(y, outputs, np.ones(len(outputs)))
@@ -45,7 +44,7 @@ class Selection:
         self._keep_best(y, outputs, factors)
         return dict(zip(self.columns, (losses, factors), strict=True))
 
-    def _keep_best(self, y: NDArray[Any], outputs: NDArray[Any], factors: NDArray[np.float64]) -> None:
+    def _keep_best(self, y: Reals, outputs: Reals, factors: Floats) -> None:
         if self._parts is None:
             return
         epochs, rows, width = outputs.shape
@@ -61,7 +60,7 @@ class Selection:
             self.kept[f"outputs {part}"] = outputs[epoch].copy()
         self.kept["y"] = y
 
-    def outputs(self) -> NDArray[np.float64] | None:
+    def outputs(self) -> Floats | None:
         if self._parts is None or not self.kept:
             return None
         chosen = np.empty(self.kept["outputs 0"].shape)

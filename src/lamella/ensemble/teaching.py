@@ -9,13 +9,13 @@ from lamella.ensemble.bag import Hooks, Seat, train_all
 from lamella.ensemble.encoded import EncodedRows
 from lamella.ensemble.members import Trained
 from lamella.ensemble.prepare import Prepared
+from lamella.hints import Floats
 from lamella.model.heads import Head
 from lamella.model.heads.head import Targets
 from lamella.model.heads.regression import Regression
 from lamella.model.member import Member
 from lamella.nn.inputs import Inputs, flattened
 from lamella.recipes.options import Options
-from lamella.table.cells import Floats
 
 _MOST_VALUES = 2**25  # in the inputs of the made-up rows
 

@@ -9,10 +9,10 @@ from lamella.engines import Arrays
 from lamella.ensemble.members import Trained
 from lamella.ensemble.prepare import Prepared
 from lamella.ensemble.validation.held_out import HeldOut
+from lamella.hints import Floats
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
 from lamella.model.specialists import blinded
-from lamella.table.cells import Floats
 from lamella.training import History
 
 

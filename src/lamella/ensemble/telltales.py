@@ -10,9 +10,9 @@ from lamella.ensemble.teams import TrainedTeam
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import is_convincing
+from lamella.hints import Floats
 from lamella.model.predictor import Predictor
 from lamella.nn.inputs import inputs_in
-from lamella.table.cells import Floats
 
 _SAMPLE = 20_000  # held-out rows
 _ENOUGH = 8000  # of those that a telltale touches

@@ -1,25 +1,26 @@
 """What a fitted estimator shows of its model."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn
+from lamella.hints import Floats
 from lamella.model.explain import Explainer
 from lamella.model.model import Model
 from lamella.training import History
 
 
-class _ReadOnly(list[NDArray[np.float64]]):
+class _ReadOnly(list[Floats]):
     """Copies of the weights. A write to one would be lost, so it raises."""
 
-    def __init__(self, arrays: list[NDArray[np.float64]]) -> None:
+    def __init__(self, arrays: list[Floats]) -> None:
         super().__init__(arrays)
         for array in arrays:
             array.flags.writeable = False
 
-    def __setitem__(self, *args: Any) -> NoReturn:
+    def __setitem__(self, *args: object) -> NoReturn:
         raise TypeError("coefs_ and intercepts_ are read-only copies. Write to the layers of networks_ instead.")
 
 
@@ -71,14 +72,14 @@ class FittedAttributes:
         return self.model_.training.fidelity
 
     @property
-    def feature_importances_(self) -> NDArray[np.float64]:
+    def feature_importances_(self) -> Floats:
         """For each column, the usual size of its Shapley values. They add up to 1."""
         try:
             return Explainer(self.model_).importances()
         except ValueError as error:
             raise AttributeError(str(error)) from None
 
-    def _out_of_bag(self) -> NDArray[np.float64]:
+    def _out_of_bag(self) -> Floats:
         found = self.model_.evaluation.out_of_bag
         if found is None or not found.is_for_training_rows:
             raise AttributeError("Held-out predictions come from a fit that holds out some of X, and are not saved.")
@@ -154,11 +155,11 @@ class FittedAttributes:
         return self.model_.head.output_activation
 
     @property
-    def coefs_(self) -> list[NDArray[np.float64]]:
+    def coefs_(self) -> list[Floats]:
         """For one plain network, each layer's weights (inputs by outputs), with the scaling folded in. Read-only."""
         return _ReadOnly(self.model_.predictor.coefficients()[0])
 
     @property
-    def intercepts_(self) -> list[NDArray[np.float64]]:
+    def intercepts_(self) -> list[Floats]:
         """For one plain network, each layer's biases, with the scaling folded in. Read-only."""
         return _ReadOnly(self.model_.predictor.coefficients()[1])

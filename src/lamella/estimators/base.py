@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lamella.checks import warn_if_misaligned
@@ -26,6 +27,7 @@ from lamella.ensemble.warm_start import warm_start
 from lamella.estimators.inputs import require_known_order, say_nothing, validation_rows, warn_left_out
 from lamella.estimators.predicting import Predicts
 from lamella.features.columns.ignored import IDENTIFIER
+from lamella.hints import Given
 from lamella.model import storage
 from lamella.model.drift import MOST_COLUMNS, drift_in
 from lamella.model.export import export
@@ -69,8 +71,8 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         y: Any = None,
         sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
+        X_val: Given = None,
+        y_val: Given = None,
         groups: ArrayLike | None = None,
         stream: bool | None = None,
     ) -> Self:
@@ -149,7 +151,9 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             provenance=replace(model.provenance, target=name, data=path.name, weights=weights),
         )
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+    def _partial_fit(
+        self, X: Given, y: Given, sample_weight: ArrayLike | None, classes: ArrayLike | None = None
+    ) -> Self:
         with _turn_of(self):
             previous = getattr(self, "model_", None)
             examples = self._examples(previous, X, y, sample_weight)
@@ -158,7 +162,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
 
     # Using the model
 
-    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Given, y: Given = None, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy for a classifier, and R² for a regressor. With a file, y is the name of the target's column."""
         require_known_order(X, y)
         if y is None and isinstance(X, str | Path) and holds_pictures(X):
@@ -178,7 +182,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         predicted = self.predict(X)
         return float(metric(as_targets(y, len(predicted)), predicted, sample_weight=weight))
 
-    def diagnose(self, X: Any = None, y: Any = None, sample_weight: ArrayLike | None = None) -> list[Finding]:
+    def diagnose(self, X: Given = None, y: Given = None, sample_weight: ArrayLike | None = None) -> list[Finding]:
         """What went wrong, if anything: each with its `kind`, `evidence` and `advice`.
 
         New rows can show more. `X` alone shows drift: which columns have moved. With `y`, the scores count too.
@@ -197,7 +201,9 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             )
         return findings_of(model) + drift_in(model.predictor, model.evaluation.profiles, self._input(X))
 
-    def report(self, path: str | Path, X: Any = None, y: Any = None, sample_weight: ArrayLike | None = None) -> None:
+    def report(
+        self, path: str | Path, X: Given = None, y: Given = None, sample_weight: ArrayLike | None = None
+    ) -> None:
         """Write an HTML page. Given rows, it also shows where the model is weak, and its worst mistakes."""
         from lamella.report.model_report import write_report
 
@@ -218,7 +224,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True

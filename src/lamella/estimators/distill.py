@@ -8,9 +8,9 @@ import numpy as np
 from lamella.ensemble.imitation import imitation
 from lamella.estimators.classifier import MLPClassifier
 from lamella.estimators.regressor import MLPRegressor
+from lamella.hints import Floats, Given
 from lamella.model.heads import Request, head_for
 from lamella.recipes.options import kept_options
-from lamella.table.cells import Floats
 from lamella.table.frames import as_input
 from lamella.table.table import Table
 
@@ -20,7 +20,7 @@ _FEW_TIES = 0.02  # of the rows
 _IDLE_OPTIONS = ("class_weight", "early_stopping", "validation_fraction", "time_limit", "time_feature", "callbacks")
 
 
-def distill(teacher: Any, X: Any, **options: Any) -> MLPClassifier | MLPRegressor:
+def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegressor:
     """One network that answers as another fitted model does. It predicts, explains, saves and exports as usual.
 
     Its `fidelity_` is from rows of X that it did not learn from: the share that get the teacher's label, or R².
@@ -55,7 +55,7 @@ def distill(teacher: Any, X: Any, **options: Any) -> MLPClassifier | MLPRegresso
     own = np.asarray(teacher.predict(X)) if classifies and hasattr(teacher, "predict") else None
     is_multilabel = own is not None and own.shape[1:] == (len(labels),)
 
-    def answers(rows: Any) -> Floats:
+    def answers(rows: Given) -> Floats:
         if classifies and hasattr(teacher, "predict_proba"):
             found = np.asarray(teacher.predict_proba(rows), np.float64)
         else:

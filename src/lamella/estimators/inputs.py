@@ -17,6 +17,7 @@ from lamella.features.columns.target_column import TargetColumn
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
 from lamella.features.encoders.new_pictures import like_training_images
+from lamella.hints import Given
 from lamella.model.model import Model
 from lamella.readers.files import opened
 from lamella.readers.reading import LeftOutWarning, Purpose, Reading
@@ -32,7 +33,7 @@ def say_nothing(note: str) -> None:
     """Bringing pictures to a model's size is no news in Python."""
 
 
-def validation_rows(X: Any, y: Any, training: Examples, model: Model | None) -> Examples | None:
+def validation_rows(X: Given, y: Given, training: Examples, model: Model | None) -> Examples | None:
     if X is None:
         return None
     if not isinstance(training.X, Table) and (pictures := as_pictures(X, warn_left_out)) is not None:
@@ -40,7 +41,7 @@ def validation_rows(X: Any, y: Any, training: Examples, model: Model | None) -> 
     return Examples.of(X, y)
 
 
-def require_known_order(X: Any, y: Any) -> None:
+def require_known_order(X: Given, y: Given) -> None:
     if y is not None and isinstance(X, str | Path) and Path(X).is_dir() and holds_pictures(X):
         raise ValueError(
             "A folder gives its pictures in no order that y could follow. Give a list of their paths as X."
@@ -51,8 +52,8 @@ class TakesRows(FittedAttributes):
     def _examples(
         self,
         model: Model | None,
-        X: Any,
-        y: Any,
+        X: Given,
+        y: Given,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Examples:
@@ -73,14 +74,14 @@ class TakesRows(FittedAttributes):
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         return Examples.of(self._input(X), y, sample_weight, groups)
 
-    def _as_row(self, X: Any) -> Any:
+    def _as_row(self, X: Any) -> Given:
         """A pandas Series is one row, if its labels are names, or are as many as the model's columns."""
         if not (hasattr(X, "iloc") and X.ndim == 1 and X.index.is_unique):
             return X
         is_row = len(X) == self.n_features_in_ or any(isinstance(label, str) for label in X.index)
         return dict(zip(X.index.tolist(), X.tolist(), strict=True)) if is_row else X
 
-    def _input(self, X: Any) -> Input:
+    def _input(self, X: Given) -> Input:
         """It checks that the estimator is fitted, and words a wrong count of columns as scikit-learn does."""
         if not hasattr(self, "model_"):
             from sklearn.utils.validation import check_is_fitted
@@ -101,7 +102,7 @@ class TakesRows(FittedAttributes):
             )
         return rows
 
-    def _pictures(self, X: Any) -> list[Picture] | None:
+    def _pictures(self, X: Given) -> list[Picture] | None:
         """A table's row may well start with the name of a picture."""
         is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
         return None if is_row else as_pictures(X, warn_left_out)
@@ -120,7 +121,7 @@ class TakesRows(FittedAttributes):
         examples = with_targets(self._read(path, target, "learn"), target, model.labels, warn_left_out)
         return weighted_as_in_training(examples, model.provenance.weights)
 
-    def _holds_targets(self, X: Any) -> bool:
+    def _holds_targets(self, X: Given) -> bool:
         """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""
         source = self.model_.source
         if not isinstance(X, str | Path) or holds_pictures(X):

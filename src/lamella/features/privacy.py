@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Floats
+from lamella.hints import Floats, Mask
 
 _GROUP = 4  # This many values that each occur once are averaged into one.
 
@@ -44,7 +44,7 @@ class Extent:
     def joined(self, other: "Extent | None") -> "Extent":
         return self if other is None else Extent(min(self.low, other.low), max(self.high, other.high), self.typical)
 
-    def covers(self, values: Floats) -> NDArray[np.bool_]:
+    def covers(self, values: Floats) -> Mask:
         return (values >= self.low) & (values <= self.high)
 
     def holds(self, values: Floats) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lamella.features.privacy import shared_points
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 
 _MOST_KNOTS = 128
 _FEW_KNOTS = 32  # A prediction's time grows with the knots, so past this many, those that add next to nothing go.

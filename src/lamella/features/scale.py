@@ -8,7 +8,7 @@ import numpy as np
 
 from lamella import schema
 from lamella.features.privacy import concealed
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 
 LARGEST = 1e150  # its square is finite
 _NEARLY_ALL = 0.995

@@ -7,14 +7,14 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import CHECKPOINT, MODEL
 from lamella.nn import init
+from lamella.schema import Tree
 
 FORMAT_VERSION = 5
 CLASS = "(class)"  # Version 1 tagged a dictionary with the name of a class. That name is read into this key.
@@ -22,7 +22,7 @@ _INITIALIZERS = {
     kind.__name__: kind for kind in (init.Normal, init.Uniform, init.Constant, init.LeCun, init.Xavier, init.He)
 }
 _ARRAYS = {"objects": "O", "strings": "U", "dates": "M", "bytes": "S"}
-_BUILDERS: dict[str, Callable[[Any], Any]] = {
+_BUILDERS: dict[str, Callable[[Tree], Tree]] = {
     "dict": dict,
     "tuple": tuple,
     "float": float,
@@ -36,14 +36,14 @@ _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, 
 class Content(NamedTuple):
     kind: str  # "model", "network" or "checkpoint"
     version: int
-    tree: Any
+    tree: Tree
 
 
 class DamagedFileError(ValueError):
     """A file is cut short or changed, or is none of Lamella's."""
 
 
-def _checksum(text: str, arrays: Mapping[str, NDArray[Any]]) -> str:
+def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
     digest = hashlib.sha256(text.encode())
     for name in sorted(arrays):
         digest.update(f"{name} {arrays[name].dtype.name} {arrays[name].shape}".encode())
@@ -51,7 +51,7 @@ def _checksum(text: str, arrays: Mapping[str, NDArray[Any]]) -> str:
     return digest.hexdigest()
 
 
-def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+def _to_json(value: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     """Each JSON object has one key, which says what it holds. So no text of a user's can pose as a tag."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -78,7 +78,7 @@ def _to_json(value: Any, arrays: dict[str, NDArray[Any]]) -> Any:
     raise TypeError(f"A model file holds numbers and text, so it cannot hold {value!r}.")
 
 
-def _from_json(value: Any, arrays: dict[str, NDArray[Any]], version: int) -> Any:
+def _from_json(value: Tree, arrays: dict[str, np.ndarray], version: int) -> Tree:
     if isinstance(value, list):
         return [_from_json(item, arrays, version) for item in value]
     if not isinstance(value, dict):
@@ -92,10 +92,10 @@ def _from_json(value: Any, arrays: dict[str, NDArray[Any]], version: int) -> Any
     return _BUILDERS[tag](_from_json(content, arrays, version))
 
 
-def write(path: str | Path, kind: str, tree: Any) -> None:
+def write(path: str | Path, kind: str, tree: Tree) -> None:
     import safetensors.numpy
 
-    arrays: dict[str, NDArray[Any]] = {}
+    arrays: dict[str, np.ndarray] = {}
     text = json.dumps(_to_json(tree, arrays), separators=(",", ":"))
     metadata = {"format": "lamella", "version": str(FORMAT_VERSION), "kind": kind, "content": text}
     content = safetensors.numpy.save(arrays, metadata | {"sha256": _checksum(kind + text, arrays)})

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from lamella import nn
+from lamella.hints import Stored
 
 _BUILT_IN = {name: kind for name, kind in vars(nn).items() if isinstance(kind, type) and issubclass(kind, nn.Layer)}
 
@@ -15,7 +15,7 @@ class UnknownLayerError(Exception):
     """A file names a layer that is not Lamella's."""
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     if isinstance(value, dict):
@@ -25,7 +25,7 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, int | float | str)
 
 
-def _plain_attributes(net: nn.Layer) -> dict[str, dict[str, Any]]:
+def _plain_attributes(net: nn.Layer) -> dict[str, Stored]:
     """The numbers and arrays of each layer, by its name. An author's constructor may draw them at random."""
     return {
         place: {name: value for name, value in vars(layer).items() if _is_plain(value)}
@@ -33,7 +33,7 @@ def _plain_attributes(net: nn.Layer) -> dict[str, dict[str, Any]]:
     }
 
 
-def network_tree(net: nn.Layer) -> dict[str, Any]:
+def network_tree(net: nn.Layer) -> Stored:
     """Raises if the network could not be built again from it."""
     layers: dict[nn.Layer, int] = {}
     described = []
@@ -70,7 +70,7 @@ def network_tree(net: nn.Layer) -> dict[str, Any]:
     }
 
 
-def build_from_tree(tree: dict[str, Any], own_layers: Iterable[type[nn.Layer]] = ()) -> nn.Layer:
+def build_from_tree(tree: Stored, own_layers: Iterable[type[nn.Layer]] = ()) -> nn.Layer:
     """No array is allocated until its shape is known to match one in the file."""
     kinds = {False: _BUILT_IN, True: {kind.__name__: kind for kind in own_layers}}
     budget = max(sum(array.size for array in tree["state"].values()), 1024)

@@ -2,11 +2,18 @@
 
 import copy
 import functools
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lamella import nn
+from lamella.hints import Keywords
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+    from torch.nn import Module
 
 # Layers that PyTorch has under the same name: the settings that both take...
 _SETTINGS: dict[str, tuple[str, ...]] = {
@@ -20,7 +27,7 @@ _SETTINGS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("Flatten", "Identity", "ReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "Softplus", "Softmax"), ()),
 }
 # ...and the values of PyTorch's other settings at which the two agree.
-_REQUIRED: dict[str, dict[str, tuple[Any, ...]]] = {
+_REQUIRED: dict[str, dict[str, tuple[object, ...]]] = {
     "Flatten": {"start_dim": (1,), "end_dim": (-1,)},
     "GELU": {"approximate": ("none",)},
     "Softplus": {"beta": (1,)},
@@ -31,7 +38,7 @@ _REQUIRED: dict[str, dict[str, tuple[Any, ...]]] = {
 }
 
 
-def _modules() -> Any:
+def _modules() -> ModuleType:
     try:
         from lamella.formats import pytorch_modules
     except ModuleNotFoundError as error:
@@ -39,23 +46,23 @@ def _modules() -> Any:
     return pytorch_modules
 
 
-def to_torch(net: nn.Layer) -> Any:
+def to_torch(net: nn.Layer) -> "Module":
     """A `torch.nn.Module` in evaluation mode that computes what `net` does."""
     modules = _modules()
     torch = modules.torch
     made = {}
 
     @functools.cache  # tied weights stay tied
-    def tensor_for(slot: nn.Parameter) -> Any:
+    def tensor_for(slot: nn.Parameter) -> "Tensor":
         values = torch.from_numpy(slot.array.copy())
         return values if isinstance(slot, nn.Buffer) else torch.nn.Parameter(values, slot.trainable)
 
-    def convert(layer: nn.Layer) -> Any:
+    def convert(layer: nn.Layer) -> "Module":
         if layer not in made:  # a layer used twice stays one layer
             made[layer] = build(layer)
         return made[layer]
 
-    def build(layer: Any) -> Any:
+    def build(layer: Any) -> "Module":
         name = type(layer).__name__
         if type(layer) in (nn.Sequential, nn.Perceptron, nn.Residual):
             return (modules.Residual if name == "Residual" else torch.nn.Sequential)(*map(convert, layer))
@@ -69,7 +76,7 @@ def to_torch(net: nn.Layer) -> Any:
     return convert(net).eval()
 
 
-def from_torch(module: Any) -> Any:
+def from_torch(module: "Module") -> nn.Layer:
     """The same network in Lamella, from a Sequential or from a subclass that chains known layers."""
     modules = _modules()
     torch = modules.torch
@@ -77,12 +84,12 @@ def from_torch(module: Any) -> Any:
     slots: dict[int, nn.Parameter] = {}
     chains = []  # They are kept, so that no later module gets the id of one.
 
-    def convert(part: Any) -> nn.Layer:
+    def convert(part: "Module") -> nn.Layer:
         if id(part) not in made:
             made[id(part)] = build(part)
         return made[id(part)]
 
-    def build(part: Any) -> nn.Layer:
+    def build(part: "Module") -> nn.Layer:
         name = type(part).__name__
         if type(part) in (torch.nn.Sequential, modules.Residual):
             return getattr(nn, name)(*map(convert, part))
@@ -118,7 +125,7 @@ def from_torch(module: Any) -> Any:
     return convert(module)
 
 
-def _settings_of(part: Any, name: str) -> dict[str, Any]:
+def _settings_of(part: "torch.nn.Module", name: str) -> Keywords:
     for key, allowed in _REQUIRED.get(name, {}).items():
         if getattr(part, key) not in allowed:
             raise TypeError(f"Lamella's {name} has {key}={allowed[0]!r}; this one has {getattr(part, key)!r}.")

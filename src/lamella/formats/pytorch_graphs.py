@@ -1,7 +1,6 @@
 """An ordinary PyTorch module as a chain of known layers. Importing this file imports PyTorch."""
 
 import operator
-from typing import Any
 
 import torch
 from torch.nn import functional
@@ -16,16 +15,16 @@ _SUMS = (operator.add, operator.iadd, torch.add)
 
 
 class _Tracer(torch.fx.Tracer):  # type: ignore[misc]
-    def is_leaf_module(self, module: Any, name: str) -> bool:
+    def is_leaf_module(self, module: torch.nn.Module, name: str) -> bool:
         return isinstance(module, Traced) or super().is_leaf_module(module, name)
 
 
-def _is_about_shape(node: Any) -> bool:
+def _is_about_shape(node: torch.fx.Node) -> bool:
     is_size = node.target == "size" or (node.target is getattr and node.args[1] == "shape")
     return is_size or (node.target is operator.getitem and _is_about_shape(node.args[0]))
 
 
-def _module_for(node: Any, root: Any) -> Any:
+def _module_for(node: torch.fx.Node, root: torch.nn.Module) -> torch.nn.Module | None:
     """The module that does what this step of a `forward` does."""
     if node.op == "call_module":
         return root.get_submodule(node.target)
@@ -43,22 +42,22 @@ def _module_for(node: Any, root: Any) -> Any:
     raise TypeError(f"Lamella has no layer for {name}, which {type(root).__name__}.forward uses.")
 
 
-def _changes_its_input(layers: list[Any]) -> bool:
+def _changes_its_input(layers: list[torch.nn.Module]) -> bool:
     """Whether the first layer that does not just pass its input on works in place."""
     passing = (torch.nn.Identity, torch.nn.Flatten, torch.nn.Dropout)
     first = next((layer for layer in layers if not isinstance(layer, passing)), None)
     return getattr(first, "inplace", False)
 
 
-def as_sequential(module: Any) -> Any:
+def as_sequential(module: torch.nn.Module) -> torch.nn.Module:
     """Its `forward` must take one input through layers in turn. It may add an earlier value, as a residual link."""
     name = type(module).__name__
     try:
         graph = _Tracer().trace(module)
     except (torch.fx.proxy.TraceError, RuntimeError, TypeError) as error:
         raise TypeError(f"{name}.forward cannot be followed without its data: {error}") from error
-    layers: list[Any] = []
-    values: list[Any] = []  # the input, and then the output of each layer
+    layers: list[torch.nn.Module] = []
+    values: list[torch.fx.Node] = []  # the input, and then the output of each layer
     for node in (node for node in graph.nodes if not _is_about_shape(node)):
         if node.op == "placeholder" and not values:
             values.append(node)

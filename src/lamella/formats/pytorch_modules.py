@@ -2,29 +2,30 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import torch
+from torch.autograd.function import FunctionCtx
 
 from lamella import nn
 from lamella.engines.evaluator import Evaluator
 from lamella.engines.torch.operations import OPERATIONS
 from lamella.ir import trace
 from lamella.ir.graph import Node
+from lamella.ir.trace import Symbol
 from lamella.nn.predictor import traced_state
 from lamella.ops.names import Op
 from lamella.ops.random import KEY_BITS
 
 
 class Residual(torch.nn.Sequential):  # type: ignore[misc]
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x + super().forward(x)
 
 
 class Traced(torch.nn.Module):  # type: ignore[misc]
     """Any layer, as its own `forward` and `backward` run on tensors."""
 
-    def __init__(self, layer: nn.Layer, tensor_for: Callable[[nn.Parameter], Any]) -> None:
+    def __init__(self, layer: nn.Layer, tensor_for: Callable[[nn.Parameter], torch.Tensor]) -> None:
         super().__init__()
         self.definition = copy.deepcopy(layer)
         for name, slot in layer.slots().items():
@@ -40,7 +41,7 @@ class Traced(torch.nn.Module):  # type: ignore[misc]
     def extra_repr(self) -> str:
         return repr(self.definition)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         tensors = self.state_dict(keep_vars=True)
         layer = self.definition
         for name, slot in layer.slots().items():
@@ -61,23 +62,29 @@ class Traced(torch.nn.Module):  # type: ignore[misc]
 
 class _Pass(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, outputs: dict[str, Any], gradients: dict[str, Any], names: list[str], *inputs: Any) -> Any:
+    def forward(
+        ctx: FunctionCtx,
+        outputs: dict[str, Symbol],
+        gradients: dict[str, Symbol],
+        names: list[str],
+        *inputs: torch.Tensor,
+    ) -> torch.Tensor:
         ctx.gradients = gradients
         ctx.names = names
         ctx.save_for_backward(*inputs)
         return tuple(value.clone() for value in _run(outputs, dict(zip(names, inputs, strict=True))).values())
 
     @staticmethod
-    def backward(ctx: Any, dy: Any, *unused: Any) -> Any:
+    def backward(ctx: FunctionCtx, dy: torch.Tensor, *unused: object) -> tuple[torch.Tensor | None, ...]:
         results = _run(ctx.gradients, dict(zip(ctx.names, ctx.saved_tensors, strict=True)) | {"(dy)": dy})
         return None, None, None, *map(results.get, ctx.names)
 
 
-def _run(outputs: dict[str, Any], leaves: dict[str, Any]) -> dict[str, Any]:
+def _run(outputs: dict[str, Symbol], leaves: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     x = leaves["(x)"]
     program = trace.Program.of(outputs)
 
-    def leaf(node: Node) -> Any:
+    def leaf(node: Node) -> torch.Tensor:
         return x.new_tensor(len(x)) if node.op == Op.ROWS else leaves[node.attrs["name"]]
 
     evaluate = Evaluator(program, x.new_tensor)

@@ -2,12 +2,13 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from lamella.ops.dispatch import Size
 from lamella.ops.names import Op
 
-Shape = tuple[Any, ...]
+Shape = tuple[Size, ...]
 """Whole numbers, and at most one `ROWS`."""
 
 _serials = itertools.count()
@@ -52,7 +53,7 @@ def count_uses(roots: list[Node]) -> dict[Node, int]:
     return uses
 
 
-def identity(node: Node) -> tuple[Any, ...]:
+def identity(node: Node) -> tuple[object, ...]:
     """What a node computes, apart from its arguments, in a form that can be hashed."""
     if node.op == Op.ARRAY:
         value = node.attrs["value"]
@@ -65,7 +66,7 @@ def identity(node: Node) -> tuple[Any, ...]:
 def rewrite(roots: list[Node], rule: Callable[[Node], Node] = lambda node: node) -> list[Node]:
     """Copy a graph through `rule`, computing equal nodes once. Returns the new roots."""
     copies: dict[Node, Node] = {}
-    known: dict[Any, Node] = {}
+    known: dict[Hashable, Node] = {}
     for node in in_order(roots):
         args = tuple(map(copies.__getitem__, node.args))
         key = identity(node), args

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
+from lamella.hints import Keywords
 from lamella.ir.graph import Shape
+from lamella.ops.dispatch import Size
 from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
@@ -30,7 +31,7 @@ def _require(condition: bool, message: str, *shapes: Shape) -> None:
 def _elementwise(*shapes: Shape) -> Shape:
     if len(shapes) <= 2 and (shapes[0] == shapes[-1] or not shapes[0] or not shapes[-1]):  # Most are so.
         return shapes[0] or shapes[-1]
-    result: list[Any] = [1] * max(map(len, shapes))
+    result: list[Size] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if size != 1:
@@ -46,7 +47,7 @@ def _matmul(a: Shape, b: Shape) -> Shape:
 
 def _einsum(a: Shape, b: Shape, *, spec: str) -> Shape:
     inputs, output = spec.split("->")
-    sizes: dict[str, Any] = {}
+    sizes: dict[str, Size] = {}
     for letter, size in zip(inputs.replace(",", ""), a + b, strict=True):
         _require(sizes.setdefault(letter, size) == size, f"Axis {letter} of {spec!r} has two sizes", a, b)
     _require_one_row_axis(tuple(sizes.values()))
@@ -124,7 +125,7 @@ _RULES: dict[Op, Callable[..., Shape]] = dict.fromkeys(ELEMENTWISE, _elementwise
 }
 
 
-def result_shape(op: Op, shapes: list[Shape], attrs: dict[str, Any]) -> Shape:
+def result_shape(op: Op, shapes: list[Shape], attrs: Keywords) -> Shape:
     shape = _RULES[op](*shapes, **attrs)
     if op not in ELEMENTWISE or shape not in shapes:
         _require_one_row_axis(shape)

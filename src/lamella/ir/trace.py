@@ -8,9 +8,10 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lamella.hints import Keywords
 from lamella.ir.graph import Node, Shape, in_order, rewrite
 from lamella.ir.shapes import result_shape
-from lamella.ops.dispatch import Array, Origin
+from lamella.ops.dispatch import Array, Origin, Size
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
 from lamella.ops.random import random_key
@@ -28,7 +29,7 @@ class Symbol(Operand):
         self.shape = node.shape
 
     @classmethod
-    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> "Symbol":
+    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: Keywords) -> "Symbol":
         nodes = tuple(map(as_node, args))
         if "shape" in attrs:
             attrs = attrs | {"shape": _as_shape(attrs["shape"])}
@@ -45,7 +46,7 @@ class Symbol(Operand):
         args = [arg.attrs["value"] if arg.op == Op.CONSTANT else Symbol(arg) for arg in node.args]
         return Origin(node.serial, node.op, args, node.attrs)
 
-    def _has_no_numbers(self, *args: Any, **options: Any) -> NoReturn:
+    def _has_no_numbers(self, *args: object, **options: object) -> NoReturn:
         raise TypeError(
             "A value being compiled has no numbers yet, so Python cannot branch on it or convert it. "
             "Use ops.where for a choice, and x.shape[0] for the number of rows."
@@ -75,7 +76,7 @@ class _RowCount(Symbol):
 ROWS = _RowCount(Node(Op.ROWS, (), ()))
 
 
-def _as_shape(sizes: Sequence[Any]) -> Shape:
+def _as_shape(sizes: Sequence[Size]) -> Shape:
     return tuple(size if size is ROWS else operator.index(size) for size in sizes)
 
 
@@ -108,7 +109,7 @@ def key() -> tuple[Symbol, Symbol]:
     return scalar("seed"), scalar("position")
 
 
-def key_scalars(seed: int, steps_done: Any) -> dict[str, Any]:
+def key_scalars(seed: int, steps_done: Array) -> dict[str, Array]:
     """What `key` stands for after so many steps."""
     return dict(zip(("seed", "position"), random_key(seed, steps_done), strict=True))
 

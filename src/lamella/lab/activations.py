@@ -5,7 +5,7 @@ slowly. The step's is 0 everywhere. ReLU's is 1 wherever the unit is on. With no
 any stack of layers collapses to one linear map.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,7 +14,7 @@ from lamella import nn
 from lamella.checks import check_float
 
 
-def run(figure: Figure, *, reach: float = 6.0, leak: float = 0.1) -> dict[str, Any]:
+def run(figure: Figure, *, reach: float = 6.0, leak: float = 0.1) -> Mapping[str, object]:
     check_float("reach", reach, "(0, inf)")
     x = np.linspace(-reach, reach, 600)[:, None]
     layers = [nn.Step(), nn.Sigmoid(), nn.Tanh(), nn.ReLU(), nn.LeakyReLU(leak), nn.GELU()]

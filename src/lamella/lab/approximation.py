@@ -3,7 +3,7 @@
 Each tanh unit adds one bend. So the error falls as the layer widens.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,7 +14,7 @@ from lamella.checks import check_int
 
 def run(
     figure: Figure, *, widest: int = 16, frequency: float = 3.0, epochs: int = 1000, seed: int = 0
-) -> dict[str, Any]:
+) -> Mapping[str, object]:
     x = np.linspace(-3, 3, 200)[:, None]
     y = np.sin(frequency * x[:, 0]) + 0.3 * x[:, 0]
     errors = {}

@@ -8,7 +8,7 @@ A published copy of this example has 0.47 for the second updated weight. That is
 right.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,7 +17,7 @@ import lamella
 from lamella import losses, nn, optim
 
 
-def run(figure: Figure, *, lr: float = 0.1, target: float = 0.8) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.1, target: float = 0.8) -> Mapping[str, object]:
     first = nn.Linear(2, 2, bias=False)
     second = nn.Linear(2, 2, bias=False)
     last = nn.Linear(2, 1, bias=False)

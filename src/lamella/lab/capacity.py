@@ -5,25 +5,26 @@ error goes on falling while its validation error rises. The validation rows pick
 makes their score a little too kind. So untouched test rows score the one that was picked.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from lamella import MLPRegressor
 from lamella.checks import check_float
+from lamella.hints import Keywords
 
 WIDTHS = (1, 2, 3, 5, 10, 40)
 
 
-def run(figure: Figure, *, rows: int = 20, noise: float = 0.3, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, rows: int = 20, noise: float = 0.3, seed: int = 0) -> Mapping[str, object]:
     rng = np.random.default_rng(seed)
     x = np.r_[np.linspace(-3, 3, rows), rng.uniform(-3, 3, 400)][:, None]
     y = np.sin(1.5 * x[:, 0]) + rng.normal(0, check_float("noise", noise), len(x))
     train = slice(0, rows)
     validation = slice(rows, rows + 200)
     test = slice(rows + 200, None)
-    options: dict[str, Any] = {"activation": "tanh", "solver": "lbfgs", "alpha": 0, "init": "he", "tol": 0}
+    options: Keywords = {"activation": "tanh", "solver": "lbfgs", "alpha": 0, "init": "he", "tol": 0}
     models = {
         width: MLPRegressor(hidden_layer_sizes=width, max_iter=1500, random_state=seed, **options).fit(
             x[train], y[train]

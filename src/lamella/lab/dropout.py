@@ -5,7 +5,7 @@ few for that, and dropout gains nothing: each figure there is the median run of 
 epochs, the plain network learns them by heart, and its test loss climbs. With dropout, it ends lower.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
@@ -44,7 +44,7 @@ def on_all_rows(images: Dataset, rates: tuple[float, float]) -> lamella.History:
 
 def run(
     figure: Figure, images: Dataset, *, rows: int = 1000, epochs: int = 150, p: float = 0.5, seed: int = 0
-) -> dict[str, Any]:
+) -> Mapping[str, object]:
     figure.set_size_inches(9, 7)
     few_rows = {"few_rows_with_dropout": (p, p), "few_rows_without": (0.0, 0.0)}
     few = {name: train(images, rates, rows, 0.001, epochs, seed) for name, rates in few_rows.items()}

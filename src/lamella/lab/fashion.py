@@ -4,7 +4,7 @@ Ten epochs bring it to about 84% on the test images. The test curve jumps about 
 stays high to the end, so this shows the median of three seeds.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
@@ -32,7 +32,7 @@ def train(images: Dataset, width: int, lr: float, epochs: int, seed: int) -> tup
     return net, history
 
 
-def run(figure: Figure, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10) -> dict[str, Any]:
+def run(figure: Figure, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10) -> Mapping[str, object]:
     histories = [train(images, width, lr, epochs, seed)[1] for seed in range(3)]
     histories.sort(key=lambda history: history[-1]["validation_accuracy"])
     median = histories[1]

@@ -4,7 +4,7 @@ Values flow to the right. Gradients (∇) flow back, each step multiplying by it
 square gives 2 · 7 = 14, the sum passes 14 on, and the product multiplies it by the other factor.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
@@ -12,7 +12,7 @@ import lamella
 from lamella.autograd import Tensor
 
 
-def run(figure: Figure, *, x: float = 3.0, w: float = 2.0, b: float = 1.0) -> dict[str, Any]:
+def run(figure: Figure, *, x: float = 3.0, w: float = 2.0, b: float = 1.0) -> Mapping[str, object]:
     numbers = {"x": x, "w": w, "b": b}
     tensors = {name: Tensor(value, requires_grad=True, name=name) for name, value in numbers.items()}
     y = (tensors["w"] * tensors["x"] + tensors["b"]) ** 2

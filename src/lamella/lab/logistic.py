@@ -4,7 +4,7 @@ A line separates these classes perfectly, so the weights would grow for ever. We
 them back, the validation loss levels off, and early stopping ends the run at its best epoch.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,7 +13,9 @@ import lamella
 from lamella import losses, nn, optim, plots
 
 
-def run(figure: Figure, *, lr: float = 0.5, decay: float = 0.001, patience: int = 100, seed: int = 0) -> dict[str, Any]:
+def run(
+    figure: Figure, *, lr: float = 0.5, decay: float = 0.001, patience: int = 100, seed: int = 0
+) -> Mapping[str, object]:
     X = np.random.default_rng(seed).random((700, 2))
     y = X[:, 1] > X[:, 0]
     # the loss applies the sigmoid

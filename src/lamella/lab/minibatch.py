@@ -4,7 +4,7 @@ There the two rows pull in opposite directions, so the full gradient is exactly 
 descent stays on top of the hill. A mini-batch feels only one of the pulls, and leaves.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ def descend(batch_size: int, lr: float, epochs: int, seed: int) -> list[float]:
     return path
 
 
-def run(figure: Figure, *, lr: float = 0.05, epochs: int = 80, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.05, epochs: int = 80, seed: int = 0) -> Mapping[str, object]:
     landscape, curves = figure.subplots(1, 2)
     weights = np.linspace(-3, 3, 121)
     loss = losses.MSE()

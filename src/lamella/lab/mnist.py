@@ -4,7 +4,7 @@ The confusion matrix shows which digits it takes for which. The worst mistakes a
 true digit got the lowest probability.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,7 +18,7 @@ DATA = "mnist"
 
 def run(
     figure: Figure, images: Dataset, *, width: int = 64, lr: float = 0.1, epochs: int = 10, seed: int = 0
-) -> dict[str, Any]:
+) -> Mapping[str, object]:
     net, history = train(images, width, lr, epochs, seed)
     X = np.asarray(images.X_test)
     y = np.asarray(images.y_test)

@@ -4,7 +4,7 @@ One line separates the corners for AND and for OR, and the rule finds it in a fe
 does for XOR, so the rule never settles.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,7 +16,7 @@ CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 GATES = {"AND": [0, 0, 0, 1], "OR": [0, 1, 1, 1], "XOR": [0, 1, 1, 0]}
 
 
-def run(figure: Figure, *, lr: float = 0.5, epochs: int = 50, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.5, epochs: int = 50, seed: int = 0) -> Mapping[str, object]:
     results = {}
     grid = np.stack(np.meshgrid(*[np.linspace(-0.5, 1.5, 300)] * 2), axis=-1)
     for (name, y), ax in zip(GATES.items(), figure.subplots(1, 3), strict=True):

@@ -6,7 +6,7 @@ Clipping and a lower rate leave the sizes as they are, but keep a step from thro
 A constant start gives all of a layer's units the same gradient, so they stay identical for ever.
 """
 
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 import lamella
 from lamella import losses, nn, optim, plots
 from lamella.checks import check_int
+from lamella.hints import Keywords
 
 WIDTH = 32
 SMALL = "normal:0.03"
@@ -21,7 +22,7 @@ LARGE = "normal:0.45"
 X = np.random.default_rng(0).standard_normal((512, 4))
 Y = X[:, :3].argmax(axis=1)
 
-CASES: dict[str, dict[str, Any]] = {
+CASES: dict[str, Keywords] = {
     "sigmoid": {"activation": "sigmoid", "init": "xavier"},
     "tanh, Xavier": {"activation": "tanh", "init": "xavier"},
     "ReLU, Xavier": {"init": "xavier"},
@@ -44,7 +45,7 @@ def train(
     seed: int,
     init: str,
     activation: str = "relu",
-    norm: Any = None,
+    norm: Callable[[int], nn.Layer] | None = None,
     residual: bool = False,
     lr: float = 0.02,
     clip_norm: float | None = None,
@@ -57,13 +58,13 @@ def train(
     optimizer = optim.SGD(lr, clip_norm=clip_norm)
     try:
         loss = losses.CrossEntropy()
-        options: dict[str, Any] = {"epochs": epochs, "batch_size": 32, "seed": seed, "engine": "numpy"}
+        options: Keywords = {"epochs": epochs, "batch_size": 32, "seed": seed, "engine": "numpy"}
         return net, lamella.fit(net, X, Y, loss=loss, optimizer=optimizer, **options)
     except lamella.DivergenceError as error:
         return net, error.history
 
 
-def run(figure: Figure, *, depth: int = 12, epochs: int = 30, seed: int = 0) -> dict[str, Any]:
+def run(figure: Figure, *, depth: int = 12, epochs: int = 30, seed: int = 0) -> Mapping[str, object]:
     check_int("depth", depth, 2)
     figure.set_size_inches(11, 7)
     forward, vanishing, exploding, remedies, *units = figure.subplots(2, 3).flat

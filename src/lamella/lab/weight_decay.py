@@ -4,7 +4,7 @@ With no penalty, it keeps the random weights that it started with in every direc
 do not test, and fails on new rows. Weight decay, w ← (1 − ηλ) w − η ∇L, shrinks those away.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +15,7 @@ from lamella import losses, nn, optim, plots
 
 def run(
     figure: Figure, *, decay: float = 3.0, rows: int = 20, lr: float = 0.003, epochs: int = 100, seed: int = 0
-) -> dict[str, Any]:
+) -> Mapping[str, object]:
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((rows + 100, 200))
     y = 0.05 + 0.01 * X.sum(axis=1) + rng.normal(0, 0.01, rows + 100)

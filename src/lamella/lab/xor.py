@@ -4,7 +4,7 @@ Two hidden neurons move the corners to new places, where a line does separate th
 draws that line.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,7 +16,7 @@ X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 Y = np.array([0, 1, 1, 0])
 
 
-def run(figure: Figure, *, lr: float = 0.1, epochs: int = 400, seed: int = 1) -> dict[str, Any]:
+def run(figure: Figure, *, lr: float = 0.1, epochs: int = 400, seed: int = 1) -> Mapping[str, object]:
     one = nn.Sequential(nn.Linear(2, 1))
     three = nn.Sequential(nn.Linear(2, 2, init="normal:1"), nn.Sigmoid(), nn.Linear(2, 1))
     *axes, hidden_plane = figure.subplots(1, 3)

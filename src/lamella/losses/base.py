@@ -3,12 +3,13 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella import ops
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.checks import numeric_rows, require_finite
 from lamella.habits import LossValue, refuse_arguments
+from lamella.hints import Mask, Reals
 from lamella.ops import Array
 from lamella.ops.dispatch import Interpreted
 
@@ -43,7 +44,7 @@ class Loss:
         """Values for each row, whose means a training run records."""
         return {}
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any] | None:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals | None:
         """The one output that suits these targets best, where that is known."""
         return None
 
@@ -71,7 +72,7 @@ class Loss:
         """What the targets must be. It is `ops` code, so a compiled step can check them as it goes."""
         return []
 
-    def check_targets(self, y: NDArray[Any], output_shape: tuple[int, ...]) -> NDArray[Any]:
+    def check_targets(self, y: Reals, output_shape: tuple[int, ...]) -> Reals:
         """`y` in the shape that `forward` takes, given the shape of one row's output."""
         y = y.reshape(len(y), *self.shape_for(y.shape[1:], output_shape))
         for rule in self.rules(y, output_shape):
@@ -127,7 +128,7 @@ class Loss:
         y = self.targets(target, output.shape[0], output.shape[1:], dtype)
         return output, y, None if weight is None else sample_weights(weight, len(y), dtype)
 
-    def targets(self, y: ArrayLike, rows: int, output_shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def targets(self, y: ArrayLike, rows: int, output_shape: tuple[int, ...], dtype: np.dtype) -> Reals:
         """A user's targets, checked, in the shape and the type that `forward` takes."""
         values = numeric_rows("y", y)
         if len(values) != rows:
@@ -139,7 +140,7 @@ class Loss:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 
 
-def sample_weights(weights: ArrayLike, rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+def sample_weights(weights: ArrayLike, rows: int, dtype: np.dtype) -> np.ndarray:
     values = numeric_rows("sample_weight", weights)
     if values.shape != (rows,):
         raise ValueError(f"sample_weight must have one number for each of {rows:,} rows; got shape {values.shape}.")
@@ -148,7 +149,7 @@ def sample_weights(weights: ArrayLike, rows: int, dtype: np.dtype[Any]) -> NDArr
     return values.astype(dtype, copy=False)
 
 
-def require_all(what: str, values: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
+def require_all(what: str, values: Reals, valid: Mask, rule: str) -> None:
     if not valid.all():
         where = np.unravel_index(np.argmin(valid), valid.shape)
         raise ValueError(f"{what} is {values[where]:g} in row {where[0]}. {rule}")

@@ -1,12 +1,11 @@
 """Losses for classes. They take raw outputs (logits), and stay finite however large those are."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella import ops
 from lamella.checks import check_float
+from lamella.hints import Reals
 from lamella.losses.base import ElementwiseLoss, Loss, Rule
 from lamella.ops import Array
 from lamella.ops.functions import indicators
@@ -42,7 +41,7 @@ class CrossEntropy(Loss):
         t = (1 - smoothing) * t + smoothing / classes if smoothing else t
         return t if self.weight is None else t * self.weight.astype(getattr(t, "dtype", np.float64))
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
 
     def baseline(self, target: Array, weight: Array) -> float | None:
@@ -101,7 +100,7 @@ class BinaryCrossEntropy(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.sigmoid(output) - target)
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         share = np.clip(np.average(target, axis=0, weights=weight), 1e-6, 1 - 1e-6)
         return np.log(share / (1 - share))
 

@@ -1,12 +1,10 @@
 """Losses for numbers. With several outputs, a row's loss is the mean over them."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import ops
 from lamella.checks import check_float
+from lamella.hints import Reals
 from lamella.losses.base import ElementwiseLoss, Rule
 from lamella.ops import Array
 
@@ -22,7 +20,7 @@ class MSE(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(2 * (output - target))
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.average(target, axis=0, weights=weight)
 
 
@@ -35,7 +33,7 @@ class MAE(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.sign(output - target))
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.quantile(target, 0.5, axis=0, weights=weight, method="inverted_cdf")
 
 
@@ -53,7 +51,7 @@ class Huber(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(ops.clip(output - target, -self.delta, self.delta))
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.quantile(target, 0.5, axis=0, weights=weight, method="inverted_cdf")  # near enough
 
 
@@ -70,14 +68,14 @@ class Quantile(ElementwiseLoss):
     def backward(self, output: Array, target: Array) -> Array:
         return self.row_mean_backward(0.5 * ops.sign(output - target) + (0.5 - self.quantile))
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.quantile(target, self.quantile, axis=0, weights=weight, method="inverted_cdf")
 
 
 class _OfLogarithm(ElementwiseLoss):
     """A loss for an output that is the logarithm of the expected target."""
 
-    def best_constant(self, target: NDArray[Any], weight: NDArray[Any] | None) -> NDArray[Any]:
+    def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
 
     def floor(self, target: Array, weight: Array) -> float:

@@ -15,7 +15,7 @@ from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.lookup import Features
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 from lamella.table.frames import Input, take_rows
 
 _SAMPLE = 2000  # rows

@@ -5,17 +5,18 @@ give the quantiles. That is conformal prediction with normalised scores (Papadop
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from lamella import schema
 from lamella.features.encoders.encoder import Encoder
+from lamella.hints import Floats
 from lamella.model.heads.regression import bounds_of
 from lamella.model.specialists import GATE, Gate
-from lamella.table.cells import Floats
 
 COVERAGES = np.concatenate([np.linspace(0, 0.95, 96), np.linspace(0.952, 1, 25)])
 LEVELS = np.concatenate([(1 - COVERAGES[:0:-1]) / 2, (1 + COVERAGES) / 2])
@@ -62,7 +63,7 @@ def _size_model(basis: Floats, sizes: Floats, weight: Floats) -> tuple[Floats, F
     return _regress(basis, whole, sizes, best, weight), trials[best]
 
 
-def _quantiles(values: Floats, levels: Any, weight: Floats) -> Floats:
+def _quantiles(values: Floats, levels: ArrayLike, weight: Floats) -> Floats:
     """(levels, outputs), from (rows, outputs). With equal weights, they are NumPy's."""
     found = []
     for column in values.T:
@@ -98,9 +99,7 @@ class Spread:
     growths: tuple[Growth, ...] = ()
 
     @classmethod
-    def fit(
-        cls, y: NDArray[Any], predicted: Floats, features: Floats, weight: Floats, all_targets: NDArray[Any]
-    ) -> Self:
+    def fit(cls, y: np.ndarray, predicted: Floats, features: Floats, weight: Floats, all_targets: np.ndarray) -> Self:
         weight = weight / np.average(weight, weights=weight)  # They now add up to the rows that they are worth.
         errors = y.astype(np.float64).reshape(predicted.shape) - predicted
         outputs = errors.shape[1]
@@ -117,7 +116,7 @@ class Spread:
         scores = errors / np.exp(np.clip(logarithms.T, *limits))
         return cls(len(errors), _quantiles(scores, LEVELS, weight), bounds, knots, weights, limits)
 
-    def growth(self, y: NDArray[Any], predicted: Floats, sizes: Floats, weight: Floats) -> float:
+    def growth(self, y: np.ndarray, predicted: Floats, sizes: Floats, weight: Floats) -> float:
         """How many times wider the 90% intervals would have had to be for these rows."""
         scores = (y.astype(np.float64).reshape(predicted.shape) - predicted) / sizes
         low, high = self._errors_at([0.05, 0.95])
@@ -152,7 +151,7 @@ class Spread:
             sizes *= np.where(growth.gate(scaled), growth.factor, 1)
         return np.hypot(sizes, _TREND_DOUBT * trend)
 
-    def _errors_at(self, levels: Any) -> Floats:
+    def _errors_at(self, levels: Sequence[float] | Floats) -> Floats:
         return np.array([np.interp(levels, LEVELS, errors) for errors in self.errors.T]).T
 
     def quantiles(self, predicted: Floats, sizes: Floats, levels: Floats) -> Floats:

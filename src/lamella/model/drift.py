@@ -10,9 +10,9 @@ from lamella.engines import Arrays
 from lamella.features.checks.profile import UNSEEN, Move, Profile
 from lamella.features.columns.column import Column
 from lamella.features.encoders.tables import TableEncoder
+from lamella.hints import Floats
 from lamella.model.background import parsed_sample
 from lamella.model.predictor import Predictor
-from lamella.table.cells import Floats
 from lamella.table.frames import Input
 
 MOST_COLUMNS = 1000

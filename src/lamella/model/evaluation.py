@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lamella.features.checks.profile import Profile
+from lamella.hints import Floats
 from lamella.model.conformal import Spread
 from lamella.model.heads.binary import RARE
 from lamella.model.heads.head import Head, Scores, Targets, Weights
 from lamella.model.reliability import Miscalibration
 from lamella.model.specialists import Setting
 from lamella.model.thresholds import Decisions
-from lamella.table.cells import Floats
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +19,16 @@ from lamella.features.columns.date import Date
 from lamella.features.columns.numeric import Numeric
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.hints import Floats, Mask
 from lamella.model.background import MOST_EXPLAINED, plain_background, scattered_rows
 from lamella.model.model import Model
 from lamella.resources import side_by_side
-from lamella.table.cells import Floats, as_text, label
+from lamella.table.cells import as_text, label
 from lamella.table.frames import Input
 from lamella.table.table import Table
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _MOST_PIXELS = 1024
 _PATCHES = 256
@@ -40,7 +44,7 @@ class Explanation:
 
     values: Floats  # (rows, columns), with a last axis if there are several outputs
     base_values: Floats  # (rows,), likewise
-    data: NDArray[Any]  # (rows, columns): the cells
+    data: np.ndarray  # (rows, columns): the cells
     feature_names: list[str]
     output_names: str | list[str] | None = (
         None  # For a classifier, the class whose probability they add up to, or each.
@@ -51,10 +55,10 @@ class Explanation:
 class _Plan:
     """Which predictions to make for a row, and how they add up to its values."""
 
-    known: NDArray[np.bool_]  # (trials, players): the columns that keep the row's own value
+    known: Mask  # (trials, players): the columns that keep the row's own value
     backgrounds: NDArray[np.intp]  # (trials,): the row that gives the others
     turns: NDArray[np.intp]  # (trials,): the one column by which each differs from the trial before, or −1
-    weights: Any  # a sparse (players, trials) matrix
+    weights: "sparse.csr_matrix"  # a sparse (players, trials) matrix
 
 
 def _exact_plan(players: int, backgrounds: int) -> _Plan:
@@ -139,7 +143,7 @@ class Explainer:
         both = parsed | encoder.scaled(encoder.looked_up(parsed))
         return {name: both[name] for name in self._own}
 
-    def _news(self, rows: Arrays) -> NDArray[np.bool_]:
+    def _news(self, rows: Arrays) -> Mask:
         """(rows, trials). A trial repeats the one before if the row's cell is the same as the background's."""
         count = len(next(iter(rows.values())))
         differs = np.zeros((len(self._sizes) + 1, count, len(next(iter(self._background.values())))), bool)
@@ -203,7 +207,7 @@ class Explainer:
         return sizes / (sizes.sum() or 1)
 
 
-def cells_of(model: Model, X: Input) -> NDArray[Any]:
+def cells_of(model: Model, X: Input) -> np.ndarray:
     """(rows, the model's columns): numbers as numbers, and all else as text. It has one type if it can."""
     encoder = model.encoder
     if not (isinstance(encoder, TableEncoder) and isinstance(X, Table)):

@@ -6,10 +6,10 @@ from typing import Literal
 
 from lamella.diagnosis import Finding
 from lamella.diagnosis.finding import Spelling
+from lamella.hints import Floats
 from lamella.model.heads.head import Scores
 from lamella.model.model import Model
 from lamella.model.reliability import Miscalibration
-from lamella.table.cells import Floats
 
 Origin = Literal["test", "training", "given"]  # The last is for rows of which some may have been trained on.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.tables import MOST_PLAIN_FEATURES
+from lamella.hints import Floats, Labels
 from lamella.model.conformal import Spread
 from lamella.model.evaluation import Evaluation
 from lamella.model.heads.head import Head, Scores, Targets, Weights
@@ -21,7 +21,6 @@ from lamella.model.predictor import Predictor
 from lamella.model.provenance import Provenance
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 from lamella.table.frames import Input
 from lamella.table.table import Table
 from lamella.training import History
@@ -53,7 +52,7 @@ class Model:
     source: TargetColumn | None = None  # if it was trained from a file
 
     @property
-    def labels(self) -> NDArray[Any]:
+    def labels(self) -> Labels:
         """The classes. A regressor has none."""
         return self.head.labels if self.head.classifies else np.zeros(0)
 

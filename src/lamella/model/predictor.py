@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from lamella import nn
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.encoders.encoder import Encoder
+from lamella.hints import Floats, Given
 from lamella.model.background import Probes
 from lamella.model.compiled import CompiledProgram
 from lamella.model.heads.head import Head
@@ -19,7 +19,6 @@ from lamella.model.program import Answer, ModelProgram, blended, hidden_features
 from lamella.model.specialists import Setting, Specialty
 from lamella.model.trend import Trend
 from lamella.resources import side_by_side
-from lamella.table.cells import Floats
 from lamella.table.frames import Input, one_row
 
 
@@ -100,9 +99,7 @@ class Predictor:
         """Probabilities or amounts, a few rows at a time. The caller gives the warning that `drift` may come to."""
         return (predicted for _, predicted in self.scaled_and_predicted(X, drift, 0))
 
-    def _gathered(
-        self, answer: Answer, X: Input, convert: Callable[[NDArray[np.float32]], NDArray[Any]]
-    ) -> NDArray[Any]:
+    def _gathered(self, answer: Answer, X: Input, convert: Callable[[NDArray[np.float32]], np.ndarray]) -> np.ndarray:
         """Each block goes straight into the result, so little else is ever in memory."""
         drift = Drift()
         result = None
@@ -117,7 +114,7 @@ class Predictor:
         assert result is not None  # Even no rows are one block.
         return result
 
-    def predicted(self, X: Input, convert: Callable[[Floats], NDArray[Any]] = np.asarray) -> NDArray[Any]:
+    def predicted(self, X: Input, convert: Callable[[Floats], np.ndarray] = np.asarray) -> np.ndarray:
         """(rows, labels) probabilities, or (rows, outputs) amounts; or what `convert` makes of those."""
         return self._gathered(blended, X, lambda block: convert(self._finished(block)))
 
@@ -133,7 +130,7 @@ class Predictor:
     def predicted_for_parsed(self, parsed: Arrays) -> Floats:
         return self.predicted_for_scaled(self.encoder.scaled(self.encoder.looked_up(parsed)))
 
-    def predicted_for_plain_row(self, X: Any) -> Floats | None:
+    def predicted_for_plain_row(self, X: Given) -> Floats | None:
         """The same for one labelled row with nothing odd about it, with no table made. Any other X gives None."""
         row = one_row(X)
         parsed = None if row is None else self.encoder.parse_plain_row(row)

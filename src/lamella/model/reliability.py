@@ -7,8 +7,8 @@ import numpy as np
 
 from lamella import schema
 from lamella.features.checks.shares import BEYOND_CHANCE, NOTICEABLE, angle, worth
+from lamella.hints import Floats
 from lamella.model.heads.head import Head, Targets
-from lamella.table.cells import Floats
 
 _MOST_BINS = 10
 _ROWS_A_BIN = 25

@@ -16,6 +16,7 @@ from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.standard import StandardEncoder
 from lamella.formats import container
 from lamella.formats.networks import UnknownLayerError, build_from_tree, network_tree
+from lamella.hints import Stored
 from lamella.model.background import PROBES
 from lamella.model.conformal import SPREAD
 from lamella.model.evaluation import Evaluation, Validation
@@ -32,6 +33,7 @@ from lamella.model.trend import TREND
 from lamella.recipes.optimizers import optimizer_for
 from lamella.recipes.options import Options, option_values
 from lamella.recipes.recipe import RECIPE
+from lamella.schema import Tree
 from lamella.training.checkpoint import PROGRESS
 from lamella.training.history import HISTORY
 
@@ -60,7 +62,7 @@ _EVALUATION = {
 def _options_tree(options: Options) -> schema.Tree:
     """By their public names. An option that a file lacks takes its default."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: Any) -> Tree:
         is_collection = isinstance(value, set) or (hasattr(value, "__array__") and np.ndim(value))
         return list(value) if is_collection else value
 
@@ -151,7 +153,7 @@ def _checked(model: Model) -> Model:
     return model
 
 
-def pickled(model: Model) -> dict[str, Any]:
+def pickled(model: Model) -> Stored:
     """The same tree as in a file, with what only a pickle keeps: the user's own layers, and the optimisers' state."""
     members = model.predictor.members
     layers = {type(layer) for member in members for _, layer in member.net.named_layers()}
@@ -160,7 +162,7 @@ def pickled(model: Model) -> dict[str, Any]:
     return {"version": container.FORMAT_VERSION, "model": model_tree(model), "layers": own, "optimizers": optimizers}
 
 
-def unpickled(state: dict[str, Any]) -> Model:
+def unpickled(state: Stored) -> Model:
     if state["version"] > container.FORMAT_VERSION:
         raise ValueError("This estimator was pickled by a newer Lamella. Upgrade Lamella to open it.")
     model: Model = model_schema(state["layers"]).load(upgraded(state["model"], state["version"]))

@@ -1,15 +1,13 @@
 """Checks on the targets that a user gives."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from lamella.hints import Given, Labels
 from lamella.table.cells import is_gap
 from lamella.table.frames import unmasked
 
 
-def as_targets(y: Any, rows: int) -> NDArray[Any]:
+def as_targets(y: Given, rows: int) -> Labels:
     """(rows,), or (rows, outputs) for several. One column counts as a vector."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")

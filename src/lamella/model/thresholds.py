@@ -1,13 +1,13 @@
 """For two classes: what comes of drawing the line at each probability, on the held-out rows."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from lamella import schema
+from lamella.hints import Floats
 from lamella.model.heads.binary import RARE, precision_and_recall
-from lamella.table.cells import Floats
 
 _THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.1)
 _SHARES = (0.002, 0.01, 0.05, 0.2)  # Thresholds that flag these shares of the rows are added for a rare class.
@@ -54,7 +54,7 @@ class Decisions:
         rows = zip(*self.table().values(), strict=True)
         return [(f"{cut:g}", *(f"{share:.1%}" for share in shares), f"{lift:.1f}") for cut, *shares, lift in rows]
 
-    def caption(self, labels: list[Any]) -> str:
+    def caption(self, labels: list[object]) -> str:
         side = "is at least" if self.sought else "is below"
         return (
             f"A held-out row is flagged as {labels[self.sought]!r} if its probability of {labels[1]!r} {side} the "

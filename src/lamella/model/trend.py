@@ -20,9 +20,9 @@ from lamella.features.columns.units import DAY, YEAR
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.encoders.tables import TableEncoder
+from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
-from lamella.table.cells import Floats
 from lamella.table.frames import Input, take_rows
 
 _SEGMENTS = 4  # of equal length, in a column's range

@@ -1,7 +1,7 @@
 """Activations. Each is known by its lower-case name wherever an activation can be named."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from lamella import ops
 from lamella.checks import check_choice, check_float
@@ -26,7 +26,7 @@ class Activation(Layer):
         ACTIVATIONS[cls.__name__.lower()] = cls
 
 
-def activation(name: Any) -> Activation:
+def activation(name: object) -> Activation:
     """A new activation by its name, such as "relu" or "leaky_relu", in any letter case."""
     spelling = str(name).lower().replace("_", "").replace("-", "")
     return check_choice("activation", "sigmoid" if spelling == "logistic" else spelling, ACTIVATIONS)()

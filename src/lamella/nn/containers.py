@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, overload
 
+from lamella.hints import Keywords
 from lamella.nn.activations import Step
 from lamella.nn.init import Constant
 from lamella.nn.layer import Layer
@@ -50,7 +51,7 @@ class Sequential(Layer):
     def __len__(self) -> int:
         return len(self.layers)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Keywords:
         return {name: value for name, value in super().settings().items() if name != "layers"}
 
     def __repr__(self) -> str:

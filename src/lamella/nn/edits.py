@@ -1,7 +1,6 @@
 """Compiled code holds a network's structure. This tells quickly whether that has changed."""
 
 from collections.abc import Sequence
-from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from lamella.nn.outside import OutsideValues, is_built_in
 
 _COUNT = [0]  # of all the edits to any layer
-_LAST_EDITS: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+_LAST_EDITS: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
 def note_edit(layer: object) -> None:

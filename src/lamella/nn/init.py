@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.checks import check_choice, check_float
 from lamella.habits import no_attribute
+from lamella.hints import Reals
 
 Shape = tuple[int, ...]
 
@@ -18,7 +19,7 @@ class Initializer(ABC):
     """A rule for starting values. Called with a shape and a generator, it gives an array."""
 
     @abstractmethod
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]: ...
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals: ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Normal(Initializer):
     def __post_init__(self) -> None:
         check_float("std", self.std)
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals:
         return rng.standard_normal(shape, np.float32) * self.std
 
 
@@ -43,7 +44,7 @@ class Uniform(Initializer):
     def __post_init__(self) -> None:
         check_float("bound", self.bound)
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals:
         return (2 * rng.random(shape, np.float32) - 1) * self.bound
 
 
@@ -56,7 +57,7 @@ class Constant(Initializer):
     def __post_init__(self) -> None:
         check_float("value", self.value, "(-inf, inf)")
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals:
         return np.full(shape, self.value)
 
 
@@ -64,7 +65,7 @@ class Constant(Initializer):
 class LeCun(Initializer):
     """w ~ N(0, 1 / inputs), which keeps the variance of a signal on its way forward."""
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals:
         return Normal(math.sqrt(1 / shape[-1]))(shape, rng)
 
 
@@ -72,7 +73,7 @@ class LeCun(Initializer):
 class Xavier(Initializer):
     """w ~ N(0, 2 / (inputs + outputs)), to suit forward and backward alike (Glorot and Bengio, 2010)."""
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals:
         return Normal(math.sqrt(2 / (shape[-1] + shape[0])))(shape, rng)
 
 
@@ -80,7 +81,7 @@ class Xavier(Initializer):
 class He(Initializer):
     """w ~ N(0, 2 / inputs), since ReLU zeroes half of a signal (He and others, 2015)."""
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
+    def __call__(self, shape: Shape, rng: np.random.Generator) -> Reals:
         return Normal(math.sqrt(2 / shape[-1]))(shape, rng)
 
 
@@ -90,7 +91,7 @@ def initializer(init: "Initializer | str") -> Initializer:
         return init
     name, _, setting = str(init).lower().partition(":")
     kinds = (Normal, Uniform, Constant, LeCun, Xavier, He)
-    kind: Any = check_choice("init", name, {kind.__name__.lower(): kind for kind in kinds})
+    kind: Callable[..., Initializer] = check_choice("init", name, {kind.__name__.lower(): kind for kind in kinds})
     try:
         return kind(float(setting)) if setting else kind()
     except (TypeError, ValueError) as error:

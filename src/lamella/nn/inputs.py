@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from numpy.typing import NDArray
+import numpy as np
 
 from lamella.checks import numeric_rows, require_finite
+from lamella.hints import Selection
 from lamella.ir import trace
 from lamella.ops import Array
 
@@ -19,7 +20,7 @@ class Several(tuple[Array, ...]):
     """The arguments of a call such as `layer(a, b)`. Among a user's rows, a plain tuple is one array's rows."""
 
 
-def each_input(function: Callable[[Array], Any], x: Inputs) -> Inputs:
+def each_input(function: Callable[[Array], Array], x: Inputs) -> Inputs:
     if isinstance(x, tuple):
         return Several(map(function, x))
     return {name: function(part) for name, part in x.items()} if isinstance(x, Mapping) else function(x)
@@ -51,7 +52,7 @@ def inputs_in(data: Mapping[str, Array]) -> Inputs:
     return {name.removeprefix(_PREFIX): part for name, part in data.items() if name.startswith(_PREFIX)}
 
 
-def rows_of(x: Inputs, rows: Any) -> Inputs:
+def rows_of(x: Inputs, rows: Selection) -> Inputs:
     return each_input(lambda part: part[rows], x)
 
 
@@ -64,11 +65,11 @@ def row_size(x: Inputs) -> int:
     return sum(math.prod(part.shape[1:]) for part in flattened(x).values())
 
 
-def symbols_for(data: Mapping[str, NDArray[Any]]) -> dict[str, Array]:
+def symbols_for(data: Mapping[str, np.ndarray]) -> dict[str, Array]:
     return {name: trace.batch(name, array.shape[1:], array.dtype) for name, array in data.items()}
 
 
-def checked_inputs(what: str, x: Any) -> Inputs:
+def checked_inputs(what: str, x: object) -> Inputs:
     """A user's rows as arrays that engines can read."""
     if isinstance(x, Several):
         return Several(checked_inputs(what, dict(enumerate(x))).values())

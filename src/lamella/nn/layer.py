@@ -1,10 +1,10 @@
 """The base of every layer and network."""
 
 import inspect
-from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from lamella.hints import Reals
 from lamella.nn.inputs import Several
 from lamella.nn.live import LIVE_FORWARDS
 from lamella.nn.predictor import Predictor, predict
@@ -46,7 +46,7 @@ class Layer(LayerTree):
         y = live(x) if live else None
         return predict(self, x) if y is None else y
 
-    def record(self, x: ArrayLike, training: bool = True) -> tuple[NDArray[Any], Tape]:
+    def record(self, x: ArrayLike, training: bool = True) -> tuple[Reals, Tape]:
         """A forward pass for a loop of your own: the output, and the tape that runs it backward."""
         return record(self, x, training)
 

@@ -1,10 +1,10 @@
 """The fully connected layer."""
 
 import math
-from typing import Any
 
 from lamella import ops
 from lamella.checks import check_int
+from lamella.hints import Keywords
 from lamella.nn.init import Constant, Initializer, Uniform, initializer
 from lamella.nn.layer import Layer
 from lamella.nn.parameter import Parameter
@@ -60,6 +60,6 @@ class Linear(Layer):
         bias = "" if "bias" in self.own_parameters else ", bias=False"
         return f"{type(self).__name__}({self.in_features}, {self.out_features}{bias})"
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Keywords:
         sizes = {"in_features": self.in_features, "out_features": self.out_features}
         return sizes if "bias" in self.own_parameters else sizes | {"bias": False}

@@ -1,7 +1,6 @@
 """A compiled `net(x)` for a few rows, which reads the network's own arrays at each call. A training step sets it up."""
 
 import weakref
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +28,9 @@ class LiveForward:
     def __init__(self, net: LayerTree) -> None:
         self._net = weakref.ref(net)
         self._unedited = Unedited([layer for _, layer in net.named_layers()])
-        self._idle: dict[tuple[Any, ...], list[BoundStep]] = {}  # by the capacity, and the shape of a row
+        self._idle: dict[tuple[object, ...], list[BoundStep]] = {}  # by the capacity, and the shape of a row
 
-    def __call__(self, x: Any) -> NDArray[np.float32] | None:
+    def __call__(self, x: object) -> NDArray[np.float32] | None:
         if type(x) is not np.ndarray or x.dtype.char not in "fd" or not self._unedited:
             return None
         rows = len(x) if x.ndim > 1 and x.size else 0

@@ -6,12 +6,12 @@ promise holds for any weights, and for any input.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from lamella import ops
 from lamella.checks import check_int
+from lamella.hints import Keywords
 from lamella.nn.activations import activation
 from lamella.nn.init import Initializer, Normal
 from lamella.nn.inputs import Inputs
@@ -94,7 +94,7 @@ class MonotoneLinear(Linear):
     def input_shape(self) -> tuple[int, ...]:
         return (self.in_features + self.in_rising,)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Keywords:
         return super().settings() | {"in_rising": self.in_rising, "out_rising": self.out_rising}
 
 

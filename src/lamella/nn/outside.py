@@ -11,7 +11,7 @@ import sys
 import sysconfig
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -61,7 +61,7 @@ def is_built_in(part: object) -> bool:
     return type(part).__module__.startswith("lamella.")
 
 
-def _package_of(thing: Any) -> str:
+def _package_of(thing: object) -> str:
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
     return str(name).partition(".")[0]
 
@@ -70,13 +70,15 @@ class OutsideValues:
     """All that some functions, layers, losses or optimisers can reach by the names in their code, as it is now."""
 
     def __init__(self, *roots: object) -> None:
-        self._readers: list[Callable[[], Any]] = []
-        self._values: list[Any] = []
+        self._readers: list[Callable[[], object]] = []
+        self._values: list[object] = []
         self._contents: list[tuple[Any, Any]] = []  # each array and collection, with a copy
         self._attributes = {*_RUN_BY_PYTHON, *_RUN_BY_LAMELLA}
         self._keys: set[str | int] = set()
         self._visited: set[int] = set()
-        self._holders: list[tuple[Any, set[Any]]] = []  # each object and dictionary, with the names that it was asked
+        self._holders: list[
+            tuple[object, set[Any]]
+        ] = []  # each object and dictionary, with the names that it was asked
         self._own_packages = {_package_of(root) for root in roots} - {"lamella", "functools"}
         for root in roots:
             self._visit(root)
@@ -108,14 +110,14 @@ class OutsideValues:
         arrays = [before for _, before in self._contents if isinstance(before, bytes)]
         return zlib.crc32(b"".join([numbers, *arrays]))
 
-    def _is_a_librarys(self, thing: Any) -> bool:
+    def _is_a_librarys(self, thing: object) -> bool:
         """For a module, a class or a function. What libraries hold is taken not to change."""
         package = _package_of(thing)
         path = getattr(sys.modules.get(package), "__file__", None) or ""
         is_installed = package == "lamella" or package in sys.builtin_module_names or path.startswith(_LIBRARIES)
         return is_installed and package not in self._own_packages
 
-    def _watch(self, read: Callable[..., Any], *arguments: Any) -> None:
+    def _watch(self, read: Callable[..., object], *arguments: object) -> None:
         self._readers.append(functools.partial(read, *arguments))
         self._values.append(read(*arguments))
         self._visit(self._values[-1])
@@ -132,12 +134,12 @@ class OutsideValues:
         elif is_built_in(holder) or self._attributes & _READ_ANY_ATTRIBUTE:  # Lamella's own code reads a loss's.
             self._watch_all(vars(holder).values())
 
-    def _watch_all(self, items: Any) -> None:
+    def _watch_all(self, items: Collection[object]) -> None:
         self._contents.append((items, list(items)))
         for item in items if len(items) <= _MOST_ITEMS else ():
             self._visit(item)
 
-    def _visit(self, value: Any) -> None:
+    def _visit(self, value: object) -> None:
         if value is None or isinstance(value, _NUMBERS) or id(value) in self._visited:
             return
         self._visited.add(id(value))
@@ -174,7 +176,7 @@ class OutsideValues:
             elif (found := _defined_as(holder, name)) is not _ABSENT:
                 self._watch_attribute(holder, name, found)
 
-    def _watch_attribute(self, holder: Any, name: str, found: Any) -> None:
+    def _watch_attribute(self, holder: object, name: str, found: object) -> None:
         if isinstance(found, property | staticmethod | classmethod):
             self._visit(found.fget if isinstance(found, property) else found.__func__)
         elif name in getattr(holder, "__dict__", ()) or inspect.ismemberdescriptor(found) or not _binds(found):
@@ -195,7 +197,7 @@ class OutsideValues:
         self._visit(function.__kwdefaults__)
 
 
-def _defined_as(holder: Any, name: str) -> Any:
+def _defined_as(holder: object, name: str) -> object:
     """An attribute as its object or its class holds it. No code of theirs is run."""
     classes = holder.__mro__ if isinstance(holder, type) else type(holder).__mro__
     for owner in (holder, *classes):
@@ -204,17 +206,17 @@ def _defined_as(holder: Any, name: str) -> Any:
     return _ABSENT
 
 
-def _binds(found: Any) -> bool:
+def _binds(found: object) -> bool:
     """Whether each reading makes a new object of it, as of a method."""
     return hasattr(type(found), "__get__")
 
 
-def _contents_of(cell: CellType) -> Any:
+def _contents_of(cell: CellType) -> object:
     """None for a variable that has no value yet."""
     return None if cell == _EMPTY_CELL else cell.cell_contents
 
 
-def _is_an_array(value: Any) -> bool:
+def _is_an_array(value: object) -> bool:
     """NumPy's, or another library's."""
     return isinstance(value, np.ndarray) or (hasattr(type(value), "__array__") and not is_built_in(value))
 

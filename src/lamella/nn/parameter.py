@@ -1,13 +1,14 @@
 """The arrays that a layer owns."""
 
 import zlib
-from typing import Any
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella.checks import require_finite
 from lamella.habits import no_attribute
+from lamella.hints import Floats, Reals, Stored
 from lamella.nn.init import Constant, Initializer
 from lamella.seeds import fresh_seed
 
@@ -17,7 +18,7 @@ class Weights(np.ndarray):
 
     __slots__ = ()
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> Any:
         """What is computed from it is plain. After `w += 1`, it is still itself."""
         return array if array is self else array[()] if return_scalar else np.asarray(array)
 
@@ -26,22 +27,22 @@ class Weights(np.ndarray):
         """As in PyTorch, the values themselves."""
         return self
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         raise no_attribute("A weight is a NumPy array, which", name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in ("grad", "requires_grad", "data"):
             raise no_attribute("A weight is a NumPy array, which", name if name != "data" else "copy_")
         super().__setattr__(name, value)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return np.asarray(self).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 
 
-def _finer_than_float32(value: ArrayLike) -> NDArray[np.float64] | None:
+def _finer_than_float32(value: ArrayLike) -> Floats | None:
     exact = np.array(value, np.float64, order="C")
     return None if np.array_equal(exact, exact.astype(np.float32)) else exact
 
@@ -54,7 +55,7 @@ class Parameter:
     for arrays with two or more axes. `matrix` marks the weights of a matrix product, for Muon.
     """
 
-    _given: NDArray[np.float64] | None = None
+    _given: Floats | None = None
     _shown: Weights | None = None
     _unseeded: int | None = None  # the checksum of values that were drawn with no seed
 
@@ -85,7 +86,7 @@ class Parameter:
         return self._array is not None
 
     @property
-    def array(self) -> NDArray[Any]:
+    def array(self) -> Reals:
         """Always the same array, until the type changes: new values are written into it."""
         if self._array is None:
             self.draw(None)
@@ -121,12 +122,12 @@ class Parameter:
         if self._unseeded is not None and value is self._shown:  # After `layer.weight *= 0.1`, it is as unseeded.
             self._unseeded = zlib.crc32(self.array.tobytes())
 
-    def _write(self, values: NDArray[Any]) -> None:
+    def _write(self, values: Reals) -> None:
         if self._array is None:
             self._array = np.empty(self.shape, self.dtype)
         self._array[...] = values
 
-    def convert(self, dtype: np.dtype[Any]) -> None:
+    def convert(self, dtype: np.dtype) -> None:
         """Hold the values in another type. That makes a new array."""
         self.dtype = dtype
         if self._array is None or self._array.dtype == dtype:
@@ -135,12 +136,12 @@ class Parameter:
         unchanged = self._given is not None and np.array_equal(self._given.astype(np.float32), self._array)
         self._array = np.array(self._given if unchanged else self._array, dtype)
 
-    def __array__(self, *_: Any, **__: Any) -> NDArray[Any]:
+    def __array__(self, *_: object, **__: object) -> Reals:
         raise TypeError(
             "A Parameter is read through the layer that holds it. Set net.k = nn.Parameter(...), and use net.k."
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Stored:
         return self.__dict__ | {"_array": self.array, "_shown": None}  # drawn first, so that a copy has the same values
 
 

@@ -3,14 +3,15 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella import ops
 from lamella.checks import require_finite
 from lamella.engines import Arrays, Placement, Session
+from lamella.hints import Reals, Stored
 from lamella.ir import trace
 from lamella.ir.graph import in_order
 from lamella.nn.inputs import (
@@ -33,6 +34,8 @@ from lamella.ops.dispatch import Interpreted
 from lamella.ops.names import Op
 from lamella.ops.noise import fresh_key
 
+Item = TypeVar("Item")
+
 BATCH = 1024
 _WORTH_COMPILING = 2**30  # rows times parameters; compiled code is kept for later calls
 _DENSE_VALUES = 2**22  # of a sparse matrix, made dense at once
@@ -43,7 +46,7 @@ def dense_batch(row_size: int) -> int:
     return min(max(_DENSE_VALUES // max(row_size, 1), 16), BATCH)
 
 
-def _in_dense_blocks(function: Callable[[Any], NDArray[Any]], X: Any) -> NDArray[Any]:
+def _in_dense_blocks(function: Callable[[np.ndarray], Reals], X: Any) -> Reals:
     matrix = X.tocsr()
     step = dense_batch(X.shape[1])
     return np.concatenate([function(matrix[at : at + step].toarray()) for at in range(0, X.shape[0] or 1, step)])
@@ -76,7 +79,7 @@ def exported_output(net: LayerTree, x: Array) -> Array:
     return y
 
 
-def _evaluated(net: LayerTree, x: NDArray[Any]) -> Array:
+def _evaluated(net: LayerTree, x: Reals) -> Array:
     tape = Tape(net, key=fresh_key())
     y = tape.forward(x)
     tape.contexts.clear()  # They refer back to the tape, so their arrays would wait for the garbage collector.
@@ -117,10 +120,10 @@ class Predictor:
         self._state = net.state_dict()
         self._dtype = net.dtype
         # Sessions not in use, by the shape and type of input they take.
-        self._idle: dict[tuple[Any, ...], list[Session]] = defaultdict(list)
-        self._idle_for_one: dict[tuple[int, ...], list[Callable[[Any], dict[str, Any]]]] = defaultdict(list)
+        self._idle: dict[tuple[object, ...], list[Session]] = defaultdict(list)
+        self._idle_for_one: dict[tuple[int, ...], list[Callable[[Arrays], Arrays]]] = defaultdict(list)
 
-    def __call__(self, X: ArrayLike) -> NDArray[Any]:
+    def __call__(self, X: ArrayLike) -> Reals:
         plain = type(X) is np.ndarray and X.dtype.char == "f" and X.ndim == 2 and X.size
         if not plain and hasattr(X, "tocsr") and np.ndim(X) == 2:
             return _in_dense_blocks(self, X)
@@ -145,7 +148,7 @@ class Predictor:
         for session in (session for sessions in self._idle.values() for session in sessions):
             session.write(self._state)
 
-    def _one(self, row: NDArray[Any]) -> NDArray[Any]:
+    def _one(self, row: Reals) -> Reals:
         if row.dtype.char == "d":
             require_finite("X", row)
         idle = self._idle_for_one[row.shape]
@@ -170,11 +173,11 @@ class Predictor:
         session.write(self._state)
         return session
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Stored:
         return self.__dict__ | {"_idle": defaultdict(list), "_idle_for_one": defaultdict(list)}
 
 
-def take_idle(idle: list[Any]) -> Any:
+def take_idle(idle: list[Item]) -> Item | None:
     """A session that no thread is using, or None."""
     try:
         return idle.pop()

@@ -7,16 +7,18 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
+from lamella.hints import Reals
 from lamella.nn.inputs import checked_inputs, each_input, from_parts, parts_of, require_finite_inputs
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.tree import RUNNING, LayerTree, Running
 from lamella.ops import Array
+from lamella.ops.dispatch import Size
 from lamella.ops.functions import shape_of
 from lamella.ops.noise import DRAWS, Draws, fresh_key
 
@@ -70,11 +72,11 @@ class Context:
 
         def __setattr__(self, name: str, value: Array) -> None: ...
 
-    def uniform(self, shape: tuple[Any, ...]) -> Array:
+    def uniform(self, shape: tuple[Size, ...]) -> Array:
         """Random numbers in [0, 1): new at each step and each call, and the same on every engine."""
         return self._tape.draws.uniform(shape)
 
-    def normal(self, shape: tuple[Any, ...]) -> Array:
+    def normal(self, shape: tuple[Size, ...]) -> Array:
         """Random numbers with mean 0 and variance 1."""
         return self._tape.draws.normal(shape)
 
@@ -256,7 +258,7 @@ class Tape:
         return self.gradients
 
 
-def record(net: LayerTree, x: ArrayLike, training: bool) -> tuple[NDArray[Any], Tape]:
+def record(net: LayerTree, x: ArrayLike, training: bool) -> tuple[Reals, Tape]:
     rows = checked_inputs("x", x)
     require_finite_inputs("x", rows)
     tape = Tape(net, training=training, key=fresh_key(), differentiable=True)

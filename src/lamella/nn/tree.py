@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from lamella.checks import check_choice
 from lamella.habits import no_attribute
+from lamella.hints import Keywords, Reals
 from lamella.nn.edits import note_edit
 from lamella.nn.init import Initializer, initializer
 from lamella.nn.outside import is_built_in
@@ -45,7 +46,7 @@ class LayerTree:
     forward: Callable[..., Array]
     backward: Callable[..., Array]
     exact_gradient: ClassVar[bool] = True  # False where `backward` stands in for a useless derivative
-    _dtype: np.dtype[Any]
+    _dtype: np.dtype
 
     @property
     def has_backward(self) -> bool:
@@ -104,19 +105,19 @@ class LayerTree:
                 names.setdefault(parameter, f"{prefix}.{name}".lstrip("."))
         return {name: parameter for parameter, name in names.items()}
 
-    def named_parameters(self) -> list[tuple[str, NDArray[Any]]]:
+    def named_parameters(self) -> list[tuple[str, Reals]]:
         """Each parameter with its full name, such as "0.weight". Buffers are left out."""
         return [(name, _value_of(slot)) for name, slot in self.slots().items() if not isinstance(slot, Buffer)]
 
-    def parameters(self) -> list[NDArray[Any]]:
+    def parameters(self) -> list[Reals]:
         """The arrays themselves: writing into one changes the network."""
         return [array for _, array in self.named_parameters()]
 
-    def state_dict(self) -> dict[str, NDArray[Any]]:
+    def state_dict(self) -> dict[str, Reals]:
         """A copy of every parameter and buffer."""
         return {name: slot.array.copy() for name, slot in self.slots().items()}
 
-    def load_state_dict(self, state: dict[str, NDArray[Any]]) -> None:
+    def load_state_dict(self, state: dict[str, Reals]) -> None:
         """Set every parameter and buffer from a dictionary like that of `state_dict`. Names and shapes must match."""
         slots = self.slots()
         # PyTorch's BatchNorm also counts its batches, for a kind of average that Lamella does not take.
@@ -171,7 +172,7 @@ class LayerTree:
         return self
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         """The type that it computes in: float32, unless `astype` has changed that."""
         return np.result_type(self.__dict__.get("_dtype", "f"), *(slot.dtype for slot in self.slots().values()))
 
@@ -190,7 +191,7 @@ class LayerTree:
         """The shape of an input row, where the layer fixes it."""
         return None
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Keywords:
         """The constructor's arguments that are kept as attributes of the same name."""
         names = inspect.signature(type(self)).parameters
         return {name: vars(self)[name] for name in names if name in vars(self)}
@@ -199,7 +200,7 @@ class LayerTree:
 _MAY_HOLD_LAYERS = (LayerTree, dict, list, tuple)
 
 
-def _layers_in(name: str, value: Any) -> Iterator[tuple[str, LayerTree]]:
+def _layers_in(name: str, value: object) -> Iterator[tuple[str, LayerTree]]:
     if isinstance(value, LayerTree):
         yield name, value
     elif isinstance(value, dict | list | tuple):

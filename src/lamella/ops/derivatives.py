@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
+from lamella.hints import Keywords
 from lamella.ops import functions as ops
-from lamella.ops.dispatch import Array, apply
+from lamella.ops.dispatch import Array, Size, apply
 from lamella.ops.functions import shape_of
 from lamella.ops.names import Op
 
@@ -43,7 +43,7 @@ _ELEMENTWISE: dict[Op, Sequence[Callable[..., Array] | None]] = {
 _PIECEWISE_CONSTANT = (Op.FLOOR, Op.GREATER, Op.GREATER_EQUAL, Op.EQUAL, Op.UNIFORM, Op.STOP_GRADIENT)
 
 
-def _unbroadcast(g: Array, shape: tuple[Any, ...]) -> Array:
+def _unbroadcast(g: Array, shape: tuple[Size, ...]) -> Array:
     """A value that was used many times gets the sum of their gradients."""
     full = shape_of(g)
     padded = (1,) * (len(full) - len(shape)) + shape
@@ -105,7 +105,7 @@ _OTHERS: dict[Op, Callable[..., Array]] = {
 
 
 def derivative(
-    op: Op, position: int, args: Sequence[Array], y: Array, attrs: dict[str, Any]
+    op: Op, position: int, args: Sequence[Array], y: Array, attrs: Keywords
 ) -> Callable[[Array], Array] | None:
     """The rule for one argument, or None where no gradient flows."""
     if op in _PIECEWISE_CONSTANT or (op in (Op.TAKE, Op.SCATTER_ADD) and position == 1):

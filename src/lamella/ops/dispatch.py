@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from lamella.hints import Keywords
 from lamella.ops.names import Op
 from lamella.ops.reference import PRIMITIVES
 
 Array: TypeAlias = Any
 """A NumPy array or number, a traced `Symbol`, or an autograd `Tensor`."""
+Size: TypeAlias = Any
+"""The length of an axis: a whole number, or in a trace, what stands for the number of rows."""
 
 
 class Origin(NamedTuple):
@@ -16,7 +19,7 @@ class Origin(NamedTuple):
     serial: int  # It tells values apart, and a value's is greater than those of its arguments.
     op: Op | None
     args: Sequence[Array]
-    attrs: dict[str, Any]
+    attrs: Keywords
 
 
 class Interpreted:
@@ -26,7 +29,7 @@ class Interpreted:
     differentiates: ClassVar[bool] = False  # whether it needs a derivative of each operation
 
     @classmethod
-    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: dict[str, Any]) -> Array:
+    def interpret(cls, op: Op, args: tuple[Array, ...], attrs: Keywords) -> Array:
         raise NotImplementedError
 
     def origin(self) -> Origin:

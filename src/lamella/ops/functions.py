@@ -3,13 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lamella.habits import with_axis
-from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.dispatch import Array, Interpreted, Size, apply
 from lamella.ops.names import Op
 
 Axes = int | tuple[int, ...] | None
@@ -17,7 +16,7 @@ Axes = int | tuple[int, ...] | None
 _LETTERS = "abcdefgh"
 
 
-def shape_of(x: Array) -> tuple[Any, ...]:
+def shape_of(x: Array) -> tuple[Size, ...]:
     return x.shape if isinstance(x, Interpreted) else np.shape(x)  # type: ignore[attr-defined]
 
 
@@ -299,12 +298,12 @@ def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
     return apply(Op.TRANSPOSE, x, axes=order)
 
 
-def reshape(x: Array, shape: Sequence[Any]) -> Array:
+def reshape(x: Array, shape: Sequence[Size]) -> Array:
     """The same values in another shape, in which one size may be −1. The rows of a batch must stay apart."""
     return apply(Op.RESHAPE, x, shape=tuple(shape))
 
 
-def broadcast_to(x: Array, shape: Sequence[Any]) -> Array:
+def broadcast_to(x: Array, shape: Sequence[Size]) -> Array:
     """x, repeated along new axes and along axes of size 1, to fill `shape`."""
     return apply(Op.BROADCAST, x, shape=tuple(shape))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lamella.ops import functions as ops
-from lamella.ops.dispatch import Array, apply
+from lamella.ops.dispatch import Array, Size, apply
 from lamella.ops.names import Op
 from lamella.ops.random import random_key
 from lamella.seeds import fresh_seed
@@ -24,11 +24,11 @@ class Draws:
     key: Key
     count: int = 0
 
-    def uniform(self, shape: Sequence[Any]) -> Array:
+    def uniform(self, shape: Sequence[Size]) -> Array:
         self.count += 1
         return uniform(self.key, self.count - 1, shape)
 
-    def normal(self, shape: Sequence[Any]) -> Array:
+    def normal(self, shape: Sequence[Size]) -> Array:
         return _from_two_uniforms(self.uniform(shape), self.uniform(shape))
 
 
@@ -39,7 +39,7 @@ def fresh_key() -> Key:
     return random_key(fresh_seed(), 0)
 
 
-def _is_a_shape_alone(name: str, key: Any, stream: Any, shape: Any) -> bool:
+def _is_a_shape_alone(name: str, key: object, stream: object, shape: object) -> bool:
     if stream is None and (key is None) != (shape is None):
         return True
     if not (isinstance(key, tuple | list) and len(key) == 2) or stream is None or shape is None:

@@ -1,13 +1,14 @@
 """Python's operators and NumPy's spellings for values that are not arrays."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lamella.habits import no_attribute
+from lamella.hints import Keywords
 from lamella.ops import functions
-from lamella.ops.dispatch import Array, Interpreted, apply
+from lamella.ops.dispatch import Array, Interpreted, Size, apply
 from lamella.ops.names import Op
 from lamella.ops.reference import ELEMENTWISE
 
@@ -59,7 +60,7 @@ def _outside_vocabulary(name: str) -> TypeError:
 class Operand(Interpreted):
     """Base of `Symbol` and `Tensor`: array syntax, spelled out in primitives."""
 
-    shape: tuple[Any, ...]
+    shape: tuple[Size, ...]
 
     __add__ = _operator("add")
     __radd__ = _reflected("add")
@@ -108,11 +109,11 @@ class Operand(Interpreted):
     def __invert__(self) -> Array:
         return 1 - self
 
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: Size) -> Array:
         """As `ops.reshape`."""
         return functions.reshape(self, shape[0] if isinstance(shape[0], tuple | list) else shape)
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         """Basic indexing: whole numbers, slices, None and `...`."""
         keys = list(key) if isinstance(key, tuple) else [key]
         if not any(k is Ellipsis for k in keys):
@@ -133,18 +134,20 @@ class Operand(Interpreted):
             axis += 1
         return functions.reshape(value, shape)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Array, **options: Any) -> Array:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Array, **options: object) -> Array:
         if method != "__call__" or options or ufunc.__name__ not in (*ELEMENTWISE, *_UFUNCS):
             raise _outside_vocabulary(f"This use of numpy.{ufunc.__name__}")
         return _call(ufunc.__name__, *args)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Array:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: tuple[object, ...], options: Keywords
+    ) -> Array:
         if function.__name__ not in _FUNCTIONS:
             raise _outside_vocabulary(f"numpy.{function.__name__}")
         return getattr(functions, function.__name__)(*args, **options)
 
 
-def _positions(key: Any, size: Any) -> range:
+def _positions(key: object, size: Size) -> range:
     if isinstance(size, Interpreted):
         raise ValueError("A compiled step cannot pick rows out of its batch; index the other axes.")
     if isinstance(key, int | np.integer):

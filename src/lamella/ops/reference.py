@@ -5,9 +5,9 @@ indices are whole floats, so that a program has one element type.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lamella.ops.names import Op
 from lamella.ops.random import uniform_array
@@ -15,41 +15,43 @@ from lamella.ops.random import uniform_array
 _DOUBLE = np.dtype(np.float64)
 
 
-def _float_type(*values: Any) -> np.dtype[Any]:
+def _float_type(*values: ArrayLike) -> np.dtype:
     if values[0].__class__ is np.ndarray and values[0].dtype is _DOUBLE:  # Nothing is wider, and asking takes time.
         return _DOUBLE
     dtype = np.result_type(*values)
     return dtype if dtype.kind == "f" else np.dtype(np.float32)
 
 
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _comparison(
+    compare: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     return lambda a, b: compare(a, b).astype(_float_type(a, b))
 
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
+def _where(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(condition, a, b).astype(_float_type(condition, a, b), copy=False)
 
 
-def _erf(x: Any) -> Any:
+def _erf(x: np.ndarray) -> np.ndarray:
     from scipy.special import erf
 
     return erf(x)
 
 
-def rounded_to_bfloat16(x: Any) -> Any:
+def rounded_to_bfloat16(x: np.ndarray) -> np.ndarray:
     """The nearest number with 8 significant bits: the upper half of a float32. A tie goes to the even one."""
     bits = np.asarray(x, np.float32).view(np.uint32)
     nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000
     return np.where(np.isnan(x), x, nearest.view(np.float32))
 
 
-def _matmul(a: Any, b: Any, *, precision: str = "float32") -> Any:
+def _matmul(a: np.ndarray, b: np.ndarray, *, precision: str = "float32") -> np.ndarray:
     if precision == "bfloat16":
         return np.matmul(rounded_to_bfloat16(a), rounded_to_bfloat16(b))
     return np.matmul(a, b)
 
 
-def row_numbers(indices: Any, count: int) -> Any:
+def row_numbers(indices: np.ndarray, count: int) -> np.ndarray:
     indices = np.asarray(indices)
     wrong = ~((indices >= 0) & (indices < count) & (indices == np.floor(indices)))
     if wrong.any():
@@ -57,18 +59,18 @@ def row_numbers(indices: Any, count: int) -> Any:
     return indices.astype(np.intp)
 
 
-def _scatter_add(values: Any, indices: Any, *, count: int) -> Any:
+def _scatter_add(values: np.ndarray, indices: np.ndarray, *, count: int) -> np.ndarray:
     table = np.zeros((count, *values.shape[np.ndim(indices) :]), values.dtype)
     np.add.at(table, row_numbers(indices, count), values)
     return table
 
 
-def _interpolate(x: Any, knots: Any, values: Any) -> Any:
+def _interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
     columns = [np.interp(*parts) for parts in zip(x.T, knots, values, strict=True)]
     return np.stack(columns, axis=1).astype(_float_type(x), copy=False)
 
 
-ELEMENTWISE: dict[Op, Callable[..., Any]] = {
+ELEMENTWISE: dict[Op, Callable[..., np.ndarray]] = {
     Op.ADD: np.add,
     Op.SUBTRACT: np.subtract,
     Op.MULTIPLY: np.multiply,
@@ -93,7 +95,7 @@ ELEMENTWISE: dict[Op, Callable[..., Any]] = {
     Op.WHERE: _where,
 }
 
-PRIMITIVES: dict[Op, Callable[..., Any]] = ELEMENTWISE | {
+PRIMITIVES: dict[Op, Callable[..., np.ndarray]] = ELEMENTWISE | {
     Op.MATMUL: _matmul,
     Op.EINSUM: lambda a, b, *, spec: np.einsum(spec, a, b, optimize=True),
     Op.SUM: np.sum,

@@ -1,11 +1,11 @@
 """Adam and AdamW."""
 
-from typing import Any
+from typing import Unpack
 
 from lamella import ops
 from lamella.checks import check_float
 from lamella.ops import Array
-from lamella.optim.base import Optimizer, State
+from lamella.optim.base import Optimizer, Shared, State
 
 
 class Adam(Optimizer):
@@ -21,7 +21,7 @@ class Adam(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
-        **shared: Any,
+        **shared: Unpack[Shared],
     ) -> None:
         self.betas = betas
         self.eps = eps
@@ -55,7 +55,7 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.01,
-        **shared: Any,
+        **shared: Unpack[Shared],
     ) -> None:
         super().__init__(lr, betas, eps, weight_decay, **shared)
 

@@ -3,14 +3,14 @@
 import copy
 import fnmatch
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import ops
 from lamella.checks import check_float
 from lamella.habits import no_attribute, no_bare_step
+from lamella.hints import Keywords, Reals
 from lamella.nn import Layer, Parameter
 from lamella.nn.outside import is_built_in
 from lamella.ops import Array
@@ -34,7 +34,7 @@ class Group:
             raise AttributeError(f"This group does not set {name!r}.")
         return self.settings[name]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         (vars(self) if name in vars(self) else self.settings)[name] = value
 
     def __repr__(self) -> str:
@@ -70,6 +70,15 @@ class State:
         self.__dict__[name] = value
 
 
+class Shared(TypedDict, total=False):
+    """The settings that every optimiser takes by name."""
+
+    l2: float
+    groups: Sequence[Group]
+    clip_norm: float | None
+    clip_value: float | None
+
+
 class Optimizer:
     """Subclass it and write `update`.
 
@@ -79,7 +88,7 @@ class Optimizer:
     An optimiser keeps a state for each network that it trains, and given the same one again, carries on.
     """
 
-    def __new__(cls, *args: Any, **settings: Any) -> Self:
+    def __new__(cls, *args: object, **settings: object) -> Self:
         if args and isinstance(args[0], list) and all(isinstance(item, np.ndarray) for item in args[0]):
             raise TypeError(f"{cls.__name__} takes no parameters, unlike PyTorch's: optim.{cls.__name__}(lr=0.01).")
         return super().__new__(cls)
@@ -118,7 +127,7 @@ class Optimizer:
             if getattr(self, name) is not None:
                 setattr(self, name, check_float(name, getattr(self, name), "(0, inf)"))
 
-    def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
+    def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> Keywords:
         """The settings in which one parameter differs from the rest, before any group."""
         return {} if slots[name].decay else {"weight_decay": 0.0, "l2": 0.0}
 
@@ -178,7 +187,7 @@ class Optimizer:
         def __getattr__(self, name):
             raise no_attribute(type(self).__name__, name)
 
-    def step(self, net: Layer | None = None, gradients: Mapping[str, NDArray[Any]] | None = None) -> None:
+    def step(self, net: Layer | None = None, gradients: Mapping[str, Reals] | None = None) -> None:
         """Update `net` in place, from the gradients that a tape or `TrainStep.gradients` gave."""
         if not isinstance(net, Layer) or gradients is None:
             raise no_bare_step()
@@ -193,7 +202,7 @@ class Optimizer:
         progress.steps += 1
         steps = {name: progress.steps - progress.skipped.get(name, 0) for name in rules}
 
-        def stored(key: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        def stored(key: str, shape: tuple[int, ...]) -> Reals:
             return progress.state[key] if key in progress.state else np.zeros(shape, dtype)
 
         updates = self.updates(rules, values, gradients, stored, steps)

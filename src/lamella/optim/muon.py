@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from lamella import ops
 from lamella.checks import check_float, check_int
+from lamella.hints import Keywords
 from lamella.nn import Parameter
 from lamella.ops import Array
 from lamella.optim.adam import AdamW
-from lamella.optim.base import State
+from lamella.optim.base import Shared, State
 
 Coefficients = tuple[float, float, float]
 
@@ -47,7 +48,7 @@ class Muon(AdamW):
         betas: tuple[float, float] = (0.9, 0.95),
         eps: float = 1e-8,
         weight_decay: float = 0.1,
-        **shared: Any,
+        **shared: Unpack[Shared],
     ) -> None:
         self.momentum = momentum
         self.nesterov = nesterov
@@ -64,7 +65,7 @@ class Muon(AdamW):
         steps = [USUAL_STEP] * self.ns_steps if isinstance(self.ns_steps, int) else self.ns_steps
         return 0.2 * math.sqrt(max(g.shape)) * orthogonalized(step, steps)
 
-    def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> dict[str, Any]:
+    def defaults_for(self, name: str, slots: Mapping[str, Parameter]) -> Keywords:
         hidden = [key for key, slot in slots.items() if slot.matrix][:-1]
         return super().defaults_for(name, slots) | {"orthogonalize": name in hidden}
 

@@ -1,12 +1,11 @@
 """What an optimiser remembers of each network that it has trained."""
 
 from dataclasses import dataclass, field
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lamella.hints import Reals, Stored
 from lamella.nn import Layer
 
 
@@ -18,7 +17,7 @@ class Progress:
     epochs: int = 0
     engine: str | None = None
     averaged_from: int = 0  # the step at which a running average of the weights began
-    state: dict[str, NDArray[Any]] = field(default_factory=dict)
+    state: dict[str, Reals] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)  # the steps that each parameter spent frozen
     frozen: list[str] = field(default_factory=list)
     frozen_from: int = 0
@@ -70,9 +69,9 @@ class ProgressByNetwork:
         self._restored.remove(matches[0])
         return matches[0][1]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Stored:
         return {"pairs": [*self._known.items(), *self._restored]}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Stored) -> None:
         self._known = WeakKeyDictionary()
         self._restored = state["pairs"]

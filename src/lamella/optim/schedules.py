@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from lamella.checks import check_float, check_int
+from lamella.hints import Floats
 from lamella.optim.best_metric import BestMetric
 
 
 class Schedule:
     """The constant schedule, and the base of the others."""
 
-    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+    def factor(self, epoch: Floats, step_length: float, epochs: int) -> ArrayLike:
         """For steps that start `epoch` epochs into a run of `epochs`, and last `step_length` of one."""
         return 1.0
 
@@ -28,7 +28,7 @@ class Constant(Schedule):
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = check_float("scale", scale)
 
-    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+    def factor(self, epoch: Floats, step_length: float, epochs: int) -> ArrayLike:
         return self.scale
 
 
@@ -39,7 +39,7 @@ class Step(Schedule):
         self.step_size = check_int("step_size", step_size)
         self.gamma = check_float("gamma", gamma, "(0, inf)")
 
-    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+    def factor(self, epoch: Floats, step_length: float, epochs: int) -> ArrayLike:
         return self.gamma ** (epoch // self.step_size)
 
 
@@ -62,7 +62,7 @@ class WarmupCosine(Schedule):
         self.start = check_int("start", start, 0)
         self.epochs = epochs if epochs is None else check_int("epochs", epochs, start + 1)
 
-    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+    def factor(self, epoch: Floats, step_length: float, epochs: int) -> ArrayLike:
         epoch = np.maximum(epoch - self.start, 0)
         total = max((self.epochs or epochs) - self.start, 1)
         rise = self.warmup * total
@@ -87,7 +87,7 @@ class ReduceOnPlateau(Schedule):
         self._best_metric = BestMetric(metric, min_delta, mode)
         self._factor = 1.0
 
-    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+    def factor(self, epoch: Floats, step_length: float, epochs: int) -> ArrayLike:
         if epoch[0] == 0:
             self._best_metric.reset()
             self._factor = 1.0

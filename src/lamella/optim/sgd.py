@@ -1,10 +1,10 @@
 """Stochastic gradient descent."""
 
-from typing import Any
+from typing import Unpack
 
 from lamella.checks import check_float
 from lamella.ops import Array
-from lamella.optim.base import Optimizer, State
+from lamella.optim.base import Optimizer, Shared, State
 
 
 class SGD(Optimizer):
@@ -14,7 +14,12 @@ class SGD(Optimizer):
     """
 
     def __init__(
-        self, lr: float = 1e-3, momentum: float = 0.0, nesterov: bool = False, weight_decay: float = 0.0, **shared: Any
+        self,
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        nesterov: bool = False,
+        weight_decay: float = 0.0,
+        **shared: Unpack[Shared],
     ) -> None:
         self.momentum = momentum
         self.nesterov = nesterov

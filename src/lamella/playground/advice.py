@@ -1,7 +1,8 @@
 """The run's diagnosis, with its advice as changes to the page's settings."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+from lamella.hints import Keywords
 from lamella.playground.experiment import Experiment
 from lamella.playground.settings import CONTROLS, MOST_UNITS, Choice, Number, Settings
 
@@ -12,7 +13,7 @@ _SETTINGS = {"learning_rate_init": "rate", "max_iter": "epochs", "solver": "opti
 _SETTINGS |= {"clip_norm": "clip", "hidden_layer_sizes": "layers"}
 
 
-def _changes(options: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
+def _changes(options: Keywords, experiment: Experiment) -> Keywords:
     """From a finding's estimator options. Those that the page lacks, or has already, are left out."""
     changes = {_SETTINGS.get(name, name): value for name, value in options.items()}
     if "layers" in changes:
@@ -24,7 +25,7 @@ def _changes(options: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
     return {name: value for name, value in changes.items() if name in CONTROLS and value != getattr(settings, name)}
 
 
-def _in_words(changes: dict[str, Any]) -> str:
+def _in_words(changes: Keywords) -> str:
     controls = [(CONTROLS[name], value) for name, value in changes.items()]
     pairs = [
         (c.label.partition(" (")[0], c.offered[value] if isinstance(c, Choice) else value) for c, value in controls
@@ -38,7 +39,7 @@ def _has_stalled(experiment: Experiment) -> bool:
     return experiment.is_over or losses[-1] > 0.98 * losses[len(losses) // 2]
 
 
-def findings(experiment: Experiment) -> list[dict[str, Any]] | None:
+def findings(experiment: Experiment) -> Sequence[Mapping[str, object]] | None:
     """None while it is too early to say that all is well."""
     found = experiment.history.diagnose(lambda options: _in_words(_changes(options, experiment)))
     is_settled = experiment.is_over or experiment.epoch >= _SETTLING

@@ -18,7 +18,7 @@ _FORMULAS = {
 }
 
 
-def one_step(experiment: Experiment, row: int) -> dict[str, Any]:
+def one_step(experiment: Experiment, row: int) -> dict[str, object]:
     count = sum(array.size for array in experiment.net.parameters())
     if count > MOST_WEIGHTS:
         raise ValueError(
@@ -39,7 +39,7 @@ def one_step(experiment: Experiment, row: int) -> dict[str, Any]:
         optimizer.step(net, {name: np.asarray(entry.gradient) for name, entry in weights.items()})
         after = experiment.loss(net(x), y)
 
-    def matrix(values: Any) -> Any:
+    def matrix(values: Any) -> object:
         return None if values is None else plain(np.atleast_2d(values), 12)
 
     return {

@@ -1,13 +1,12 @@
 """One run: its rows, its network, and its history so far."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import lamella
 from lamella import losses, nn, optim
+from lamella.hints import Keywords
 from lamella.playground.problems import CLASSES, PROBLEMS, Rows
 from lamella.playground.settings import Settings
 from lamella.playground.tables import Columns, Standardizer, in_own_units
@@ -31,7 +30,7 @@ class Data:
         return len(self.classes) if len(self.classes) > 2 else 1
 
 
-def _parts(X: NDArray[Any], y: NDArray[Any], held_out: int) -> tuple[Rows, Rows]:
+def _parts(X: np.ndarray, y: np.ndarray, held_out: int) -> tuple[Rows, Rows]:
     return (X[held_out:], y[held_out:]), (X[:held_out], y[:held_out])
 
 
@@ -66,7 +65,7 @@ def blocks_for(settings: Settings, inputs: int, outputs: int) -> list[list[nn.La
     return [*blocks, [nn.Linear(inputs, outputs)]]
 
 
-def optimizer_for(settings: Settings) -> tuple[type[optim.Optimizer], dict[str, Any]]:
+def optimizer_for(settings: Settings) -> tuple[type[optim.Optimizer], Keywords]:
     """The class and its arguments, which the program to take away repeats."""
     kind = {"adam": optim.Adam, "muon": optim.Muon}.get(settings.optimizer, optim.SGD)
     arguments = {"lr": settings.rate, "weight_decay": settings.decay}

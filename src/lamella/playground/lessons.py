@@ -1,16 +1,15 @@
 """Starting points. Each says what to watch, and has one change to try. A test runs both, and checks what it says."""
 
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
 class Lesson:
     title: str
     text: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
     then: str  # the change, in words
-    change: dict[str, Any]
+    change: dict[str, object]
 
 
 _FEW_NOISY_ROWS = {"data": "moons", "rows": 40, "noise": 0.5, "layers": "32,32", "activation": "relu"}

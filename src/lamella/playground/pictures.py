@@ -1,12 +1,12 @@
 """The numbers that the page draws, as plain lists. Places and shades come scaled, from 0 to 1."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from lamella import nn, ops
+from lamella.hints import Floats
 from lamella.playground.experiment import Data, Experiment
 
 SHOWN_UNITS = 8  # of a layer
@@ -16,7 +16,7 @@ _MOST_POINTS = 200  # on a learning curve
 _SHOWN_DIGITS = 40
 
 
-def plain(values: Any, digits: int = 3) -> Any:
+def plain(values: ArrayLike, digits: int = 3) -> object:
     """JSON has no infinity, and a run that is going wrong has many."""
     return np.nan_to_num(np.asarray(values, np.float64), posinf=1e30, neginf=-1e30).round(digits).tolist()
 
@@ -29,18 +29,18 @@ def _view(data: Data) -> str:
     return {1: "curve", 2: "plane"}.get(data.training[0].shape[1], "digits")
 
 
-def _span(*parts: NDArray[Any]) -> tuple[Any, Any]:
+def _span(*parts: np.ndarray) -> tuple[Floats, Floats]:
     """The least and the greatest values, with a margin."""
     values = np.concatenate(parts).astype(np.float64)
     margin = 0.07 * np.ptp(values, axis=0) + 1e-3
     return values.min(axis=0) - margin, values.max(axis=0) + margin
 
 
-def _shares(values: NDArray[Any], span: tuple[Any, Any]) -> NDArray[Any]:
+def _shares(values: np.ndarray, span: tuple[Floats | float, Floats | float]) -> np.ndarray:
     return np.asarray((values - span[0]) / (span[1] - span[0]))
 
 
-def _grid(data: Data, side: int) -> NDArray[Any]:
+def _grid(data: Data, side: int) -> np.ndarray:
     """The middles of a picture's pixels, from its top left."""
     low, high = _span(data.training[0], data.validation[0])
     axes = [start + (stop - start) * (np.arange(side) + 0.5) / side for start, stop in zip(low, high, strict=True)]
@@ -49,9 +49,9 @@ def _grid(data: Data, side: int) -> NDArray[Any]:
     return np.stack(np.meshgrid(axes[0], axes[1][::-1]), axis=-1).reshape(-1, 2)
 
 
-def scene(data: Data) -> dict[str, Any]:
+def scene(data: Data) -> dict[str, object]:
     """What stays the same all through a run."""
-    shown: dict[str, Any] = {"view": _view(data), "classes": data.classes, "rows": len(data.training[1])}
+    shown: dict[str, object] = {"view": _view(data), "classes": data.classes, "rows": len(data.training[1])}
     if shown["view"] == "digits":
         images, labels = (part[:_SHOWN_DIGITS] for part in data.validation)
         return shown | {"images": plain(np.clip(images, 0, 1), 2), "labels": labels.tolist()}
@@ -67,7 +67,7 @@ def scene(data: Data) -> dict[str, Any]:
     }
 
 
-def _prediction(experiment: Experiment) -> dict[str, Any]:
+def _prediction(experiment: Experiment) -> dict[str, object]:
     """At each point, the class and how sure it is from 0 to 1; or the number."""
     data = experiment.data
     output = experiment.net(data.validation[0][:_SHOWN_DIGITS] if _view(data) == "digits" else _grid(data, _FINE))
@@ -81,14 +81,14 @@ def _prediction(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _responses(values: NDArray[Any], x: NDArray[Any], view: str) -> Any:
+def _responses(values: np.ndarray, x: np.ndarray, view: str) -> object:
     """A picture from −1 to 1 for each unit. For digits, it is how each pixel goes with the unit's value."""
     values = np.nan_to_num(values[:, :SHOWN_UNITS].astype(np.float64))
     pictures = (values - values.mean(axis=0)).T @ (x - x.mean(axis=0)) if view == "digits" else values.T
     return plain(pictures / (np.abs(pictures).max(axis=1, keepdims=True) + 1e-30), 2)
 
 
-def _layers(experiment: Experiment) -> list[dict[str, Any]]:
+def _layers(experiment: Experiment) -> list[dict[str, object]]:
     """The inputs, and then each layer with the weights that lead to it."""
     view = _view(experiment.data)
     x = experiment.data.validation[0] if view == "digits" else _grid(experiment.data, _COARSE)
@@ -107,7 +107,7 @@ def _layers(experiment: Experiment) -> list[dict[str, Any]]:
     return layers
 
 
-def frame(experiment: Experiment) -> dict[str, Any]:
+def frame(experiment: Experiment) -> dict[str, object]:
     history = experiment.history
     last = history[-1] if history.records else {}
     places = np.unique(np.linspace(0, len(history) - 1, min(len(history), _MOST_POINTS)).astype(int))

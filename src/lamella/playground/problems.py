@@ -1,11 +1,8 @@
 """The built-in problems. Each gives X and y, and stands alone, since the program to take away quotes it."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Rows = tuple[NDArray[Any], NDArray[Any]]
+Rows = tuple[np.ndarray, np.ndarray]
 
 
 def line(rows: int, noise: float, rng: np.random.Generator) -> Rows:

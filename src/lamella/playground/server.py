@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from flask import Flask, Response, abort, request
+from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from werkzeug.utils import secure_filename
@@ -80,7 +81,7 @@ def _scratch_file(name: str) -> Iterator[Path]:
         yield folder / name
 
 
-def _frame(experiment: Experiment) -> dict[str, Any]:
+def _frame(experiment: Experiment) -> dict[str, object]:
     return pictures.frame(experiment) | {"findings": advice.findings(experiment)}
 
 
@@ -103,9 +104,9 @@ def _guarded_app() -> Flask:
         return response
 
     @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> Any:
+    def refused(error: HTTPException) -> ResponseReturnValue:
         too_large = f"The playground opens files of up to {MOST_BYTES // 2**20} MB."
-        return {"error": too_large if error.code == 413 else error.description}, error.code
+        return {"error": too_large if error.code == 413 else error.description}, error.code or 400
 
     for kind in (ValueError, TypeError, MemoryError, EngineUnavailableError):
         app.register_error_handler(kind, lambda error: ({"error": str(error)}, 400))
@@ -122,18 +123,18 @@ def create_app() -> Flask:
         return app.send_static_file("index.html")
 
     @app.get("/form")
-    def form() -> Any:
+    def form() -> ResponseReturnValue:
         return {"controls": CONTROLS, "defaults": asdict(Settings()), "lessons": LESSONS, "most_bytes": MOST_BYTES}
 
     @app.post("/tables")
-    def open_table() -> Any:
+    def open_table() -> ResponseReturnValue:
         name = request.args.get("name", "table")[-200:]
         with _scratch_file(secure_filename(name) or "table") as path:
             path.write_bytes(request.get_data())
             return {"table": tables.add(Columns.read(path), f"/{name}")}
 
     @app.get("/tables")
-    def describe_table() -> Any:
+    def describe_table() -> ResponseReturnValue:
         with tables.using(request.args.get("table", "")) as columns:
             return {
                 "numbers": list(columns.numbers),
@@ -142,25 +143,25 @@ def create_app() -> Flask:
             }
 
     @app.post("/runs")
-    def start() -> Any:
+    def start() -> ResponseReturnValue:
         settings = Settings().changed(request.get_json())
         with tables.using(settings.table) if settings.data == "table" else nullcontext() as columns:
             experiment = Experiment(settings, columns)
         return {"run": runs.add(experiment), "scene": pictures.scene(experiment.data), "frame": _frame(experiment)}
 
     @app.post("/runs/<key>/<any(step, play):how>")
-    def advance(key: str, how: str) -> Any:
+    def advance(key: str, how: str) -> ResponseReturnValue:
         with runs.using(key) as experiment:
             experiment.advance(experiment.paced_epochs() if how == "play" else 1)
             return _frame(experiment)
 
     @app.post("/runs/<key>/close")
-    def close(key: str) -> Any:
+    def close(key: str) -> ResponseReturnValue:
         runs.drop(key)
         return {}
 
     @app.get("/runs/<key>/by-hand")
-    def by_hand(key: str) -> Any:
+    def by_hand(key: str) -> ResponseReturnValue:
         with runs.using(key) as experiment:
             return one_step(experiment, request.args.get("row", 0, int) - 1)
 
@@ -179,7 +180,7 @@ def create_app() -> Flask:
 
 
 class _Quiet(WSGIRequestHandler):
-    def log_request(self, *_: Any) -> None:
+    def log_request(self, *_: object) -> None:
         """A run makes many requests a second."""
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from lamella.checks import check_choice, check_float
+from lamella.hints import Keywords
 from lamella.playground.problems import PROBLEMS
 
 MOST_LAYERS = 10
@@ -41,10 +41,10 @@ class Settings:
     def widths(self) -> list[int]:
         return [int(width) for width in re.findall(r"\d+", self.layers)]
 
-    def changed(self, texts: Mapping[str, Any]) -> "Settings":
+    def changed(self, texts: Mapping[str, object]) -> "Settings":
         """With these values, which may be texts from an address. Other names are passed over."""
         given = {field.name: str(texts[field.name]) for field in fields(self) if field.name in texts}
-        values: dict[str, Any] = {
+        values: Keywords = {
             name: CONTROLS[name].parsed(text) if name in CONTROLS else text for name, text in given.items()
         }
         return replace(self, **values)
@@ -56,7 +56,7 @@ class Choice:
     label: str
     offered: dict[str, str]  # each value, with its words
 
-    def parsed(self, text: str) -> Any:
+    def parsed(self, text: str) -> object:
         return check_choice(self.label, text, {value: value for value in self.offered})
 
 
@@ -68,7 +68,7 @@ class Number:
     label: str
     offered: tuple[float, ...]
 
-    def parsed(self, text: str) -> Any:
+    def parsed(self, text: str) -> object:
         low, high = self.offered[0], self.offered[-1]
         try:
             value = type(high)(text)
@@ -86,7 +86,7 @@ class Widths:
     most_layers: int = MOST_LAYERS
     most_units: int = MOST_UNITS
 
-    def parsed(self, text: str) -> Any:
+    def parsed(self, text: str) -> object:
         widths = text.replace(",", " ").split()
         if len(widths) > MOST_LAYERS or not set(widths) <= set(map(str, range(1, MOST_UNITS + 1))):
             raise ValueError(f"A network here has up to {MOST_LAYERS} hidden layers, of 1 to {MOST_UNITS} units each.")

@@ -3,17 +3,15 @@
 import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import lamella
 from lamella import nn
 from lamella.checks import check_choice
 from lamella.features.columns.kinds import infer_columns
 from lamella.features.columns.numeric import Numeric
-from lamella.table.cells import as_text
+from lamella.table.cells import Text, as_text
 from lamella.table.spellings import usual_spellings
 
 MOST_CLASSES = 6
@@ -26,8 +24,8 @@ _LARGEST = 1e100  # The squares of larger numbers could overflow.
 class Columns:
     """A gap is NaN. A column of classes holds each row's place among its `classes`."""
 
-    numbers: dict[str, NDArray[Any]]  # These can be inputs.
-    targets: dict[str, NDArray[Any]]
+    numbers: dict[str, np.ndarray]  # These can be inputs.
+    targets: dict[str, np.ndarray]
     classes: dict[str, list[str]]
 
     @classmethod
@@ -48,7 +46,7 @@ class Columns:
             )
         return found
 
-    def _add_numbers(self, name: str, values: NDArray[Any]) -> None:
+    def _add_numbers(self, name: str, values: np.ndarray) -> None:
         distinct = np.unique(values[np.isfinite(values)])
         if len(distinct) > 1 and np.abs(distinct).max() < _LARGEST:
             self.numbers[name] = self.targets[name] = values
@@ -56,14 +54,14 @@ class Columns:
             self.targets[name] = np.where(np.isfinite(values), np.searchsorted(distinct, values), np.nan)
             self.classes[name] = [f"{value:.0f}" for value in distinct]
 
-    def _add_texts(self, name: str, text: Any) -> None:
+    def _add_texts(self, name: str, text: Text) -> None:
         usual = usual_spellings(dict(zip(text.values, text.counts().tolist(), strict=True)))
         classes = sorted(set(usual.values()))
         if 1 < len(classes) <= MOST_CLASSES:
             self.targets[name] = np.array([*(classes.index(usual[value]) for value in text.values), np.nan])[text.codes]
             self.classes[name] = classes
 
-    def rows(self, first: str, second: str, target: str, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
+    def rows(self, first: str, second: str, target: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """X and y in a random order, without the rows that have a gap."""
         if len({first, second, target}) < 3:
             raise ValueError("Choose three different columns.")
@@ -78,12 +76,12 @@ class Columns:
 class Standardizer:
     """To a mean of 0 and a spread of 1, as in the rows that it is made from."""
 
-    def __init__(self, values: NDArray[Any]) -> None:
+    def __init__(self, values: np.ndarray) -> None:
         self.mean = np.atleast_1d(values.mean(axis=0))
         spread = np.atleast_1d(values.std(axis=0))
         self.spread = np.where(spread > 0, spread, 1)
 
-    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
+    def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.asarray((values - self.mean) / self.spread)
 
     def layer(self, backwards: bool = False) -> nn.Linear:

@@ -1,9 +1,8 @@
 """Weka's ARFF files, through liac-arff. Their attributes say which columns are categories."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -43,7 +42,7 @@ class _Lines:
                 yield re.sub(r"^\s*(@\w+)\t", r"\1 ", line)
 
 
-def _as_array(cells: list[Any], kind: Any) -> Any:
+def _as_array(cells: list[object], kind: object) -> pa.Array:
     array = pa.array(cells, pa.float64() if kind in ("NUMERIC", "REAL") else pa.string())
     return array.dictionary_encode() if isinstance(kind, list) else array
 
@@ -57,7 +56,7 @@ def as_parquet(text: PlainText, folder: Path) -> tuple[Path, str | None]:
         content = arff.load(lines, return_type=arff.DENSE_GEN)
         kinds = content["attributes"]
 
-        def as_columns(rows: list[Any]) -> dict[str, Any]:
+        def as_columns(rows: list[Sequence[object]]) -> dict[str, pa.Array]:
             return {name: _as_array([row[at] for row in rows], kind) for at, (name, kind) in enumerate(kinds)}
 
         write_pieces(content["data"], len(kinds), as_columns, folder)

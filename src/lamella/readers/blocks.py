@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from lamella.table.arrow import flags, strings, values_of
 from lamella.table.spellings import GAP_WORDS
 
 T = TypeVar("T")
-Block = Any  # some rows as an Arrow table, with a column for each of the file's
+Block: TypeAlias = pa.Table  # some rows as an Arrow table, with a column for each of the file's
 
 _BYTES = 2**20  # in a block, unless the table is so wide that it would have few rows
 _BYTES_A_COLUMN = 2**11

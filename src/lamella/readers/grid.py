@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lamella.hints import Mask
 from lamella.table.cells import folded
 from lamella.table.dates import is_date
 from lamella.table.durations import seconds_in
@@ -49,7 +50,7 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell) or not math.isnan(seconds_in(cell))
 
 
-def _are_values(cells: Row) -> np.typing.NDArray[np.bool_]:
+def _are_values(cells: Row) -> Mask:
     return np.array([_is_value(cell) for cell in cells[:100]], bool)
 
 

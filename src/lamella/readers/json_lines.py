@@ -52,7 +52,7 @@ def _values(text: PlainText) -> Iterator[Any]:
                 at = 0
 
 
-def _flattened(row: Row, start: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(row: Row, start: str = "") -> Iterator[tuple[str, object]]:
     for key, value in row.items():
         yield from _flattened(value, f"{start}{key}.") if type(value) is dict else ((start + key, value),)
 
@@ -67,7 +67,7 @@ def _from_feature(feature: Row) -> Row:
     return dict(place) | (feature.get("properties") or {})
 
 
-def _as_array(cells: list[Any]) -> Any:
+def _as_array(cells: list[Any]) -> pa.Array:
     """A list, or a mixture of types, becomes text."""
     kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {float} or kinds == {str} or kinds == {bool}:
@@ -95,7 +95,7 @@ def as_parquet(text: PlainText, folder: Path) -> Path:
     is_one_table = parts and not is_geojson and (holds_rows or all(type(part) in (list, dict) for part in parts))
     filled: set[str] = set()
 
-    def as_columns(some: list[Any]) -> dict[str, Any]:
+    def as_columns(some: list[Any]) -> dict[str, pa.Array]:
         if is_one_table or any(type(row) is not dict for row in some):
             raise ValueError(
                 f"{text.name} is JSON, but not with one object for each row. From pandas, write it with "

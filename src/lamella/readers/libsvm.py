@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lamella.readers.blocks import Block
 from lamella.readers.grid import Known
@@ -14,6 +14,9 @@ from lamella.resources import require_memory
 from lamella.table.cells import Cells, as_text
 from lamella.table.frames import MOST_COLUMNS
 from lamella.table.table import Table
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 LABEL = "label"
 _PAIR = r"(0|[1-9]\d*):(?!0\d)[-+.\w]+"  # It is no time of day, such as 12:05.
@@ -62,7 +65,7 @@ class SparseFile(TableFile):
         self.description = "LIBSVM"
         self.usual_target = LABEL
 
-    def _as_in_training(self, X: Any, known: Known) -> tuple[Any, list[str]]:
+    def _as_in_training(self, X: "sparse.csr_matrix", known: Known) -> tuple["sparse.csr_matrix", list[str]]:
         """A file says nothing of the columns that none of its rows fills, and so nothing of where the first is."""
         names = [name for name in known.names if name != known.target]
         if known.first_index is not None:

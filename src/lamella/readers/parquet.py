@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -16,6 +16,8 @@ from lamella.readers.reading import Reading
 from lamella.readers.table_file import TableFile
 from lamella.table.arrow import TEXT_TYPES, cells_of, is_too_long, strings
 from lamella.table.cells import Cells
+
+Item = TypeVar("Item")
 
 _MEMORY_PER_CELL = 40  # bytes, to read a table and train on it
 _BUFFER = 2**20  # bytes
@@ -45,7 +47,7 @@ def _files(path: Path) -> dict[Path, dict[str, str]]:
 
 
 def write_pieces(
-    rows: Iterable[Any], width: int, as_columns: Callable[[list[Any]], dict[str, Any]], folder: Path
+    rows: Iterable[Item], width: int, as_columns: Callable[[list[Item]], dict[str, pa.Array]], folder: Path
 ) -> Path:
     """`as_columns` makes a dictionary of Arrow arrays from a list of the rows."""
     folder.mkdir()
@@ -118,11 +120,11 @@ class ParquetFile(TableFile):
     def _columns(self, block: Block) -> list[Cells]:
         return list(map(self._cells, block.columns, self._fields))
 
-    def _cells(self, column: Any, field: Any) -> Cells:
+    def _cells(self, column: pa.ChunkedArray, field: pa.Field) -> Cells:
         return cells_of(column, field, field.name in self._schema.categories)
 
 
-def _whole(file: Any) -> Block:
+def _whole(file: pq.ParquetFile) -> Block:
     """Numbers come in one piece, which NumPy takes as it is. Texts come in many, which spares memory."""
     texts = [field.name for field in file.schema_arrow if field.type in TEXT_TYPES]
     if not texts or file.metadata.num_rows <= _TEXT_ROWS:

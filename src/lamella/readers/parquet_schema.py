@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +16,7 @@ from lamella.table.periods import frequency_in
 _CODE_BYTES = 3  # A column of texts that takes fewer bytes a row is stored as codes.
 
 
-def _common(fields: list[Any]) -> Any:
+def _common(fields: list[pa.Field]) -> pa.Field:
     """A field that holds what each of these does. If nothing else can, it is text."""
     fields = [field for field in fields if field.type != pa.null()] or fields
     kinds = [field.type for field in fields]
@@ -34,14 +34,14 @@ def _common(fields: list[Any]) -> Any:
     return pa.field(fields[0].name, next(fitting, pa.large_string()))
 
 
-def _categories(file: Any) -> set[str]:
+def _categories(file: pq.ParquetFile) -> set[str]:
     """By the writer's own schema. Arrow's reader restores only the categories of texts."""
     stored = (file.metadata.metadata or {}).get(b"ARROW:schema")
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))) if stored else ()
     return {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
-def _coded(file: Any) -> set[str]:
+def _coded(file: pq.ParquetFile) -> set[str]:
     texts = {field.name for field in file.schema_arrow if field.type in TEXT_TYPES}
     if not (texts and file.num_row_groups):
         return set()
@@ -55,7 +55,7 @@ def _coded(file: Any) -> set[str]:
 @dataclass(frozen=True)
 class Schema:
     rows: int
-    fields: list[Any]
+    fields: list[pa.Field]
     categories: set[str]
     coded: set[str]  # Arrow reads these columns' codes as they are stored, which spares finding the repeats.
 
@@ -65,7 +65,7 @@ class Schema:
         rows = 0
         categories = set()
         coded = set()
-        found: dict[str, list[Any]] = defaultdict(list)
+        found: dict[str, list[pa.Field]] = defaultdict(list)
         for path, constants in files.items():
             with pq.ParquetFile(path) as file:
                 rows += file.metadata.num_rows

@@ -1,32 +1,31 @@
 """Columns of numbers as programs write them, which Arrow reads with no cell passing through Python."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from lamella.hints import Floats
 from lamella.readers.blocks import Block
 from lamella.table.arrow import flags, strings, values_of
-from lamella.table.cells import Floats
 from lamella.table.spellings import is_gap_word
 
 _MOST_WORDS = 50  # spellings of a gap
 LONGEST_WHOLE = 1e15  # A larger whole number may be an identifier, which a float would merge with its neighbours.
 
 
-def _bytes(cells: Any) -> tuple[Any, Any]:
+def _bytes(cells: pa.StringArray) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     """Where each of Arrow's strings starts and the last one ends, and the bytes that those places count in."""
     offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][: len(cells) + 1]
     return offsets, np.frombuffer(cells.buffers()[2] or b"0", np.uint8)
 
 
-def _trimmed(cells: Any) -> Any:
+def _trimmed(cells: pa.StringArray) -> pa.StringArray:
     may_have_spaces = _bytes(cells)[1].view(np.int8).min() <= ord(" ")  # Bytes outside ASCII are negative.
     return pc.utf8_trim_whitespace(cells) if may_have_spaces else cells
 
 
-def plain_numbers(cells: Any, doubted_mark: str | None) -> Floats | None:
+def plain_numbers(cells: pa.StringArray, doubted_mark: str | None) -> Floats | None:
     """None unless each of these strings is a gap or such a number. A code such as 007 is none.
 
     `doubted_mark` is "," in a file with decimal commas, and "?" in one that may have them.

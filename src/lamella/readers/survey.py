@@ -2,16 +2,16 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from lamella.hints import Floats
 from lamella.readers.blocks import Block, Lines, block_of, in_blocks, rows_that_say, without_rows
 from lamella.readers.delimited import Delimited
 from lamella.readers.grid import Layout, Row
 from lamella.readers.plain_numbers import LONGEST_WHOLE, number_columns
-from lamella.table.cells import Floats
 from lamella.table.numbers import is_number, read_numbers
 
 PROBED = 100  # rows
@@ -49,7 +49,7 @@ class Survey:
         self._candidates = sorted(number_columns(first_rows, list(range(width)), doubted_mark))
         self.numeric = set(self._candidates)  # These have held only plain numbers so far.
         self.unfilled = {at for at in self.numeric if layout.names[at] == f"unnamed{at + 1}"}
-        self.texts: dict[int, list[Any]] = {at: [] for at in range(width) if at not in self.numeric}
+        self.texts: dict[int, list[pa.Array]] = {at: [] for at in range(width) if at not in self.numeric}
         self.rows = 0
         self.repeats = 0
         self.lengths: list[int] = []  # of the blocks

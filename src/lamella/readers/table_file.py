@@ -5,12 +5,12 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lamella.hints import Mask
 from lamella.readers import totals
 from lamella.readers.blocks import Block, without_rows
 from lamella.readers.limits import MOST_FILE_COLUMNS
@@ -21,12 +21,12 @@ from lamella.table.cells import Cells, Text, as_text, folded
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Style, Table
 
-Choice = Callable[[Table, NDArray[np.intp]], NDArray[np.bool_]]  # From a piece and its rows' numbers to those wanted.
+Choice = Callable[[Table, NDArray[np.intp]], Mask]  # From a piece and its rows' numbers to those wanted.
 
 PIECE_CELLS = 2**20  # A file on disk is read this many cells at a time.
 
 
-def _written(column: Any, field: Any) -> list[str]:
+def _written(column: pa.ChunkedArray, field: pa.Field) -> list[str]:
     if pa.types.is_timestamp(column.type) and column.type.tz:  # It keeps its offset.
         return [cell or "" for cell in column.cast(pa.string()).to_pylist()]
     return list(as_text(cells_of(column, field)).cells())

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from lamella.readers import grid
@@ -94,7 +94,7 @@ class TextFile(TableFile):
 
         return in_blocks(self._file, self._layout.top, len(self._layout.names), split)
 
-    def _text(self, chunks: list[Any], position: int) -> Text:
+    def _text(self, chunks: list[pa.Array], position: int) -> Text:
         known = self._reading.known
         if known and self._layout.names[position] in known.have_gap_words:
             return ArrowText(chunks, tidy=Text.in_use)

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Cells, Floats, Text, as_text
+from lamella.hints import Floats, Mask
+from lamella.table.cells import Cells, Text, as_text
 from lamella.table.numbers import read_numbers
 from lamella.table.table import Table
-
-Mask = NDArray[np.bool_]
 
 SHEET_ROWS = 2**20  # A longer table was not summed in a spreadsheet.
 MOST_SUMMED = 50  # columns

@@ -4,7 +4,7 @@ import datetime
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lamella.readers.delimited import Delimited, write_rows
 from lamella.readers.limits import LARGEST_UNPACKED
@@ -12,20 +12,23 @@ from lamella.readers.per_cent_formats import per_cent_cells
 from lamella.resources import require_memory
 from lamella.table.cells import folded, label
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
-def _cell(value: Any) -> str:
+
+def _cell(value: object) -> str:
     if isinstance(value, datetime.timedelta):  # With its days, so that it is not taken for a time of day.
         return f"{value.days} days {value - datetime.timedelta(value.days)}"
     return label(value).strip()
 
 
-def _is_table(sheet: Any) -> bool:
+def _is_table(sheet: "CalamineSheet") -> bool:
     return min(sheet.height, sheet.width) > 1  # not a page of notes
 
 
-def _rows(sheet: Any, path: Path) -> list[list[Any]]:
+def _rows(sheet: "CalamineSheet", path: Path) -> list[list[Any]]:
     """A cell formatted as per cent gets its sign. A cell merged down over several rows belongs to each of them."""
-    rows = sheet.to_python()
+    rows: list[list[Any]] = sheet.to_python()
     top, left = sheet.start or (0, 0)
     for row, column in per_cent_cells(path, sheet.name):
         if 0 <= row - top < len(rows) and 0 <= column - left < len(rows[0]):
@@ -34,8 +37,8 @@ def _rows(sheet: Any, path: Path) -> list[list[Any]]:
     merged = [] if path.suffix.lower() == ".ods" else sheet.merged_cell_ranges or []
     for (first, column), (last, _) in merged:
         if top <= first < top + len(rows) and 0 <= column - left < len(rows[0]):
-            for row in rows[first - top + 1 : last - top + 1]:
-                row[column - left] = rows[first - top][column - left] if any(cell != "" for cell in row) else ""
+            for cells in rows[first - top + 1 : last - top + 1]:
+                cells[column - left] = rows[first - top][column - left] if any(cell != "" for cell in cells) else ""
     return rows
 
 

@@ -3,10 +3,10 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from lamella.hints import Keywords
 from lamella.optim.muon import USUAL_STEP
 from lamella.recipes.options import Options
 
@@ -32,7 +32,7 @@ def _power_of_two(size: float, low: int, high: int) -> int:
     return int(np.clip(2 ** round(math.log2(size)), low, high))
 
 
-def plain(data: DataSummary) -> dict[str, Any]:
+def plain(data: DataSummary) -> Keywords:
     """scikit-learn's defaults."""
     return {
         "hidden_layer_sizes": (100,),
@@ -82,7 +82,7 @@ def _members(rows: int) -> int:
     return 8 if rows < 10_000 else 6 if rows < 100_000 else 4
 
 
-def table(data: DataSummary) -> dict[str, Any]:
+def table(data: DataSummary) -> Keywords:
     epochs = max(round(80 * min(1, 16_000 / data.rows) ** 0.55 * min(1, _VAST / data.rows) ** 0.7), 2)
     if data.learns_quickly and data.rows >= 2000:
         epochs = max(round(0.35 * epochs), min(epochs, 16))
@@ -128,7 +128,7 @@ def table(data: DataSummary) -> dict[str, Any]:
     return plain(data) | _TUNED | shared | (for_classes if data.classifies else for_quantities)
 
 
-def image(data: DataSummary) -> dict[str, Any]:
+def image(data: DataSummary) -> Keywords:
     widths = (512, 256)
     products = data.rows * sum(a * b for a, b in itertools.pairwise((math.prod(data.row_shape), *widths)))
     is_large = data.rows >= 40_000  # A longer batch then spreads the cost of the update, and still leaves steps enough.
@@ -153,7 +153,7 @@ def image(data: DataSummary) -> dict[str, Any]:
 RECIPES = {"table": table, "image": image, "plain": plain}
 
 
-def textbook_run(options: Options, rows: int, classifies: bool) -> dict[str, Any]:
+def textbook_run(options: Options, rows: int, classifies: bool) -> Keywords:
     """The command line's changes to `plain`: exactly so many epochs, no penalty, and a tenth held out to be scored."""
     changes = {"alpha": 0.0, "holds_out": True, "max_iter": int(np.clip(1.2e6 / rows, 10, 200))}
     if options.solver == "sgd":

@@ -1,12 +1,12 @@
 """The optimiser, the schedule and the form of the loss that a recipe describes."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from lamella import losses, nn, optim
+from lamella.hints import Floats, Keywords
 from lamella.losses import Loss
 from lamella.ops import Array
 from lamella.optim import schedules
@@ -68,7 +68,7 @@ class InverseScaling(schedules.Schedule):
         self.power = power
         self.rows = rows
 
-    def factor(self, epoch: NDArray[np.float64], step_length: float, epochs: int) -> Any:
+    def factor(self, epoch: Floats, step_length: float, epochs: int) -> ArrayLike:
         return (np.floor(epoch) * self.rows + 1) ** -self.power
 
 
@@ -82,7 +82,7 @@ def loss_for(recipe: Recipe, loss: Loss, outputs: int) -> Loss:
 def optimizer_for(solver: Solver, net: nn.Sequential, l2: float) -> optim.Optimizer:
     rates = {"0.gate": _GATE_RATE, "0.embedding.ramps": _RAMP_RATE}
     groups = [optim.Group(name, lr=factor * solver.rate) for name, factor in rates.items() if name in net.slots()]
-    shared: dict[str, Any] = {
+    shared: Keywords = {
         "weight_decay": solver.weight_decay,
         "l2": l2,
         "clip_norm": solver.clip_norm,

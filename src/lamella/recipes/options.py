@@ -7,9 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lamella.hints import Keywords
 from lamella.nn.init import Initializer
 
 Columns = ArrayLike  # names, positions or a mask
+ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 
 
 @dataclass(eq=False, repr=False)
@@ -50,7 +52,7 @@ class Options:
     residual: bool = False
     init: str | Initializer | None = None
     clip_norm: float | None = None
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+    class_weight: ClassWeight = None
     quantile: float = 0.5
     n_members: int | None = None
     categorical_features: Columns | None = None
@@ -66,7 +68,7 @@ class Options:
     n_jobs: int | None = None
 
 
-def option_values(options: Options) -> dict[str, Any]:
+def option_values(options: Options) -> Keywords:
     """By name. An estimator is its own options, so this also reads one."""
     return {field.name: getattr(options, field.name) for field in fields(Options)}
 

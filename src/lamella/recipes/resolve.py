@@ -13,12 +13,13 @@ from lamella.checks import check_choice, check_float, check_int
 from lamella.engines import Placement
 from lamella.engines.precision import PRECISIONS
 from lamella.features.encoders.encoder import InputStage
+from lamella.hints import Keywords
 from lamella.recipes.defaults import RECIPES, DataSummary
 from lamella.recipes.idle_options import refuse_idle_options
 from lamella.recipes.options import Options, option_values, same
 from lamella.recipes.recipe import Architecture, Recipe, Solver, Stopping
 
-Values = dict[str, Any]  # by the name of an option, or of a part of a recipe that has none
+Values = Keywords  # by the name of an option, or of a part of a recipe that has none
 
 SOLVERS = ("muon", "adamw", "adam", "sgd", "lbfgs")
 MOST_LAYERS = 200

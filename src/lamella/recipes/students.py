@@ -1,10 +1,10 @@
 """How students are built and taught. A teacher's answers have no noise, so a student needs little holding back."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from lamella.hints import Keywords
 from lamella.recipes.options import Options
 from lamella.recipes.recipe import Recipe
 
@@ -14,7 +14,7 @@ _DECAY = 0.1  # of a member's
 _EFFORT = 0.25  # A student sees at most this share of the rows that its team's members may see, over all their epochs.
 
 # These replace the table recipe's defaults where the teacher is another library's, and so lends no weights.
-FOR_ANY_TEACHER: dict[str, Any] = {
+FOR_ANY_TEACHER: Keywords = {
     "n_members": 1,
     "early_stopping": False,
     "max_iter": 12,

@@ -4,18 +4,19 @@ import itertools
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella import nn
-from lamella.report.style import BLUE, GREY, ORANGE, Axes, plot, shortened
+from lamella.report.style import BLUE, GREY, ORANGE, plot, shortened
 
 _GRID = 200  # points along each side
 _MARKERS = "os^DvPX*<>"  # Shapes tell the classes apart where colours cannot.
 _MOST_UNITS = 12  # that are drawn of a layer
 
 
-def _predicted(model: Any, grid: NDArray[Any], X: Any) -> NDArray[Any]:
+def _predicted(model: Any, grid: np.ndarray, X: Any) -> np.ndarray:
     if isinstance(model, nn.Layer):
         output = model(grid)
         ends_in_a_probability = isinstance(list(model.named_layers())[-1][1], nn.Sigmoid)
@@ -44,7 +45,8 @@ def decision_boundary(ax: Axes, model: Any, X: ArrayLike, y: ArrayLike) -> None:
             ax.contourf(across, up, region, [0.5, 1.5], colors=[f"C{number}"], alpha=0.15)
         if 0 < region.mean() < 1:
             ax.contour(across, up, region, [0.5], colors="black", linewidths=0.8)
-        ax.scatter(*points[labels == label].T, s=16, c=f"C{number}", marker=_MARKERS[number], label=shortened(label))
+        across, up = points[labels == label].T
+        ax.scatter(across, up, s=16, c=f"C{number}", marker=_MARKERS[number], label=shortened(label))
     ax.legend(frameon=True, fontsize=8)
     names = getattr(X, "columns", ["x₁", "x₂"])
     ax.set(xlabel=shortened(names[0]), ylabel=shortened(names[1]))

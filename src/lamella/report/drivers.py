@@ -3,10 +3,8 @@
 import functools
 import re
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.ensemble.sketch import checksums_of
 from lamella.features.columns.column import Column
@@ -15,6 +13,7 @@ from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import PARTS, Outcomes
+from lamella.hints import Floats
 from lamella.model.background import telling_sample
 from lamella.model.explain import Explainer, cells_of
 from lamella.model.model import Model
@@ -22,7 +21,7 @@ from lamella.report import plots
 from lamella.report.page import Grid, Page, Plot
 from lamella.report.rows import Scored
 from lamella.report.style import shortened, shown_number
-from lamella.table.cells import Floats, Text, label
+from lamella.table.cells import Text, label
 from lamella.table.frames import take_rows
 from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
@@ -37,7 +36,7 @@ _FEWEST = 4  # A value or a word must be in so many rows to be named.
 
 
 def _mean_effects(
-    column: Column, cells: NDArray[Any], effects: Floats, weight: Floats, is_typed: bool
+    column: Column, cells: np.ndarray, effects: Floats, weight: Floats, is_typed: bool
 ) -> dict[str, float]:
     """For each value of a category, or each word of a text, the mean effect of the rows that hold it."""
     found = defaultdict(list)

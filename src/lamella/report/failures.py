@@ -1,7 +1,6 @@
 """The part of a report that says where a model fails: in which segments, and on which rows."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from lamella.table.table import Table
 _MISTAKES = 12
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, np.ndarray):
         return shortened(" ".join(map(_shown, value)))
     return ("" if np.isnan(value) else shown_number(value)) if isinstance(value, float) else shortened(value, 60)

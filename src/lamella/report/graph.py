@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lamella.report.style import GREY, ORANGE, Axes, plot
+from matplotlib.axes import Axes
+
+from lamella.hints import Keywords
+from lamella.report.style import GREY, ORANGE, plot
 
 MOST_BOXES = 80
 
@@ -30,13 +33,13 @@ def computation_graph(ax: Axes, boxes: Sequence[Box]) -> None:
     for number in sorted(range(len(boxes)), key=lambda number: not boxes[number].sources):
         columns[depth[number]].append(number)
     places = {number: (-level, -row) for level, numbers in columns.items() for row, number in enumerate(numbers)}
-    size = min(10.0, 6.5 * ax.figure.get_figwidth() * ax.get_position().width / len(columns) + 1)
+    size = min(10.0, 6.5 * ax.figure.bbox.width / ax.figure.dpi * ax.get_position().width / len(columns) + 1)
     labels = {}
     for number, box in enumerate(boxes):
         face = {"boxstyle": "round,pad=0.35", "facecolor": "#dbeafe" if box.sources else "#f3f4f6", "edgecolor": GREY}
         label = ax.text(*places[number], f"{box.name}\n{box.value}", ha="center", va="center", bbox=face, fontsize=size)
         labels[number] = label
-        below = {"xycoords": label, "xytext": (0, -7), "textcoords": "offset points"}
+        below: Keywords = {"xycoords": label, "xytext": (0, -7), "textcoords": "offset points"}
         ax.annotate(box.gradient, (0.5, 0), ha="center", va="top", color=ORANGE, fontsize=size, **below)
     for number, box in enumerate(boxes):
         for source in box.sources:

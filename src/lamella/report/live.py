@@ -2,10 +2,13 @@
 
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lamella.report.plots import learning_curves
 from lamella.report.style import rendered
+
+if TYPE_CHECKING:
+    from lamella.training.run import Run
 
 _SHARE = 0.2  # of the time that drawing may take
 
@@ -18,14 +21,14 @@ class LivePlot:
         self._next = 0.0
         self._canvas: Any = None
 
-    def __call__(self, run: Any) -> None:
+    def __call__(self, run: "Run") -> None:
         if len(run.history) == 1:
             self._canvas = None
             self._next = 0.0
         if time.monotonic() >= self._next:
             self.finish(run)
 
-    def finish(self, run: Any) -> None:
+    def finish(self, run: "Run") -> None:
         """Draw now. The run calls this once more as it ends."""
         began = time.monotonic()
         ipython = sys.modules.get("IPython")

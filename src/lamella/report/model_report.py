@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from lamella.diagnosis.finding import Spelling
 from lamella.ensemble.inputs.examples import Examples
 from lamella.formats.atomic import writing
 from lamella.formats.kinds import PAGE
+from lamella.hints import Keywords
 from lamella.model.findings import VALIDATIONS, Checked, findings_of
 from lamella.model.model import Model
 from lamella.nn.inputs import each_input
@@ -77,8 +77,8 @@ def write_report(
         file.write(content)
 
 
-def _settings(recipe: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
-    rows = []
+def _settings(recipe: Keywords, prefix: str = "") -> list[tuple[str, object]]:
+    rows: list[tuple[str, object]] = []
     for name, value in recipe.items():
         rows += _settings(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
     return rows

@@ -3,11 +3,12 @@
 import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import jinja2
+from matplotlib.axes import Axes
 
-from lamella.report.style import Axes, rendered
+from lamella.diagnosis.finding import Finding
+from lamella.report.style import rendered
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Page:
     verdicts: list[str]  # how good it is, in plain sentences
     results: Grid
     results_note: str
-    findings: Sequence[Any]
+    findings: Sequence[Finding]
     network: str
     repeat: str
     settings: Grid

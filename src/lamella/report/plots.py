@@ -1,19 +1,20 @@
 """Plots of a run and of a model's predictions. Each draws on the matplotlib axis that it is given."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from lamella.hints import Keywords, Record
 from lamella.model.reliability import reliability
 from lamella.report.diagrams import decision_boundary, network
-from lamella.report.style import BLUE, GREEN, GREY, ORANGE, Axes, log_scale, plot, shortened
+from lamella.report.style import BLUE, GREEN, GREY, ORANGE, log_scale, plot, shortened
 
-Records = Iterable[Mapping[str, Any]]
+Records = Iterable[Record]
 
 __all__ = [
     "calibration",
@@ -89,7 +90,7 @@ def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike, weight: 
         colour = "white" if shares[row, column] > 0.55 else "black"
         ax.text(column, row, f"{counts[row, column]:.0f}", ha="center", va="center", color=colour, fontsize=size)
     names = [shortened(label, 14) for label in labels[shown]]
-    slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
+    slanted: Keywords = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
     ax.set_xticks(range(len(shown)), names, fontsize=size + 1, parse_math=False, **slanted)
     ax.set_yticks(range(len(shown)), names, fontsize=size + 1, parse_math=False)
     ax.set(

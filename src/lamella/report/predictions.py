@@ -1,7 +1,6 @@
 """For each kind of target, the plots that set predictions beside what came true."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from lamella.table.cells import label
 _TRUST = "On the dotted line, a probability comes true as often as it says."
 
 
-def _plot(title: str, caption: str, draw: Callable[..., object], *arguments: Any) -> Plot:
+def _plot(title: str, caption: str, draw: Callable[..., object], *arguments: object) -> Plot:
     return Plot(title, caption, lambda ax: draw(ax, *arguments))
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.ensemble.inputs.examples import Examples
+from lamella.hints import Floats
 from lamella.model.findings import Checked, Origin
 from lamella.model.model import Model
-from lamella.table.cells import Floats
 
 _MOST_ROWS = 20_000
 _MOST_VALUES = 2**23

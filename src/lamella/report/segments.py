@@ -9,11 +9,12 @@ from lamella.features.columns.category import Category
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
 from lamella.features.encoders.tables import TableEncoder
+from lamella.hints import Floats, Mask
 from lamella.model.model import Model
 from lamella.report.page import Grid
 from lamella.report.rows import Scored
 from lamella.report.style import shortened, shown_number
-from lamella.table.cells import Floats, as_text
+from lamella.table.cells import as_text
 from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
 
@@ -26,10 +27,8 @@ _WILD = 0.002  # of the rows. A wild amount or two must neither make a segment w
 _LOTS = 24  # A segment is cut into so many, to see how far chance moves its loss.
 _STANDARD_ERRORS = np.array([3.0, 2.0])  # The first test picks from many segments, and the second from few.
 
-Mask = NDArray[np.bool_]
 
-
-def _segments_of(column: Column, table: Table, position: int) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+def _segments_of(column: Column, table: Table, position: int) -> Iterator[tuple[str, Mask]]:
     """A category's commonest values, or the quarters of a column of numbers or of dates."""
     if isinstance(column, Category):
         text = as_text(table.column(position))

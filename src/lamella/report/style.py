@@ -9,10 +9,10 @@ from typing import Any, ParamSpec
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-Axes = Any
 P = ParamSpec("P")
 
 BLUE = "#1d4ed8"
@@ -44,7 +44,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def plot(function: Callable[P, Any]) -> Callable[P, Any]:
+def plot(function: Callable[P, object]) -> Callable[P, Axes]:
     """For a function that draws on its first argument, an axis. It returns that axis."""
 
     @functools.wraps(function)

@@ -2,14 +2,18 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella.autograd import Tensor
+from lamella.hints import Reals
 from lamella.losses import Loss
 from lamella.nn import Layer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SHOWN = 12  # values of an array, at most
 
@@ -17,12 +21,12 @@ _SHOWN = 12  # values of an array, at most
 @dataclass(frozen=True)
 class Entry:
     name: str
-    value: NDArray[Any]
-    gradient: NDArray[Any] | None  # of the final result, by this value
+    value: Reals
+    gradient: Reals | None  # of the final result, by this value
     sources: tuple[int, ...] = ()  # the entries that it is computed from
 
 
-def _text(array: NDArray[Any] | None) -> str:
+def _text(array: Reals | None) -> str:
     if array is None:
         return ""
     numbers: Any = {"all": lambda number: f"{number + 0:.6g}"}  # adding 0 turns -0 into 0
@@ -47,7 +51,7 @@ class Trace:
         widths = [max(len(line[column]) for line in lines) for column in range(4)]
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
-    def draw(self, ax: Any) -> Any:
+    def draw(self, ax: "Axes") -> "Axes":
         """Draw the computation graph on a matplotlib axis. Larger arrays show their shape and size."""
         from lamella.report.graph import Box, computation_graph
 
@@ -56,7 +60,7 @@ class Trace:
         )
 
 
-def _brief(array: NDArray[Any] | None, prefix: str = "") -> str:
+def _brief(array: Reals | None, prefix: str = "") -> str:
     if array is None:
         return ""
     if array.size <= 4:

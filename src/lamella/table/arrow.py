@@ -7,13 +7,13 @@ starting time. So these go through the arrays' buffers.
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from lamella.hints import Mask, Selection
 from lamella.table import periods, zones
 from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, as_text
 
@@ -22,17 +22,17 @@ _FEW = 1000  # rows
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def strings(cells: Sequence[str]) -> Any:
+def strings(cells: Sequence[str]) -> pa.StringArray:
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(cells), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
-def flags(mask: NDArray[np.bool_]) -> Any:
+def flags(mask: Mask) -> pa.BooleanArray:
     return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))])
 
 
-def values_of(array: Any, dtype: DTypeLike, gap: float = np.nan) -> NDArray[Any]:
+def values_of(array: pa.Array | pa.ChunkedArray, dtype: DTypeLike, gap: float = np.nan) -> np.ndarray:
     """An array of fixed width as NumPy's. It is a copy only if it has several chunks, or nulls."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
@@ -48,7 +48,9 @@ def values_of(array: Any, dtype: DTypeLike, gap: float = np.nan) -> NDArray[Any]
 class ArrowText(Text):
     """Its distinct values are found when they are first needed. Many a column of ids or remarks never is."""
 
-    def __init__(self, chunks: Sequence[Any], categorical: bool = False, tidy: Callable[[Text], Text] | None = None):
+    def __init__(
+        self, chunks: Sequence[pa.Array], categorical: bool = False, tidy: Callable[[Text], Text] | None = None
+    ):
         """With `tidy`, which is for a text file, the cells first lose the spaces round them."""
         self._chunks = chunks  # of strings, or of their codes
         self._starts = np.cumsum([0, *map(len, chunks)]).tolist()
@@ -62,10 +64,10 @@ class ArrowText(Text):
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Text, (self.codes, self.values, self.categorical)
 
-    def __getitem__(self, rows: Any) -> Text:
+    def __getitem__(self, rows: Selection) -> Text:
         """A look at a few rows leaves the others alone."""
         if not (self._chunks and isinstance(rows, slice) and rows.step is None and len(range(len(self))[rows]) <= _FEW):
             return self._text[rows]
@@ -94,14 +96,14 @@ class ArrowText(Text):
         return (self._tidy or Text.in_use)(text)
 
 
-def is_too_long(column: Any) -> bool:
+def is_too_long(column: pa.ChunkedArray) -> bool:
     """Whether it holds whole numbers that a float would merge, such as long identifiers."""
     kind = column.type
     is_whole = kind in (pa.int64(), pa.uint64()) or (pa.types.is_decimal(kind) and kind.scale == 0)
     return is_whole and any(abs(end or 0) > LARGEST_EXACT for end in pc.min_max(column).as_py().values())
 
 
-def _times(column: Any) -> Times:
+def _times(column: pa.ChunkedArray) -> Times:
     kind = column.type
     if kind == pa.date32():
         return Times.unzoned(values_of(column, np.int32) * 86_400.0)
@@ -109,7 +111,7 @@ def _times(column: Any) -> Times:
     return zones.in_zone(seconds, kind.tz) if getattr(kind, "tz", None) else Times.unzoned(seconds)
 
 
-def _spelled(cell: Any) -> str:
+def _spelled(cell: object) -> str:
     """Lists, structures and bytes, in the spelling that stored models know."""
     if isinstance(cell, bytes):
         return "".join(chr(byte) if 32 <= byte < 127 and byte not in b"\\'\"" else f"\\x{byte:02X}" for byte in cell)
@@ -122,7 +124,7 @@ def _spelled(cell: Any) -> str:
     return "NULL" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-def cells_of(column: Any, field: Any, is_category: bool = False) -> Cells:
+def cells_of(column: pa.ChunkedArray, field: pa.Field, is_category: bool = False) -> Cells:
     """From a chunked array of any type, and its field in the schema."""
     kind = column.type
     if (kind.value_type if pa.types.is_dictionary(kind) else kind) in TEXT_TYPES:

@@ -3,13 +3,14 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.hints import Floats, Integers, Mask, Selection
 
 T = TypeVar("T")
-Floats = NDArray[np.float64]
 
 LARGEST_EXACT = 2**53  # A float64 holds every whole number up to this one.
 _STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
@@ -33,7 +34,7 @@ class Text:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> "Text":
+    def __getitem__(self, rows: Selection) -> "Text":
         """Some rows, and only the values that they use."""
         return Text(
             self.codes[rows], self.values, self.categorical, None if self.ordinals is None else self.ordinals[rows]
@@ -45,11 +46,11 @@ class Text:
         is_used[self.codes] = True
         return self.without(~is_used[:-1])
 
-    def without(self, is_gap: NDArray[np.bool_]) -> "Text":
+    def without(self, is_gap: Mask) -> "Text":
         """With gaps in the place of some of its values."""
         return self._listing(np.flatnonzero(~is_gap)) if is_gap.any() else self
 
-    def _listing(self, places: NDArray[np.integer]) -> "Text":
+    def _listing(self, places: Integers) -> "Text":
         codes = np.full(len(self.values) + 1, -1, np.int32)
         codes[places] = np.arange(len(places))
         values = self.values
@@ -75,7 +76,7 @@ class Text:
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
-    def spread(self, per_value: Any, gap: Any) -> NDArray[Any]:
+    def spread(self, per_value: ArrayLike, gap: object) -> np.ndarray:
         """From something for each distinct value to something for each row."""
         return np.concatenate([per_value, [gap]])[self.codes]
 
@@ -102,7 +103,7 @@ class Times:
     def __len__(self) -> int:
         return len(self.clock)
 
-    def __getitem__(self, rows: Any) -> "Times":
+    def __getitem__(self, rows: Selection) -> "Times":
         return Times(self.clock[rows], self.offsets[rows], self.zone)
 
 
@@ -114,11 +115,11 @@ class Durations:
     def __len__(self) -> int:
         return len(self.seconds)
 
-    def __getitem__(self, rows: Any) -> "Durations":
+    def __getitem__(self, rows: Selection) -> "Durations":
         return replace(self, seconds=self.seconds[rows])
 
 
-Cells = NDArray[Any] | Times | Durations | Text  # Plain numbers are floats, with NaN for a gap.
+Cells = np.ndarray | Times | Durations | Text  # Plain numbers are floats, with NaN for a gap.
 
 
 def folded(text: str) -> str:
@@ -127,14 +128,14 @@ def folded(text: str) -> str:
     return " ".join(plain.casefold().split())
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """One spelling for a value, so that 3, 3.0 and "3" name the same category."""
     if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 2**63:
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def is_gap(value: Any) -> bool:
+def is_gap(value: object) -> bool:
     try:
         return value is None or value is np.ma.masked or bool(value != value)
     except TypeError:  # pandas' NA has no truth value.
@@ -153,7 +154,7 @@ def as_text(cells: Cells) -> Text:
     return spelled(cells.seconds if isinstance(cells, Durations) else cells, label)
 
 
-def spelled(numbers: NDArray[Any], spell: Any) -> Text:
+def spelled(numbers: np.ndarray, spell: Callable[[float], str]) -> Text:
     """Each distinct number is spelled once."""
     gaps = np.isnan(numbers)
     values, codes = np.unique(numbers[~gaps], return_inverse=True)

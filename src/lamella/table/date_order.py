@@ -6,7 +6,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from lamella.table.cells import Floats, Times
+from lamella.hints import Floats
+from lamella.table.cells import Times
 from lamella.table.dates import Dates
 from lamella.table.numbers import outweighs
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.table.cells import Floats, Times
+from lamella.hints import Floats, Mask
+from lamella.table.cells import Times
 from lamella.table.shapes import Characters, by_shape, number_at, shape_of
 
 _MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
@@ -42,19 +42,19 @@ _DAY = 86_400.0
 class Dates:
     """What each of some texts says, with NaN where it is no date."""
 
-    day_first: NDArray[np.float64]
-    month_first: NDArray[np.float64]
-    year_first: NDArray[np.float64]  # It differs only for a year of two digits, as in "23-12-31".
-    offsets: NDArray[np.float64]  # The readings are clock times. This is how far each is ahead of UTC, or NaN.
-    is_short: NDArray[np.bool_]  # No part of it is plainly the year.
-    is_dotted: NDArray[np.bool_]  # Those who write "01.02.2024" nearly always put the day first.
+    day_first: Floats
+    month_first: Floats
+    year_first: Floats  # It differs only for a year of two digits, as in "23-12-31".
+    offsets: Floats  # The readings are clock times. This is how far each is ahead of UTC, or NaN.
+    is_short: Mask  # No part of it is plainly the year.
+    is_dotted: Mask  # Those who write "01.02.2024" nearly always put the day first.
 
     @property
-    def valid(self) -> NDArray[np.bool_]:
+    def valid(self) -> Mask:
         return ~(np.isnan(self.day_first) & np.isnan(self.month_first))
 
     @property
-    def ambiguous(self) -> NDArray[np.bool_]:
+    def ambiguous(self) -> Mask:
         """Such as "01/02/2024"."""
         return np.abs(self.day_first - self.month_first) > 0
 
@@ -118,7 +118,7 @@ def is_stand_in(text: str) -> bool:
     return bool(re.search(r"(?<!\d)(000[01]|[2-9]999)(?!\d)", text)) and is_date(text)
 
 
-def seconds_of(year: Any, month: Any, day: Any) -> Floats:
+def seconds_of(year: Any, month: Floats | int, day: Floats | int) -> Floats:
     """From arrays or numbers. It is NaN where the calendar has no such day."""
     months = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
     first, after = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))
@@ -136,7 +136,7 @@ def _midnights(characters: Characters, parts: Day) -> Floats:
 def _clock_times(characters: Characters, clock: re.Match[str]) -> tuple[Floats, Floats | float]:
     """Seconds since midnight, and the offset from UTC."""
 
-    def part(name: str) -> Any:
+    def part(name: str) -> Floats | int:
         return number_at(characters, range(*clock.span(name))) if clock[name] else 0
 
     hour = part("hour")

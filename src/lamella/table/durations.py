@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 
 _NAMES = {
     604_800.0: "w wk wks week weeks",

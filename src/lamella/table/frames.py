@@ -4,17 +4,21 @@ import datetime
 import decimal
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import UnionType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lamella.hints import Selection
 from lamella.table import periods
 from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, is_gap, label
 from lamella.table.names import match_names
 from lamella.table.table import Table
 
-Input = Table | NDArray[Any]  # An array here is a stack of images.
+if TYPE_CHECKING:
+    import narwhals as nw
+
+Input = Table | np.ndarray  # An array here is a stack of images.
 
 MOST_COLUMNS = 100_000
 _SECOND = np.timedelta64(1, "s")
@@ -35,7 +39,7 @@ def _from_dates(values: list[Any]) -> Times:
     return Times(Times.of(np.array(clock, "datetime64[us]")).clock, np.array(offsets), name)
 
 
-def from_objects(name: Any, values: list[Any], categorical: bool = False) -> Cells:
+def from_objects(name: object, values: list[Any], categorical: bool = False) -> Cells:
     kinds = set(map(type, values))
     if not kinds <= {str, type(None)}:
         values = [None if is_gap(value) else value for value in values]
@@ -46,7 +50,7 @@ def from_objects(name: Any, values: list[Any], categorical: bool = False) -> Cel
             f"Column {name!r} holds a {nested[0].__name__}. Each argument must be a string or a real number, or a date."
         )
 
-    def are_all(wanted: Any) -> bool:
+    def are_all(wanted: type | UnionType) -> bool:
         return not categorical and all(issubclass(kind, wanted) for kind in kinds)
 
     if kinds and are_all(datetime.timedelta | np.timedelta64):
@@ -58,13 +62,13 @@ def from_objects(name: Any, values: list[Any], categorical: bool = False) -> Cel
     return Text.of(values if kinds == {str} else (v if v is None else label(v) for v in values), categorical)
 
 
-def _clock(series: Any) -> Times:
+def _clock(series: "nw.Series[Any]") -> Times:
     moments = np.full(len(series), np.datetime64("NaT", "us"))
     moments[~series.is_null().to_numpy().astype(bool)] = series.drop_nulls().to_numpy().astype("datetime64[us]")
     return Times.of(moments)
 
 
-def _from_series(series: Any) -> Cells:
+def _from_series(series: "nw.Series[Any]") -> Cells:
     import narwhals as nw
 
     dtype = series.dtype
@@ -78,7 +82,7 @@ def _from_series(series: Any) -> Cells:
         return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
     if dtype == nw.Duration:
         return Durations(series.to_numpy() / _SECOND)
-    if dtype == nw.Datetime and dtype.time_zone:
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         clock = _clock(series.dt.replace_time_zone(None)).clock
         utc = _clock(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)).clock
         return Times(clock, np.round(clock - utc), dtype.time_zone)
@@ -102,7 +106,7 @@ def _from_frame(X: Any) -> Table:
     return _labelled(list(frame.columns), columns)
 
 
-def _from_array(array: NDArray[Any]) -> Table:
+def _from_array(array: np.ndarray) -> Table:
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     if array.ndim != 2:
@@ -124,7 +128,7 @@ def _is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
 
 
-def _from_sequence(name: Any, values: Any) -> Cells:
+def _from_sequence(name: object, values: Any) -> Cells:
     import narwhals as nw
 
     if type(values) is list:
@@ -137,7 +141,7 @@ def _from_sequence(name: Any, values: Any) -> Cells:
     return from_objects(name, list(values))
 
 
-def _labelled(labels: list[Any], columns: list[Cells]) -> Table:
+def _labelled(labels: list[object], columns: list[Cells]) -> Table:
     if labels == list(range(len(columns))):
         return Table(None, columns, numbered=True)
     return Table([str(name) for name in labels], columns)
@@ -168,7 +172,7 @@ def _as_record(row: Any) -> Mapping[Any, Any] | None:
     return row if isinstance(row, Mapping) else None
 
 
-def _are_records(X: Any) -> bool:
+def _are_records(X: object) -> bool:
     return isinstance(X, list | tuple) and any(_as_record(row) is not None for row in X[:1])
 
 
@@ -212,11 +216,11 @@ def one_row(X: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def take_rows(X: Input, rows: Any) -> Input:
+def take_rows(X: Input, rows: Selection) -> Input:
     return X.take(rows) if isinstance(X, Table) else X[rows]
 
 
-def unmasked(values: Any) -> NDArray[Any]:
+def unmasked(values: Any) -> np.ndarray:
     """An array, with a gap of its own type in the place of each masked value."""
     if isinstance(values, list | tuple) and any(isinstance(row, np.ma.MaskedArray) for row in values):
         values = np.ma.stack(values)
@@ -229,7 +233,7 @@ def unmasked(values: Any) -> NDArray[Any]:
     return np.where(values.mask, np.array(None), values.data.astype(object))
 
 
-def _as_array(X: Any) -> NDArray[Any]:
+def _as_array(X: object) -> np.ndarray:
     array = unmasked(X)
     if isinstance(X, list | tuple) and array.ndim == 2 and array.size:
         # To give mixed rows one type, NumPy makes numbers into text, and long whole numbers into floats.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lamella.hints import Floats, Mask
 from lamella.table.cells import Text
 from lamella.table.shapes import by_shape, number_at, shape_of
 
@@ -36,20 +36,20 @@ _BY_MARK = (_grouped(r"\.", ","), _grouped(",", r"\."))
 class Numbers:
     """What each of some texts says, with NaN where it is no number."""
 
-    with_point: NDArray[np.float64]  # if the decimal mark is a point
-    with_comma: NDArray[np.float64]
+    with_point: Floats  # if the decimal mark is a point
+    with_comma: Floats
     units: Text  # with a gap for none
 
     @property
-    def valid(self) -> NDArray[np.bool_]:
+    def valid(self) -> Mask:
         return ~(np.isnan(self.with_point) & np.isnan(self.with_comma))
 
     @property
-    def ambiguous(self) -> NDArray[np.bool_]:
+    def ambiguous(self) -> Mask:
         """Such as "1,234"."""
         return np.abs(self.with_point - self.with_comma) > 0
 
-    def are_in(self, *units: str) -> NDArray[np.bool_]:
+    def are_in(self, *units: str) -> Mask:
         """Which have one of these units, where "" stands for none."""
         return self.units.spread(np.array([unit in units for unit in self.units.values], bool), "" in units)
 
@@ -58,7 +58,7 @@ class Numbers:
         lead = int(np.isnan(self.with_comma).sum() - np.isnan(self.with_point).sum())
         return "." if lead > 0 else "," if lead < 0 else None, abs(lead)
 
-    def values(self, mark: str) -> NDArray[np.float64]:
+    def values(self, mark: str) -> Floats:
         first, second = (self.with_comma, self.with_point) if mark == "," else (self.with_point, self.with_comma)
         return np.where(np.isnan(first), second, first)
 
@@ -120,7 +120,7 @@ def read_numbers(texts: Sequence[str]) -> Numbers:
     return Numbers(values[0], values[1], Text(codes, list(units)))
 
 
-def middles(texts: Sequence[str], mark: str) -> NDArray[np.float64]:
+def middles(texts: Sequence[str], mark: str) -> Floats:
     """The middle of each range such as "1133 - 1384", and NaN for any other text."""
     ends = [re.split(r"(?<=\d) *[-–] *(?=\d)", text) for text in texts]
     low, high = (read_numbers([each[at] if len(each) == 2 else "" for each in ends]).values(mark) for at in (0, 1))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lamella.table.cells import Floats, Text, spelled
+from lamella.hints import Floats
+from lamella.table.cells import Text, spelled
 
 EXTENSION = "pandas.period"  # It is the name of their type in Arrow.
 _PERIOD_UNITS = {"M": "M", "D": "D", "h": "m", "min": "m", "s": "s", "ms": "ms", "us": "us", "Y": "Y"}

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.hints import Floats
+
 Characters = NDArray[np.uint32]  # (texts, length)
 
 _LONGEST = 64  # characters; a longer text is no number or date
@@ -52,7 +54,7 @@ def by_shape(texts: Sequence[str]) -> Iterator[tuple[str, NDArray[np.intp], Char
             yield shape_of(block[rows[0]]), start + rows, characters[rows]
 
 
-def number_at(characters: Characters, places: Sequence[int]) -> NDArray[np.float64]:
+def number_at(characters: Characters, places: Sequence[int]) -> Floats:
     """The number that the characters at these places spell, with a point or a comma as its decimal mark."""
     if len(characters) == 1:  # One row is often predicted alone, and NumPy would take ten times as long.
         return np.array([float("".join(map(chr, characters[0, places].tolist())).replace(",", "."))])

@@ -3,12 +3,16 @@
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lamella.hints import Selection
 from lamella.table.cells import LARGEST_EXACT, Cells, spelled
 from lamella.table.names import match_names
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Table:
         return not self.is_sparse and all(isinstance(column, np.ndarray) for column in self.columns)
 
     @functools.cached_property
-    def _by_column(self) -> Any:
+    def _by_column(self) -> "sparse.csc_matrix":
         return self.matrix.tocsc()
 
     def column(self, position: int) -> Cells:
@@ -69,7 +73,7 @@ class Table:
         )
         return spelled(values, str) if too_long else values.astype(np.float64)
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Selection) -> "Table":
         if self.matrix is not None:
             return replace(self, matrix=self.matrix[rows])
         return replace(self, columns=[column[rows] for column in self.columns])

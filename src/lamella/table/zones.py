@@ -8,7 +8,8 @@ import zoneinfo
 
 import numpy as np
 
-from lamella.table.cells import Floats, Times
+from lamella.hints import Floats
+from lamella.table.cells import Times
 
 SEVERAL = "several"  # It stands for the zone of times whose offsets fit no single one.
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)

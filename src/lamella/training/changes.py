@@ -3,7 +3,8 @@
 import copy
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from types import UnionType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +16,23 @@ from lamella.training.objective import Objective
 from lamella.training.sources import InMemory, Source
 from lamella.training.watch import Audit, Watch
 
+if TYPE_CHECKING:
+    from lamella.training.run import Run
+
 Sources = tuple[Source, Source | None]  # for training, and for validation
 
 _IN_THE_STEP = ("loss", "optimizer", "average", "metrics", "statistics")
 _FIXED = ("net", "placement", "early_stopping", "checkpoint", "history")
 _ONLY_FOR_FIT = ("X", "y", "sample_weight", "objective", "batch_size", "engine", "precision", "device", "threads")
-_KINDS: dict[str, Any] = {"optimizer": Optimizer, "schedule": Schedule, "training": Source, "validation": Source | None}
+_KINDS: dict[str, type | UnionType] = {
+    "optimizer": Optimizer,
+    "schedule": Schedule,
+    "training": Source,
+    "validation": Source | None,
+}
 
 
-def changeable_settings(run: Any) -> str:
+def changeable_settings(run: "Run") -> str:
     """A checksum of what a callback may change, apart from the weights and the rate, which a checkpoint holds."""
     users = [layer for _, layer in run.net.named_layers() if not is_built_in(layer)]
     optimizer = copy.copy(run.optimizer)
@@ -33,7 +42,7 @@ def changeable_settings(run: Any) -> str:
     return str(zlib.crc32(repr(settings).encode(), OutsideValues(*users).checksum()))
 
 
-def change_again(run: Any, saved: str) -> None:
+def change_again(run: "Run", saved: str) -> None:
     """For a run that resumes. A callback that works its settings out from the epoch can set them again."""
     for callback in run.callbacks if changeable_settings(run) != saved else ():
         callback(run)
@@ -47,7 +56,7 @@ def change_again(run: Any, saved: str) -> None:
 class Changes:
     """It compares a `Run` with how it was before."""
 
-    def __init__(self, run: Any) -> None:
+    def __init__(self, run: "Run") -> None:
         self._fixed = {name: getattr(run, name) for name in _FIXED}
         self._slots = run.net.slots()
         self._kind_of_loss = Loss if isinstance(run.loss, Loss) else Objective
@@ -55,13 +64,13 @@ class Changes:
         self._audit = Audit()
         self.note(run)
 
-    def note(self, run: Any) -> None:
+    def note(self, run: "Run") -> None:
         """Call it before the callbacks, once a new step has been traced."""
         self._parts = [getattr(run, name) for name in _IN_THE_STEP]
         self._metrics = dict(run.metrics)
         self._watch = Watch(run.net, run.loss, run.optimizer)
 
-    def require_possible(self, run: Any) -> None:
+    def require_possible(self, run: "Run") -> None:
         for name in (*_FIXED, *_ONLY_FOR_FIT):
             if getattr(run, name, None) is not self._fixed.get(name):
                 raise ValueError(f"A callback cannot change run.{name}. Call run.stop(), and then `fit` again with it.")
@@ -79,7 +88,7 @@ class Changes:
                 "or call run.stop(), and then `fit` again."
             )
 
-    def need_a_new_step(self, run: Any, is_current: Callable[[], bool], is_last: bool) -> bool:
+    def need_a_new_step(self, run: "Run", is_current: Callable[[], bool], is_last: bool) -> bool:
         is_replaced = any(getattr(run, name) is not part for name, part in zip(_IN_THE_STEP, self._parts, strict=True))
         has_changed = is_replaced or run.metrics != self._metrics or not self._watch
         if not (has_changed or self._watch.sees_everything):
@@ -87,11 +96,11 @@ class Changes:
         return has_changed and not is_last
 
 
-def _is_a_list_of_numbers(given: Any) -> bool:
+def _is_a_list_of_numbers(given: object) -> bool:
     return isinstance(given, list) and bool(given) and (np.isscalar(given[0]) or _is_a_list_of_numbers(given[0]))
 
 
-def _arrays_in(given: Any) -> Iterator[Any]:
+def _arrays_in(given: Any) -> Iterator[np.ndarray]:
     if isinstance(given, Mapping | tuple):
         for part in given.values() if isinstance(given, Mapping) else given:
             yield from _arrays_in(part)
@@ -105,7 +114,9 @@ class Rereading:
     A run reads most arrays where they lie. Only those that it has had to convert need comparing.
     """
 
-    def __init__(self, given: Any, read: Callable[[Any], Sources], loss: Loss | Objective, sources: Sources) -> None:
+    def __init__(
+        self, given: object, read: Callable[[Loss | Objective], Sources], loss: Loss | Objective, sources: Sources
+    ) -> None:
         self._given = given
         self._read = read
         self._loss = loss
@@ -117,7 +128,7 @@ class Rereading:
         converted = [part for part in self._parts if not any(np.may_share_memory(part, array) for array in in_use)]
         self._copies = [(part, np.asarray(part).copy()) for part in converted]
 
-    def __call__(self, run: Any) -> None:
+    def __call__(self, run: "Run") -> None:
         is_replaced = list(map(id, _arrays_in(self._given))) != list(map(id, self._parts))
         is_another_loss = isinstance(run.loss, Loss) and isinstance(self._loss, Loss) and run.loss is not self._loss
         self._loss = run.loss if is_another_loss else self._loss  # It may take other targets.

@@ -6,13 +6,13 @@ import zlib
 from collections.abc import Collection
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from lamella import schema
 from lamella.formats import container
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import CHECKPOINT
+from lamella.hints import Stored
 from lamella.nn import Layer
 from lamella.training.history import HISTORY, history_from_version_1
 
@@ -86,7 +86,7 @@ class Checkpoint:
     def note_interruption(self, net: Layer) -> None:
         _INTERRUPTED[net] = _checksum(net), self._identity["starting weights"]
 
-    def load(self, identity: Identity) -> dict[str, Any] | None:
+    def load(self, identity: Identity) -> Stored | None:
         """The state to go on from, if there is one."""
         self._identity = identity
         self._next = time.monotonic() + _SECONDS
@@ -94,13 +94,13 @@ class Checkpoint:
         require_writable(self.path, CHECKPOINT)
         return saved
 
-    def _resumable(self) -> dict[str, Any] | None:
+    def _resumable(self) -> Stored | None:
         saved = self._read()
         if difference := self._difference(saved, ignored=_NEW_STAGE if saved["finished"] else ()):
             raise ValueError(f"{self.path} comes from a run with other {difference}. Remove it to start afresh.")
         return None if saved["finished"] else saved
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> Stored:
         kind, version, saved = container.read(self.path)
         if kind != "checkpoint":
             raise ValueError(f"{self.path} holds a {kind}, not a checkpoint.")
@@ -111,7 +111,7 @@ class Checkpoint:
                 saved["history"] = history_from_version_1(saved["history"])
             return vars(_STATE.load(saved))
 
-    def _difference(self, saved: dict[str, Any], ignored: Collection[str] = ()) -> str | None:
+    def _difference(self, saved: Stored, ignored: Collection[str] = ()) -> str | None:
         """A file in format version 1 knows only some of the keys."""
         known = {name: value for name, value in saved["identity"].items() if name not in ignored}
         return next((name for name, value in known.items() if self._identity.get(name) != value), None)
@@ -120,7 +120,7 @@ class Checkpoint:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def save(self, state: dict[str, Any], finished: bool) -> None:
+    def save(self, state: Stored, finished: bool) -> None:
         began = time.monotonic()
         container.write(
             self.path, "checkpoint", _STATE.dump(SimpleNamespace(**state, identity=self._identity, finished=finished))
@@ -131,7 +131,7 @@ class Checkpoint:
 class MemberCheckpoint(Checkpoint):
     """A member is one part of an unfinished job. So a finished one is kept, and a damaged one trains again."""
 
-    def _resumable(self) -> dict[str, Any] | None:
+    def _resumable(self) -> Stored | None:
         try:
             saved = self._read()
         except container.DamagedFileError:

@@ -1,11 +1,10 @@
 """What the diagnosis needs to know of a run's data and settings."""
 
-from typing import Any
-
 import numpy as np
 
 from lamella import nn
 from lamella.engines import Arrays
+from lamella.hints import Keywords
 from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn.inputs import inputs_in, symbols_for
@@ -34,7 +33,7 @@ def zero_output_loss(net: nn.Layer, loss: Loss, block: Block, traces: Traces) ->
         return float(np.mean(loss.forward(np.zeros((len(y), *output.shape[1:]), y.dtype), y)))
 
 
-def describe(net: nn.Layer, optimizer: Optimizer) -> dict[str, Any]:
+def describe(net: nn.Layer, optimizer: Optimizer) -> Keywords:
     """What advice needs to know about a run."""
     layers = [layer for _, layer in net.named_layers()]
     return {

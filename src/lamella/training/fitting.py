@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -11,9 +12,12 @@ from numpy.typing import ArrayLike
 from lamella.checks import check_float, check_int
 from lamella.engines import Placement
 from lamella.engines.torch.ranks import launched
+from lamella.hints import Given
 from lamella.losses import Loss
 from lamella.nn import Layer
+from lamella.nn.inputs import Inputs
 from lamella.nn.predictor import BATCH, dense_batch
+from lamella.ops import Array
 from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.seeds import fresh_seed
@@ -30,15 +34,15 @@ from lamella.training.validator import Metric
 
 def fit(
     net: Layer,
-    X: Any,
-    y: Any = None,
+    X: Given,
+    y: Given = None,
     *,
     optimizer: Optimizer,
     loss: Loss | None = None,
-    objective: Callable[[Any, Any], Any] | None = None,
+    objective: Callable[[Inputs, Inputs], Array] | None = None,
     epochs: int = 10,
     batch_size: int | None = 256,
-    validation: Any = None,
+    validation: Given = None,
     sample_weight: ArrayLike | None = None,
     schedule: Schedule | None = None,
     early_stopping: EarlyStopping | None = None,
@@ -148,7 +152,7 @@ def goal_of(loss: Any, objective: Any) -> Loss | Objective:
     return Objective(objective)
 
 
-def _require(name: str, value: Any, kind: Any, example: str) -> None:
+def _require(name: str, value: object, kind: type | UnionType, example: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be an object such as {example}; got {value!r}.")
 

@@ -2,15 +2,15 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella import ops
 from lamella.autograd import Tensor
 from lamella.checks import numeric_rows, require_finite
 from lamella.engines import Arrays
+from lamella.hints import Reals
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
 from lamella.ops import Array
@@ -81,9 +81,11 @@ def check_gradients(
     return errors
 
 
-def _slopes(objective: Callable[[Arrays], Any], values: Arrays, name: str, at: tuple[Any, ...]) -> tuple[float, float]:
+def _slopes(
+    objective: Callable[[Arrays], float], values: Arrays, name: str, at: tuple[int, ...]
+) -> tuple[float, float]:
     """The slope just left of a point, and just right of it."""
-    nudged: NDArray[Any] = values[name].copy()
+    nudged: Reals = values[name].copy()
     step = _STEP * max(1.0, abs(nudged[at]))
     heights = []
     for offset in (-step, 0.0, step):

@@ -9,6 +9,7 @@ from lamella import schema
 from lamella.checks import check_choice
 from lamella.diagnosis import Facts, Finding, diagnose
 from lamella.diagnosis.finding import SPELLINGS, Spelling
+from lamella.hints import Keywords, Record
 
 
 def _mean(values: list[Any]) -> Any:
@@ -26,13 +27,13 @@ class History:
     the epoch's batches, each taken before its update.
     """
 
-    records: list[dict[str, Any]] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
     engine: str = ""
     threads: int = 1
     precision: str = "float32"  # of training's matrix products
     best_epoch: int | None = None  # whose weights early stopping put back
     start: dict[str, dict[str, float]] = field(default_factory=dict)  # each layer's statistics before any step
-    setup: dict[str, Any] = field(default_factory=dict)  # facts about the run, for the diagnosis
+    setup: Keywords = field(default_factory=dict)  # facts about the run, for the diagnosis
     diverged_in: int | None = None
     interface: str = "fit"  # whose options advice names
 
@@ -77,7 +78,7 @@ class History:
     def __len__(self) -> int:
         return len(self.records)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Record]:
         return iter(self.records)
 
     def __repr__(self) -> str:

@@ -1,11 +1,14 @@
 """What makes a `Run` the job that it is. A checkpoint, and each process of a shared run, must have the same."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lamella.training.checkpoint import Identity
 
+if TYPE_CHECKING:
+    from lamella.training.run import Run
 
-def options_of(run: Any) -> str:
+
+def options_of(run: "Run") -> str:
     """As text that holds only public names. Checkpoints store it, so its form must not change."""
     seed = run.seed if run.is_seeded else 0
     options = (run.epochs, seed, run.shuffle, run.average, type(run.schedule).__name__)
@@ -17,7 +20,7 @@ def options_of(run: Any) -> str:
     return repr((run.net, run.loss, run.optimizer, options, rules, metrics))
 
 
-def identity_of(run: Any) -> Identity:
+def identity_of(run: "Run") -> Identity:
     checksums = [source.checksums() for source in (run.training, run.validation) if source]
     return {
         "data": str([first for first, _ in checksums]),

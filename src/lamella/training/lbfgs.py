@@ -4,12 +4,12 @@ import functools
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.engines import Arrays, Placement
+from lamella.hints import Floats, Record
 from lamella.ir import trace
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
@@ -18,6 +18,9 @@ from lamella.training.history import History
 from lamella.training.runner import Runner
 from lamella.training.sources import Source
 from lamella.training.steps import batch_symbols
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
 
 
 def _program(net: Layer, loss: Loss, data: Arrays) -> trace.Program:
@@ -41,7 +44,7 @@ def minimize(
     evaluations: int,
     tolerance: float,
     placement: Placement,
-    on_iteration: Callable[[dict[str, Any]], None],
+    on_iteration: Callable[[Record], None],
 ) -> History:
     """Minimise the mean loss plus ½ l2 ‖W‖². The history has a record for each iteration."""
     import scipy.optimize
@@ -55,11 +58,11 @@ def minimize(
     sizes = [math.prod(slot.shape) for slot in slots.values()]
     penalty = l2 * np.repeat([slot.decay for slot in slots.values()], sizes)
 
-    def unpacked(flat: NDArray[Any]) -> Arrays:
+    def unpacked(flat: Floats) -> Arrays:
         parts = np.split(flat, np.cumsum(sizes)[:-1])
         return {name: part.reshape(slot.shape) for (name, slot), part in zip(slots.items(), parts, strict=True)}
 
-    def objective(flat: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+    def objective(flat: Floats) -> tuple[float, Floats]:
         runner.write(unpacked(flat) | {f"{name}/sum": np.zeros(slot.shape) for name, slot in slots.items()})
         results = [runner.run(block) for block in rows.blocks(None)]
         total, count = (sum(float(r[key].sum(dtype="d")) for r in results) for key in ("total", "count"))
@@ -70,7 +73,7 @@ def minimize(
 
     began = [time.perf_counter()]
 
-    def record(intermediate_result: Any) -> None:
+    def record(intermediate_result: "OptimizeResult") -> None:
         began.append(time.perf_counter())
         loss_now = float(intermediate_result.fun)
         history.records.append({"epoch": len(history) + 1, "loss": loss_now, "seconds": began[-1] - began[-2]})

@@ -12,7 +12,15 @@ from lamella import ops
 from lamella.engines import Arrays
 from lamella.ir import trace
 from lamella.nn import Context, Layer, Parameter, Tape
-from lamella.nn.inputs import checked_inputs, flattened, inputs_in, require_finite_inputs, row_count, symbols_for
+from lamella.nn.inputs import (
+    Inputs,
+    checked_inputs,
+    flattened,
+    inputs_in,
+    require_finite_inputs,
+    row_count,
+    symbols_for,
+)
 from lamella.nn.outside import OutsideValues
 from lamella.nn.predictor import traced_tape
 from lamella.nn.tape import running
@@ -25,7 +33,7 @@ _NUMBER = " (one number)"  # It ends the name of a plain number in a batch, whic
 _RESERVED = ("epoch", "lr", "layers", "seconds")  # by a history
 
 
-def _one_number(name: Any, value: Array) -> Array:
+def _one_number(name: object, value: Array) -> Array:
     if not isinstance(name, str) or name in _RESERVED or name.startswith(("(", "validation_")):
         raise ValueError(f"An objective cannot name a part {name!r}, since a history could not tell it from its own.")
     if value is None or isinstance(value, tuple | list | dict) or any(size != 1 for size in shape_of(value)):
@@ -41,7 +49,7 @@ def _one_number(name: Any, value: Array) -> Array:
 class Objective:
     """The user's function, and the other networks that it has been seen to call. Those are read, and never trained."""
 
-    def __init__(self, function: Callable[[Any, Any], Array]) -> None:
+    def __init__(self, function: Callable[[Inputs, Inputs], Array]) -> None:
         if not callable(function):
             raise TypeError(f"objective must be a function of (net, batch); got {function!r}.")
         self.function = function
@@ -49,7 +57,7 @@ class Objective:
         self.other_layers: list[LayerTree] = []
         self._tape: Tape
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Objective, (self.function,)
 
     def afresh(self) -> "Objective":

@@ -1,13 +1,12 @@
 """Statistics of each layer, from one extra pass over a few rows. The pass changes nothing."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import nn
 from lamella.engines import Arrays
+from lamella.hints import Integers, Reals
 from lamella.losses import Loss
 from lamella.nn.inputs import Inputs, each_input, flattened, inputs_in
 from lamella.resources import serial_blas
@@ -22,7 +21,7 @@ _PATTERN_WIDTH = 48
 _NEIGHBOURS = 6
 
 
-def _rms(array: NDArray[Any]) -> float:
+def _rms(array: Reals) -> float:
     """Infinite, and not NaN, for values past float32."""
     total = float(np.vdot(array, array))
     return math.sqrt(total / array.size) if total >= 0 else math.inf
@@ -45,10 +44,10 @@ class Probe:
             and not isinstance(layer, nn.Embedding | nn.WideAndDeep)
         }
 
-    def _rows(self, block: Block, count: int) -> NDArray[Any]:
+    def _rows(self, block: Block, count: int) -> Integers:
         return block.order[:: max(1, len(block.order) // count)][:count]
 
-    def _sample(self, block: Block, count: int) -> tuple[Inputs, NDArray[Any]]:
+    def _sample(self, block: Block, count: int) -> tuple[Inputs, Reals]:
         rows = self._rows(block, count)
         x = each_input(lambda part: part[rows].astype(self._dtype, copy=False), inputs_in(block.data))
         return x, block.data["y"][rows]
@@ -127,7 +126,7 @@ class Probe:
             return float(np.vdot(errors, near)) / size if 0 < size < math.inf else 0.0
 
 
-def _activity(layer: nn.Activation, x: NDArray[Any], y: NDArray[Any]) -> dict[str, float]:
+def _activity(layer: nn.Activation, x: Reals, y: Reals) -> dict[str, float]:
     if layer.bounds is not None:
         low, high = layer.bounds
         return {"saturated": np.count_nonzero(np.abs(y - (low + high) / 2) > 0.48 * (high - low)) / y.size}

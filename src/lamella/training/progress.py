@@ -2,11 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
 
-Advance = Callable[[Mapping[str, Any]], None]  # It is called with each epoch's record.
+from lamella.hints import Record
+
+Advance = Callable[[Record], None]  # It is called with each epoch's record.
 
 _PATIENCE = 1.5  # seconds before a notebook shows a bar
 _REFRESH = 0.25  # seconds
@@ -17,7 +18,7 @@ def is_in_a_notebook() -> bool:
     return hasattr(ipython and ipython.get_ipython(), "kernel")
 
 
-def _loss_in(record: Mapping[str, Any]) -> str:
+def _loss_in(record: Record) -> str:
     name = "validation_loss" if "validation_loss" in record else "loss"
     return f"{name.replace('_', ' ')} {record[name]:.4g}"
 
@@ -59,7 +60,7 @@ def _in_a_notebook(total: int, stays: bool, title: str) -> Iterator[Advance]:
         is_shown = True
         draw({"text/html": html, "text/plain": text}, raw=True)
 
-    def advance(record: Mapping[str, Any]) -> None:
+    def advance(record: Record) -> None:
         nonlocal done, due
         done += 1
         if time.perf_counter() >= due:

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella.checks import check_int
 from lamella.engines import Arrays, Placement
 from lamella.engines.torch.ranks import Ranks
+from lamella.hints import Record, Stored
 from lamella.losses import Loss
 from lamella.nn import Layer
 from lamella.optim import Optimizer
@@ -60,7 +61,7 @@ class Run:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     observer: Observer | None = None
     callbacks: Sequence[Callback] = ()
-    listeners: Sequence[Callable[[dict[str, Any]], None]] = ()  # They get each record, and need no weights.
+    listeners: Sequence[Callable[[Record], None]] = ()  # They get each record, and need no weights.
     statistics: bool = True
     checkpoint: Checkpoint | None = None
     siblings: int = 1  # runs of this shape, which share the cost of compiling
@@ -164,7 +165,7 @@ class Run:
         epochs = self.epochs * self.siblings
         return epochs * (self.training.rows or steps * block.batch_size), epochs * steps
 
-    def _saved(self) -> dict[str, Any]:
+    def _saved(self) -> Stored:
         now = self._snapshots[-1]
         if self.callbacks:
             self.history.setup[_CHANGEABLE] = changeable_settings(self)
@@ -173,7 +174,7 @@ class Run:
         run["observed"] = self.observer.kept if self.observer else {}
         return run | {"weights": now.weights, "best": self._best, "progress": progress, "history": self.history}
 
-    def _restore(self, saved: dict[str, Any]) -> None:
+    def _restore(self, saved: Stored) -> None:
         self.net.load_state_dict(saved["weights"])
         self.history = saved["history"]
         if _CHANGEABLE in self.history.setup:
@@ -212,7 +213,7 @@ class Run:
         stop = next((epoch + (epoch == first) for epoch in range(first, stop) if self._is_measured(epoch)), stop)
         return range(first, stop)
 
-    def _train_stretch(self, epochs: range) -> list[dict[str, Any]]:
+    def _train_stretch(self, epochs: range) -> list[Record]:
         """The epochs' records."""
         began = time.perf_counter()
         before = self._snapshots[-1]
@@ -248,7 +249,7 @@ class Run:
             for epoch, trained, scored, rate in zip(epochs, means(totals), scores, rates.tolist(), strict=True)
         ]
 
-    def _rate_factor(self, steps_done: NDArray[np.int64], first_epoch: int) -> Any:
+    def _rate_factor(self, steps_done: NDArray[np.int64], first_epoch: int) -> ArrayLike:
         """The schedule's factor for steps that come so many after the start of an epoch."""
         if not self.training.steps:  # The length of an epoch is not known yet.
             return self.schedule.factor(np.full(len(steps_done), float(first_epoch)), 1.0, self._last_epoch)
@@ -276,7 +277,7 @@ class Run:
 
     # After it
 
-    def _record(self, record: dict[str, Any]) -> None:
+    def _record(self, record: Record) -> None:
         runner = self._trainer.runner
         self.history.engine = runner.placement.engine
         self.history.threads = runner.threads
@@ -288,7 +289,7 @@ class Run:
         for listener in self.listeners:
             listener(record)
 
-    def _observe(self, record: dict[str, Any]) -> bool:
+    def _observe(self, record: Record) -> bool:
         """Whether these weights are the ones to end with, so far."""
         self.schedule.observe(record)
         if not (self._best_metric and self.early_stopping):
@@ -361,7 +362,7 @@ class Run:
         for name, slot in self._slots.items():
             slot.array[...] = weights[name]
 
-    def _diverged(self, epochs: range, spoiled_before: bool = False) -> list[dict[str, Any]]:
+    def _diverged(self, epochs: range, spoiled_before: bool = False) -> list[Record]:
         """After one epoch, it raises. A longer stretch is undone, to be trained again an epoch at a time."""
         if len(epochs) > 1:
             self._hand_over()

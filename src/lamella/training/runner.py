@@ -1,10 +1,9 @@
 """Feed blocks of rows to a program, on whichever engine suits the job."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella.engines import Arrays, EpochStates, Placement, Session
 from lamella.ir.trace import Program
@@ -20,7 +19,7 @@ class Runner:
     """Opens a session for the first block, and a new one, with the same state, if a later one needs it."""
 
     def __init__(
-        self, program_for: Callable[[Arrays], Program], placement: Placement, dtype: np.dtype[Any], job_size: JobSize
+        self, program_for: Callable[[Arrays], Program], placement: Placement, dtype: np.dtype, job_size: JobSize
     ) -> None:
         self._program_for = program_for
         self._dtype = dtype
@@ -28,7 +27,7 @@ class Runner:
         self.placement = placement
         self.session: Session | None = None
         self._form: object = None
-        self._unwritten: dict[str, NDArray[Any]] = {}
+        self._unwritten: dict[str, np.ndarray] = {}
 
     @property
     def threads(self) -> int:
@@ -38,7 +37,7 @@ class Runner:
     def precision(self) -> str:
         return self.session.precision if self.session else "float32"
 
-    def write(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def write(self, state: Mapping[str, np.ndarray]) -> None:
         self._unwritten.update(state)
 
     def close(self) -> None:

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella.checks import warn_if_misaligned
 from lamella.engines import Arrays
+from lamella.hints import Given
 from lamella.ir import trace
 from lamella.losses.base import Loss, sample_weights
 from lamella.nn import Layer, Tape
@@ -64,7 +65,7 @@ class Checker:
         self._dtype = net.dtype
         self._output_shapes: dict[object, tuple[int, ...]] = {}
 
-    def __call__(self, X: Any, y: Any, weight: Any = None) -> Arrays:
+    def __call__(self, X: Given, y: Any, weight: ArrayLike | None = None) -> Arrays:
         x = checked_inputs("X", X)
         data = flattened(x)
         rows = row_count(x)
@@ -191,7 +192,7 @@ class Fetched(_Indexed):
 class Batches(Source):
     """Batches as they come: each is one step."""
 
-    def __init__(self, batches: Iterable[Any], check: Checker) -> None:
+    def __init__(self, batches: Iterable[object], check: Checker) -> None:
         if isinstance(batches, Iterator):
             raise TypeError("A generator runs dry after one epoch. Give a list, or an object with __iter__.")
         self._batches = batches
@@ -238,7 +239,7 @@ def _holds_rows(items: Any, check: Checker) -> bool:
     return False
 
 
-def source(X: Any, y: Any, weight: Any, batch_size: int | None, check: Checker) -> Source:
+def source(X: Any, y: Given, weight: ArrayLike | None, batch_size: int | None, check: Checker) -> Source:
     if y is not None:
         if weight is not None and not np.any(weight):
             raise ValueError("Every sample weight is zero, so there is nothing to learn from.")

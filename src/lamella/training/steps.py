@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import ops
 from lamella.engines import Arrays
+from lamella.hints import Floats
 from lamella.ir import trace
 from lamella.ir.trace import Program
 from lamella.losses import Loss
@@ -43,7 +43,7 @@ def _totals_of_means(parts: Mapping[str, Array]) -> dict[str, Array]:
     return {name: value * trace.ROWS for name, value in parts.items()} | dict.fromkeys(counts, trace.ROWS)
 
 
-def means(totals: Mapping[str, NDArray[np.float64]]) -> list[dict[str, float]]:
+def means(totals: Mapping[str, Floats]) -> list[dict[str, float]]:
     """For each epoch that the totals cover, the loss and the metrics."""
     if not totals["(loss count)"].all():
         raise ValueError("Every row has a weight of zero, so there is no loss to compute.")

@@ -1,9 +1,8 @@
 """Ways for a run to end before its last epoch."""
 
-from typing import Any
-
 from lamella.checks import check_int
 from lamella.diagnosis import Finding
+from lamella.hints import Stored
 from lamella.optim.best_metric import BestMetric
 from lamella.training.history import History
 
@@ -29,7 +28,7 @@ class EarlyStopping:
         self.patience = check_int("patience", patience)
         self.restore = restore
 
-    def stored_settings(self) -> list[dict[str, Any]]:
+    def stored_settings(self) -> list[Stored]:
         """What a checkpoint keeps of this rule, to know its run again."""
         metric = {} if self.best_metric.metric is None else {"metric": self.best_metric.metric}
         watched = metric | {"min_delta": self.best_metric.min_delta, "waited": 0}
@@ -53,5 +52,5 @@ class DivergenceError(FloatingPointError):
         """The same as `findings`."""
         return self.findings
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.args[0], self.epoch, self.history), self.__dict__

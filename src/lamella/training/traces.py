@@ -2,8 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
 
 from lamella.engines import Arrays
 from lamella.ir.graph import Node, identity
@@ -13,7 +12,7 @@ from lamella.ops.names import Op
 Tracer = Callable[[Arrays], Program]
 
 
-def form_of(data: Arrays) -> tuple[Any, ...]:
+def form_of(data: Arrays) -> tuple[object, ...]:
     """All that a trace depends on in the rows."""
     return tuple((name, array.shape[1:], array.dtype) for name, array in data.items())
 
@@ -81,7 +80,7 @@ class Traces:
     """Runs may share one only if their networks, losses and optimisers differ in nothing but their weights."""
 
     def __init__(self, earlier: "Traces | None" = None) -> None:
-        self._traces: dict[Any, Trace] = {}
+        self._traces: dict[Hashable, Trace] = {}
         self._earlier = earlier._traces if earlier else {}
         self._lock = threading.Lock()
 
@@ -99,5 +98,5 @@ class Traces:
         """Whether tracing again gives the same program."""
         return Trace(trace(data)).is_the_same_as(self._traces[purpose, form_of(data)])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Traces, ()  # Another process traces for itself.

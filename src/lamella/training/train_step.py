@@ -4,22 +4,23 @@ import functools
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella import ops
 from lamella.checks import check_int
 from lamella.engines import Arrays, Placement
 from lamella.engines.session import BoundStep
 from lamella.habits import LossValue
+from lamella.hints import Given, Reals, Stored
 from lamella.ir.trace import Program, as_node, key_scalars
 from lamella.losses import Loss
 from lamella.nn import Layer
-from lamella.nn.inputs import inputs_in, symbols_for
+from lamella.nn.inputs import Inputs, inputs_in, symbols_for
 from lamella.nn.live import keep_compiled
 from lamella.nn.predictor import traced_tape
+from lamella.ops import Array
 from lamella.optim import Optimizer
 from lamella.seeds import fresh_seed
 from lamella.training.fitting import goal_of
@@ -31,7 +32,7 @@ from lamella.training.stopping import DivergenceError
 from lamella.training.traces import Trace
 from lamella.training.watch import Audit, Watch
 
-Form = tuple[Any, ...]  # the name and the row shape of each array in a batch
+Form = tuple[object, ...]  # the name and the row shape of each array in a batch
 Tracing = Callable[[TrainingStep, Arrays], Program]
 
 _FEWEST_ROWS = 16
@@ -89,7 +90,7 @@ class TrainStep:
         *,
         optimizer: Optimizer,
         loss: Loss | None = None,
-        objective: Callable[[Any, Any], Any] | None = None,
+        objective: Callable[[Inputs, Inputs], Array] | None = None,
         seed: int | None = None,
         engine: str = "auto",
         threads: int | None = None,
@@ -111,7 +112,7 @@ class TrainStep:
         self._takes_a_column = False  # The loss takes one target a row, shaped (rows, 1).
         net.draw_missing(self.seed)
 
-    def __call__(self, x: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def __call__(self, x: Given, y: Given = None, sample_weight: ArrayLike | None = None) -> float:
         """Update the weights, and return the loss.
 
         Raises:
@@ -122,7 +123,7 @@ class TrainStep:
         self._position += 1
         return LossValue(outputs["loss"].item() / (outputs["(loss count)"].item() or 1))
 
-    def gradients(self, x: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> dict[str, NDArray[Any]]:
+    def gradients(self, x: Given, y: Given = None, sample_weight: ArrayLike | None = None) -> dict[str, Reals]:
         """The gradient of each trainable parameter by name, as the next step would find it on this batch.
 
         It comes before any clipping or decay, and nothing is updated.
@@ -137,12 +138,12 @@ class TrainStep:
         return means(self._outputs)[0] if self._outputs else {}
 
     @property
-    def loss(self) -> Loss | Callable[[Any, Any], Any]:
+    def loss(self) -> Loss | Callable[[Inputs, Inputs], Array]:
         """The loss or the objective. Another may be put in its place."""
         return self._goal.function if isinstance(self._goal, Objective) else self._goal
 
     @loss.setter
-    def loss(self, goal: Loss | Callable[[Any, Any], Any]) -> None:
+    def loss(self, goal: Loss | Callable[[Inputs, Inputs], Array]) -> None:
         self._goal = goal if isinstance(goal, Loss) else Objective(goal)
         # A loss that checks its targets in a way of its own cannot leave that to the compiled code.
         self._checks_first = isinstance(goal, Loss) and type(goal).check_targets is not Loss.check_targets
@@ -150,16 +151,16 @@ class TrainStep:
 
     objective = loss
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Stored:
         """A copy compiles for itself."""
         return {name: value for name, value in vars(self).items() if name != "_check"} | {"_steps": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Stored) -> None:
         if "_seed" in state:  # It was pickled before version 0.6.
             state = state | {"seed": state["_seed"], "_steps": {}, "_recompiles": 0, "_position": 0}
         vars(self).update(state)
 
-    def _run(self, tracing: Tracing, x: Any, y: Any, weight: Any) -> Arrays:
+    def _run(self, tracing: Tracing, x: Given, y: Given, weight: ArrayLike | None) -> Arrays:
         batch = None
         if type(x) is np.ndarray and type(y) is np.ndarray and weight is None and not self._checks_first:
             batch = {"x": x, "y": y[:, None] if y.ndim == 1 and self._takes_a_column else y}
@@ -212,7 +213,7 @@ class TrainStep:
             lambda: Trace(tracing(traced.training, traced.data)).is_the_same_as(traced.trace)
         )
 
-    def _checked(self, x: Any, y: Any, weight: Any) -> Arrays:
+    def _checked(self, x: Given, y: Given, weight: ArrayLike | None) -> Arrays:
         if isinstance(self._goal, Objective):
             if y is not None or weight is not None:
                 raise TypeError("With an objective, a step takes one dictionary of arrays.")
@@ -300,9 +301,9 @@ class TrainStep:
         return Program(program.outputs | {"(probe)": as_node(probe)}, program.updates).shared()
 
 
-def _form_of(batch: Mapping[str, Any]) -> tuple[Form, int]:
+def _form_of(batch: Mapping[str, np.ndarray]) -> tuple[Form, int]:
     """The number of rows is 0 unless these are plain arrays of numbers, with the same rows."""
-    form: list[Any] = []
+    form: list[object] = []
     rows = -1
     for name, part in batch.items():
         if type(part) is not np.ndarray or not (shape := part.shape) or part.dtype.kind not in "fiub":

@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lamella.engines import Arrays, EpochStates, Placement
+from lamella.hints import Integers
 from lamella.ir.trace import key_scalars
 from lamella.losses import Loss
 from lamella.nn import Buffer, Layer
@@ -78,7 +78,7 @@ class Trainer:
             progress.averaged_from = progress.steps
         self.start = Snapshot(weights, functools.partial(dict, progress.state), progress.steps, progress.epochs)
 
-    def train(self, block: Block, done: NDArray[Any], factor: ArrayLike, seed: int) -> Arrays:
+    def train(self, block: Block, done: Integers, factor: ArrayLike, seed: int) -> Arrays:
         """A step for each batch. `done` counts the steps before each, and `factor` multiplies its rate."""
         numbers = {"factor": factor, "t": done + 1, "averaged": done + (1 - self._progress.averaged_from)}
         numbers |= key_scalars(seed, done)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.engines import Arrays, EpochStates, Placement
+from lamella.hints import Keywords, Reals
 from lamella.ir.trace import key_scalars
 from lamella.losses import Loss
 from lamella.nn import Layer
@@ -21,7 +21,7 @@ from lamella.training.steps import add_totals, evaluation_program, means
 from lamella.training.traces import Traces
 from lamella.training.trainer import Snapshot
 
-Metric = Callable[[NDArray[Any], NDArray[Any]], float]
+Metric = Callable[[Reals, Reals], float]
 
 
 class Observer(Protocol):
@@ -31,7 +31,7 @@ class Observer(Protocol):
     size: int  # the numbers that it holds at once, for each epoch
     kept: Arrays  # What it remembers, which a checkpoint holds for it.
 
-    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> Arrays: ...
+    def __call__(self, y: Reals, outputs: Reals) -> Arrays: ...
 
 
 class Validator:
@@ -53,7 +53,7 @@ class Validator:
         self.runner = Runner(traces.shared(f"validation {self._needs_outputs}", program), placement, net.dtype, size)
 
     def scores(
-        self, source: Source, epochs: range, after: Snapshot, seed: int, setup: dict[str, Any]
+        self, source: Source, epochs: range, after: Snapshot, seed: int, setup: Keywords
     ) -> list[dict[str, float]]:
         """Each epoch's columns for the history. The first call also puts the baseline in its `setup`."""
         unchanging = {name: array for name, array in after.weights.items() if name not in after.by_epoch}
@@ -82,7 +82,7 @@ class Validator:
                     figures[name] = float(figure)
         return [{f"validation_{name}": figure for name, figure in figures.items()} for figures in scores]
 
-    def _measured(self, y: NDArray[Any], outputs: NDArray[Any]) -> dict[str, Iterable[float]]:
+    def _measured(self, y: Reals, outputs: Reals) -> dict[str, Iterable[float]]:
         """Each metric gets copies, which it may change."""
         columns = {
             name: [metric(y.copy(), output.copy()) for output in outputs] for name, metric in self._metrics.items()

@@ -7,7 +7,6 @@ and an audit traces again now and then.
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 from lamella.losses import Loss
 from lamella.nn import Layer
@@ -26,7 +25,7 @@ class Watch:
     """It is true while nothing that it can see has changed."""
 
     def __init__(self, net: Layer, goal: Loss | Objective, optimizer: Optimizer) -> None:
-        layers: list[Any] = [layer for _, layer in net.named_layers()]
+        layers: list[object] = [layer for _, layer in net.named_layers()]
         # An optimiser's own attributes are compared below, where a new rate needs no new trace.
         code = [] if is_built_in(optimizer) else [type(optimizer)]
         if isinstance(goal, Objective):
@@ -43,7 +42,7 @@ class Watch:
         """It does if the step holds no code of the user's."""
         return not self._unedited.has_users_code
 
-    def _groups_now(self) -> list[Any]:
+    def _groups_now(self) -> list[object]:
         return [(id(group.members), dict(group.settings)) for group in self._optimizer.groups]
 
     def __bool__(self) -> bool:

@@ -3,15 +3,14 @@
 import itertools
 import json
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from lamella.engines.native.job import Tasks
 from lamella.engines.native.plan.layout import Layout
 from lamella.engines.native.plan.memory import Buffer
+from lamella.hints import Stored
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,13 @@ class Executable:
     def stored(self) -> bytes:
         """In the safetensors format, with all that is no array as JSON."""
 
-        def plain(buffer: Buffer) -> list[Any]:
+        def plain(buffer: Buffer) -> list[object]:
             return [vars(buffer.layout), buffer.offset]
 
         facts = {name: value for name, value in vars(self).items() if name not in ("code", "tasks")}
         facts["threads"] = list(self.tasks)
         facts["states"] = {name: list(map(plain, buffers)) for name, buffers in self.states.items()}
-        arrays: dict[str, NDArray[Any]] = {}
+        arrays: dict[str, np.ndarray] = {}
         for threads, tasks in self.tasks.items():
             arrays |= {f"{name} {threads}": array for name, array in vars(tasks).items()}
         arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
@@ -46,7 +45,7 @@ class Executable:
 
     @classmethod
     def restored(cls, content: bytes) -> "Executable":
-        def buffer(layout: dict[str, Any], offset: int) -> Buffer:
+        def buffer(layout: Stored, offset: int) -> Buffer:
             layout["shape"] = tuple(layout["shape"])
             return Buffer(Layout(**layout), offset)
 

@@ -6,8 +6,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import llvmlite
 import numpy as np
@@ -22,7 +21,7 @@ if sys.platform != "win32":  # a child must not inherit LLVM in mid-compile
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
-def optimised(text: str, machine: Any, context: Any) -> Any:
+def optimised(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
     """The builder has done the hoisting and the vectors, so a few quick passes are enough."""
     module = llvm.parse_assembly(text, context)
     module.triple = machine.triple
@@ -36,7 +35,7 @@ def optimised(text: str, machine: Any, context: Any) -> Any:
     return module
 
 
-def _machine(target: Target) -> Any:
+def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = ",".join(f"+{feature}" for feature in target.features)
@@ -72,7 +71,7 @@ class MachineCode:
             self.kernels = np.array([self.address(name) for name in kernels], np.uint64)
 
     @functools.cached_property
-    def shuffle(self) -> Any:
+    def shuffle(self) -> Callable[..., None]:
         """`shuffle(order, draws, count, last)`, which the module of every step has."""
         with LOCK:
             return _SHUFFLE(self.address("shuffle"))
@@ -81,7 +80,7 @@ class MachineCode:
         return self._engine.get_function_address(function)
 
 
-def _close(engine: Any, context: Any, files: Sequence[bytes]) -> None:
+def _close(engine: llvm.ExecutionEngine, context: llvm.ContextRef, files: Sequence[bytes]) -> None:
     """The engine reads `files` where they lie, so they must live until now."""
     engine.close()  # before the context that its module lives in
     context.close()

@@ -5,7 +5,6 @@ import functools
 import struct
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +54,7 @@ class NativeSession(Session):
         self._executable = executable
         self._target = target
         self.threads = min(executable.tasks)
-        self._snapshots: dict[weakref.ref[Any], NDArray[Any]] = {}
+        self._snapshots: dict[weakref.ref[object], np.ndarray] = {}
         space = np.zeros(executable.scratch[-1] + GAP + _OVERREAD, np.float32)
         self.arena = space[-address_of(space) // 4 % GAP :]
         start = address_of(self.arena)
@@ -68,7 +67,7 @@ class NativeSession(Session):
         for name, value in arrays.items():
             self._write(name, value)
 
-    def _places(self, name: str, value: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    def _places(self, name: str, value: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The parts of a state's value, or of a stack of values, each with its place in the arena."""
         states = self._executable.states
         for buffer in states.get(name, ()):
@@ -76,18 +75,18 @@ class NativeSession(Session):
         for buffer in states.get(name + REMAINDER, ()):
             yield from buffer.layout.views(value - value.astype(np.float32), self.arena[buffer.offset :])
 
-    def _write(self, name: str, value: NDArray[Any]) -> None:
+    def _write(self, name: str, value: np.ndarray) -> None:
         for part, place in self._places(name, value):
             place[...] = part
 
-    def snapshot(self) -> Callable[[str], NDArray[Any]]:
+    def snapshot(self) -> Callable[[str], np.ndarray]:
         states = self._executable.states
         state = self.arena[: self._executable.lasting]
         dropped = [reader for reader in self._snapshots if reader() is None]  # Fresh memory is far slower to fill.
         saved = self._snapshots.pop(dropped[0]) if dropped else np.empty_like(state)
         saved[...] = state
 
-        def read(name: str) -> NDArray[Any]:
+        def read(name: str) -> np.ndarray:
             return states[name][0].layout.read(saved[states[name][0].offset :])
 
         self._snapshots[weakref.ref(read)] = saved
@@ -100,7 +99,7 @@ class NativeSession(Session):
             words = rng.bit_generator.random_raw(min(last.value * 3 // 4 + 16, _MOST_RANDOM_WORDS))
             self._code.shuffle(address_of(order), address_of(words), 2 * len(words), ctypes.addressof(last))
 
-    def single_step(self) -> Callable[[Mapping[str, NDArray[Any]]], Arrays]:
+    def single_step(self) -> Callable[[Mapping[str, np.ndarray]], Arrays]:
         if self.threads > 1 or self.is_random:
             return super().single_step()
         rooms = {node.attrs["name"]: np.zeros((1, *node.shape[1:]), node.attrs["dtype"]) for node in self._batches}
@@ -109,7 +108,7 @@ class NativeSession(Session):
         job = _Job(self, Steps(rooms, np.zeros(1, np.int64), np.array([0, 1], np.int64), scalars, outputs))
         run = job.call(first_step=0, steps=1, threads=1)
 
-        def step(row: Mapping[str, NDArray[Any]]) -> Arrays:
+        def step(row: Mapping[str, np.ndarray]) -> Arrays:
             for name, room in rooms.items():
                 room[...] = row[name]
             run()
@@ -117,7 +116,7 @@ class NativeSession(Session):
 
         return step
 
-    def bind(self, arrays: Mapping[str, NDArray[Any]]) -> BoundStep:
+    def bind(self, arrays: Mapping[str, np.ndarray]) -> BoundStep:
         return _NativeBoundStep(self, arrays)
 
     def _run(self, steps: Steps) -> None:
@@ -184,7 +183,7 @@ class _Job:
 class _NativeBoundStep(BoundStep):
     """All its memory is set aside once, so that a step is a few copies and three calls."""
 
-    def __init__(self, session: NativeSession, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, session: NativeSession, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(session, arrays)
         executable = session._executable
         size = session.batch_size
@@ -217,7 +216,7 @@ class _NativeBoundStep(BoundStep):
         self._outward = Transfer(outward, session._target, only_if_finite=True)
         self._checks_indices = bool(session._indices.table_sizes)
 
-    def __call__(self, batch: Mapping[str, NDArray[Any]], rows: int, scalars: Mapping[str, float]) -> Arrays | None:
+    def __call__(self, batch: Mapping[str, np.ndarray], rows: int, scalars: Mapping[str, float]) -> Arrays | None:
         if rows != self._rows:
             if not 0 < rows <= self._session.batch_size:
                 raise ValueError(f"This step takes 1 to {self._session.batch_size} rows; got {rows}.")

@@ -7,9 +7,14 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lamella.engines.torch.cards import require_card
+
+if TYPE_CHECKING:
+    import torch
+
+Item = TypeVar("Item")
 
 # gloo raises a plain RuntimeError for everything, so only its words tell a lost connection from other causes.
 _LOST = re.compile(r"connection (closed|reset|refused)|timed out|timeout|broken pipe|socket|remote process", re.I)
@@ -55,17 +60,17 @@ class Ranks:
                 "Start the job again: with a checkpoint, it goes on from there."
             ) from error
 
-    def combine(self, tensor: Any, is_max: bool) -> None:
+    def combine(self, tensor: "torch.Tensor", is_max: bool) -> None:
         with self._talking():
             self._api.all_reduce(tensor, self._api.ReduceOp.MAX if is_max else self._api.ReduceOp.SUM)
 
-    def from_first(self, value: Any) -> Any:
+    def from_first(self, value: Item) -> Item:
         """Process 0's value."""
         with self._talking():
             self._api.broadcast_object_list(box := [value], src=0)
         return box[0]
 
-    def agree(self, value: Any) -> bool:
+    def agree(self, value: object) -> bool:
         with self._talking():
             self._api.all_gather_object(values := [None] * self.count, value)
         return all(other == value for other in values)

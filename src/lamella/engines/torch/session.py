@@ -5,7 +5,6 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +23,7 @@ _WARM_UP_STEPS = 3
 _CAPTURING = threading.Lock()  # PyTorch allows one capture at a time
 
 
-def _stored_type(array: NDArray[Any]) -> np.dtype[Any]:
+def _stored_type(array: np.ndarray) -> np.dtype:
     """PyTorch cannot index unsigned numbers of several bytes, so they become the smallest floats that hold them."""
     is_wide_unsigned = array.dtype.kind == "u" and array.itemsize > 1
     return np.promote_types(array.dtype, np.float32) if is_wide_unsigned else array.dtype
@@ -42,24 +41,22 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _tensor(array: NDArray[Any]) -> Any:
+def _tensor(array: np.ndarray) -> torch.Tensor:
     """Shares the array's memory, and is only ever read."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return torch.from_numpy(np.asarray(array, _stored_type(array), order="C"))
 
 
 class TorchSession(Session):
-    def __init__(
-        self, program: Program, batch_size: int, dtype: np.dtype[Any], device: str, ranks: Ranks | None
-    ) -> None:
+    def __init__(self, program: Program, batch_size: int, dtype: np.dtype, device: str, ranks: Ranks | None) -> None:
         super().__init__(program, batch_size, dtype)
         self._device = torch.device(device)
         self._ranks = ranks
         self._on_card = self._device.type == "cuda"
         if self._on_card:
             require_card(device)
-        self._graphs: dict[int, Any] = {}  # by the rows in a batch
-        self._resident: Mapping[str, NDArray[Any]] | None = None
+        self._graphs: dict[int, torch.cuda.CUDAGraph] = {}  # by the rows in a batch
+        self._resident: Mapping[str, np.ndarray] | None = None
         with self._working():
             self.step = Step(self.program, self.state_shapes, self._device, getattr(torch, dtype.name), ranks)
 
@@ -73,10 +70,10 @@ class TorchSession(Session):
                 f"{self._device} ran out of memory. Use a smaller batch_size or network, or device='cpu'."
             ) from error
 
-    def _write(self, name: str, value: NDArray[Any]) -> None:
+    def _write(self, name: str, value: np.ndarray) -> None:
         self.step.state[name].copy_(_tensor(value))
 
-    def snapshot(self) -> Callable[[str], NDArray[Any]]:
+    def snapshot(self) -> Callable[[str], np.ndarray]:
         with self._working():
             state = {name: tensor.clone() for name, tensor in self.step.state.items()}
         return lambda name: state[name].cpu().numpy().copy()
@@ -113,7 +110,7 @@ class TorchSession(Session):
                 self._steps(np.arange(len(order[by_row])), starts[first : first + stride + 1], scalars[by_step], parts)
         return None
 
-    def _buffer(self, name: str, like: Any) -> Any:
+    def _buffer(self, name: str, like: torch.Tensor) -> torch.Tensor:
         """Room for a tensor. A buffer moves only to grow, and the graphs that point at it then go."""
         buffers = self.step.buffers
         if name not in buffers or len(buffers[name]) < len(like):
@@ -121,16 +118,14 @@ class TorchSession(Session):
             buffers[name] = torch.zeros_like(like, device=self._device)
         return buffers[name][: len(like)]
 
-    def _upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _upload(self, arrays: Mapping[str, np.ndarray]) -> None:
         for name, array in arrays.items():
             if name.startswith("in ") and not self._on_card:
                 self.step.buffers[name] = _tensor(array)
             else:
                 self._buffer(name, tensor := _tensor(array)).copy_(tensor)
 
-    def _steps(
-        self, order: NDArray[np.int64], starts: NDArray[np.int64], scalars: NDArray[Any], outputs: Arrays
-    ) -> None:
+    def _steps(self, order: NDArray[np.int64], starts: NDArray[np.int64], scalars: np.ndarray, outputs: Arrays) -> None:
         self._upload({"order": order, "scalars": scalars})
         results = {name: self._buffer(f"out {name}", _tensor(array)).zero_() for name, array in outputs.items()}
         self.step.cursor.zero_()
@@ -144,7 +139,7 @@ class TorchSession(Session):
                 self._ranks.combine(result, is_max=False)  # each process filled in its own rows
             outputs[name][...] = result.cpu().numpy()
 
-    def _graph(self, rows: int) -> Any:
+    def _graph(self, rows: int) -> torch.cuda.CUDAGraph:
         if rows not in self._graphs:
             # PyTorch asks for a few real steps on a side stream first. Their effects are then undone.
             saved = [(tensor, tensor.clone()) for tensor in (*self.step.state.values(), self.step.cursor)]

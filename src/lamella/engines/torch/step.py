@@ -5,13 +5,13 @@ counter on itself. So once it is captured as a CUDA graph, an epoch is that grap
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 
 from lamella.engines.evaluator import Evaluator
 from lamella.engines.torch.operations import OPERATIONS
 from lamella.engines.torch.ranks import Ranks
+from lamella.hints import Keywords
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
 from lamella.ir.trace import Program
@@ -24,14 +24,21 @@ def _spans_rows(node: Node) -> bool:
 
 
 class Step:
-    def __init__(self, program: Program, shapes: dict[str, Any], device: Any, dtype: Any, ranks: Ranks | None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        shapes: dict[str, tuple[int, ...]],
+        device: torch.device,
+        dtype: torch.dtype,
+        ranks: Ranks | None,
+    ) -> None:
         self._program = program
         self._dtype = dtype
         self._ranks = ranks
         self._evaluator = Evaluator(program, lambda value: torch.tensor(value, dtype=torch.float64).to(device, dtype))
         self.state = {name: torch.zeros(shape, dtype=dtype, device=device) for name, shape in shapes.items()}
         self.cursor = torch.zeros(2, dtype=torch.int64, device=device)  # steps done, rows done
-        self.buffers: dict[str, Any] = {}  # "order", "scalars", "in NAME" and "out NAME"
+        self.buffers: dict[str, torch.Tensor] = {}  # "order", "scalars", "in NAME" and "out NAME"
 
     def __call__(self, rows: int) -> None:
         """Train on the next `rows` rows of the order; or with several processes, on this one's share."""
@@ -53,16 +60,16 @@ class Step:
         self.cursor[0].add_(1)
         self.cursor[1].add_(rows)
 
-    def _evaluate(self, order: Any, first_row: int) -> Mapping[Node, Any]:
+    def _evaluate(self, order: torch.Tensor, first_row: int) -> Mapping[Node, torch.Tensor]:
         columns = self.buffers["scalars"].index_select(0, self.cursor[:1])[0]
-        partial: dict[Node, Any] = {}  # sums over this process's rows alone; they are completed together
+        partial: dict[Node, torch.Tensor] = {}  # sums over this process's rows alone; they are completed together
 
-        def leaf(node: Node) -> Any:
+        def leaf(node: Node) -> torch.Tensor:
             if node.op == Op.BATCH:
                 return self.buffers[f"in {node.attrs['name']}"].index_select(0, order).to(self._dtype)
             return self.state[node.attrs["name"]] if node.op == Op.STATE else columns[node.attrs["index"]]
 
-        def compute(node: Node, args: list[Any], attrs: dict[str, Any]) -> Any:
+        def compute(node: Node, args: list[torch.Tensor], attrs: Keywords) -> torch.Tensor:
             if any(arg in partial for arg in node.args):
                 self._complete(partial)
             if node.op == Op.UNIFORM and row_axis(node.shape) == 0:
@@ -76,7 +83,7 @@ class Step:
         self._complete(partial)
         return values
 
-    def _complete(self, partial: dict[Node, Any]) -> None:
+    def _complete(self, partial: dict[Node, torch.Tensor]) -> None:
         for is_max in (False, True):
             tensors = [tensor for node, tensor in partial.items() if (node.op == Op.MAX) == is_max]
             if tensors and self._ranks:

@@ -6,16 +6,16 @@ Observations, such as an advert's 40 clicks in 900 showings, must be spread over
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.ensemble.inputs.fingerprints import Fingerprints, Numbers, mixed, numbered, of_targets, value_numbers
 from lamella.features.columns.column import Column
 from lamella.features.columns.ignored import IDENTIFIER
 from lamella.features.columns.text import words_in
-from lamella.table.cells import Floats, as_text
+from lamella.hints import Floats, Labels
+from lamella.table.cells import as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -44,7 +44,7 @@ class Tally:
     counts: Floats
 
     @classmethod
-    def of(cls, inputs: Fingerprints, y: NDArray[Any], counts: Floats | None = None) -> Self:
+    def of(cls, inputs: Fingerprints, y: Labels, counts: Floats | None = None) -> Self:
         targets = of_targets(y)
         places = numbered(inputs)
         _, firsts, of_row = np.unique(places * (targets.max() + 1) + targets, return_index=True, return_inverse=True)

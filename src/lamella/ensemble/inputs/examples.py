@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella.checks import warn_if_misaligned
+from lamella.hints import Floats, Given, Labels, Mask
 from lamella.losses.base import sample_weights
 from lamella.model.targets import as_targets
 from lamella.readers.reading import LeftOutWarning
@@ -21,15 +22,15 @@ from lamella.table.table import Table
 @dataclass(frozen=True)
 class Examples:
     X: Input
-    y: NDArray[Any]
-    weight: NDArray[np.float64] | None = None
-    groups: NDArray[Any] | None = None
+    y: Labels
+    weight: Floats | None = None
+    groups: Labels | None = None
     stream: "Stream | None" = None  # all the rows, where these are only a sample of them
     files: NDArray[np.str_] | None = None  # the name of each picture
     name: str = ""  # the target's
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Examples":
+    def of(cls, X: Given, y: Given, sample_weight: ArrayLike | None = None, groups: Any = None) -> "Examples":
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         X = as_input(X)
         rows = X.shape[0]
@@ -62,7 +63,7 @@ class Stream:
     holds_out: bool  # whether random rows were set aside for validation
 
 
-def sums_among(examples: Examples) -> NDArray[np.bool_]:
+def sums_among(examples: Examples) -> Mask:
     """A frame that came from a spreadsheet may still hold its totals. These rows are to be left out."""
     X = examples.X
     if not isinstance(X, Table) or X.names is None or not X.style.typed or examples.stream:

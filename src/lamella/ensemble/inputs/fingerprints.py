@@ -1,7 +1,6 @@
 """A 64-bit number for each row, which its exact copies share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import mmh3
 import numpy as np
@@ -9,7 +8,8 @@ from numpy.typing import NDArray
 
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
-from lamella.table.cells import Cells, Durations, Floats, Text, Times, as_text, folded
+from lamella.hints import Floats
+from lamella.table.cells import Cells, Durations, Text, Times, as_text, folded
 from lamella.table.frames import Input
 from lamella.table.spellings import in_usual_spellings
 from lamella.table.table import Table
@@ -18,7 +18,7 @@ Fingerprints = NDArray[np.uint64]
 Numbers = NDArray[np.intp]
 
 
-def mixed(fingerprints: Fingerprints, more: NDArray[Any]) -> Fingerprints:
+def mixed(fingerprints: Fingerprints, more: np.ndarray) -> Fingerprints:
     """With one more whole number for each row stirred in, as in SplitMix64 (Steele, Lea and Flood, 2014)."""
     z = fingerprints + more.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -26,7 +26,7 @@ def mixed(fingerprints: Fingerprints, more: NDArray[Any]) -> Fingerprints:
     return np.asarray(z ^ (z >> 31))
 
 
-def numbered(values: NDArray[Any]) -> Numbers:
+def numbered(values: np.ndarray) -> Numbers:
     """Each value's place among the sorted distinct ones."""
     return np.unique(values, return_inverse=True)[1]
 
@@ -36,7 +36,7 @@ def _bits(values: Floats) -> Fingerprints:
     return np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
 
 
-def _as_written(cells: Cells) -> NDArray[Any]:
+def _as_written(cells: Cells) -> np.ndarray:
     if isinstance(cells, Text):
         return cells.codes
     if isinstance(cells, Times):
@@ -60,7 +60,7 @@ def value_numbers(table: Table, position: int, column: Column) -> Numbers:
     return text.spread(1 + np.argsort(order), 0).astype(np.intp)
 
 
-def _of_columns(columns: Iterable[NDArray[Any]], rows: int) -> Fingerprints:
+def _of_columns(columns: Iterable[np.ndarray], rows: int) -> Fingerprints:
     """In most tables the first few columns tell all the rows apart, and the others need not be read."""
     fingerprints = np.zeros(rows, np.uint64)
     for count, codes in enumerate(columns, 1):
@@ -102,13 +102,13 @@ def of_values(X: Input, columns: Sequence[Column]) -> Fingerprints:
     return _of_columns(used, X.shape[0])
 
 
-def of_targets(y: NDArray[Any]) -> Numbers:
+def of_targets(y: np.ndarray) -> Numbers:
     """A number for each distinct target."""
     outputs = y.reshape(len(y), -1).T
     columns = [_bits(each.astype(np.float64)) if y.dtype.kind in "biuf" else _ranked(each) for each in outputs]
     return numbered(columns[0] if len(columns) == 1 else _of_columns(columns, len(y)))
 
 
-def _ranked(labels: NDArray[Any]) -> Numbers:
+def _ranked(labels: np.ndarray) -> Numbers:
     text = Text.of(map(repr, labels.tolist()))
     return text.spread(numbered(np.array(text.values)), -1)

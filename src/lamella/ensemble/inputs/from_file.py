@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,11 @@ from lamella.features.columns.column import Source
 from lamella.features.columns.kinds import infer_columns
 from lamella.features.columns.numeric import Numeric
 from lamella.features.columns.target_column import TargetColumn, position_of
+from lamella.hints import Floats, Labels, Mask
 from lamella.losses.base import sample_weights
 from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.model.model import Model
-from lamella.table.cells import Floats, as_text
+from lamella.table.cells import as_text
 from lamella.table.frames import take_rows
 from lamella.table.table import Table
 
@@ -54,7 +55,7 @@ def target_of(model: Model, name: str | None) -> TargetColumn:
     return model.source
 
 
-def split_off_target(table: Table, source: TargetColumn, known: Any) -> Examples:
+def split_off_target(table: Table, source: TargetColumn, known: Labels | None) -> Examples:
     y, present = source.read(table, known)
     features = table.without([table.find(source.name) or 0])
     return Examples(features if present.all() else features.take(present), y)
@@ -68,7 +69,7 @@ def report_missing_targets(source: TargetColumn, kept: int, rows: int, note: Not
         note(f"{lacking} (it is empty, or a word like NA), and are left out.")
 
 
-def with_targets(table: Table, source: TargetColumn, known: Any, note: Note) -> Examples:
+def with_targets(table: Table, source: TargetColumn, known: Labels | None, note: Note) -> Examples:
     examples = split_off_target(table, source, known)
     report_missing_targets(source, len(examples.y), table.shape[0], note)
     return Examples.of(examples.X, examples.y)
@@ -144,7 +145,7 @@ def _cells_of_copies(file: "TableFile", target: str, classifies: bool | None, sh
     inputs = [at + (at >= position) for at, column in enumerate(columns) if column.kind != "ignored"]
     count = 0
 
-    def choose(piece: Table, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def choose(piece: Table, rows: NDArray[np.intp]) -> Mask:
         """The sample holds all the rows of its inputs. Past twice its size, a few inputs are simply popular."""
         nonlocal count
         is_chosen = _draws(piece, rows, inputs, 0) < share
@@ -181,7 +182,7 @@ def _streamed(
     labels: set[str] = set()
     drawn = []
 
-    def choose(piece: Table, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def choose(piece: Table, rows: NDArray[np.intp]) -> Mask:
         """The held-out rows, the sample, and the first row of each label."""
         draws = _draws(piece, rows, key, seed)
         is_chosen = draws < held + share

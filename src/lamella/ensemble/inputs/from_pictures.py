@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.datasets.picture_folders import Labelled, Note, labelled_parts
 from lamella.datasets.pictures import training_stack
@@ -15,10 +13,11 @@ from lamella.features.columns.target_column import as_known, labels_of
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_pictures import like_training_images
+from lamella.hints import Labels
 from lamella.table.cells import Text
 
 
-def folder_labels(part: Labelled, known: NDArray[Any] | None) -> NDArray[Any]:
+def folder_labels(part: Labelled, known: Labels | None) -> Labels:
     """Folders called 0, 1 and 2 give numbers."""
     names = Text.of(part.labels)
     return (labels_of(names, typed=True) if known is None else as_known(names, known))[names.codes]
@@ -28,7 +27,7 @@ def _named(examples: Examples, part: Labelled) -> Examples:
     return replace(examples, files=np.array([path.name for path in part.paths]))
 
 
-def _new_examples(part: Labelled, encoder: Encoder, known: NDArray[Any], note: Note) -> Examples:
+def _new_examples(part: Labelled, encoder: Encoder, known: Labels, note: Note) -> Examples:
     y = folder_labels(part, known)
     return _named(Examples.of(like_training_images(part.paths, encoder, note), y), part)
 
@@ -55,7 +54,7 @@ def training_pictures(folder: str | Path, note: Note) -> TrainingRows:
     return TrainingRows(examples, test, True, validation=others.get("validation"))
 
 
-def test_pictures(folder: str | Path, encoder: Encoder, known: NDArray[Any], note: Note) -> Examples:
+def test_pictures(folder: str | Path, encoder: Encoder, known: Labels, note: Note) -> Examples:
     """Its test part, or failing that its validation part, or all of it."""
     parts = labelled_parts(folder, note)
     return _new_examples(parts.get("test") or parts.get("validation") or parts["train"], encoder, known, note)

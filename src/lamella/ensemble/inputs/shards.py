@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -49,7 +48,7 @@ class Shards:
 class _ShardSource(Source):
     """The shards in a random order, each shuffled. Rows left over join the next, so batches stay whole."""
 
-    def __init__(self, paths: list[Path], record: np.dtype[Any], rows: int, batch_size: int, hidden: Arrays) -> None:
+    def __init__(self, paths: list[Path], record: np.dtype, rows: int, batch_size: int, hidden: Arrays) -> None:
         self.hidden = hidden
         self.paths = paths
         self.record = record

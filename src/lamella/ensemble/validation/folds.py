@@ -1,16 +1,14 @@
 """Which rows each member holds out, and which rows each row's features may learn from."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.ensemble.inputs.fingerprints import Numbers, numbered
 from lamella.ensemble.rows import group_numbers
 from lamella.features.supervised.outcomes import PARTS, Parts
-
-Mask = NDArray[np.bool_]
+from lamella.hints import Integers, Labels, Mask, Selection
 
 
 @dataclass(frozen=True)
@@ -29,13 +27,13 @@ class Folds:
         return cls(held_out(len(units), members, fraction, seed, classes, units), parts)
 
     @property
-    def trained_on(self) -> Any:
+    def trained_on(self) -> Selection:
         """The rows that some member trains on. In a bag, that is all of them."""
         return ~self.masks[0] if len(self.masks) == 1 and self.masks[0].any() else slice(None)
 
 
 def held_out(
-    rows: int, members: int, fraction: float, seed: int, classes: NDArray[Any] | None = None, groups: Any = None
+    rows: int, members: int, fraction: float, seed: int, classes: Labels | None = None, groups: Integers | None = None
 ) -> list[Mask]:
     """A mask for each member. Masks do not overlap until every row has had its turn.
 

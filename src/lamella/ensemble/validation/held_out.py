@@ -8,8 +8,8 @@ import numpy as np
 
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.ensemble.rows import Rows
+from lamella.hints import Floats
 from lamella.model.heads.head import Head, Targets
-from lamella.table.cells import Floats
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lamella.ensemble.validation.times import Time
 from lamella.features.columns.column import Column
 from lamella.features.columns.date import Date
 from lamella.features.columns.units import DAY
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 
 _HOUR = 3600
 _PERIODS = (4, 7, 12, 24, 52)  # for a time that counts quarters, days, months, hours or weeks

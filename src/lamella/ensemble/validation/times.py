@@ -18,10 +18,10 @@ from lamella.features.columns.units import DAY, YEAR
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.hints import Floats
 from lamella.model.specialists import Gate
 from lamella.recipes.defaults import FEWEST_ROWS
 from lamella.recipes.options import Options
-from lamella.table.cells import Floats
 
 ORIGINS = (0.55, 0.7, 0.85)  # A trial trains on this share of the rows, and is scored up to the next origin.
 _FEWEST_DAYS = 20

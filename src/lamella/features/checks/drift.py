@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lamella.features.columns.column import Column, Tally
-from lamella.table.cells import Floats, as_text
+from lamella.hints import Floats
+from lamella.table.cells import as_text
 from lamella.table.table import Table
 
 _MOST_TEXTS = 1000  # These many unknown texts of a column are counted.

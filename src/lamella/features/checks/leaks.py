@@ -1,9 +1,6 @@
 """Columns that all but give the target away."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.features.columns.column import Column
 from lamella.table.table import Table
@@ -13,13 +10,13 @@ _FEWEST = 50
 _EXPLAINED = 0.97
 
 
-def leaking_columns(columns: list[Column], table: Table, y: NDArray[Any], classifies: bool) -> list[str]:
+def leaking_columns(columns: list[Column], table: Table, y: np.ndarray, classifies: bool) -> list[str]:
     """Sort the rows by one column. If neighbours then nearly always share a target, that column is enough."""
     rows = np.random.default_rng(0).permutation(len(y))[:_SAMPLE]
     table = table.take(rows)
     y = np.unique(y[rows], return_inverse=True)[1] if classifies else y[rows]
 
-    def disagreement(ordered: NDArray[Any]) -> float:
+    def disagreement(ordered: np.ndarray) -> float:
         steps = np.diff(ordered)
         return float(np.mean(steps != 0 if classifies else steps**2))
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lamella import schema
 from lamella.features.checks.shares import BEYOND_CHANCE, NOTICEABLE, angle, worth
 from lamella.features.privacy import shared_points
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 
 UNSEEN = -2.0  # It stands for a value of a large category that training did not have.
 

@@ -7,15 +7,16 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from lamella import ops, schema
 from lamella.features.columns.column import Column, Source, Tally
 from lamella.features.columns.identifiers import MANY_LEVELS, MOST_LEVELS, is_mostly_unique
+from lamella.hints import Floats, Selection
 from lamella.ops import Array
-from lamella.table.cells import Cells, Floats, Text, as_text, folded
+from lamella.table.cells import Cells, Text, as_text, folded
 from lamella.table.spellings import fingerprint, in_usual_spellings, is_gap_word, looked_up, usual_spellings
 from lamella.table.table import Style
 
@@ -66,7 +67,7 @@ class Category(Column):
     def width(self) -> int:
         return 1 if self.levels else 0
 
-    def learn(self, source: Source, rows: Any) -> None:
+    def learn(self, source: Source, rows: Selection) -> None:
         """Give a code to each new value that is common enough to learn about, while there is room."""
         whole = as_text(source.cells)
         text = whole[rows]
@@ -114,7 +115,7 @@ class Category(Column):
         codes = [-1.0 if code is None else code for code in looked_up(text.values, self.levels)]
         return text.spread(codes, np.nan)
 
-    def parse_plain(self, value: Any) -> float | None:
+    def parse_plain(self, value: object) -> float | None:
         if type(value) is str and value:
             return self.levels.get(value)
         if value is None or (type(value) is float and math.isnan(value)):

@@ -8,13 +8,14 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from lamella import schema
+from lamella.hints import Floats, Selection
 from lamella.ops import Array
-from lamella.table.cells import Cells, Floats, Text
+from lamella.table.cells import Cells, Text
 from lamella.table.spellings import fingerprint, normal_form
 from lamella.table.table import Style, Table
 
@@ -59,7 +60,7 @@ class Column(ABC):
     def infer(cls, source: Source) -> "Column | None":
         """The column, if its cells are of this kind."""
 
-    def learn(self, source: Source, rows: Any) -> None:  # noqa: B027
+    def learn(self, source: Source, rows: Selection) -> None:  # noqa: B027
         """Learn what must come from these training rows alone. partial_fit calls it for each batch."""
 
     @property
@@ -104,7 +105,7 @@ class Column(ABC):
         """Training cells in the form that parses quickest to the same values. A fit parses its rows many times."""
         return text
 
-    def parse_plain(self, value: Any) -> float | None:
+    def parse_plain(self, value: object) -> float | None:
         """A shortcut for one cell that needs no thought. None sends its row through `parse`."""
         return None
 

@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from lamella.features.columns import units
 from lamella.features.columns.column import Column, Source
 from lamella.features.columns.identifiers import is_code
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
+from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.ops.functions import bounded
 from lamella.table import zones
-from lamella.table.cells import Cells, Durations, Floats, Text, Times, is_gap, label
+from lamella.table.cells import Cells, Durations, Text, Times, is_gap, label
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import Dates, read_dates
 from lamella.table.numbers import read_numbers
@@ -87,7 +88,7 @@ class Date(Measured):
             return seconds
         return ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan)
 
-    def parse_plain(self, value: Any) -> float | None:
+    def parse_plain(self, value: object) -> float | None:
         """A time that has a zone just if training's had; or with none, a text such as "2024-12-31 18:30:00"."""
         if value is None:
             return math.nan

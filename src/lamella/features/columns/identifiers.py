@@ -3,8 +3,8 @@
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lamella.hints import Floats
 from lamella.table.cells import LARGEST_EXACT, Text
 from lamella.table.table import Style
 
@@ -39,7 +39,7 @@ def is_code(text: Text, style: Style) -> bool:
     return is_kept or _is_long_code(text)
 
 
-def is_identifier(name: str, values: NDArray[np.float64], style: Style) -> bool:
+def is_identifier(name: str, values: Floats, style: Style) -> bool:
     values = values[~np.isnan(values)]
     counts_rows = not style.has_header and len(values) >= 30 and 0 <= values[0] <= 1
     named = _ID_NAME.fullmatch(name)
@@ -56,7 +56,7 @@ def names_a_subject(name: str) -> bool:
     return bool(_SUBJECT_NAME.fullmatch(name))
 
 
-def is_repeated_code(name: str, values: NDArray[np.float64]) -> bool:
+def is_repeated_code(name: str, values: Floats) -> bool:
     """Whole numbers that stand for things, such as a customer's id on each of that customer's rows."""
     is_named_so = re.fullmatch(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]", name) or _SUBJECT_NUMBER.fullmatch(name)
     values = values[~np.isnan(values)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lamella.features.columns.column import Column, Source
-from lamella.table.cells import Cells, Floats, as_text
+from lamella.hints import Floats
+from lamella.table.cells import Cells, as_text
 from lamella.table.table import Style
 
 # These notes say why a column is left out.

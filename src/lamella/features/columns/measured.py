@@ -4,15 +4,15 @@ import warnings
 from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.columns.column import Column, Source, Tally
 from lamella.features.privacy import Extent
-from lamella.table.cells import Cells, Durations, Floats, Text, Times, folded
+from lamella.hints import Floats, Mask, Selection
+from lamella.table.cells import Cells, Durations, Text, Times, folded
 from lamella.table.dates import is_stand_in
 from lamella.table.spellings import NO_NUMBER
 from lamella.table.table import Style
@@ -64,7 +64,7 @@ class Measured(Column):
             self.note = f"{self.note}; {remark}" if self.note else remark
         return self, values
 
-    def learn(self, source: Source, rows: Any) -> None:
+    def learn(self, source: Source, rows: Selection) -> None:
         if source.partial or self.extent is None:
             extent = Extent.of(self.parse(source.cells, source.style, quiet=True))
             self.extent = self.extent.joined(extent) if self.extent else extent
@@ -123,7 +123,7 @@ def sample_of(text: Text) -> list[str]:
     return list(text[:: max(1, len(text) // _SAMPLE)].values or text.values[:_SAMPLE])
 
 
-def _strays(text: Text, valid: NDArray[np.bool_]) -> dict[str, int]:
+def _strays(text: Text, valid: Mask) -> dict[str, int]:
     counts = text.counts()
     found = {text.values[i]: int(counts[i]) for i in np.flatnonzero(~valid & (counts > 0)).tolist()}
     return {value: count for value, count in found.items() if not (folded(value) in NO_NUMBER or is_stand_in(value))}
@@ -135,7 +135,7 @@ def _some(strays: dict[str, int]) -> str:
     return f"{total:,} {'cell says' if total == 1 else 'cells say'} {examples}{', …' if len(strays) > 3 else ''}"
 
 
-def is_mostly(text: Text, valid: NDArray[np.bool_]) -> bool:
+def is_mostly(text: Text, valid: Mask) -> bool:
     """Whether the cells that are not valid are a few stray words, and not the column's real content."""
     good = int(text.counts()[valid].sum())
     strays = _strays(text, valid)

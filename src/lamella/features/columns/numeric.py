@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.columns import units
@@ -17,7 +16,8 @@ from lamella.features.columns.date import holds_compact_dates
 from lamella.features.columns.identifiers import is_code, is_identifier, is_repeated_code
 from lamella.features.columns.ignored import EMPTY, IDENTIFIER, Ignored
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
-from lamella.table.cells import Cells, Durations, Floats, Text, Times, as_text
+from lamella.hints import Floats, Mask
+from lamella.table.cells import Cells, Durations, Text, Times, as_text
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
 from lamella.table.durations import SECONDS_IN, read_durations
@@ -189,7 +189,7 @@ class Numeric(Measured):
         return values
 
 
-def _are_flags(numbers: Numbers) -> NDArray[np.bool_]:
+def _are_flags(numbers: Numbers) -> Mask:
     return numbers.are_in(*filter(_FLAGS.fullmatch, numbers.units.values))
 
 

@@ -2,15 +2,14 @@
 
 import difflib
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.columns.column import Source
 from lamella.features.columns.date import Date
 from lamella.features.columns.numeric import Numeric
+from lamella.hints import Labels, Mask
 from lamella.table.cells import Text, as_text, label
 from lamella.table.spellings import looked_up, normal_form, usual_spellings
 from lamella.table.table import Table
@@ -31,7 +30,7 @@ def position_of(table: Table, column: str, option: str) -> int:
     return position
 
 
-def look_like_classes(values: NDArray[Any]) -> bool:
+def look_like_classes(values: Labels) -> bool:
     if values.dtype.kind not in "iuf":
         return True
     distinct = np.unique(values[~np.isnan(values)])
@@ -71,7 +70,7 @@ class TargetColumn:
             raise ValueError(f"Regression needs numbers, and {source.name!r} holds text.")
         return cls(source.name, position, None)
 
-    def read(self, table: Table, known: NDArray[Any] | None = None) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def read(self, table: Table, known: Labels | None = None) -> tuple[Labels, Mask]:
         """The targets that there are, and which rows have one. Labels take the spelling of `known` ones."""
         position = table.find(self.name)
         if position is None:
@@ -98,7 +97,7 @@ TARGET_COLUMN = schema.record(
 )
 
 
-def labels_of(text: Text, typed: bool) -> NDArray[Any]:
+def labels_of(text: Text, typed: bool) -> Labels:
     whole = [normal_form(value) for value in text.values]
     padded = any(len(value) > 1 and value[0] == "0" and value.isdecimal() for value in text.values)
     if not padded and all(value.removeprefix("-").isdecimal() and len(value) < 19 for value in whole):
@@ -107,7 +106,7 @@ def labels_of(text: Text, typed: bool) -> NDArray[Any]:
     return np.array([value if typed else usual[value] for value in text.values], object)
 
 
-def as_known(text: Text, known: NDArray[Any]) -> NDArray[Any]:
+def as_known(text: Text, known: Labels) -> Labels:
     labels = looked_up(text.values, {label(value): value for value in known.tolist()})
     if None in labels:
         raise ValueError(

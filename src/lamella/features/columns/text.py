@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from lamella.features.columns.column import Column, Source
 from lamella.features.columns.identifiers import names_a_person_or_file
 from lamella.features.plain_texts import plain_texts
 from lamella.features.tokens import word_counts
-from lamella.table.cells import Cells, Floats, Text
+from lamella.hints import Floats
+from lamella.table.cells import Cells, Text
 from lamella.table.table import Style
 
 _SAMPLE = 1000  # texts
@@ -63,7 +64,7 @@ class FreeText(Column):
         lengths = [len(value if self.tidies else value.encode(errors="replace")) for value in text.values]
         return text.spread(np.array(lengths, np.float64), np.nan)
 
-    def parse_plain(self, value: Any) -> float | None:
+    def parse_plain(self, value: object) -> float | None:
         if type(value) is str:
             return self.parse(Text.of([value]), Style()).item()
         return math.nan if value is None else None

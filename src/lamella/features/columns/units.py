@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from lamella.features.privacy import Extent
-from lamella.table.cells import Durations, Floats
+from lamella.hints import Floats
+from lamella.table.cells import Durations
 from lamella.table.dates import seconds_of
 
 DAY = 86_400.0

@@ -4,14 +4,14 @@ An MLP has no sense of where or how large a thing is. So a new picture's figure 
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import schema
+from lamella.hints import Floats, Reals
 
-Ink = NDArray[Any]  # (height, width), from 0 for the ground to 1 for the strongest ink
+Ink = Reals  # (height, width), from 0 for the ground to 1 for the strongest ink
 
 _FAINT = 0.2  # Less ink than this is noise, or the grain of paper.
 _SPECK = 0.03  # of the largest blot
@@ -23,7 +23,7 @@ def _box(ink: Ink) -> tuple[slice, slice]:
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
-def _centre_of_mass(ink: Ink) -> NDArray[np.float64]:
+def _centre_of_mass(ink: Ink) -> Floats:
     return np.array([np.average(np.arange(ink.shape[axis]), weights=ink.sum(axis=1 - axis)) for axis in (0, 1)])
 
 
@@ -34,13 +34,13 @@ def _stroke_width(ink: Ink) -> float:
     return float(2 * ink.sum() / outline)
 
 
-def _ring(grey: NDArray[Any], depth: int) -> NDArray[Any]:
+def _ring(grey: Reals, depth: int) -> Reals:
     """The pixels that lie so far from the edge."""
     inner = grey[depth : len(grey) - depth, depth : grey.shape[1] - depth]
     return np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
 
 
-def _without_frame(grey: NDArray[Any]) -> NDArray[Any]:
+def _without_frame(grey: Reals) -> Reals:
     """A screenshot may have a thin line all round it."""
     reach = min(grey.shape) // 20
     paper = np.median(_ring(grey, reach))
@@ -48,7 +48,7 @@ def _without_frame(grey: NDArray[Any]) -> NDArray[Any]:
     return grey[lines[-1] + 2 : -lines[-1] - 2, lines[-1] + 2 : -lines[-1] - 2] if lines else grey
 
 
-def _without_ruling(away: NDArray[Any]) -> NDArray[Any]:
+def _without_ruling(away: Reals) -> Reals:
     """The lines of ruled or squared paper cross the whole page, and are paler than the pen."""
     for axis in (0, 1):
         lines = np.quantile(away, 0.15, axis=axis, keepdims=True)
@@ -56,7 +56,7 @@ def _without_ruling(away: NDArray[Any]) -> NDArray[Any]:
     return away
 
 
-def _without_specks(away: NDArray[Any]) -> NDArray[Any]:
+def _without_specks(away: Reals) -> Reals:
     """A blot goes if it is tiny, or if it is small and lies far from the largest."""
     from scipy import ndimage
 
@@ -69,7 +69,7 @@ def _without_specks(away: NDArray[Any]) -> NDArray[Any]:
     return np.where((amounts > least)[blots], away, 0)
 
 
-def _ground(grey: NDArray[Any]) -> NDArray[Any]:
+def _ground(grey: np.ndarray) -> np.ndarray:
     """The shade of the paper, which may be unevenly lit: a smooth surface through the pixels that lie near it."""
     down, across = (each.ravel() for each in np.indices(grey.shape) / max(grey.shape))
     terms = np.stack([np.ones_like(down), down, across, down * down, down * across, across * across], axis=1)
@@ -83,7 +83,7 @@ def _ground(grey: NDArray[Any]) -> NDArray[Any]:
     return ground.reshape(grey.shape)
 
 
-def ink_of(grey: NDArray[Any]) -> Ink | None:
+def ink_of(grey: Reals) -> Ink | None:
     """How far each pixel is from the ground's shade, without specks. None for a blank picture."""
     grey = _without_frame(grey)
     away = grey - _ground(grey)
@@ -104,7 +104,7 @@ class Figure:
     stroke: float  # the usual width of its lines
 
     @classmethod
-    def fit(cls, images: NDArray[Any]) -> Self | None:
+    def fit(cls, images: Reals) -> Self | None:
         """From (images, height, width) of ink. None unless they are all framed alike."""
         inks = [ink for ink in images if ink.max() > 0.7]
         if len(inks) < 0.95 * len(images):

@@ -11,7 +11,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,9 @@ from lamella.features.checks.drift import Drift
 from lamella.features.columns.column import Column
 from lamella.features.supervised.lookup import CrossFit, Features, Telltale
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.hints import Floats
 from lamella.nn.inputs import Inputs, flattened, inputs_in, row_count, row_size
 from lamella.ops import Array
-from lamella.table.cells import Floats
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -51,7 +51,7 @@ class Encoder(ABC):
     def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
         """Named arrays of up to `rows` rows each. With no `drift` to note oddities in, nothing warns."""
 
-    def parse_plain_row(self, row: Mapping[Any, Any]) -> Arrays | None:
+    def parse_plain_row(self, row: Mapping[object, object]) -> Arrays | None:
         """A shortcut for one row of cells by name. It gives None if anything about the row needs thought."""
         return None
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import nn, schema
 from lamella.checks import numeric_rows, require_finite
@@ -15,8 +14,9 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift, DriftWarning
 from lamella.features.encoders.centring import FIGURE, Figure
 from lamella.features.encoders.encoder import Encoder, InputStage
+from lamella.hints import Floats, Mask
 from lamella.ops import Array
-from lamella.table.cells import Cells, Floats, as_text
+from lamella.table.cells import Cells, as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -24,7 +24,7 @@ _FEWEST_IMAGES = 30  # It takes this many to say what the background is.
 _FIGURE_SAMPLE = 300
 
 
-def _pixels(cells: Cells) -> NDArray[Any]:
+def _pixels(cells: Cells) -> np.ndarray:
     return cells if isinstance(cells, np.ndarray) else np.array(as_text(cells).cells(), object)
 
 
@@ -54,7 +54,7 @@ class ImageEncoder(Encoder):
         self.named = False
 
     @classmethod
-    def fit(cls, images: Any) -> "ImageEncoder":
+    def fit(cls, images: Input) -> "ImageEncoder":
         images = cls(images.shape[1:], 1.0).transform(images)
         low = float(images.min())
         high = float(images.max())
@@ -73,7 +73,7 @@ class ImageEncoder(Encoder):
             encoder.figure = Figure.fit(ink if encoder.background == "dark" else 1 - ink)
         return encoder
 
-    def transform(self, X: Input, drift: Drift | None = None) -> NDArray[Any]:
+    def transform(self, X: Input, drift: Drift | None = None) -> np.ndarray:
         """Bytes stay bytes, and nothing is copied."""
         images: Any = X
         if isinstance(X, Table):
@@ -116,7 +116,7 @@ class ImageEncoder(Encoder):
     def column_count(self) -> int:
         return math.prod(self.row_shape)
 
-    def _require_same_range(self, pixels: NDArray[Any]) -> None:
+    def _require_same_range(self, pixels: np.ndarray) -> None:
         low, high = self.span or (0.0, 1 / self.factor)
         least = float(pixels.min())
         most = float(pixels.max())
@@ -129,17 +129,17 @@ class ImageEncoder(Encoder):
                 f"{most:g}. Scale them as in training."
             )
 
-    def _backgrounds(self, pixels: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def _backgrounds(self, pixels: np.ndarray) -> tuple[Mask, Mask]:
         """Which images have dark corners, and which have light ones."""
         assert self.span is not None
         corners = pixels[:, [0, -1]][:, :, [0, -1]] if pixels.ndim > 2 else pixels[:, [0, -1]]
         shade = (corners.reshape(len(pixels), -1).mean(axis=1) - self.span[0]) / (self.span[1] - self.span[0])
         return shade < 1 / 3, shade > 2 / 3
 
-    def has_other_background(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    def has_other_background(self, pixels: np.ndarray) -> Mask:
         return self._backgrounds(pixels)[self.background == "dark"] if self.background else np.zeros(len(pixels), bool)
 
-    def _require_same_background(self, pixels: NDArray[Any]) -> None:
+    def _require_same_background(self, pixels: np.ndarray) -> None:
         inverted = self.has_other_background(pixels)
         other = "light" if self.background == "dark" else "dark"
         message = (

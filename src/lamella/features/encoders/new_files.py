@@ -1,8 +1,7 @@
 """A file of rows to predict or to score, read as the training file was."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from lamella.features.columns.column import Column
 from lamella.features.columns.target_column import TargetColumn
@@ -15,7 +14,11 @@ from lamella.table.table import Table
 
 
 def as_in_training(
-    reading: Reading, columns: Sequence[Column], target: TargetColumn | None, purpose: Purpose, labels: Any = ()
+    reading: Reading,
+    columns: Sequence[Column],
+    target: TargetColumn | None,
+    purpose: Purpose,
+    labels: Iterable[object] = (),
 ) -> Reading:
     """`labels` are the target's classes."""
     names = [column.name for column in columns] + ([target.name] if target else [])

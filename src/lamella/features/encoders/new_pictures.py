@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from lamella.features.checks.drift import DriftWarning
 from lamella.features.encoders.centring import ink_of
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
+from lamella.hints import Reals
 from lamella.resources import require_memory
 
 _DETAIL = 12  # A figure is looked for in a picture up to this many times the model's size.
@@ -42,7 +42,7 @@ class _Converter:
         self.framed = 0
         self.blank = 0
 
-    def __call__(self, picture: Picture) -> NDArray[Any]:
+    def __call__(self, picture: Picture) -> Reals:
         encoder = self._encoder
         height, width, bits = size_and_bits(picture)
         low, high = encoder.span or (0.0, 1 / encoder.factor)
@@ -71,7 +71,7 @@ class _Converter:
             pixels = np.dstack([pixels, np.full_like(pixels[:, :, 0], high)])
         return (np.moveaxis(pixels, 2, 0) if self._channels_first else pixels).reshape(encoder.row_shape)
 
-    def _framed(self, picture: Picture, height: int, width: int) -> NDArray[Any] | None:
+    def _framed(self, picture: Picture, height: int, width: int) -> Reals | None:
         if self._encoder.figure is None:
             return None
         factor = min(1, _DETAIL * max(self._height, self._width) / max(height, width))

@@ -25,10 +25,11 @@ from lamella.features.supervised.lookup import CrossFit, Features, Lookup, Tellt
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras, proposed_extras
 from lamella.features.supervised.target_statistics import TargetStatistics
+from lamella.hints import Floats, Mask
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
-from lamella.table.cells import Floats, as_text
+from lamella.table.cells import as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -198,13 +199,13 @@ class RobustEncoder(TableEncoder):
     def features_in(self, inputs: Inputs) -> Features:
         return inputs["numbers"][:, -len(self.lookup_owners) :]
 
-    def statistics_of(self, positions: Collection[int]) -> NDArray[np.bool_]:
+    def statistics_of(self, positions: Collection[int]) -> Mask:
         """For each of the network's "numbers", whether it is a lookup's feature that rests on one of these columns."""
         rests = [lookup.key.position in positions for lookup, _ in self._group_ranks]
         rests += [flag for lookup in self.lookups for flag in lookup.rests_on(positions)]
         return np.array([False] * (len(self.number_owners) + len(self.flagged)) + rests, bool)
 
-    def masks_for(self, numbers: NDArray[np.bool_]) -> Arrays:
+    def masks_for(self, numbers: Mask) -> Arrays:
         """From a mask of the network's "numbers" to masks of all the inputs that those give."""
         masks = {"numbers": numbers, "ranks": numbers[self.ranked]}
         return {name: mask for name, mask in masks.items() if mask.any()}

@@ -5,7 +5,7 @@ The network gets the columns that say most of the target, the main components, a
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +23,16 @@ from lamella.ops.functions import bounded, take_columns
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 MOST_DENSE_COLUMNS = 2000  # A sparse matrix with more columns than this takes this encoder.
 _MOST_KEPT = 256
 _COMPONENTS = 32
 _FARTHEST = 30.0
 
 
-def _matrix(X: Input, columns: int) -> Any:
+def _matrix(X: Input, columns: int) -> "sparse.csr_matrix":
     """As a sparse matrix of float32, in which a gap is 0."""
     from scipy.sparse import csr_array
 
@@ -43,7 +46,7 @@ def _matrix(X: Input, columns: int) -> Any:
     return matrix
 
 
-def _telling_columns(X: Any, outcomes: Outcomes) -> NDArray[np.int64]:
+def _telling_columns(X: "sparse.csr_matrix", outcomes: Outcomes) -> NDArray[np.int64]:
     """Those that go with the target far beyond chance, and then the fullest. None is chosen for a fluke of the rows."""
     rows = X.shape[0]
     counts = np.bincount(X.indices, minlength=X.shape[1])
@@ -90,7 +93,7 @@ class SparseEncoder(Encoder):
         encoder.vectors = np.hstack([scores, projection.components(scaled, _COMPONENTS)])
         return encoder
 
-    def _scaled(self, X: Any) -> Any:
+    def _scaled(self, X: "sparse.csr_matrix") -> "sparse.csr_matrix":
         return X[:, self.used].multiply(self.factors[self.used]).tocsr()
 
     def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:

@@ -18,9 +18,9 @@ from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import HashedWords
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras
+from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
-from lamella.table.cells import Floats
 from lamella.table.frames import Input
 from lamella.table.table import Table
 

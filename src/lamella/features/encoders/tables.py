@@ -6,10 +6,10 @@ import math
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella import ops, schema
 from lamella.engines import Arrays
@@ -26,10 +26,11 @@ from lamella.features.supervised.lookup import CellsOf, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras
 from lamella.features.supervised.target_statistics import TargetStatistics
+from lamella.hints import Floats, Selection
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
-from lamella.table.cells import Cells, Floats
+from lamella.table.cells import Cells
 from lamella.table.frames import Input
 from lamella.table.names import match_names
 from lamella.table.table import Table
@@ -69,7 +70,7 @@ class TableEncoder(Encoder):
 
     @classmethod
     def fit(
-        cls, table: Table, columns: list[Column] | None = None, rows: Any = slice(None), partial: bool = False
+        cls, table: Table, columns: list[Column] | None = None, rows: Selection = slice(None), partial: bool = False
     ) -> Self:
         """Every cell has had a say in what kind a column is, but only `rows` have one in its scale and its levels."""
         encoder = cls(columns or infer_columns(table), table.names is not None, table.numbered, Scale.joined([]))
@@ -257,7 +258,7 @@ class TableEncoder(Encoder):
         column = self.columns[self.number_owners[number]]
         return column.parse(table.column(found[column.name]), table.style, quiet=True)
 
-    def in_scaled_units(self, number: int, values: Any) -> Floats:
+    def in_scaled_units(self, number: int, values: ArrayLike) -> Floats:
         return (np.asarray(values) - self.scale.centre[number]) * self.scale.factor[number]
 
     @functools.cached_property
@@ -378,7 +379,7 @@ class TableEncoder(Encoder):
     def _looked_up_names(self) -> list[list[str]]:
         return [[self.columns[at].name for at in lookup.positions] for lookup in self.lookups]
 
-    def parse_plain_row(self, row: Mapping[Any, Any]) -> Arrays | None:
+    def parse_plain_row(self, row: Mapping[object, object]) -> Arrays | None:
         if not self.named:
             return None
         parsed = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,11 @@ from lamella.features.supervised import projection
 from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Telltale
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.tokens import Hashes, tokens
+from lamella.hints import Integers, Reals
 from lamella.table.cells import Text
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _BLOCK = 2**19  # characters that are tokenised at once
 _MOST_TOKENS = 2**17
@@ -45,7 +49,7 @@ def _vocabulary(texts: Sequence[str], pieces: bool) -> tuple[Hashes, NDArray[np.
     return hashes[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32)
 
 
-def _unit_rows(entries: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
+def _unit_rows(entries: Sequence[tuple[Integers, Integers, Reals]], shape: tuple[int, int]) -> "sparse.csr_matrix":
     """A sparse matrix from (rows, columns, values). Each row gets the length 1."""
     from scipy.sparse import csr_array
 
@@ -122,7 +126,7 @@ class BagOfWords(Lookup):
 
         yield Telltale(np.ones(len(features), bool), np.arange(self._scores), forget)
 
-    def _matrix(self, texts: Sequence[str]) -> Any:
+    def _matrix(self, texts: Sequence[str]) -> "sparse.csr_matrix":
         """(texts + 1, tokens). The last row is empty, and a gap's code of −1 picks it."""
         entries = []
         for hashes, owners, counts in _counted(texts, self.pieces):
@@ -150,7 +154,7 @@ class BagOfWords(Lookup):
             features[:, : self._scores] = projection.cross_fitted_scores(matrix, text.codes, outcomes)
         return lambda usable: features
 
-    def as_unseen(self, parsed: NDArray[Any], cross_fitted: Features) -> NDArray[Any]:
+    def as_unseen(self, parsed: np.ndarray, cross_fitted: Features) -> np.ndarray:
         return np.asarray(cross_fitted * self.vectors.any(axis=0))  # Its scores may have been dropped since.
 
 

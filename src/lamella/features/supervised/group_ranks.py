@@ -4,19 +4,18 @@ A network cannot work that out for hundreds of groups. So it gets each group's c
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import ops, schema
 from lamella.features.supervised.keys import Numbers, ValueKey
 from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import Others, tally
+from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.ops.functions import bounded
-from lamella.table.cells import Floats
 
 _FEWEST = 4  # rows. The mean and the spread of fewer would show their cells.
 _EVEN_SPREAD = 12**-0.5  # of ranks in [0, 1]
@@ -96,11 +95,11 @@ class GroupRanks(Lookup):
     def parse(self, cells_of: CellsOf) -> Numbers:
         return self.key.parse(cells_of(self.key.position))[:, None]
 
-    def parse_plain(self, cells: list[Any]) -> NDArray[Any] | None:
+    def parse_plain(self, cells: list[object]) -> np.ndarray | None:
         number = self.key.parse_plain(cells[0])
         return super().parse_plain(cells) if number is None else np.array([[number]], np.int64)
 
-    def features(self, parsed: NDArray[Any]) -> Features:
+    def features(self, parsed: np.ndarray) -> Features:
         return self.table[parsed[:, 0]]
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import schema
-from lamella.table.cells import Cells, Floats, Text, as_text, is_gap
+from lamella.hints import Floats, Integers
+from lamella.table.cells import Cells, Text, as_text, is_gap
 from lamella.table.spellings import is_gap_word, normal_form, usual_spellings, with_other_spellings
 
 Numbers = NDArray[np.int64]
@@ -30,7 +31,7 @@ def _hashed(values: Sequence[str]) -> NDArray[np.uint32]:
     return np.fromiter(map(_hash, values), np.uint32, len(values))
 
 
-def places_in(table: NDArray[np.integer], wanted: NDArray[np.integer]) -> Numbers:
+def places_in(table: Integers, wanted: Integers) -> Numbers:
     """Where each wanted number stands in a sorted table, or −1."""
     places = table.searchsorted(wanted) % len(table)
     return np.where(table[places] == wanted, places, -1)
@@ -106,7 +107,7 @@ class ValueKey:
             places[missed] = places_in(self.hashes, _hashed([normal_form(text.values[i]) for i in missed.tolist()]))
         return text.spread(np.where(places < 0, -1, self.numbers[places]), 0).astype(np.int64)
 
-    def parse_plain(self, value: Any) -> int | None:
+    def parse_plain(self, value: object) -> int | None:
         """The number of a gap, or of a text that training had in this very spelling. Any other value gives None."""
         if type(value) is not str:
             return 0 if is_gap(value) else None

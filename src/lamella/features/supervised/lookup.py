@@ -14,19 +14,20 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.supervised.outcomes import Outcomes
+from lamella.hints import Mask
 from lamella.table.cells import Cells
 from lamella.table.frames import from_objects
 
 Features = NDArray[np.float32]  # (rows, features), each of a size near 1, and 0 for "nothing is known"
 CellsOf = Callable[[int], Cells]  # From a column's position in the model to its cells.
-CrossFit = Callable[[NDArray[np.bool_]], Features]  # From the rows whose targets may be used to every row's features.
+CrossFit = Callable[[Mask], Features]  # From the rows whose targets may be used to every row's features.
 
 
 @dataclass(frozen=True)
 class Telltale:
     """Something in a lookup that tells of single training rows. A model keeps it only if held-out rows gain from it."""
 
-    rows: NDArray[np.bool_]  # the rows whose features rest on it
+    rows: Mask  # the rows whose features rest on it
     features: NDArray[np.intp]  # These would be 0 without it.
     forget: Callable[[Any], Any]  # From what holds it to a copy that does not.
 
@@ -54,24 +55,24 @@ class Lookup(ABC):
         return None
 
     @abstractmethod
-    def parse(self, cells_of: CellsOf) -> NDArray[Any]:
+    def parse(self, cells_of: CellsOf) -> np.ndarray:
         """(rows, len(positions)). Each value follows from one cell."""
 
-    def parse_plain(self, cells: list[Any]) -> NDArray[Any] | None:
+    def parse_plain(self, cells: list[object]) -> np.ndarray | None:
         """The same for one row's cells at `positions`, or None if one of them needs a table's care."""
         if not all(type(cell) in (str, int) for cell in cells):
             return None
         by_position = dict(zip(self.positions, cells, strict=True))
         return self.parse(lambda position: from_objects(position, [by_position[position]]))
 
-    def features(self, parsed: NDArray[Any]) -> Features:
+    def features(self, parsed: np.ndarray) -> Features:
         return parsed.astype(np.float32, copy=False)
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:
         features = self.features(self.parse(cells_of))
         return lambda usable: features
 
-    def as_unseen(self, parsed: NDArray[Any], cross_fitted: Features) -> NDArray[Any]:
+    def as_unseen(self, parsed: np.ndarray, cross_fitted: Features) -> np.ndarray:
         """Parsed training rows, changed so that they give the features that like rows would if they were new."""
         return parsed
 
@@ -79,7 +80,7 @@ class Lookup(ABC):
         """After it has learned from these rows too, which may be old ones. With no earlier rows, from them alone."""
         return self
 
-    def renumbered(self, parsed: NDArray[Any], earlier: Self) -> NDArray[Any]:
+    def renumbered(self, parsed: np.ndarray, earlier: Self) -> np.ndarray:
         """What `parse` would now give for rows that it parsed before it was updated."""
         return parsed
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.table.cells import Floats
+from lamella.hints import Floats, Mask
 
 Parts = NDArray[np.intp]  # For each row, a number below PARTS. A row learns nothing from the rows of its own part.
 
@@ -36,7 +36,7 @@ class Outcomes:
     def take(self, rows: NDArray[np.intp]) -> Self:
         return replace(self, **{name: getattr(self, name)[rows] for name in ("values", "count", "weight", "parts")})
 
-    def only(self, rows: NDArray[np.bool_]) -> Self:
+    def only(self, rows: Mask) -> Self:
         """With the other rows counting for nothing."""
         return replace(self, count=self.count * rows, weight=self.weight * rows)
 

@@ -1,15 +1,19 @@
 """A few features for the rows of a wide sparse matrix: a ridge regression's scores, and the main components."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import Outcomes, is_convincing
+from lamella.hints import Integers, Mask
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Matrix = NDArray[np.float32]
-Lines = NDArray[np.integer]  # For each row of the table, its line in the matrix. Rows with one text share a line.
+Lines = Integers  # For each row of the table, its line in the matrix. Rows with one text share a line.
 
 MOST_SCORES = 64
 _PENALTY = 2.0  # for rows of length 1
@@ -22,7 +26,7 @@ _SAMPLE = 20_000  # rows, for the components
 _MOST_VALUES = 2**24  # in one of the solver's arrays
 
 
-def _ridge(X: Any, sums: Matrix, weights: Matrix) -> Matrix:
+def _ridge(X: "sparse.csr_matrix", sums: Matrix, weights: Matrix) -> Matrix:
     """Solve (Xᵀ W X + λ I) β = Xᵀ W y by conjugate gradients. Each column of `sums` is a W y, with its own W."""
     solution = np.zeros((X.shape[1], sums.shape[1]), np.float32)
     residual = X.T @ sums
@@ -46,7 +50,7 @@ def _standardised(outcomes: Outcomes) -> Matrix:
     return (centred / (np.sqrt(np.average(centred**2, axis=0, weights=outcomes.weight)) + 1e-12)).astype(np.float32)
 
 
-def _solved(X: Any, lines: Lines, outcomes: Outcomes, masks: NDArray[np.bool_]) -> Matrix:
+def _solved(X: "sparse.csr_matrix", lines: Lines, outcomes: Outcomes, masks: Mask) -> Matrix:
     """(columns, masks × outputs): a regression on the rows of each mask. Rows that share a line are added up first."""
     from scipy.sparse import csr_array
 
@@ -62,7 +66,7 @@ def _solved(X: Any, lines: Lines, outcomes: Outcomes, masks: NDArray[np.bool_]) 
     return gain * _ridge(X, adding @ (weights * targets), adding @ weights)
 
 
-def ridge_weights(X: Any, lines: Lines, outcomes: Outcomes) -> Matrix:
+def ridge_weights(X: "sparse.csr_matrix", lines: Lines, outcomes: Outcomes) -> Matrix:
     """(columns, outputs). They are 0 unless they predict held-out rows: else they would only spell out the targets."""
     folds = np.arange(_FOLDS if len(lines) < _FEW_ROWS else 1)
     masks = outcomes.parts[:, None] % _FOLDS != np.append(-1, folds)  # The first has every row.
@@ -75,7 +79,7 @@ def ridge_weights(X: Any, lines: Lines, outcomes: Outcomes) -> Matrix:
     return weights * is_convincing(np.concatenate(gains), _STANDARD_ERRORS)
 
 
-def updated_weights(old: Matrix, X: Any, lines: Lines, outcomes: Outcomes, earlier_rows: int) -> Matrix:
+def updated_weights(old: Matrix, X: "sparse.csr_matrix", lines: Lines, outcomes: Outcomes, earlier_rows: int) -> Matrix:
     """Rows that are many enough to speak for all give new weights to the columns that they fill.
 
     A regression on fewer would be noise beside the old one.
@@ -86,7 +90,7 @@ def updated_weights(old: Matrix, X: Any, lines: Lines, outcomes: Outcomes, earli
     return np.where(is_filled[:, None], ridge_weights(X, lines, outcomes), old if earlier_rows else 0)
 
 
-def cross_fitted_scores(X: Any, lines: Lines, outcomes: Outcomes) -> Features:
+def cross_fitted_scores(X: "sparse.csr_matrix", lines: Lines, outcomes: Outcomes) -> Features:
     """(rows, outputs): each row's scores, from a regression that has not seen its fold."""
     folds = outcomes.parts % _FOLDS
     scores: Features = np.zeros(outcomes.values.shape, np.float32)
@@ -99,7 +103,7 @@ def cross_fitted_scores(X: Any, lines: Lines, outcomes: Outcomes) -> Features:
     return scores
 
 
-def components(X: Any, count: int) -> Matrix:
+def components(X: "sparse.csr_matrix", count: int) -> Matrix:
     """(columns, count): the directions in which the rows differ most, by a randomised SVD (Halko and others, 2011)."""
     sample = X[:: max(1, X.shape[0] // _SAMPLE)]
     rows = np.random.default_rng(0).standard_normal((sample.shape[0], count + 8), np.float32)

@@ -17,7 +17,7 @@ from lamella.features.supervised.group_ranks import centres_and_spreads, moments
 from lamella.features.supervised.keys import Key, Numbers, ValueKey
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import Others
-from lamella.table.cells import Floats
+from lamella.hints import Floats
 
 Positions = tuple[int, ...]  # of columns
 

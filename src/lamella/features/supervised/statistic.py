@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.features.supervised.keys import Numbers, places_in
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import PARTS, Outcomes, Parts, is_convincing
-from lamella.table.cells import Floats
+from lamella.hints import Floats, Mask
 
 CROWD = 10  # The mean of so many rows hides each of them.
 _FEW = 4  # Values with up to so many rows show whether a single row says anything of another.
@@ -203,7 +202,7 @@ class Statistic:
             return self
         return replace(self, table=np.vstack([self.table[:-1], np.zeros_like(self.table[-1:])]))
 
-    def is_sparse(self, features: Features, fewest: int) -> NDArray[np.bool_]:
+    def is_sparse(self, features: Features, fewest: int) -> Mask:
         """For each line of features, whether it has a mean of fewer than so many rows."""
         return (self.shrinkage.counts(features) < fewest) & features[:, 1:].any(axis=1)
 

@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from lamella.features.supervised.keys import Key, Numbers, RangeKey, ValueKey, c
 from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Telltale
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import CENTRE, CROWD, STATISTIC, Centre, Others, Shrinkage, Statistic
-from lamella.table.cells import Floats
+from lamella.hints import Floats, Integers, Mask
 
 _MOST_OUTPUTS = 32
 _FEW_ROWS = 100
@@ -36,8 +36,8 @@ class _Joined:
     codes: Numbers
     table: Features  # a row for each code, and then one of zeros
     unknown: Numbers  # each statistic's row for a code that it does not know
-    uses: NDArray[np.bool_]  # (keys, statistics)
-    silenced_by: NDArray[np.bool_]  # the same, for the keys in which a gap says nothing
+    uses: Mask  # (keys, statistics)
+    silenced_by: Mask  # the same, for the keys in which a gap says nothing
 
     @functools.cached_property
     def terms(self) -> list[list[tuple[int, int]]]:
@@ -51,7 +51,7 @@ class _Joined:
         places[self.codes] = np.arange(len(self.codes))
         return places
 
-    def places_of(self, codes: Numbers) -> NDArray[np.integer]:
+    def places_of(self, codes: Numbers) -> Integers:
         """The rows of the table. For many codes, a list of all that there could be is quicker than a search."""
         if self.codes[-1] < min(_MOST_LISTED, _WORTH_LISTING * codes.size):
             return self._every_place.take(codes, mode="clip")
@@ -136,7 +136,7 @@ class TargetStatistics(Lookup):
                 statistics.append(Statistic.fit(old.keys, codes, outcomes, self.centre, old.shrinkage))
         return replace(grown, statistics=statistics)
 
-    def renumbered(self, parsed: NDArray[Any], earlier: Self) -> NDArray[Any]:
+    def renumbered(self, parsed: np.ndarray, earlier: Self) -> np.ndarray:
         pairs = zip(earlier.keys, self.keys, strict=True)
         moves = [
             round(old.first - new.first) if isinstance(old, RangeKey) and isinstance(new, RangeKey) else 0
@@ -190,13 +190,13 @@ class TargetStatistics(Lookup):
     def parse(self, cells_of: CellsOf) -> Numbers:
         return np.stack([key.parse(cells_of(key.position)) for key in self.keys]).T
 
-    def parse_plain(self, cells: list[Any]) -> NDArray[Any] | None:
+    def parse_plain(self, cells: list[object]) -> np.ndarray | None:
         numbers = [key.parse_plain(cell) for key, cell in zip(self.keys, cells, strict=True)]
         if None not in numbers:
             return np.array([numbers], np.int64)
         return None if any(isinstance(key, RangeKey) for key in self.keys) else super().parse_plain(cells)
 
-    def features(self, parsed: NDArray[Any]) -> Features:
+    def features(self, parsed: np.ndarray) -> Features:
         joined = self._joined
         codes = (
             np.stack([sum(parsed[:, key] * stride for key, stride in terms) for terms in joined.terms], axis=1)
@@ -217,7 +217,7 @@ class TargetStatistics(Lookup):
 
         absent = [s.beyond(each, outcomes, self.centre) for s, each in zip(self.statistics, codes, strict=True)]
 
-        def features(usable: NDArray[np.bool_]) -> Features:
+        def features(usable: Mask) -> Features:
             found = []
             for statistic, rows, each, earlier in zip(self.statistics, others, codes, absent, strict=True):
                 totals = earlier + rows.tally(outcomes.only(usable & (each >= 0)))
@@ -227,7 +227,7 @@ class TargetStatistics(Lookup):
 
         return features
 
-    def as_unseen(self, parsed: NDArray[Any], cross_fitted: Features) -> NDArray[Any]:
+    def as_unseen(self, parsed: np.ndarray, cross_fitted: Features) -> np.ndarray:
         """A value that no other row held becomes an unknown one."""
         parsed = parsed.copy()
         blocks = np.split(cross_fitted, len(self.statistics), axis=1)

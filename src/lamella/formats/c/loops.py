@@ -8,10 +8,9 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from lamella.formats.c import text as c_text
 from lamella.formats.c.source import Source
@@ -80,7 +79,7 @@ class Loops:
     """The body of one C function. `inputs` names the C array for each batch, and `state` gives the fixed arrays."""
 
     def __init__(
-        self, source: Source, dtype: DTypeLike, inputs: Mapping[str, str], state: Mapping[str, NDArray[Any]]
+        self, source: Source, dtype: DTypeLike, inputs: Mapping[str, str], state: Mapping[str, np.ndarray]
     ) -> None:
         self._source = source
         self._dtype = np.dtype(dtype)
@@ -88,7 +87,7 @@ class Loops:
         self._f = "f" if self._type == "float" else ""
         self._inputs = inputs
         self._fixed_state = state
-        self._fixed: dict[Node, tuple[str, NDArray[Any]]] = {}  # a name for each, and its numbers
+        self._fixed: dict[Node, tuple[str, np.ndarray]] = {}  # a name for each, and its numbers
         self._values: dict[Node, _Value] = {}
         self._steps: list[str] = []
         self._sizes: dict[str, int] = {}  # of the arrays that lie in `work`
@@ -109,7 +108,7 @@ class Loops:
 
     # Constants
 
-    def _folded(self, node: Node) -> tuple[str, NDArray[Any]] | None:
+    def _folded(self, node: Node) -> tuple[str, np.ndarray] | None:
         if node.op == Op.STATE:
             return node.attrs["name"], self._fixed_state[node.attrs["name"]].astype(self._dtype)
         if node.op in (Op.CONSTANT, Op.ARRAY, Op.ROWS):

@@ -1,12 +1,11 @@
 """A C file and its header, put together from constants, functions, and the helpers that those call."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.c import text as c_text
@@ -41,7 +40,7 @@ class Source:
         self.name = c_text.identifier(self._path.stem)
         self.stack_bytes = 0
         self._constants: dict[str, str] = {}
-        self._names: dict[Any, str] = {}
+        self._names: dict[Hashable, str] = {}
         self._functions: list[str] = []
         self.macros: dict[str, str] = {}
 
@@ -49,7 +48,7 @@ class Source:
         name = f"the_{c_text.identifier(wanted)}"
         return name if name not in self._constants else self._unused_name(f"{wanted}_{len(self._constants)}")
 
-    def constant(self, wanted: str, values: NDArray[Any]) -> str:
+    def constant(self, wanted: str, values: np.ndarray) -> str:
         """The name of a constant array with these values. Equal arrays are written once."""
         key = values.dtype, values.tobytes()
         if key not in self._names:

@@ -4,10 +4,8 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 C_TYPES = {"float32": "float", "float64": "double", "uint32": "uint32_t", "int32": "int32_t", "int64": "int64_t"}
 _LONGEST_STRING = 4095  # bytes; C99 promises no longer literal
@@ -18,7 +16,7 @@ def identifier(text: str) -> str:
     return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
-def number(value: Any, c_type: str) -> str:
+def number(value: float | np.floating, c_type: str) -> str:
     """The shortest literal that gives these very bits."""
     if c_type not in ("float", "double"):
         return f"{value}u" if c_type == "uint32_t" else str(value)
@@ -51,7 +49,7 @@ def table(c_type: str, name: str, items: Sequence[str]) -> str:
     return f"static const {c_type} {name}[{len(items)}] = {{\n" + "".join(f"   {line}\n" for line in lines) + "};"
 
 
-def array(name: str, values: NDArray[Any]) -> str:
+def array(name: str, values: np.ndarray) -> str:
     c_type = C_TYPES[values.dtype.name]
     return table(c_type, name, [number(value, c_type) for value in values.ravel().tolist()])
 

@@ -4,7 +4,6 @@ import itertools
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -41,11 +40,11 @@ class Graph:
     """Values are known by name. Inputs and outputs get the names they are given."""
 
     def __init__(self, reserved: Sequence[str] = ()) -> None:
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-        self._inputs: list[Any] = []
-        self._outputs: list[Any] = []
-        self._types: dict[str, np.dtype[Any]] = {}
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._types: dict[str, np.dtype] = {}
         self._used: set[str] = set()  # by inner graphs
         prefix = "_" + secrets.token_hex(4) if any(name.startswith("_") for name in reserved) else "_"
         self._names = (f"{prefix}{number}" for number in itertools.count())
@@ -65,7 +64,7 @@ class Graph:
         self._types[name] = np.dtype(dtype)
         return name
 
-    def node(self, operator: str, dtype: DTypeLike, *inputs: str, unused_results: int = 0, **attributes: Any) -> str:
+    def node(self, operator: str, dtype: DTypeLike, *inputs: str, unused_results: int = 0, **attributes: object) -> str:
         """Its first result, whose type is `dtype`."""
         name = next(self._names)  # ONNX Runtime 1.20 needs the node to have a name, as well as its result.
         results = [name, *itertools.islice(self._names, unused_results)]
@@ -79,7 +78,7 @@ class Graph:
     def any(self, flags: str) -> str:
         return self.cast(self.node("ReduceSum", np.int64, self.cast(flags, np.int64), keepdims=0), bool)
 
-    def _body(self, build: Callable[[], list[str]], inputs: Sequence[str] = ()) -> Any:
+    def _body(self, build: Callable[[], list[str]], inputs: Sequence[str] = ()) -> onnx.GraphProto:
         """A graph within this one, of the nodes that `build` adds. It may use any earlier value."""
         start = len(self._nodes)
         outputs = [self.node("Identity", self._types[name], name) for name in build()]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from lamella import nn, ops
+from lamella.hints import Keywords
 from lamella.ir.graph import Node, identity
 from lamella.ir.trace import Symbol
 from lamella.ops import Array
@@ -19,7 +19,7 @@ _LAST_OPERATIONS = {"Relu": Op.WHERE, "Sigmoid": Op.DIVIDE, "Softmax": Op.MULTIP
 class Standard:
     operator: str
     args: tuple[Node, ...]
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: Keywords = field(default_factory=dict)
 
 
 def _matches(pattern: Node, node: Node, blank: Node, filled: dict[Node, Node]) -> bool:

@@ -1,11 +1,11 @@
 """Looking texts up in ONNX, as `table/spellings.py` does: as they are written, and then by their normal forms."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from lamella.formats.onnx.graph import Graph
+from lamella.hints import Keywords
 from lamella.table.spellings import SPACES, with_other_spellings
 
 Finder = Callable[[str], str]  # From (rows, 1) texts to whole numbers, with −1 for a text that is not known.
@@ -72,7 +72,7 @@ def looked_up(graph: Graph, searches: list[tuple[str, Finder]]) -> list[str]:
 
 def level_finder(graph: Graph, spellings: Mapping[str, int]) -> Finder:
     table = {"": _GAP} | with_other_spellings(spellings)
-    attributes: dict[str, Any] = {
+    attributes: Keywords = {
         "keys_strings": list(table),
         "values_int64s": list(table.values()),
         "default_int64": -1,

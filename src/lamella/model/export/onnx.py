@@ -29,7 +29,7 @@ from lamella.ops.functions import take_columns
 from lamella.table.cells import label
 
 _OUTPUTS = ("label", "probabilities", "prediction")
-_LABEL_TYPES: dict[str, Any] = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
+_LABEL_TYPES: dict[str, type] = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
 def export_model(model: Model, path: str | Path) -> None:

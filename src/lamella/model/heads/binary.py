@@ -1,18 +1,18 @@
 """Two classes, with one raw output: the log-odds of the second."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import losses, ops
+from lamella.hints import Floats, Integers, Mask
 from lamella.model.heads.classes import log_sigmoid
 from lamella.model.heads.head import Request, Scores, Targets, Weights
 from lamella.model.heads.multiclass import Multiclass, labels_for
 from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 
 RARE = 0.25  # A class with a smaller share of the rows gets its average precision.
 
@@ -62,14 +62,14 @@ class Binary(Multiclass):
         return scores
 
 
-def _auc(positive: NDArray[Any], score: NDArray[Any], weight: Any) -> float:
+def _auc(positive: Integers, score: Floats, weight: Floats | float) -> float:
     """The chance that a positive row scores above a negative one. A tie counts half."""
     ranks = np.unique(score, return_inverse=True)[1]
     yes, no = (np.bincount(ranks, weight * side) for side in (positive, 1 - positive))
     return float(((np.cumsum(no) - no / 2) * yes).sum() / (yes.sum() * no.sum()))
 
 
-def precision_and_recall(positive: NDArray[np.bool_], score: Floats, weight: Weights) -> tuple[Floats, Floats, Floats]:
+def precision_and_recall(positive: Mask, score: Floats, weight: Weights) -> tuple[Floats, Floats, Floats]:
     """Both for each threshold, and the thresholds: the distinct scores, from the highest down."""
     negated, ranks = np.unique(-score, return_inverse=True)
     weight = np.ones(len(score)) if weight is None else weight

@@ -4,10 +4,9 @@ A network grows too sure of itself long before its ranking of the rows stops imp
 outputs mends that, so the best epoch is chosen by the loss that remains after the best scaling.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from lamella.hints import Floats, Reals
 
 _RANGE = (0.1, 1.5)  # a few rows, all predicted right, would ask for an infinite factor
 _NEWTON_STEPS = 8
@@ -15,10 +14,10 @@ _PRIOR_ROWS = 3.0  # the pull of the factor towards 1, in rows
 
 
 class Calibration:
-    def __init__(self, weight: NDArray[Any] | None) -> None:
+    def __init__(self, weight: Reals | None) -> None:
         self._weight = weight
 
-    def __call__(self, y: NDArray[Any], outputs: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def __call__(self, y: Reals, outputs: Reals) -> tuple[Floats, Floats]:
         """From outputs of shape (epochs, rows, classes): each epoch's best factor, and the loss that it leaves."""
         epochs = len(outputs)
         share = np.full(len(y), 1 / len(y)) if self._weight is None else self._weight / self._weight.sum()

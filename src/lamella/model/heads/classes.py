@@ -5,16 +5,18 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella import ops, schema
+from lamella.hints import Floats, Labels, Mask, Reals
 from lamella.model.heads.calibration import Calibration
 from lamella.model.heads.head import Head, Scores, Targets, Weights
 from lamella.ops import Array
-from lamella.table.cells import Floats
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _TINY = 1e-15  # A probability stops here in a score.
 
@@ -25,16 +27,16 @@ class Classes(Head):
     losses = ("log_loss",)
     STORED: ClassVar = {"labels": schema.ARRAY}
 
-    labels: NDArray[Any]
+    labels: Labels
 
     @property
     def shown_scores(self) -> dict[str, str]:
         return {"accuracy": "accuracy", "auc": "AUC", "average_precision": "average precision", "loss": "log loss"}
 
-    def outcomes(self, y: Targets) -> Any:
+    def outcomes(self, y: Targets) -> "Floats | sparse.csr_matrix":
         return self.encode(y).astype(np.float64)
 
-    def calibration(self, weight: NDArray[Any] | None) -> Calibration:
+    def calibration(self, weight: Reals | None) -> Calibration:
         return Calibration(weight)
 
     @abstractmethod
@@ -54,7 +56,7 @@ def log_sigmoid(x: Array) -> Array:
     return ops.minimum(x, 0) - ops.log(1 + ops.exp(-ops.abs(x)))
 
 
-def loss_and_accuracy(given: Floats, right: NDArray[np.bool_], weight: Weights) -> Scores:
+def loss_and_accuracy(given: Floats, right: Mask, weight: Weights) -> Scores:
     """`given` has the probabilities that were given to what came true, with a row for each example."""
     loss = -np.log(np.maximum(given, _TINY)).mean(axis=1)
     return {"loss": float(np.average(loss, weights=weight)), "accuracy": float(np.average(right, weights=weight))}

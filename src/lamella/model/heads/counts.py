@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import ops
+from lamella.hints import Floats
 from lamella.losses import Gamma, Loss, Poisson, Tweedie
 from lamella.model.heads.head import Request, Targets
 from lamella.model.heads.regression import Regression
 from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 
 _LOSSES: dict[str, type[Poisson | Gamma | Tweedie]] = {"poisson": Poisson, "gamma": Gamma, "tweedie": Tweedie}
 

@@ -10,21 +10,24 @@ The first two steps are part of the model's float32 program. `finish` runs in fl
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella import schema
+from lamella.hints import Floats, Labels, Reals
 from lamella.losses import Loss
 from lamella.model.heads.calibration import Calibration
 from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Scores = dict[str, float]
-Targets = NDArray[Any]  # (rows,), or (rows, outputs), as the user gave them
-Weights = NDArray[np.float64] | None
+Targets = Labels  # (rows,), or (rows, outputs), as the user gave them
+Weights = Floats | None
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Request:
     y: Targets
     classifies: bool
     loss: str | None
-    classes: Any = None  # For partial_fit, every label that will come.
+    classes: ArrayLike | None = None  # For partial_fit, every label that will come.
     quantile: float = 0.5
 
 
@@ -46,7 +49,7 @@ class Head(ABC):
     output_activation: ClassVar[str]  # scikit-learn's name for `decode`
     STORED: ClassVar[dict[str, schema.Field]]
 
-    labels: NDArray[Any]  # Only a head that classifies has them.
+    labels: Labels  # Only a head that classifies has them.
 
     # Training
 
@@ -81,7 +84,7 @@ class Head(ABC):
         """What the loss takes."""
 
     @abstractmethod
-    def outcomes(self, y: Targets) -> Any:
+    def outcomes(self, y: Targets) -> "Floats | sparse.csr_matrix":
         """(rows, outputs), for a mean to be taken of: zeros and ones for classes, and standardised amounts.
 
         With one class a row, it is a sparse matrix.
@@ -94,7 +97,7 @@ class Head(ABC):
         """Each row's class number, where a row has one class. Folds and class weights go by it."""
         return None
 
-    def calibration(self, weight: NDArray[Any] | None) -> Calibration | None:
+    def calibration(self, weight: Reals | None) -> Calibration | None:
         """A metric that finds the factor for the raw outputs that suits held-out rows best."""
         return None
 
@@ -120,7 +123,7 @@ class Head(ABC):
     def choose(self, predicted: Array) -> Array:
         """The answer as numbers. For one class a row, it is the class's position among the labels."""
 
-    def decide(self, predicted: Floats) -> NDArray[Any]:
+    def decide(self, predicted: Floats) -> Labels:
         """What `predict` returns."""
         return self.choose(predicted)
 

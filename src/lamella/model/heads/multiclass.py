@@ -1,22 +1,25 @@
 """One class a row, with a raw output for each class."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import losses, ops
+from lamella.hints import Floats, Labels
 from lamella.model.heads.classes import Classes, loss_and_accuracy
 from lamella.model.heads.head import Request, Scores, Targets, Weights
 from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 MOST_CLASSES = 10_000
 
 
-def _distinct(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _distinct(labels: Labels) -> tuple[Labels, NDArray[np.intp]]:
     if labels.dtype.kind != "O":
         return np.unique(labels, return_inverse=True)
     try:  # far quicker than sorting every object
@@ -26,7 +29,7 @@ def _distinct(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     return np.array(list(codes), object), np.array([codes[value] for value in labels.tolist()], np.intp)
 
 
-def labels_for(request: Request) -> NDArray[Any]:
+def labels_for(request: Request) -> Labels:
     labels = _distinct(request.y if request.classes is None else np.asarray(request.classes))[0]
     if fractions := [v for v in labels.tolist() if isinstance(v, float) and not v.is_integer()]:
         raise ValueError(f"Unknown label type: y is continuous (it holds {fractions[0]}). Use regression.")
@@ -64,7 +67,7 @@ class Multiclass(Classes):
     def encode(self, y: Targets) -> NDArray[np.float32]:
         return self.classes_of(y).astype(np.float32)
 
-    def outcomes(self, y: Targets) -> Any:
+    def outcomes(self, y: Targets) -> "Floats | sparse.csr_matrix":
         from scipy.sparse import csr_array
 
         return csr_array((np.ones(len(y)), self.classes_of(y), np.arange(len(y) + 1)), (len(y), self.width))
@@ -85,7 +88,7 @@ class Multiclass(Classes):
     def choose(self, predicted: Array) -> Array:
         return ops.argmax(predicted)
 
-    def decide(self, predicted: Floats) -> NDArray[Any]:
+    def decide(self, predicted: Floats) -> Labels:
         return self.labels[self.choose(predicted).astype(np.intp)]
 
     def constant_prediction(self, y: Targets, weight: Weights) -> Floats:

@@ -1,17 +1,17 @@
 """Several yes-or-no labels a row, with a raw output for each."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import losses, ops
+from lamella.hints import Floats, Labels
 from lamella.model.heads.classes import Classes, log_sigmoid, loss_and_accuracy
 from lamella.model.heads.head import Request, Scores, Targets, Weights
 from lamella.ops import Array
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Multilabel(Classes):
     def choose(self, predicted: Array) -> Array:
         return predicted > 0.5
 
-    def decide(self, predicted: Floats) -> NDArray[Any]:
+    def decide(self, predicted: Floats) -> Labels:
         return self.choose(predicted).astype(int)
 
     def constant_prediction(self, y: Targets, weight: Weights) -> Floats:

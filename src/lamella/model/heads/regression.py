@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,12 @@ from lamella import losses as loss_functions
 from lamella import schema
 from lamella.checks import check_float
 from lamella.features.scale import LARGEST, SCALE, Scale
+from lamella.hints import Floats, Labels
 from lamella.losses import Loss
 from lamella.model.heads.head import Head, Request, Scores, Targets, Weights
 from lamella.ops import Array
 from lamella.ops.functions import bounded
 from lamella.recipes.recipe import Recipe
-from lamella.table.cells import Floats
 
 _LOSSES = {"squared_error": loss_functions.MSE, "absolute_error": loss_functions.MAE, "huber": loss_functions.Huber}
 
@@ -44,7 +44,7 @@ def bounds_of(y: Floats) -> Floats:
     return np.array([floor, np.where((y == high).sum(axis=0) >= many, high, ceiling)])
 
 
-def _matrix(y: NDArray[Any]) -> NDArray[np.float64]:
+def _matrix(y: Labels) -> Floats:
     try:
         values = y.astype(np.float64).reshape(len(y), -1)
     except (TypeError, ValueError) as error:

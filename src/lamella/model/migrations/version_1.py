@@ -1,17 +1,16 @@
 """From format version 1 to version 2."""
 
-from typing import Any
-
 import numpy as np
 
 from lamella.formats.container import CLASS
+from lamella.hints import Stored
 from lamella.schema import Tree
 from lamella.training.history import history_from_version_1
 
 _WIDTHS = {"numeric": 1, "date": 4}  # In version 1, these kinds of column gave so many numbers.
 
 
-def picked(tree: Tree, *keys: str, **renamed: str) -> dict[str, Any]:
+def picked(tree: Tree, *keys: str, **renamed: str) -> Stored:
     return {key: tree[key] for key in keys} | {new: tree[old] for new, old in renamed.items()}
 
 

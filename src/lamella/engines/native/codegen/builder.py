@@ -7,16 +7,18 @@ repeated work and hoists what a loop does not change, so LLVM's slow optimiser n
 import hashlib
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 
-def _arithmetic(for_floats: str, for_integers: str, reflected: bool = False) -> Any:
-    def method(self: "Value", other: Any) -> "Value":
+def _arithmetic(
+    for_floats: str, for_integers: str, reflected: bool = False
+) -> Callable[["Value", "Value | float"], "Value"]:
+    def method(self: "Value", other: "Value | float") -> "Value":
         a, b = (other, self) if reflected else (self, other)
         op = for_floats if self.kind == "float" else for_integers
         if isinstance(other, int) and not reflected and (op, other) in _NO_EFFECT:
@@ -146,7 +148,7 @@ class Code:
                 scope.lines.append(f"{scope.known[text]} = {text}")
         return Value(self, kind, [scope.known[text] for text in texts], wide, depth)
 
-    def op(self, template: str, *operands: Any, kind: str | None = None) -> Value:
+    def op(self, template: str, *operands: Value | float, kind: str | None = None) -> Value:
         """One instruction for each register of the operands, which are first made alike."""
         values = self._alike(operands)
         last = values[-1]
@@ -158,7 +160,7 @@ class Code:
         ]
         return self.pure(kind or last.kind, texts, last.wide, max(v.depth for v in values))
 
-    def _alike(self, operands: Sequence[Any]) -> list[Value]:
+    def _alike(self, operands: Sequence[Value | float]) -> list[Value]:
         kinds = [v.kind for v in operands if isinstance(v, Value) and v.kind != "i1"] or ["float"]
         kind = "i32" if "i32" in kinds else kinds[0]  # vectors of indices are 32 bits wide
         wide = any(isinstance(v, Value) and v.wide for v in operands)
@@ -200,10 +202,10 @@ class Code:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         return self.pure(a.kind, [f"shufflevector {a}, {b}, {mask}"], True, max(a.depth, b.depth))
 
-    def select(self, condition: Value, a: Any, b: Any) -> Value:
+    def select(self, condition: Value, a: Value | float, b: Value | float) -> Value:
         return self.op("select {mask} {0}, {type} {1}, {type} {2}", condition, a, b)
 
-    def intrinsic(self, name: str, *operands: Any) -> Value:
+    def intrinsic(self, name: str, *operands: Value | float) -> Value:
         values = self._alike(operands)
         like = values[0]
         suffix = (f"v{self.lanes}" if like.wide else "") + like.kind.replace("float", "f32")
@@ -212,7 +214,7 @@ class Code:
         arguments = ", ".join(f"{{type}} {{{i}}}" for i in range(len(values)))
         return self.op(f"call {function}({arguments})", *values)
 
-    def fma(self, a: Any, b: Any, c: Any) -> Value:
+    def fma(self, a: Value | float, b: Value | float, c: Value | float) -> Value:
         return self.intrinsic("fmuladd", a, b, c)
 
     def least(self, a: Int, b: Int) -> Int:

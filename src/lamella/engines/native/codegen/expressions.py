@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from lamella.engines.native.codegen.builder import Int, Value, Variable
 from lamella.engines.native.codegen.frame import Frame, Index, Lanes, flatten
@@ -15,6 +14,7 @@ from lamella.engines.native.plan.layout import natural_lane
 from lamella.engines.native.plan.lower import is_blockwise
 from lamella.ir.graph import Node, Shape
 from lamella.ir.trace import ROWS
+from lamella.ops.dispatch import Size
 from lamella.ops.names import Op
 from lamella.ops.random import KEY_BITS, random_bits
 
@@ -217,7 +217,7 @@ class Expressions:
                 total.set(self._accumulate(node, total.get(), replaced(index, axis, position)))
         return [total.get() for total in totals]
 
-    def _live_panels(self, size: Any) -> Int:
+    def _live_panels(self, size: Size) -> Int:
         geometry = self._frame.geometry
         width = geometry.width(size)
         return 1 if geometry.panels(size) == 1 else (self._frame.live(size) + (width - 1)) // width

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from lamella.engines.native.codegen import runtime
 from lamella.engines.native.codegen.builder import Code, Int, Value
@@ -10,6 +10,7 @@ from lamella.engines.native.plan.layout import Geometry, Layout
 from lamella.engines.native.plan.memory import Memory
 from lamella.ir.graph import Node
 from lamella.ir.shapes import row_axis
+from lamella.ops.dispatch import Size
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,10 @@ class Frame:
     def workspace(self) -> Value:
         return self.code.parameter("ptr", "scratch").at(self._workspace)
 
-    def live(self, size: Any) -> Int:
+    def live(self, size: Size) -> Int:
         return size if isinstance(size, int) else self.rows
 
-    def span(self, size: Any, panel: Int) -> tuple[Int, Int]:
+    def span(self, size: Size, panel: Int) -> tuple[Int, Int]:
         """The first live position in a panel of an axis, and the one after its last."""
         if self.geometry.panels(size) == 1:
             return 0, self.live(size)

@@ -4,16 +4,16 @@ A layer on rows of shape (groups, k), such as the samples along a ray, is a matr
 """
 
 import math
-from typing import Any
 
 from lamella import ops
 from lamella.ir.graph import Node
 from lamella.ir.trace import ROWS, Symbol
+from lamella.ops.dispatch import Size
 from lamella.ops.names import Op
 
 _SMALLEST_SIDE = 8  # A thinner matrix would not fill a tile, and its operands are better left fused.
 
-Sizes = dict[str, Any]  # by the letter of each axis
+Sizes = dict[str, Size]  # by the letter of each axis
 
 
 def expanded(a: Symbol, b: Symbol, spec: str) -> Symbol:
@@ -49,7 +49,7 @@ def _letters(term: str, within: str, outside: str = "") -> str:
     return "".join(letter for letter in term if letter in within and letter not in outside)
 
 
-def _size(letters: str, sizes: Sizes) -> Any:
+def _size(letters: str, sizes: Sizes) -> Size:
     return sizes[letters] if len(letters) == 1 else math.prod(sizes[letter] for letter in letters)
 
 

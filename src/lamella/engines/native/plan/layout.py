@@ -11,7 +11,6 @@ two neighbours along that axis.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from lamella.engines.native.target import Target
 from lamella.ir.graph import Node, Shape
 from lamella.ir.shapes import row_axis
+from lamella.ops.dispatch import Size
 
 # Time for each lane, by the registers across a panel: a narrow tile loads more for each product.
 _SLOWDOWN = {1: 1.3, 2: 1.04, 3: 1.02, 4: 1.0}
@@ -52,7 +52,7 @@ class Layout:
     def size(self) -> int:
         return self.panels * self.lines * self.width
 
-    def views(self, array: NDArray[Any], memory: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    def views(self, array: np.ndarray, memory: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Matching views of `array` and of its stored form: the whole panels, then the last part.
 
         `array` may be a stack of such values. Its views then keep the first axis.
@@ -70,7 +70,7 @@ class Layout:
         pairs = [(head, stored[:whole].swapaxes(0, 1))]
         return [*pairs, (table[..., whole * self.width :], stored[-1, :, :rest])] if rest else pairs
 
-    def write(self, array: NDArray[Any], memory: NDArray[np.float32]) -> None:
+    def write(self, array: np.ndarray, memory: NDArray[np.float32]) -> None:
         for plain, stored in self.views(array, memory):
             stored[...] = plain
 
@@ -88,19 +88,19 @@ class Geometry:
     target: Target
     batch: int
 
-    def extent(self, size: Any) -> int:
+    def extent(self, size: Size) -> int:
         return size if isinstance(size, int) else self.batch
 
-    def width(self, size: Any) -> int:
+    def width(self, size: Size) -> int:
         """The panel width for an axis: wide, unless that adds much padding."""
         lanes = self.target.lanes
         widths = range(lanes, lanes * self.target.widest + 1, lanes)
         return min(widths, key=lambda w: ceil_div(self.extent(size), w) * w * _SLOWDOWN[w // lanes])
 
-    def panels(self, size: Any) -> int:
+    def panels(self, size: Size) -> int:
         return ceil_div(self.extent(size), self.width(size))
 
-    def line_cost(self, size: Any) -> float:
+    def line_cost(self, size: Size) -> float:
         """Multiply-adds for one line along an axis, with its padding and the slowness of narrow tiles."""
         parts = self.width(size) // self.target.lanes
         return self.panels(size) * parts * _SLOWDOWN[parts]

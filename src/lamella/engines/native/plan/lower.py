@@ -7,7 +7,6 @@ another core has read, a core must take back each cache line, and between chiple
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -126,7 +125,7 @@ def _reshaped(node: Node, shape: Shape) -> Node:
     return Node(Op.RESHAPE, (node,), shape, shape=shape)
 
 
-def _load(shape: Shape, **attrs: Any) -> Node:
+def _load(shape: Shape, **attrs: object) -> Node:
     flat = (shape[0], fixed_size(shape[1:]))
     return _reshaped(Node(Op.LOAD, (), flat, **attrs), shape)
 
