@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
 from lamella import ops
 from lamella.hints import Keywords
 from lamella.ops.derivatives import derivative
-from lamella.ops.dispatch import Array, Interpreted, Origin, apply
+from lamella.ops.dispatch import Array, Interpreted, Origin, Value, apply
 from lamella.ops.functions import shape_of
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
@@ -46,7 +47,7 @@ class Tensor(Operand):
     priority = 2  # above a traced symbol, which a tensor may hold
     differentiates = True
 
-    def __init__(self, value: Array, requires_grad: bool = False, name: str = "") -> None:
+    def __init__(self, value: Value, requires_grad: bool = False, name: str = "") -> None:
         value = unwrapped(value)
         if not isinstance(value, Interpreted):
             value = np.asarray(value)
@@ -55,7 +56,7 @@ class Tensor(Operand):
         self.shape = shape_of(value)
         self.requires_grad = requires_grad
         self.name = name
-        self.grad: Array = None
+        self.grad: Array | None = None
         self.op = ""
         self.args: tuple[Array, ...] = ()
         self._attrs: Keywords = {}
@@ -63,7 +64,7 @@ class Tensor(Operand):
         self._serial = next(_serials)
 
     @classmethod
-    def derived(cls, value: Array, sources: Sequence[tuple["Tensor", Pullback]]) -> "Tensor":
+    def derived(cls, value: Value, sources: Sequence[tuple["Tensor", Pullback]]) -> "Tensor":
         """A result whose derivative is given by hand."""
         result = cls(value, requires_grad=bool(sources))
         result._sources = sources
@@ -92,7 +93,7 @@ class Tensor(Operand):
             raise ValueError("Within a layer's forward, ops.grad cannot pass through another layer. Use an objective.")
         return Origin(self._serial, Op(self.op) if self.op else None, self.args, self._attrs)
 
-    def backward(self, gradient: Array = None) -> None:
+    def backward(self, gradient: Value | None = None) -> None:
         """Add ∂self/∂t to `t.grad`, for each tensor t that this one was computed from."""
         if function := _DERIVING.get():
             raise ValueError(
@@ -139,7 +140,7 @@ class Tensor(Operand):
         return f"Tensor({self.value}{', requires_grad=True' if self.requires_grad else ''})"
 
 
-def unwrapped(value: Array) -> Array:
+def unwrapped(value: Value) -> Any:
     return value.value if isinstance(value, Tensor) else value
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lamella import ops
 from lamella.ir.graph import Node
-from lamella.ir.trace import Program, Symbol
+from lamella.ir.trace import Program, Symbol, as_node
 from lamella.ops.functions import bounded
 from lamella.ops.names import Op
 from lamella.ops.reference import row_numbers
@@ -23,7 +23,7 @@ class IndexChecks:
                 continue
             name = f"(bad indices {len(counts)})"
             index = Symbol(node)
-            counts[name] = ops.sum(1 - ops.equal(bounded(ops.floor(index), 0, size - 1), index)).node
+            counts[name] = as_node(ops.sum(1 - ops.equal(bounded(ops.floor(index), 0, size - 1), index)))
             self.table_sizes[name] = size
         self.program = Program(program.outputs | counts, program.updates)
 

@@ -11,7 +11,6 @@ from lamella import nn
 from lamella.hints import Keywords
 
 if TYPE_CHECKING:
-    import torch
     from torch import Tensor
     from torch.nn import Module
 
@@ -125,7 +124,7 @@ def from_torch(module: "Module") -> nn.Layer:
     return convert(module)
 
 
-def _settings_of(part: "torch.nn.Module", name: str) -> Keywords:
+def _settings_of(part: "Module", name: str) -> Keywords:
     for key, allowed in _REQUIRED.get(name, {}).items():
         if getattr(part, key) not in allowed:
             raise TypeError(f"Lamella's {name} has {key}={allowed[0]!r}; this one has {getattr(part, key)!r}.")

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from lamella.hints import Keywords
 from lamella.ir.graph import Node, Shape, in_order, rewrite
 from lamella.ir.shapes import result_shape
-from lamella.ops.dispatch import Array, Origin, Size
+from lamella.ops.dispatch import Array, Origin, Size, Value
 from lamella.ops.names import Op
 from lamella.ops.operand import Operand
 from lamella.ops.random import random_key
@@ -80,7 +80,7 @@ def _as_shape(sizes: Sequence[Size]) -> Shape:
     return tuple(size if size is ROWS else operator.index(size) for size in sizes)
 
 
-def as_node(value: Array) -> Node:
+def as_node(value: Value) -> Node:
     if isinstance(value, Symbol):
         return value.node
     if isinstance(value, float | int) or np.ndim(value) == 0:
@@ -109,7 +109,7 @@ def key() -> tuple[Symbol, Symbol]:
     return scalar("seed"), scalar("position")
 
 
-def key_scalars(seed: int, steps_done: Array) -> dict[str, Array]:
+def key_scalars(seed: int, steps_done: Value) -> dict[str, Any]:
     """What `key` stands for after so many steps."""
     return dict(zip(("seed", "position"), random_key(seed, steps_done), strict=True))
 
@@ -123,11 +123,11 @@ class Program:
     _derived: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def of(cls, outputs: Mapping[str, Array], updates: Mapping[str, Array] | None = None) -> "Program":
+    def of(cls, outputs: Mapping[str, Value], updates: Mapping[str, Array] | None = None) -> "Program":
         return cls.as_traced(outputs, updates).shared()
 
     @classmethod
-    def as_traced(cls, outputs: Mapping[str, Array], updates: Mapping[str, Array] | None = None) -> "Program":
+    def as_traced(cls, outputs: Mapping[str, Value], updates: Mapping[str, Array] | None = None) -> "Program":
         """With a node for each operation that was run. So its structure does not depend on its numbers."""
         return cls(*({k: as_node(v) for k, v in values.items()} for values in (outputs, updates or {})))
 

@@ -22,9 +22,9 @@ def run(figure: Figure, *, lr: float = 0.1, target: float = 0.8) -> Mapping[str,
     second = nn.Linear(2, 2, bias=False)
     last = nn.Linear(2, 1, bias=False)
     net = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last).astype(np.float64)
-    first.weight = [[1, 0.5], [0.5, 0.7]]
-    second.weight = [[-1, 2], [-0.5, 2]]
-    last.weight = [[-1, 1]]
+    first.weight = np.array([[1, 0.5], [0.5, 0.7]])
+    second.weight = np.array([[-1, 2], [-0.5, 2]])
+    last.weight = np.array([[-1, 1]])
     x = [[0.5, 1.0]]
     y = [target]
     loss = losses.MSE()

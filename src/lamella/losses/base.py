@@ -1,6 +1,6 @@
 """What every loss shares: the weighted mean over a batch, and checks on targets."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,9 +32,9 @@ class Loss:
         """The gradient of each row's loss by that row's output."""
         tensor = Tensor(output, requires_grad=True)
         with deriving(f"{type(self).__name__}.forward"):
-            losses = self.forward(tensor, target)
+            losses = cast(Tensor, self.forward(tensor, target))
         losses.backward(np.float32(1))
-        return tensor.grad
+        return cast(Array, tensor.grad)
 
     def __init_subclass__(cls) -> None:
         if "forward" in vars(cls) and "backward" not in vars(cls):  # an inherited one would be wrong
@@ -48,7 +48,7 @@ class Loss:
         """The one output that suits these targets best, where that is known."""
         return None
 
-    def baseline(self, target: Array, weight: Array) -> float | None:
+    def baseline(self, target: Array, weight: Array | None) -> float | None:
         """The loss of a guess that looks at no input."""
         output = self.best_constant(target, weight) if weight is None or weight.any() else None
         if output is None:
@@ -56,11 +56,11 @@ class Loss:
         total, count = self.totals(np.broadcast_to(output, (len(target), *output.shape)), target, weight)
         return float(total / count)
 
-    def floor(self, target: Array, weight: Array) -> float:
+    def floor(self, target: Array, weight: Array | None) -> float:
         """The loss of perfect outputs."""
         return 0.0
 
-    def row_counts(self, target: Array) -> Array:
+    def row_counts(self, target: Array) -> Array | None:
         """How much each row counts in the mean's denominator, where that is not 1."""
         return None
 
@@ -81,7 +81,7 @@ class Loss:
 
     # The mean over a batch
 
-    def totals(self, output: Array, target: Array, weight: Array = None) -> tuple[Array, Array]:
+    def totals(self, output: Array, target: Array, weight: Array | None = None) -> tuple[Array, Array]:
         """The mean loss's numerator and denominator."""
         losses = self.forward(output, target)
         counts = self.row_counts(target)
@@ -92,7 +92,7 @@ class Loss:
             counts = weight if counts is None else weight * counts
         return ops.sum(losses), output.shape[0] if counts is None else ops.sum(counts)
 
-    def mean_gradient(self, output: Array, target: Array, weight: Array = None) -> Array:
+    def mean_gradient(self, output: Array, target: Array, weight: Array | None = None) -> Array:
         """The mean loss's gradient by the output. A batch that weighs nothing teaches nothing."""
         count = self.totals(output, target, weight)[1]
         share = 1 / (count + (count <= 0))
@@ -102,7 +102,7 @@ class Loss:
 
     # For arrays from outside
 
-    def __call__(self, output: Array, target: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+    def __call__(self, output: Array, target: ArrayLike, sample_weight: Any = None) -> Any:
         """The mean loss."""
         if isinstance(
             unwrapped(output), Interpreted
@@ -117,10 +117,10 @@ class Loss:
         """The mean loss's gradient by `output`."""
         return self.mean_gradient(*self._checked(output, target, sample_weight))
 
-    def _shaped_like(self, output: Array, target: Array) -> Array:
+    def _shaped_like(self, output: Array, target: Any) -> Array:
         return ops.reshape(target, (target.shape[0], *self.shape_for(tuple(target.shape[1:]), tuple(output.shape[1:]))))
 
-    def _checked(self, output: Array, target: ArrayLike, weight: ArrayLike | None) -> tuple[Array, ...]:
+    def _checked(self, output: Any, target: ArrayLike, weight: ArrayLike | None) -> tuple[Array, Array, Array | None]:
         if not isinstance(output, Tensor):
             output = numeric_rows("output", output)
             output = output if output.dtype.kind == "f" else output.astype(np.float64)

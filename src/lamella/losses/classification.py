@@ -44,7 +44,7 @@ class CrossEntropy(Loss):
     def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
 
-    def baseline(self, target: Array, weight: Array) -> float | None:
+    def baseline(self, target: Array, weight: Array | None) -> float | None:
         if target.ndim > 1:
             return super().baseline(target, weight)
         counts = np.bincount(target.astype(np.intp), weight, 0 if self.weight is None else len(self.weight))
@@ -52,7 +52,7 @@ class CrossEntropy(Loss):
         shares = counts[counts > 0] / counts.sum()
         return -float(shares @ np.log(shares))  # the classes' entropy
 
-    def row_counts(self, target: Array) -> Array:
+    def row_counts(self, target: Array) -> Array | None:
         if self.weight is None or target.ndim > 1:
             return None
         return ops.take(self.weight.astype(getattr(target, "dtype", np.float64)), target)

@@ -78,7 +78,7 @@ class _OfLogarithm(ElementwiseLoss):
     def best_constant(self, target: Reals, weight: Reals | None) -> Reals:
         return np.log(np.average(target, axis=0, weights=weight) + 1e-30)
 
-    def floor(self, target: Array, weight: Array) -> float:
+    def floor(self, target: Array, weight: Array | None) -> float:
         total, count = self.totals(np.log(target + 1e-30), target, weight)
         return float(total / (count or 1))
 

@@ -58,7 +58,7 @@ class Predictor:
             )
         layers = [layer for layer in self.members[0].net if isinstance(layer, nn.Linear)]
         weights = [layer.weight.T.astype(np.float64) for layer in layers]
-        biases = [layer.bias.astype(np.float64) for layer in layers]
+        biases = [np.array(layer.bias, np.float64) for layer in layers]
         self.encoder.unscale(weights[0], biases[0])
         self.head.unscale(weights[-1], biases[-1])
         return weights, biases

@@ -1,8 +1,8 @@
 """A network's input is one array, or a dictionary of named arrays with the same rows."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from lamella.hints import Selection
 from lamella.ir import trace
 from lamella.ops import Array
 
-Inputs: TypeAlias = Array  # An array, a dictionary of them by name, or a tuple of them.
+Inputs: TypeAlias = Any  # An array, a dictionary of them by name, or a tuple of them.
 _PREFIX = "x."
 _POSITION = "x#"
 
@@ -20,7 +20,7 @@ class Several(tuple[Array, ...]):
     """The arguments of a call such as `layer(a, b)`. Among a user's rows, a plain tuple is one array's rows."""
 
 
-def each_input(function: Callable[[Array], Array], x: Inputs) -> Inputs:
+def each_input(function: Callable[[Any], Any], x: Inputs) -> Inputs:
     if isinstance(x, tuple):
         return Several(map(function, x))
     return {name: function(part) for name, part in x.items()} if isinstance(x, Mapping) else function(x)
@@ -30,13 +30,13 @@ def parts_of(x: Inputs) -> list[Array]:
     return list(x.values() if isinstance(x, Mapping) else x if isinstance(x, tuple) else [x])
 
 
-def from_parts(parts: list[Array], like: Inputs) -> Inputs:
+def from_parts(parts: Sequence[Array], like: Inputs) -> Inputs:
     """The reverse of `parts_of`."""
     remaining = iter(parts)
     return each_input(lambda _: next(remaining), like)
 
 
-def flattened(x: Inputs) -> dict[str, Array]:
+def flattened(x: Inputs) -> dict[str, Any]:
     """The arrays under the names that an engine knows them by: "x", or such as "x.codes"."""
     if isinstance(x, Several):
         return {f"{_POSITION}{position}": part for position, part in enumerate(x)}

@@ -5,7 +5,7 @@ import inspect
 from numpy.typing import ArrayLike
 
 from lamella.hints import Reals
-from lamella.nn.inputs import Several
+from lamella.nn.inputs import Inputs, Several
 from lamella.nn.live import LIVE_FORWARDS
 from lamella.nn.predictor import Predictor, predict
 from lamella.nn.summary import summary
@@ -35,7 +35,7 @@ class Layer(LayerTree):
         if "backward" in vars(cls) and len(inspect.signature(cls.backward).parameters) != 3:
             raise TypeError(f"{cls.__name__}.backward must take (self, dy, ctx).")
 
-    def __call__(self, x: Array, *others: Array) -> Array:
+    def __call__(self, x: Inputs, *others: Array) -> Array:
         """The output in evaluation mode. Within another layer's `forward`, a part of that pass."""
         if others:
             x = Several((x, *others))

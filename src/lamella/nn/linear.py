@@ -32,7 +32,7 @@ class Linear(Layer):
         self.out_features = check_int("out_features", out_features)
         default = Uniform(1 / math.sqrt(in_features))
         self.weight: Array = Parameter(shape=(self.out_features, self.in_features), init=default, matrix=True)
-        self.bias: Array = Parameter(shape=(self.out_features,), init=default) if bias else None
+        self.bias: Array | None = Parameter(shape=(self.out_features,), init=default) if bias else None
         if init is not None:
             self.use_init(initializer(init))
 

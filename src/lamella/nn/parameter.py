@@ -10,6 +10,7 @@ from lamella.checks import require_finite
 from lamella.habits import no_attribute
 from lamella.hints import Floats, Reals, Stored
 from lamella.nn.init import Constant, Initializer
+from lamella.ops.dispatch import StandIn
 from lamella.seeds import fresh_seed
 
 
@@ -47,7 +48,7 @@ def _finer_than_float32(value: ArrayLike) -> Floats | None:
     return None if np.array_equal(exact, exact.astype(np.float32)) else exact
 
 
-class Parameter:
+class Parameter(StandIn):  # type: ignore[misc]
     """An array that training changes. As a layer's attribute, it reads as the array itself.
 
     Give its values, or a `shape` and an `init`. Random values are drawn when first needed, so that the

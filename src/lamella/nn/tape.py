@@ -7,20 +7,20 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lamella.autograd.tensor import Tensor, deriving, unwrapped
 from lamella.hints import Reals
-from lamella.nn.inputs import checked_inputs, each_input, from_parts, parts_of, require_finite_inputs
+from lamella.nn.inputs import Inputs, checked_inputs, each_input, from_parts, parts_of, require_finite_inputs
 from lamella.nn.parameter import Buffer, Parameter
 from lamella.nn.tree import RUNNING, LayerTree, Running
 from lamella.ops import Array
-from lamella.ops.dispatch import Size
+from lamella.ops.dispatch import Size, Value
 from lamella.ops.functions import shape_of
-from lamella.ops.noise import DRAWS, Draws, fresh_key
+from lamella.ops.noise import DRAWS, Draws, Key, fresh_key
 
 _CONTEXT_NAMES = ("ctx", "context", "_", "_ctx")
 
@@ -53,8 +53,8 @@ class Context:
     def __init__(self, tape: "Tape", layer: LayerTree, x: Array) -> None:
         self.x = x
         self.training = tape.training
-        self.y: Array = None
-        self.dy: Array = None
+        self.y: Inputs = None
+        self.dy: Inputs = None
         self._tape = tape
         self.layer = layer
         self._children: list[Context] = []
@@ -68,9 +68,9 @@ class Context:
 
     if TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> Array: ...
+        def __getattr__(self, name: str) -> Any: ...
 
-        def __setattr__(self, name: str, value: Array) -> None: ...
+        def __setattr__(self, name: str, value: object) -> None: ...
 
     def uniform(self, shape: tuple[Size, ...]) -> Array:
         """Random numbers in [0, 1): new at each step and each call, and the same on every engine."""
@@ -122,11 +122,11 @@ class Context:
         # With several arrays, all gradients meet in one hub, so that the layer runs backward only once.
         arrived: dict[int, Array] = {}
 
-        def arrive(position: int, dy: Array) -> float:
+        def arrive(position: int, dy: Array) -> Any:
             arrived[position] = dy
             return 0.0
 
-        def leave(position: int, _: Array) -> Array:
+        def leave(position: int, _: Value) -> Array:
             if child.dy is None:
                 dy = [arrived.get(at, 0 * part) for at, part in enumerate(parts_of(y))]
                 child.dx = parts_of(child.run_backward(from_parts(dy, y)))
@@ -211,7 +211,7 @@ class Tape:
         net: LayerTree,
         values: Mapping[str, Array] | None = None,
         training: bool = False,
-        key: tuple[Array, Array] = (0, 0),
+        key: Key = (0, 0),
         differentiable: bool = False,
     ) -> None:
         self.net = net
@@ -223,7 +223,7 @@ class Tape:
         self.contexts: list[Context] = []  # each use of a layer, in the order in which they ended
         self.updates: dict[str, Array] = {}  # new values of buffers
         self.gradients: dict[str, Array] = {}
-        self.input_gradient: Array = None
+        self.input_gradient: Inputs = None
 
     def value(self, parameter: Parameter) -> Array:
         """What stands for a parameter or a buffer in this pass."""

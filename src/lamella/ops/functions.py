@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lamella.habits import with_axis
-from lamella.ops.dispatch import Array, Interpreted, Size, apply
+from lamella.ops.dispatch import Array, Interpreted, Size, Value, apply
 from lamella.ops.names import Op
 
 Axes = int | tuple[int, ...] | None
@@ -16,41 +16,41 @@ Axes = int | tuple[int, ...] | None
 _LETTERS = "abcdefgh"
 
 
-def shape_of(x: Array) -> tuple[Size, ...]:
-    return x.shape if isinstance(x, Interpreted) else np.shape(x)  # type: ignore[attr-defined]
+def shape_of(x: Value) -> tuple[Size, ...]:
+    return x.shape if isinstance(x, Interpreted) else np.shape(x)
 
 
-def exp(x: Array) -> Array:
+def exp(x: Value) -> Array:
     """eˣ"""
     return apply(Op.EXP, x)
 
 
-def log(x: Array) -> Array:
+def log(x: Value) -> Array:
     """The natural logarithm."""
     return apply(Op.LOG, x)
 
 
-def tanh(x: Array) -> Array:
+def tanh(x: Value) -> Array:
     """The hyperbolic tangent."""
     return apply(Op.TANH, x)
 
 
-def erf(x: Array) -> Array:
+def erf(x: Value) -> Array:
     """The error function: 2 / √π times the integral of exp(−t²) from 0 to x."""
     return apply(Op.ERF, x)
 
 
-def sin(x: Array) -> Array:
+def sin(x: Value) -> Array:
     """The sine."""
     return apply(Op.SIN, x)
 
 
-def cos(x: Array) -> Array:
+def cos(x: Value) -> Array:
     """The cosine."""
     return apply(Op.COS, x)
 
 
-def stop_gradient(x: Array) -> Array:
+def stop_gradient(x: Value) -> Array:
     """x itself, through which no gradient flows. It is PyTorch's `detach`."""
     return apply(Op.STOP_GRADIENT, x)
 
@@ -66,48 +66,48 @@ def softplus(x: Array) -> Array:
     return where(x > 0, x, 0) + log1p(exp(where(x > 0, -x, x)))
 
 
-def sqrt(x: Array) -> Array:
+def sqrt(x: Value) -> Array:
     """√x"""
     return apply(Op.SQRT, x)
 
 
-def abs(x: Array) -> Array:
+def abs(x: Value) -> Array:
     """|x|"""
     return apply(Op.ABSOLUTE, x)
 
 
-def floor(x: Array) -> Array:
+def floor(x: Value) -> Array:
     """The greatest whole number that is not above x. Its slope is 0."""
     return apply(Op.FLOOR, x)
 
 
-def maximum(a: Array, b: Array) -> Array:
+def maximum(a: Value, b: Value) -> Array:
     """The greater of a and b, element by element. A tie shares the gradient."""
     return apply(Op.MAXIMUM, a, b)
 
 
-def minimum(a: Array, b: Array) -> Array:
+def minimum(a: Value, b: Value) -> Array:
     """The lesser of a and b, element by element. A tie shares the gradient."""
     return apply(Op.MINIMUM, a, b)
 
 
-def equal(a: Array, b: Array) -> Array:
+def equal(a: Value, b: Value) -> Array:
     """1.0 where a = b, else 0.0."""
     return apply(Op.EQUAL, a, b)
 
 
-def where(condition: Array, a: Array, b: Array) -> Array:
+def where(condition: Value, a: Value, b: Value) -> Array:
     """a where the condition is not 0, and b elsewhere. Both are computed."""
     return apply(Op.WHERE, condition, a, b)
 
 
-def clip(x: Array, low: Array, high: Array) -> Array:
+def clip(x: Array, low: Value, high: Value) -> Array:
     """x, but no less than `low` and no more than `high`. At a bound its slope is 1, as in PyTorch."""
     raised = where(x < low, low, x)
     return where(raised > high, high, raised)
 
 
-def bounded(x: Array, low: Array, high: Array) -> Array:
+def bounded(x: Array, low: Value, high: Value) -> Array:
     """`clip` in half the operations, for where the slope at a bound does not matter."""
     return minimum(maximum(x, low), high)
 
@@ -303,7 +303,7 @@ def reshape(x: Array, shape: Sequence[Size]) -> Array:
     return apply(Op.RESHAPE, x, shape=tuple(shape))
 
 
-def broadcast_to(x: Array, shape: Sequence[Size]) -> Array:
+def broadcast_to(x: Value, shape: Sequence[Size]) -> Array:
     """x, repeated along new axes and along axes of size 1, to fill `shape`."""
     return apply(Op.BROADCAST, x, shape=tuple(shape))
 
@@ -378,11 +378,13 @@ def interpolate(x: Array, knots: Array, values: Array) -> Array:
     return apply(Op.INTERPOLATE, x, knots, values)
 
 
-def sum_of_ramps(x: Array, knots: Array, values: Array, x_rest: Array = None, knots_rest: Array = None) -> Array:
+def sum_of_ramps(
+    x: Array, knots: Array, values: Array, x_rest: Array | None = None, knots_rest: Array | None = None
+) -> Array:
     """`interpolate` in other operations. `x_rest` and `knots_rest` are finer parts to add to `x` and to `knots`."""
     distance = x[:, :, None] - knots[:, :-1]  # (rows, columns, segments)
     length = knots[:, 1:] - knots[:, :-1]
-    if x_rest is not None:
+    if x_rest is not None and knots_rest is not None:
         distance = distance + (x_rest[:, :, None] - knots_rest[:, :-1])
         length = length + (knots_rest[:, 1:] - knots_rest[:, :-1])
     ramps = bounded(distance * (1 / maximum(length, 1e-30)), 0, 1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lamella.ops import functions
 from lamella.ops.derivatives import derivative
-from lamella.ops.dispatch import Array, Interpreted, Origin
+from lamella.ops.dispatch import Array, Interpreted, Origin, Value
 from lamella.ops.names import Op
 
 
@@ -24,7 +24,7 @@ def _serial(value: Array) -> int:
     return value.origin().serial if isinstance(value, Interpreted) else -1
 
 
-def gradients(y: Array, xs: Sequence[Array], weights: Array = 1.0) -> list[Array | None]:
+def gradients(y: Array, xs: Sequence[Array], weights: Value = 1.0) -> list[Array | None]:
     """The gradient of the weighted sum of y by each of `xs`, or None where y does not depend on one."""
     wanted = list(map(_serial, xs))
     history = _history(y, min(wanted)) if isinstance(y, Interpreted) and wanted else {}

@@ -9,10 +9,10 @@ from typing import Any
 from lamella.ops import functions as ops
 from lamella.ops.dispatch import Array, Size, apply
 from lamella.ops.names import Op
-from lamella.ops.random import random_key
+from lamella.ops.random import Words, random_key
 from lamella.seeds import fresh_seed
 
-Key = tuple[Array, Array]
+Key = tuple[Words, Words]
 
 _SECOND_STREAM = 2**20
 

@@ -1,7 +1,7 @@
 """Python's operators and NumPy's spellings for values that are not arrays."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def _call(name: str, *args: Array) -> Array:
     return apply(Op(name), *args) if name in ELEMENTWISE else _UFUNCS[name](*args)
 
 
-def _operator(name: str) -> Callable[..., Array]:
+def _operator(name: str) -> Callable[..., Any]:
     return lambda *args: _call(name, *args)
 
 
@@ -107,7 +107,7 @@ class Operand(Interpreted):
             raise no_attribute(type(self).__name__, name)
 
     def __invert__(self) -> Array:
-        return 1 - self
+        return apply(Op.SUBTRACT, 1, self)
 
     def reshape(self, *shape: Size) -> Array:
         """As `ops.reshape`."""
@@ -120,7 +120,7 @@ class Operand(Interpreted):
             keys.append(...)
         gap = next(i for i, k in enumerate(keys) if k is Ellipsis)
         keys[gap : gap + 1] = [slice(None)] * (self.ndim + 1 - sum(k is not None for k in keys))
-        value = self
+        value: Array = self
         axis = 0
         shape = []
         for k in keys:

@@ -103,9 +103,9 @@ class Optimizer:
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
-        self.lr: Array = lr
-        self.weight_decay: Array = weight_decay
-        self.l2: Array = l2
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.l2 = l2
         self.groups = list(groups)
         self.clip_norm = clip_norm
         self.clip_value = clip_value
@@ -164,7 +164,7 @@ class Optimizer:
         values: Mapping[str, Array],
         gradients: Mapping[str, Array],
         stored: Callable[[str, tuple[int, ...]], Array],
-        steps: Mapping[str, Array],
+        steps: Mapping[str, Any],
     ) -> dict[str, Array]:
         """New values of the parameters, and of their state under names like "0.weight/m". `steps` gives t."""
         new = {}

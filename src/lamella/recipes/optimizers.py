@@ -32,11 +32,11 @@ class Scaled(Loss):
     def shape_for(self, given: tuple[int, ...], output_shape: tuple[int, ...]) -> tuple[int, ...]:
         return self.loss.shape_for(given, output_shape)
 
-    def baseline(self, target: Array, weight: Array) -> float | None:
+    def baseline(self, target: Array, weight: Array | None) -> float | None:
         plain = self.loss.baseline(target, weight)
         return plain and self.factor * plain
 
-    def floor(self, target: Array, weight: Array) -> float:
+    def floor(self, target: Array, weight: Array | None) -> float:
         return self.factor * self.loss.floor(target, weight)
 
     def __repr__(self) -> str:
@@ -55,7 +55,7 @@ class PerRow(Scaled):
     def __init__(self, loss: Loss) -> None:
         super().__init__(loss, 1.0)
 
-    def mean_gradient(self, output: Array, target: Array, weight: Array = None) -> Array:
+    def mean_gradient(self, output: Array, target: Array, weight: Array | None = None) -> Array:
         if weight is None:
             return super().mean_gradient(output, target)
         return self.loss.backward(output, target) * (weight * (1 / output.shape[0]))[:, None]

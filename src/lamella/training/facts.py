@@ -16,7 +16,8 @@ from lamella.training.traces import Traces
 
 def bounds_of(loss: Loss, block: Block, prefix: str = "") -> dict[str, float | None]:
     """The loss of the best constant output, and that of perfect outputs."""
-    y, weight = (block.data[name][block.order] if name in block.data else None for name in ("y", "weight"))
+    y = block.data["y"][block.order]
+    weight = block.data["weight"][block.order] if "weight" in block.data else None
     with np.errstate(all="ignore"):
         return {f"{prefix}baseline": loss.baseline(y, weight), f"{prefix}floor": loss.floor(y, weight)}
 
@@ -25,7 +26,7 @@ def zero_output_loss(net: nn.Layer, loss: Loss, block: Block, traces: Traces) ->
     """About where a network with small weights starts. For a rare class, that is far above the baseline."""
 
     def forward(data: Arrays) -> Program:
-        return Program({"output": nn.Tape(net, traced_state(net)).forward(inputs_in(symbols_for(data))).node}, {})
+        return Program.as_traced({"output": nn.Tape(net, traced_state(net)).forward(inputs_in(symbols_for(data)))})
 
     output = traces.shared("output", forward)(block.data).outputs["output"]
     y = block.data["y"][block.order[:1000]]

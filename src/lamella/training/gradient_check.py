@@ -1,7 +1,7 @@
 """Check a hand-written backward pass against autograd and against finite differences."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +44,7 @@ def check_gradients(
     dy = rng.standard_normal(output.shape) if loss is None or y is None else loss.gradient(output, y)
     written = tape.backward(dy) | {"input": tape.input_gradient}
 
-    def objective(point: dict[str, Array]) -> Array:
+    def objective(point: Mapping[str, Array]) -> Array:
         result = Tape(net, point, training=True).forward(point["input"])
         return ops.sum(result * dy) if loss is None or y is None else loss(result, y)
 
@@ -52,7 +52,7 @@ def check_gradients(
     total = objective(tensors)
     if isinstance(total, Tensor) and total.requires_grad:
         total.backward()
-    derived = {name: 0 * t.value if t.grad is None else t.grad for name, t in tensors.items()}
+    derived = {name: np.zeros_like(t.value) if t.grad is None else t.grad for name, t in tensors.items()}
     floor = 1e-3 * max(float(np.abs(derived[name]).max()) for name in written) + 1e-12
     indices = rows.dtype.kind != "f"  # whole numbers may be an embedding's, which cannot be nudged
 
@@ -82,7 +82,7 @@ def check_gradients(
 
 
 def _slopes(
-    objective: Callable[[Arrays], float], values: Arrays, name: str, at: tuple[int, ...]
+    objective: Callable[[Arrays], Array], values: Arrays, name: str, at: tuple[int, ...]
 ) -> tuple[float, float]:
     """The slope just left of a point, and just right of it."""
     nudged: Reals = values[name].copy()

@@ -170,7 +170,7 @@ class Run:
         if self.callbacks:
             self.history.setup[_CHANGEABLE] = changeable_settings(self)
         progress = replace(self._progress, state=now.state(), steps=now.steps, epochs=now.epochs)
-        run = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
+        run: Stored = {"last_epoch": self._last_epoch, "stopped": self._stopped, "lr": self.optimizer.lr}
         run["observed"] = self.observer.kept if self.observer else {}
         return run | {"weights": now.weights, "best": self._best, "progress": progress, "history": self.history}
 

@@ -12,7 +12,7 @@ from lamella.ir import trace
 from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
-from lamella.nn.inputs import inputs_in, symbols_for
+from lamella.nn.inputs import Inputs, inputs_in, symbols_for
 from lamella.nn.predictor import traced_tape
 from lamella.ops import Array
 from lamella.ops.gradient import gradients as gradients_of
@@ -23,12 +23,12 @@ AVERAGE = "/average"  # after a parameter's name, its running average
 GRADIENT = "(gradient) "  # before a parameter's name
 
 
-def batch_symbols(data: Arrays) -> tuple[Array, Array, Array]:
+def batch_symbols(data: Arrays) -> tuple[Inputs, Array, Array | None]:
     symbols = symbols_for(data)
     return inputs_in(symbols), symbols["y"], symbols.get("weight")
 
 
-def _totals(loss: Loss, output: Array, y: Array, weight: Array) -> dict[str, Array]:
+def _totals(loss: Loss, output: Array, y: Array, weight: Array | None) -> dict[str, Array]:
     """Sums over the batch, from which `means` gives the loss and the metrics."""
     total, count = loss.totals(output, y, weight)
     totals = {"loss": total, "(loss count)": count}

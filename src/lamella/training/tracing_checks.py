@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from lamella.ir.graph import identity, in_order
 from lamella.ir.trace import as_node
 from lamella.nn import Layer
-from lamella.ops import Array
+from lamella.ops.dispatch import Value
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def _other_weights(net: Layer) -> Iterator[None]:
             array[...] = values
 
 
-def require_nothing_frozen_in(what: str, traced: Callable[[], Array], net: Layer) -> None:
+def require_nothing_frozen_in(what: str, traced: Callable[[], Value], net: Layer) -> None:
     """A sound trace is the same each time, and the same whatever the network's weights are."""
 
     def program() -> list[object]:

@@ -18,6 +18,7 @@ from lamella.features.columns.identifiers import is_code
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
 from lamella.hints import Floats
 from lamella.ops import Array
+from lamella.ops.dispatch import Value
 from lamella.ops.functions import bounded
 from lamella.table import zones
 from lamella.table.cells import Cells, Durations, Text, Times, is_gap, label
@@ -106,7 +107,7 @@ class Date(Measured):
         )
         return seconds if self.limits[0] < seconds < self.limits[1] else None
 
-    def _offsets(self, seconds: Array) -> Array:
+    def _offsets(self, seconds: Array) -> Value:
         """From (rows, 1) times to how far the clock was then ahead of UTC."""
         starts, offsets = self.clock_changes
         if len(offsets) < 2:

@@ -80,7 +80,7 @@ def _ground(grey: np.ndarray) -> np.ndarray:
         distances = np.abs(grey.ravel() - ground)
         paper = np.flatnonzero(distances <= max(_FAINT * distances.max(), np.quantile(distances, 0.3)))[::step]
         ground = terms @ np.linalg.lstsq(terms[paper], grey.ravel()[paper])[0]
-    return ground.reshape(grey.shape)
+    return np.reshape(ground, grey.shape)
 
 
 def ink_of(grey: Reals) -> Ink | None:

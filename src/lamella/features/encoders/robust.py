@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -219,7 +219,7 @@ class RobustEncoder(TableEncoder):
         pairs = zip(self.lookups, self._lookup_spans, strict=True)
         return [(lookup, span) for lookup, span in pairs if isinstance(lookup, GroupRanks)]
 
-    def _standings(self, ranks: Array, features: Array) -> list[Array]:
+    def _standings(self, ranks: Any, features: Array) -> list[Array]:
         """From the numbers' ranks and the lookups' features to where some numbers stand within their groups."""
         places = [(self._rank_places[lookup.position], span) for lookup, span in self._group_ranks]
         return [standing(ranks[:, place : place + 1], features[:, span]) for place, span in places]

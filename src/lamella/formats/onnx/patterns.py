@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lamella import nn, ops
 from lamella.hints import Keywords
 from lamella.ir.graph import Node, identity
-from lamella.ir.trace import Symbol
+from lamella.ir.trace import Symbol, as_node
 from lamella.ops import Array
 from lamella.ops.names import Op
 
@@ -35,7 +35,7 @@ def _function_of_one(node: Node) -> Standard | None:
         if node.op == _LAST_OPERATIONS[operator] and node.shape:
             blank = Node(Op.BATCH, (), node.shape, name="(blank)")
             filled: dict[Node, Node] = {}
-            if _matches(function(Symbol(blank)).node, node, blank, filled):
+            if _matches(as_node(function(Symbol(blank))), node, blank, filled):
                 return Standard(operator, (filled[blank],))
     return None
 

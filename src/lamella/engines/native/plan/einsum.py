@@ -7,7 +7,8 @@ import math
 
 from lamella import ops
 from lamella.ir.graph import Node
-from lamella.ir.trace import ROWS, Symbol
+from lamella.ir.trace import ROWS
+from lamella.ops import Array
 from lamella.ops.dispatch import Size
 from lamella.ops.names import Op
 
@@ -16,7 +17,7 @@ _SMALLEST_SIDE = 8  # A thinner matrix would not fill a tile, and its operands a
 Sizes = dict[str, Size]  # by the letter of each axis
 
 
-def expanded(a: Symbol, b: Symbol, spec: str) -> Symbol:
+def expanded(a: Array, b: Array, spec: str) -> Array:
     """Any einsum that is left is "rgk,[g]nk->rgn", "rgk,[g]kn->rgn" or "rgn,rgk->[g]nk", with rows r and groups g."""
     first, second, result = spec.replace("->", ",").split(",")
     sizes = dict(zip(first + second, a.shape + b.shape, strict=True))
@@ -39,7 +40,7 @@ def _shares(term: str, other: str, rows: str) -> bool:
     return term[0] == rows and len(_letters(other, other, term)) == 2
 
 
-def _for_each_group(x: Symbol, term: str, other: str, sizes: Sizes) -> tuple[Symbol, str]:
+def _for_each_group(x: Array, term: str, other: str, sizes: Sizes) -> tuple[Array, str]:
     """A matrix that all the groups share, repeated for each. What follows the product can then be fused with it."""
     groups = _letters(other, other, term)[:1]
     return ops.broadcast_to(x[:, None], [sizes[c] for c in term[0] + groups + term[1]]), term[0] + groups + term[1]
@@ -53,21 +54,21 @@ def _size(letters: str, sizes: Sizes) -> Size:
     return sizes[letters] if len(letters) == 1 else math.prod(sizes[letter] for letter in letters)
 
 
-def _ordered(x: Symbol, term: str, letters: str) -> Symbol:
+def _ordered(x: Array, term: str, letters: str) -> Array:
     return x if term == letters else ops.transpose(x, [term.index(letter) for letter in letters])
 
 
-def _merged(x: Symbol, term: str, runs: list[str], sizes: Sizes) -> Symbol:
+def _merged(x: Array, term: str, runs: list[str], sizes: Sizes) -> Array:
     """With one axis for each run of letters that is not empty."""
     return ops.reshape(_ordered(x, term, "".join(runs)), [_size(run, sizes) for run in runs if run])
 
 
-def _parted(x: Symbol, letters: str, result: str, sizes: Sizes) -> Symbol:
+def _parted(x: Array, letters: str, result: str, sizes: Sizes) -> Array:
     """The reverse of `_merged`."""
     return _ordered(ops.reshape(x, [sizes[letter] for letter in letters]), letters, result)
 
 
-def _for_each_row(x: Symbol, term: str, w: Symbol, w_term: str, result: str, r: str, sizes: Sizes) -> Symbol | None:
+def _for_each_row(x: Array, term: str, w: Array, w_term: str, result: str, r: str, sizes: Sizes) -> Array | None:
     g = _letters(term, result, r)
     k = _letters(term, w_term, result)
     n = _letters(w_term, result, term)
@@ -83,7 +84,7 @@ def _for_each_row(x: Symbol, term: str, w: Symbol, w_term: str, result: str, r: 
     return _parted(ops.einsum(spec, x, w), r + g + n, result, sizes)
 
 
-def _over_the_rows(a: Symbol, first: str, b: Symbol, second: str, result: str, r: str, sizes: Sizes) -> Symbol | None:
+def _over_the_rows(a: Array, first: str, b: Array, second: str, result: str, r: str, sizes: Sizes) -> Array | None:
     g = _letters(first, second, r)
     n = _letters(first, result, second)
     k = _letters(second, result, first)
@@ -98,11 +99,11 @@ def _over_the_rows(a: Symbol, first: str, b: Symbol, second: str, result: str, r
     return _parted(product, own + n + k, result, sizes)
 
 
-def _product_and_sum(a: Symbol, first: str, b: Symbol, second: str, result: str) -> Symbol:
+def _product_and_sum(a: Array, first: str, b: Array, second: str, result: str) -> Array:
     """They fuse, so the large product is never stored."""
     letters = result + _letters(first, first, result)
 
-    def spread(x: Symbol, term: str) -> Symbol:
+    def spread(x: Array, term: str) -> Array:
         ordered = ops.transpose(x, [term.index(letter) for letter in letters if letter in term])
         return ops.reshape(ordered, [x.shape[term.index(c)] if c in term else 1 for c in letters])
 

@@ -18,7 +18,8 @@ from lamella.engines.precision import is_bfloat16
 from lamella.ir import debug
 from lamella.ir.graph import Node, Shape, rewrite
 from lamella.ir.shapes import fixed_size, row_axis
-from lamella.ir.trace import ROWS, Program, Symbol
+from lamella.ir.trace import ROWS, Program, Symbol, as_node
+from lamella.ops import Array
 from lamella.ops.functions import sum_of_ramps
 from lamella.ops.names import Op
 
@@ -52,10 +53,10 @@ def split_interpolation(node: Node, setting: _Setting) -> Node:
         return node
     x, knots, values = node.args
     if (x.op, knots.op) != (Op.BATCH, Op.STATE) or x.attrs["dtype"] != np.float64:
-        return sum_of_ramps(*map(Symbol, node.args)).node
+        return as_node(sum_of_ramps(*map(Symbol, node.args)))
     x_rest = Node(Op.BATCH, (), x.shape, **x.attrs, remainder=True)
     knots_rest = Node(Op.STATE, (), knots.shape, name=knots.attrs["name"] + REMAINDER)
-    return sum_of_ramps(*map(Symbol, (x, knots, values, x_rest, knots_rest))).node
+    return as_node(sum_of_ramps(*map(Symbol, (x, knots, values, x_rest, knots_rest))))
 
 
 def single_row(node: Node, setting: _Setting) -> Node:
@@ -71,18 +72,18 @@ def expand(node: Node, setting: _Setting) -> Node:
     """Write powers and einsums with simpler operations."""
     symbols = [Symbol(arg) for arg in node.args]
     if node.op == Op.POWER:
-        return _power(*symbols).node
+        return as_node(_power(*symbols))
     if node.op == Op.EINSUM:
-        return einsum.expanded(symbols[0], symbols[1], node.attrs["spec"]).node
+        return as_node(einsum.expanded(symbols[0], symbols[1], node.attrs["spec"]))
     if node.op == Op.SCATTER_ADD:  # into a matrix, so that the lanes never run along the destinations
         values, indices = symbols
         columns = fixed_size(node.shape[1:])
-        flat = ops.reshape(values, (*indices.shape, columns)).node
+        flat = as_node(ops.reshape(values, (*indices.shape, columns)))
         return _reshaped(Node(node.op, (flat, indices.node), (node.shape[0], columns), lane=1), node.shape)
     return node
 
 
-def _power(base: Symbol, exponent: Symbol) -> Symbol:
+def _power(base: Array, exponent: Symbol) -> Array:
     n = exponent.node.attrs["value"] if exponent.node.op == Op.CONSTANT else math.nan
     if n == 0:
         return 1 + 0 * ops.equal(base, 0)
