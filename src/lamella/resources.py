@@ -86,7 +86,7 @@ class SharedCores:
 
 
 @functools.cache
-def _blas() -> ThreadpoolController:
+def _blas() -> "ThreadpoolController":
     import threadpoolctl
 
     return threadpoolctl.ThreadpoolController().select(user_api="blas")

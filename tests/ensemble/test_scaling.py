@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
-from lamella.ensemble import bag
+from lamella.ensemble import parallel
 from lamella.ensemble.inputs import from_file, shards
 from lamella.readers import table_file
 from tests.estimators.common import CLASS, FRAME, LABEL, X, classifier, regressor, weights
@@ -89,13 +89,13 @@ def test_no_member_waits_for_a_round_of_its_own(monkeypatch, n_jobs, together):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     everyone = threading.Barrier(together, timeout=30)
     threads = set()
-    train_member = bag.train_member
+    train_member = parallel.train_member
 
     def train_once_all_have_started(task):
         threads.add(threading.get_ident())
         everyone.wait()
         return train_member(task)
 
-    monkeypatch.setattr(bag, "train_member", train_once_all_have_started)
+    monkeypatch.setattr(parallel, "train_member", train_once_all_have_started)
     classifier(n_members=3, max_iter=1, n_jobs=n_jobs).fit(X, CLASS)
     assert len(threads) == together

@@ -9,10 +9,10 @@ import pytest
 
 import lamella
 from lamella.ensemble import backtest
-from lamella.ensemble.bag import Hooks
 from lamella.ensemble.combine import combine
 from lamella.ensemble.fitting import rows_and_columns
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.parallel import Hooks
 from lamella.ensemble.planning import choose_plan
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, split_checksum, training_record
@@ -53,7 +53,7 @@ def test_members_start_apart_and_the_seed_repeats_them():
 
 def test_a_lone_members_held_out_rows_have_no_say_in_the_targets_scale():
     plan, rows = planned(*table("number", "amount", 200), n_members=1)
-    is_held = plan.folds(plan.teams[0], rows).masks[0]
+    is_held = plan.folds(plan.bags[0], rows).masks[0]
     wild = replace(rows, y=np.where(is_held, 1e6, rows.y))
     assert untrained(plan, wild).head.encode(rows.y[~is_held]).std() == pytest.approx(1, abs=0.05)
 
@@ -86,10 +86,10 @@ def test_prepared_weights_have_a_mean_of_one_and_keep_their_ratios():
 def test_the_combined_predictor_gives_the_mean_of_its_members():
     X, y = table("category", "amount", 200)
     plan, rows = planned(X, y)
-    start, teams = trained(plan, rows)
-    predictor = combine(plan, start, teams, rows, is_first_fit=True)
+    start, bags = trained(plan, rows)
+    predictor = combine(plan, start, bags, rows, is_first_fit=True)
     inputs = predictor.encoder.transform(rows.X)
-    mean = np.mean([member.net(inputs) for member in teams[0].members], axis=0)
+    mean = np.mean([member.net(inputs) for member in bags[0].members], axis=0)
     np.testing.assert_allclose(predictor.predicted(rows.X, np.asarray), mean * y.std() + y.mean(), atol=1e-4)
 
 
@@ -98,10 +98,10 @@ def test_the_record_counts_rows_copies_and_epochs():
     given = np.r_[:200, :50]
     examples = Examples.of(X.iloc[given], y[given])
     plan, rows = planned(X.iloc[given], y[given], max_iter=3, validation_fraction=0.25)
-    start, (team,) = trained(plan, rows)
+    start, (bag,) = trained(plan, rows)
     provenance = provenance_of(examples, rows, start.encoder)
     assert (provenance.rows, provenance.copies) == (250, 50)
-    record = training_record(plan, rows, team, None, training_record(plan, rows, team, None))
+    record = training_record(plan, rows, bag, None, training_record(plan, rows, bag, None))
     assert (record.rows, record.rows_seen, record.history["epoch"]) == (200, 900, [1, 2, 3, 4, 5, 6])
     others = [(plan, rows), (plan, rows), (replace(plan, seed=1), rows), (plan, replace(rows, y=-rows.y))]
     assert len({split_checksum(each, start, some) for each, some in others}) == 3
@@ -109,11 +109,11 @@ def test_the_record_counts_rows_copies_and_epochs():
 
 def test_a_refit_brings_each_member_nearer_to_the_rows_that_it_held_out():
     plan, rows = planned(*table("number", "amount", 100, signal=0), hidden_layer_sizes=(64, 64))
-    start, teams = trained(plan, rows)
-    before = combine(plan, start, teams, rows, is_first_fit=True)
+    start, bags = trained(plan, rows)
+    before = combine(plan, start, bags, rows, is_first_fit=True)
     kept = weights(before.members[0])
-    after = refitted(plan, before, teams)
-    held = teams[0].data.watched_by(0).subset
+    after = refitted(plan, before, bags)
+    held = bags[0].data.watched_by(0).subset
     errors = [
         np.mean((held.outputs(each.members[0].net) - held.rows.data["y"][held.numbers]) ** 2)
         for each in (before, after)

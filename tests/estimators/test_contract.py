@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lamella
-from lamella.ensemble.bag import Hooks
 from lamella.ensemble.fitting import fit
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.parallel import Hooks
 from tests.estimators.common import CLASS, VALUE, X, classifier, plain, regressor, weights
 
 Z = StandardScaler().fit_transform(X)

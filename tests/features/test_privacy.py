@@ -48,7 +48,7 @@ def test_no_name_or_note_is_stored(tmp_path, method):
             "name": [f"Zq{letter}ius" for letter in "abcdefghijklmnopqrs"],
             "age": ["Zq is unwell", *map(str, range(30, 48))],
             "hours": ["12 Zq@home", *map(str, range(18))],
-            "team": ["Zqx"] + ["north", "south"] * 9,
+            "bag": ["Zqx"] + ["north", "south"] * 9,
         }
     )
     model = lamella.MLPRegressor(max_iter=1, n_members=1, random_state=0)

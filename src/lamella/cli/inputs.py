@@ -19,7 +19,6 @@ from lamella.features.columns.ignored import Ignored
 from lamella.features.columns.target_column import TargetColumn, look_like_classes, position_of
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
-from lamella.features.encoders.tables import TableEncoder
 from lamella.hints import Labels
 from lamella.model.model import Model
 from lamella.readers.files import opened
@@ -135,7 +134,7 @@ def new_rows(
     source: str, reading: Reading, model: Model, target: TargetColumn | None, stream: bool | None, purpose: Purpose
 ) -> Iterator[NewRows]:
     with open_table(source, as_in_training(reading, model.file_columns, target, purpose, model.labels), stream) as file:
-        if file.on_disk and isinstance(model.encoder, TableEncoder):
+        if file.on_disk and model.encoder.columns:
             sample = model.features_of(with_known_names(file.sample(), source, model.file_columns, target))
             model = replace(model, predictor=replace(model.predictor, encoder=model.encoder.adapted_to(sample)))
         yield NewRows(file, model, source, target)

@@ -18,11 +18,11 @@ from lamella.cli.checkpoints import checkpoint_folder
 from lamella.cli.columns import ColumnFlags, with_columns
 from lamella.cli.flags import as_flags
 from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores, printable
-from lamella.ensemble.bag import Hooks
 from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit
 from lamella.ensemble.inputs.from_file import TrainingRows, weighted_as_in_training
+from lamella.ensemble.parallel import Hooks
 from lamella.ensemble.validation.folds import held_out
 from lamella.features.checks.leaks import leaking_columns
 from lamella.formats.atomic import require_writable

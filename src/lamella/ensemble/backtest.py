@@ -1,4 +1,4 @@
-"""The step of a fit that tries what the guesses propose, on small teams that are trained only to be scored."""
+"""The step of a fit that tries what the guesses propose, on small bags that are trained only to be scored."""
 
 import math
 import time
@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from lamella.ensemble.bag import Hooks, progress_for
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.clock import share_of
 from lamella.ensemble.combine import checked_trend
 from lamella.ensemble.evaluation import Backtest
-from lamella.ensemble.plan import SPECIALISTS, Plan, Team
+from lamella.ensemble.parallel import Hooks, progress_for
+from lamella.ensemble.plan import SPECIALISTS, Bag, Plan
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.start import proposed_extras, proposed_trends, untrained
-from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.train import train_members
 from lamella.ensemble.validation.guess import Guess, Trial
 from lamella.ensemble.validation.held_out import HeldOut
@@ -26,14 +26,14 @@ from lamella.model.conformal import widening
 from lamella.model.predictor import Predictor
 from lamella.table.frames import take_rows
 
-_GAIN = 0.01  # Statistics must lower the loss by this share, since two like teams differ by about so much.
+_GAIN = 0.01  # Statistics must lower the loss by this share, since two like bags differ by about so much.
 _SPECIALISTS_GAIN = 0.02  # They slow every prediction, so they must do more.
 _LOTS = 32  # The gain must also show, beyond chance, in so many lots of the rows.
 _HELD_OUT = 0.2  # by a member of a trial
 _COMPARED = 1 / 3  # The same in a trial of features, whose gain may lie in few rows.
 _HURRIED = 0.5  # Such a trial has at most this share of the epochs.
 _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members to compare features.
-_FULL_TRIAL = 16  # members. For a smaller team, a trial has fewer epochs, so that it costs less than the team does.
+_FULL_TRIAL = 16  # members. For a smaller bag, a trial has fewer epochs, so that it costs less than the bag does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
 _WORSENING = 1.25  # Errors that are so many times the usual ones, or the last origin's, have grown beyond chance.
 _COMPILING = 1.5  # seconds, which a trial of other features needs before its first step
@@ -41,24 +41,24 @@ _MOST_SCREENED = 500  # columns
 _BLOCK = 8192  # rows
 
 
-def _trained(plan: Plan, rows: Rows, deadline: float | None, longest: float = 1) -> tuple[Predictor, list[TrainedTeam]]:
+def _trained(plan: Plan, rows: Rows, deadline: float | None, longest: float = 1) -> tuple[Predictor, list[TrainedBag]]:
     """For no more than the `longest` share of the epochs."""
     share = np.clip(max(plan.recipe.members / _FULL_TRIAL, _FEW_ROWS / len(rows)), _SHORTEST_TRIAL, longest)
     epochs = math.ceil(share * plan.recipe.solver.epochs)
     plan = replace(plan, recipe=replace(plan.recipe, solver=replace(plan.recipe.solver, epochs=epochs)))
     predictor = untrained(plan, rows)
-    teams = prepare(plan, predictor, rows, None, rows.mean_weight)
+    bags = prepare(plan, predictor, rows, None, rows.mean_weight)
     return predictor, train_members(
         plan,
         predictor,
-        teams,
+        bags,
         Hooks(progress=progress_for(plan.options.verbose), title="Trying a guess", diagnoses=False),
         deadline,
     )
 
 
-def _small(team: Team, size: int = 1) -> Team:
-    return replace(team, size=size, held_out=team.held_out and _HELD_OUT)
+def _small(bag: Bag, size: int = 1) -> Bag:
+    return replace(bag, size=size, held_out=bag.held_out and _HELD_OUT)
 
 
 def _gains(plan: Plan, proposed: HeldOut | None, usual: HeldOut | None, least: float = _GAIN) -> bool:
@@ -70,32 +70,32 @@ def _gains(plan: Plan, proposed: HeldOut | None, usual: HeldOut | None, least: f
     return proposed.loss(plan.head) < (1 - least) * usual.loss(plan.head) and is_convincing(gains)
 
 
-def _always_gains(plan: Plan, results: list[list[HeldOut]], team: int) -> bool:
-    """Whether this team beats the first in every trial. One network's luck would show in only one."""
-    return all(result[team].loss(plan.head) < result[0].loss(plan.head) for result in results)
+def _always_gains(plan: Plan, results: list[list[HeldOut]], bag: int) -> bool:
+    """Whether this bag beats the first in every trial. One network's luck would show in only one."""
+    return all(result[bag].loss(plan.head) < result[0].loss(plan.head) for result in results)
 
 
 def _useful_keys(plan: Plan, rows: Rows, proposed: list[int], deadline: float | None) -> tuple[tuple[int, ...], float]:
-    """Those of the proposed columns whose statistics a team does worse without, and its loss with them all."""
-    seeing = _small(plan.teams[0], 2 if len(rows) < _FEW_ROWS else 1)
-    teams = (seeing, *(replace(seeing, blind_to=(position,)) for position in proposed))
-    _, (first, *blind) = _trained(replace(plan, teams=teams, keyed=tuple(proposed)), rows, deadline)
-    useful = (at for at, team in zip(proposed, blind, strict=True) if _gains(plan, first.held_out, team.held_out))
+    """Those of the proposed columns whose statistics a bag does worse without, and its loss with them all."""
+    seeing = _small(plan.bags[0], 2 if len(rows) < _FEW_ROWS else 1)
+    bags = (seeing, *(replace(seeing, blind_to=(position,)) for position in proposed))
+    _, (first, *blind) = _trained(replace(plan, bags=bags, keyed=tuple(proposed)), rows, deadline)
+    useful = (at for at, bag in zip(proposed, blind, strict=True) if _gains(plan, first.held_out, bag.held_out))
     return tuple(useful), first.held_out.loss(plan.head) if first.held_out else math.inf
 
 
 def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> list[HeldOut]:
-    """Each team's predictions for the trial's scored rows."""
+    """Each bag's predictions for the trial's scored rows."""
     training = rows.take(trial[0])
-    predictor, teams = _trained(plan, training, deadline)
+    predictor, bags = _trained(plan, training, deadline)
     encoder = predictor.encoder
-    trend = checked_trend(predictor, teams[0], training)
+    trend = checked_trend(predictor, bags[0], training)
     blocks = encoder.parsed_blocks(take_rows(rows.X, trial[1]), _BLOCK, None)
-    predicted = []  # for each block, each team's
+    predicted = []  # for each block, each bag's
     widths = []
     for scaled in (encoder.scaled(encoder.looked_up(parsed)) for parsed in blocks):
         added = trend(scaled["numbers"]) if trend else 0
-        predicted.append([predictor.head.finish(team.answers(predictor, scaled) + added) for team in teams])
+        predicted.append([predictor.head.finish(bag.answers(predictor, scaled) + added) for bag in bags])
         widths.append(widening(encoder, scaled))
     return [HeldOut(rows, trial[1], np.vstack(each), np.vstack(widths)) for each in zip(*predicted, strict=True)]
 
@@ -103,7 +103,7 @@ def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> lis
 def with_useful_trends(plan: Plan, rows: Rows, deadline: float | None) -> Plan:
     """The plan with the trends of those dates whose latest rows gain from one that earlier rows show."""
     dates = tuple(position for position, column in enumerate(plan.columns) if isinstance(column, Date))
-    small = replace(plan, teams=(_small(plan.teams[0]),))
+    small = replace(plan, bags=(_small(plan.bags[0]),))
     for position in proposed_trends(replace(plan, trending=dates), rows):
         for trial in Time(position, plan.columns[position]).trials(rows, plan.seed)[:1]:
             with_it = replace(small, trending=(*small.trending, position))
@@ -121,8 +121,8 @@ def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: f
     extras = proposed_extras(plan, rows)
     if not extras:
         return plan
-    team = replace(plan.teams[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
-    plans = [replace(plan, teams=(team,), extras=each) for each in (plan.extras, extras)]
+    bag = replace(plan.bags[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
+    plans = [replace(plan, bags=(bag,), extras=each) for each in (plan.extras, extras)]
     later = [trial for guess in guesses if isinstance(guess, Time) for trial in guess.trials(rows, plan.seed)[:1]]
     steps = 2 * (1 + len(later))
     usual, proposed = (
@@ -152,14 +152,14 @@ def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Tria
     return Backtest(time_, held_out, naive, worsening)
 
 
-def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> tuple[Team | None, Backtest] | None:
+def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> tuple[Bag | None, Backtest] | None:
     """The specialists that do best in the guess's setting, if any beat the usual members; and how they did."""
-    usual = plan.teams[0]
+    usual = plan.bags[0]
     size = min(SPECIALISTS, usual.size)
-    proposed = [Team(size, 1 / SPECIALISTS, guess, by_group=True)] if guess.proposes else []
+    proposed = [Bag(size, 1 / SPECIALISTS, guess, by_group=True)] if guess.proposes else []
     if proposed and guess.setting == "later" and guess.position in plan.keyed:  # The days' statistics alone may harm.
         proposed.append(replace(proposed[0], by_group=False))
-    small = replace(plan, teams=tuple(map(_small, [usual, *proposed])))
+    small = replace(plan, bags=tuple(map(_small, [usual, *proposed])))
     trials = guess.trials(rows, plan.seed)
     results: list[list[HeldOut]] = []
     took = 0.0
@@ -173,12 +173,12 @@ def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> t
         return None
     first, *others = (HeldOut.joined(records) for records in zip(*results, strict=True))
     better = [
-        (team, each)
-        for number, (team, each) in enumerate(zip(proposed, others, strict=True), 1)
+        (bag, each)
+        for number, (bag, each) in enumerate(zip(proposed, others, strict=True), 1)
         if _always_gains(plan, results, number) and _gains(plan, each, first, _SPECIALISTS_GAIN)
     ]
-    for team, each in list(better):  # Two teams that are nearly as good often do better together.
-        better.append((replace(team, share=0.5), HeldOut.joined([first, each])))
+    for bag, each in list(better):  # Two bags that are nearly as good often do better together.
+        better.append((replace(bag, share=0.5), HeldOut.joined([first, each])))
     best, held_out = min(better, key=lambda pair: pair[1].loss(plan.head), default=(None, first))
     if not isinstance(guess, Time):
         return best, Backtest(guess, held_out)
@@ -196,12 +196,12 @@ def tested_plan(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | 
     backtests = []
     for number, guess in enumerate(guesses):
         if found := _backtest(plan, rows, guess, share_of(deadline, 1 / (len(guesses) - number))):
-            team, backtest = found
+            bag, backtest = found
             backtests.append(backtest)
-            if team is not None:
-                chosen = replace(chosen, teams=(*chosen.teams, team))
+            if bag is not None:
+                chosen = replace(chosen, bags=(*chosen.bags, bag))
             # Only its statistics can tell a subject's number from a new one, whose interval may have to be wider.
-            differs = team is not None or backtest.held_out.loss(plan.head) > _WORSENING * usual
+            differs = bag is not None or backtest.held_out.loss(plan.head) > _WORSENING * usual
             if guess.setting == "new_groups" and guess.position in proposed and differs:
                 chosen = replace(chosen, keyed=tuple(sorted({*chosen.keyed, guess.position})))
     return chosen, backtests

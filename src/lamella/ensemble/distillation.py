@@ -1,4 +1,4 @@
-"""The last step of a default fit: a student takes its team's place, if it answers nearly as the team does."""
+"""The last step of a default fit: a student takes its bag's place, if it answers nearly as the bag does."""
 
 import time
 from collections.abc import Collection
@@ -8,13 +8,13 @@ import numpy as np
 
 from lamella import nn
 from lamella.engines import Arrays
-from lamella.ensemble.bag import Hooks
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.ensemble.mixing import Mixtures
+from lamella.ensemble.parallel import Hooks
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.teaching import affordable_rows, fidelity, taught
-from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.hints import Floats, Reals
@@ -48,10 +48,10 @@ def distils(plan: Plan, predictor: Predictor, took: float, deadline: float | Non
 
 @dataclass(frozen=True)
 class _Examiner:
-    """It makes rows for one team to answer, and for its student."""
+    """It makes rows for one bag to answer, and for its student."""
 
     encoder: RobustEncoder
-    team: TrainedTeam
+    bag: TrainedBag
     rows: Rows
     times: Collection[int]  # the positions of the columns that new rows will be later in
     rng: np.random.Generator
@@ -62,7 +62,7 @@ class _Examiner:
         (parsed,) = encoder.parsed_blocks(take_rows(self.rows.X, places), len(places), None)
         scaled = encoder.scaled(encoder.looked_up(encoder.with_a_blank_row(parsed)))
         if encoder.lookups:
-            scaled["lookups"][:-1] = encoder.features_in(self.team.data.sample.inputs)[places]
+            scaled["lookups"][:-1] = encoder.features_in(self.bag.data.sample.inputs)[places]
         return {name: part.astype(np.float32) for name, part in scaled.items()}
 
     def _inputs(self, scaled: Arrays) -> Inputs:
@@ -74,7 +74,7 @@ class _Examiner:
             low, high = encoder.ranges[:, number]
             values = np.where(is_later, high + ahead * (high - low), scaled["numbers"][:, number])
             scaled = encoder.with_number(scaled, number, values) if np.isfinite(high) else scaled
-        inputs = blinded(encoder.inputs(scaled, encoder.constants), self.team.data.hidden)
+        inputs = blinded(encoder.inputs(scaled, encoder.constants), self.bag.data.hidden)
         return {name: part.astype(np.float32, copy=False) for name, part in inputs.items()}
 
     def real(self, places: Numbers) -> Inputs:
@@ -83,7 +83,7 @@ class _Examiner:
     def made_up(self, places: Numbers, count: int) -> Inputs:
         weight = self.rows.loss_weight[places]
         weight = np.append(weight, _BLANK * weight.sum())
-        mixtures = Mixtures.of(weight, affordable_rows(count, self.team.data), len(self.encoder.columns), self.rng)
+        mixtures = Mixtures.of(weight, affordable_rows(count, self.bag.data), len(self.encoder.columns), self.rng)
         return self._inputs(self.encoder.mixed(self._scaled(places), mixtures.chosen, mixtures.between))
 
 
@@ -119,18 +119,18 @@ def _student(first: Member, lesson: Lesson, encoder: RobustEncoder, head: Head) 
     return Member(net, lesson.recipe, first.seed, 1.0, first.setting)
 
 
-def _for_a_team(plan: Plan, head: Head, members: list[Member], examiner: _Examiner) -> tuple[Member, float] | None:
+def _for_a_bag(plan: Plan, head: Head, members: list[Member], examiner: _Examiner) -> tuple[Member, float] | None:
     """The first student that costs little enough, and its fidelity."""
-    team = examiner.team
+    bag = examiner.bag
     rows = examiner.rows
     # The student starts from the first member, so it is checked on the rows that this one held out.
-    is_checked = team.data.folds.masks[0] if team.data.folds.masks[0].any() else team.data.folds.parts == 0
+    is_checked = bag.data.folds.masks[0] if bag.data.folds.masks[0].any() else bag.data.folds.parts == 0
     is_counted = rows.loss_weight > 0
     checked = examiner.rng.permutation(np.flatnonzero(is_checked & is_counted))[:_MOST_CHECKED]
     learned = examiner.rng.permutation(np.flatnonzero(~is_checked & is_counted))[:_MOST_REAL]
-    if team.held_out is None or len(members) < 2 or not (len(checked) and len(learned)):
+    if bag.held_out is None or len(members) < 2 or not (len(checked) and len(learned)):
         return None
-    engine = team.history.engine
+    engine = bag.history.engine
     compiled = nn.Predictor(members[0].net, engine, plan.options.n_jobs)
     exam = examiner.real(checked)
     expected = head.finish(_answers(head, members, compiled, exam))
@@ -138,9 +138,9 @@ def _for_a_team(plan: Plan, head: Head, members: list[Member], examiner: _Examin
         inputs = examiner.made_up(learned, lesson.rows)
         answers = _answers(head, members, compiled, inputs)
         student = _student(members[0], lesson, examiner.encoder, head)
-        taught(student, head, team.data, inputs, answers, replace(plan.options, engine=engine), Hooks(diagnoses=False))
+        taught(student, head, bag.data, inputs, answers, replace(plan.options, engine=engine), Hooks(diagnoses=False))
         given = head.finish(head.decode(student.net(exam).astype(np.float64)))
-        cost = _cost(head, expected, given, rows.loss_weight[checked], team.held_out)
+        cost = _cost(head, expected, given, rows.loss_weight[checked], bag.held_out)
         if cost < _COST:
             recipe = replace(members[0].recipe, architecture=lesson.recipe.architecture)
             return replace(student, recipe=recipe), fidelity(head, head.decide(expected), given, rows.weight[checked])
@@ -150,18 +150,18 @@ def _for_a_team(plan: Plan, head: Head, members: list[Member], examiner: _Examin
 
 
 def distilled(
-    plan: Plan, predictor: Predictor, teams: list[TrainedTeam], rows: Rows, times: Collection[int]
+    plan: Plan, predictor: Predictor, bags: list[TrainedBag], rows: Rows, times: Collection[int]
 ) -> tuple[Predictor, float | None]:
-    """Also gives the fidelity of the first team's student, or None if that team stays."""
+    """Also gives the fidelity of the first bag's student, or None if that bag stays."""
     encoder = predictor.encoder
     assert isinstance(encoder, RobustEncoder)
     times = {*times, *(position for position, column in enumerate(encoder.columns) if column.kind == "date")}
     kept = []
     fidelities = []
-    for team in teams:
-        members = [member for member in predictor.members if member.setting == team.members[0].setting]
-        examiner = _Examiner(encoder, team, rows, times, np.random.default_rng([plan.seed, 2]))
-        found = _for_a_team(plan, predictor.head, members, examiner)
+    for bag in bags:
+        members = [member for member in predictor.members if member.setting == bag.members[0].setting]
+        examiner = _Examiner(encoder, bag, rows, times, np.random.default_rng([plan.seed, 2]))
+        found = _for_a_bag(plan, predictor.head, members, examiner)
         kept += [found[0]] if found else members
         fidelities.append(found[1] if found else None)
     return replace(predictor, members=kept), fidelities[0]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.rows import Rows
-from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.ensemble.validation.naive import Naive
@@ -68,10 +68,10 @@ def bare_evaluation(predictor: Predictor, rows: Rows, guesses: Sequence[Guess] =
     return Evaluation(predictor.head.constant_prediction(rows.y, rows.weight), rows.class_weights, profiles=profiles)
 
 
-def _spread(predictor: Predictor, team: TrainedTeam, usual: HeldOut, backtests: Sequence[Backtest]) -> Spread:
+def _spread(predictor: Predictor, bag: TrainedBag, usual: HeldOut, backtests: Sequence[Backtest]) -> Spread:
     encoder = predictor.encoder
     usual = _sample(usual, Spread.MOST_ROWS)
-    features = encoder.plain_features(inputs_in(team.data.scored_inputs.fetch(usual.places)))
+    features = encoder.plain_features(inputs_in(bag.data.scored_inputs.fetch(usual.places)))
     spread = Spread.fit(usual.y, usual.predicted, features, usual.weight, usual.rows.y)
     growths = []
     for backtest in backtests:
@@ -96,16 +96,16 @@ def evaluation_of(
     plan: Plan,
     predictor: Predictor,
     rows: Rows,
-    team: TrainedTeam,
+    bag: TrainedBag,
     bare: Evaluation,
     backtests: Sequence[Backtest] = (),
 ) -> Evaluation:
-    """`team` is the plan's first."""
+    """`bag` is the plan's first."""
     head = predictor.head
-    usual = team.held_out
+    usual = bag.held_out
     records: dict[Setting, HeldOut] = {}
     if usual is not None:
-        records["new_groups" if plan.teams[0].by_group and not team.data.apart else "random"] = usual
+        records["new_groups" if plan.bags[0].by_group and not bag.data.apart else "random"] = usual
     records |= {backtest.guess.setting: backtest.held_out for backtest in backtests}
     by_setting = {backtest.guess.setting: backtest for backtest in backtests}
     validations = {name: _validation(head, bare, each, by_setting.get(name)) for name, each in records.items()}
@@ -116,7 +116,7 @@ def evaluation_of(
     decisions = (
         Decisions.of(head.outcomes(worst.y)[:, 0], worst.predicted, worst.weight) if head.task == "binary" else None
     )
-    spread = None if head.classifies or len(usual.places) < 2 else _spread(predictor, team, usual, backtests)
+    spread = None if head.classifies or len(usual.places) < 2 else _spread(predictor, bag, usual, backtests)
     # Later rows are only some of all, so they cannot stand for the training rows.
     whole = next(records[name] for name in ranking if records[name] is usual or (name != "later" and not rows.stream))
     out_of_bag = OutOfBag(whole.for_given_rows(), whole.rows is rows)

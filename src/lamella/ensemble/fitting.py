@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from lamella.checks import check_int
-from lamella.ensemble.bag import Hooks
 from lamella.ensemble.clock import affordable
 from lamella.ensemble.columns import columns_for, left_out_of
 from lamella.ensemble.combine import combine
 from lamella.ensemble.distillation import distilled, distils
 from lamella.ensemble.evaluation import bare_evaluation, evaluation_of
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.parallel import Hooks
 from lamella.ensemble.plan import Plan
-from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_team
+from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_bag
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, split_checksum, training_record
 from lamella.ensemble.refit import has_time_to_refit, refits, refitted
@@ -63,22 +63,22 @@ def fit(
         data = prepare(plan, start, rows, apart, rows.mean_weight)
     began = time.monotonic()
     may_grow = plan.recipe.name == "table" and options.n_members is None
-    teams = train_members(plan, start, data, hooks, deadline, may_grow)
+    bags = train_members(plan, start, data, hooks, deadline, may_grow)
     took = time.monotonic() - began
     with serial_blas():
-        predictor = combine(plan, start, teams, rows, is_first_fit=True)
+        predictor = combine(plan, start, bags, rows, is_first_fit=True)
         guesses = [backtest.guess for backtest in backtests]
         provenance = provenance_of(examples, rows, predictor.encoder, guesses)
         evaluation = bare_evaluation(predictor, rows, guesses)
         if apart is None or rows.stream or can_be_scored(predictor.encoder, provenance, apart):
-            evaluation = evaluation_of(plan, predictor, rows, teams[0], evaluation, backtests)
-    record = training_record(plan, rows, teams[0], split_checksum(plan, start, rows))
-    if refits(plan, teams[0]) and has_time_to_refit(teams[0], took, deadline):
-        predictor = refitted(plan, predictor, teams)
+            evaluation = evaluation_of(plan, predictor, rows, bags[0], evaluation, backtests)
+    record = training_record(plan, rows, bags[0], split_checksum(plan, start, rows))
+    if refits(plan, bags[0]) and has_time_to_refit(bags[0], took, deadline):
+        predictor = refitted(plan, predictor, bags)
         record = replace(record, refitted=True)
     if distils(plan, predictor, took, deadline):
         times = [guess.position for guess in guesses if guess.setting == "later"]
-        predictor, fidelity = distilled(plan, predictor, teams, rows, times)
+        predictor, fidelity = distilled(plan, predictor, bags, rows, times)
         record = replace(record, fidelity=fidelity)
     return Model(predictor, evaluation, record, provenance)
 
@@ -128,7 +128,7 @@ def _rehearse(options: Options, head: Head, rows: Rows, changes: Changes) -> flo
         options = replace(options, **_NO_NAMED_COLUMNS)
     rows, columns = rows_and_columns(options, head, rows)
     recipe = resolve(options, summary_of(rows, head, columns), changes=changes)
-    plan = Plan(options, recipe, head, columns, 0, (replace(usual_team(recipe, rows, columns, None), size=1),))
+    plan = Plan(options, recipe, head, columns, 0, (replace(usual_bag(recipe, rows, columns, None), size=1),))
     trials = 2 * len(guesses_about(plan, rows))
     for _ in range(1 + trials):
         prepare(plan, untrained(plan, rows), rows, None, rows.mean_weight)

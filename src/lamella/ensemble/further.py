@@ -4,16 +4,16 @@ import copy
 from collections import Counter
 from dataclasses import replace
 
-from lamella.ensemble.bag import Hooks
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.fitting import rows_and_columns
 from lamella.ensemble.growing import grow
-from lamella.ensemble.plan import SPECIALISTS, Plan, Team, outcomes_of
-from lamella.ensemble.planning import usual_team
+from lamella.ensemble.parallel import Hooks
+from lamella.ensemble.plan import SPECIALISTS, Bag, Plan, outcomes_of
+from lamella.ensemble.planning import usual_bag
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.sketch import sketch_of
 from lamella.ensemble.start import without_trend
-from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.train import train_members
 from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.subjects import Subject
@@ -43,20 +43,20 @@ def further_rows(previous: Model, options: Options, rows: Rows) -> Rows:
 
 
 def further_plan(previous: Model, options: Options, recipe: Recipe, rows: Rows, validation: Rows | None) -> Plan:
-    """The teams stay as they are."""
+    """The bags stay as they are."""
     for name in _FIXED_OPTIONS:
         if not same(getattr(options, name), getattr(previous.training.options, name)):
             raise ValueError(f"{name} cannot change while training continues. Fit afresh, with warm_start=False.")
     columns = previous.encoder.columns
     sizes = Counter(member.setting for member in previous.predictor.members)
     recipe = replace(recipe, members=sizes["random"])
-    teams = [usual_team(recipe, rows, columns, validation)]
+    bags = [usual_bag(recipe, rows, columns, validation)]
     for setting, specialty in previous.predictor.specialties.items():
         guess = GUESSES[setting](specialty.column, columns[specialty.column])
-        held_out = teams[0].held_out and 1 / SPECIALISTS
-        teams.append(Team(sizes[setting], held_out, guess, specialty.by_group, specialty.share))
+        held_out = bags[0].held_out and 1 / SPECIALISTS
+        bags.append(Bag(sizes[setting], held_out, guess, specialty.by_group, specialty.share))
     record = previous.training
-    plan = Plan(options, recipe, previous.head, columns, record.seed, tuple(teams), adapts=record.adapts)
+    plan = Plan(options, recipe, previous.head, columns, record.seed, tuple(bags), adapts=record.adapts)
     return replace(plan, earlier_rows=max(record.rows, 1))
 
 
@@ -65,12 +65,17 @@ def with_new_targets(previous: Model, plan: Plan, rows: Rows) -> Predictor:
     predictor = previous.predictor
     if not predictor.encoder.has_seen_targets:
         return predictor
-    outcomes = outcomes_of(predictor.head, without_trend(predictor, rows), plan.folds(plan.teams[0], rows))
+    outcomes = outcomes_of(predictor.head, without_trend(predictor, rows), plan.folds(plan.bags[0], rows))
     earlier = predictor.encoder
     encoder = earlier.with_targets(rows.X, outcomes, plan.earlier_rows)
-    probes = predictor.probes and replace(predictor.probes, rows=encoder.renumbered(predictor.probes.rows, earlier))
+    sample = predictor.importance_sample
+    if sample is not None:
+        sample = replace(sample, rows=encoder.renumbered(sample.rows, earlier))
     return replace(
-        predictor, encoder=encoder, background=encoder.renumbered(predictor.background, earlier), probes=probes
+        predictor,
+        encoder=encoder,
+        background=encoder.renumbered(predictor.background, earlier),
+        importance_sample=sample,
     )
 
 
@@ -107,7 +112,7 @@ def continued(predictor: Predictor, plan: Plan, rows: Rows, grows: bool = True) 
 
 def train_further(
     plan: Plan, start: Predictor, rows: Rows, apart: Rows | None, weight: float, hooks: Hooks, deadline: float | None
-) -> list[TrainedTeam]:
+) -> list[TrainedBag]:
     drift = Drift()
     data = prepare(plan, start, rows, apart, weight, drift)
     drift.warn()

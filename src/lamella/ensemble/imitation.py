@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from lamella.ensemble.bag import Hooks, progress_for
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.columns import columns_for
 from lamella.ensemble.combine import combine
 from lamella.ensemble.evaluation import bare_evaluation
 from lamella.ensemble.fitting import seed_from
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.mixing import Mixtures
-from lamella.ensemble.plan import Plan, Team
+from lamella.ensemble.parallel import Hooks, progress_for
+from lamella.ensemble.plan import Bag, Plan
 from lamella.ensemble.planning import summary_of
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, training_record
 from lamella.ensemble.rows import rows_of
 from lamella.ensemble.start import untrained
 from lamella.ensemble.teaching import affordable_rows, fidelity, taught
-from lamella.ensemble.teams import TrainedTeam
 from lamella.hints import Floats, Given
 from lamella.model.heads import Head
 from lamella.model.heads.head import Targets
@@ -55,7 +55,7 @@ def imitation(options: Options, head: Head, teacher: Teacher, X: Given, predicte
     count = made_up_rows(len(rows))
     changes = FOR_ANY_TEACHER if name == "table" else {}
     recipe = resolve(options, replace(summary_of(rows, head), rows=count), name, changes)
-    plan = Plan(options, recipe, head, columns, seed, (Team(1, 0.0),))
+    plan = Plan(options, recipe, head, columns, seed, (Bag(1, 0.0),))
     start = replace(untrained(plan, rows), trend=None)
     (data,) = prepare(plan, start, rows, None, 1.0)
 
@@ -69,8 +69,8 @@ def imitation(options: Options, head: Head, teacher: Teacher, X: Given, predicte
         start.members[0], start.head, data, start.encoder.transform(as_input(made_up)), answers, options, hooks
     )
 
-    team = TrainedTeam.of(start, data, [trained])
-    predictor = combine(plan, start, [team], rows, is_first_fit=True)
+    bag = TrainedBag.of(start, data, [trained])
+    predictor = combine(plan, start, [bag], rows, is_first_fit=True)
     given = np.vstack(list(predictor.predicted_blocks(everything.take(checked).X, None)))
-    record = replace(training_record(plan, rows, team, None), fidelity=fidelity(head, decided[checked], given))
+    record = replace(training_record(plan, rows, bag, None), fidelity=fidelity(head, decided[checked], given))
     return Model(predictor, bare_evaluation(predictor, rows), record, provenance_of(examples, rows, predictor.encoder))

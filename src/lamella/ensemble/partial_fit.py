@@ -5,7 +5,6 @@ from weakref import WeakKeyDictionary
 
 from numpy.typing import ArrayLike
 
-from lamella.ensemble.bag import Hooks
 from lamella.ensemble.columns import columns_for
 from lamella.ensemble.combine import combine
 from lamella.ensemble.evaluation import bare_evaluation
@@ -22,7 +21,8 @@ from lamella.ensemble.further import (
 )
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.kept_step import KeptStep
-from lamella.ensemble.plan import Plan, Team
+from lamella.ensemble.parallel import Hooks
+from lamella.ensemble.plan import Bag, Plan
 from lamella.ensemble.planning import summary_of
 from lamella.ensemble.prepare import encoded, prepare, weight_unit
 from lamella.ensemble.record import provenance_of, training_record, with_more_epochs
@@ -88,8 +88,8 @@ def _after_a_run(previous: Model | None, options: Options, head: Head, examples:
         if options.time_feature is not None:
             raise ValueError("time_feature has no effect on a model that partial_fit begins: it holds no rows out.")
         columns = columns_for(options, name, rows.X, partial=True)
-        teams = (Team(recipe.members, 0.0),)
-        plan = Plan(options, recipe, head, columns, seed_from(options.random_state), teams, adapts=True)
+        bags = (Bag(recipe.members, 0.0),)
+        plan = Plan(options, recipe, head, columns, seed_from(options.random_state), bags, adapts=True)
         start = untrained(plan, rows)
         trained = train_members(plan, start, prepare(plan, start, rows, None, rows.mean_weight), Hooks())
         evaluation = bare_evaluation(start, rows)

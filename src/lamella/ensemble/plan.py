@@ -18,7 +18,7 @@ SPECIALISTS = 4  # There are at most so many for a setting, and each holds out o
 
 
 @dataclass(frozen=True)
-class Team:
+class Bag:
     """Members that train alike, each on a fold of its own."""
 
     size: int
@@ -40,21 +40,21 @@ class Plan:
     head: Head
     columns: list[Column]
     seed: int
-    teams: tuple[Team, ...]  # The first answers for every row that no other takes.
+    bags: tuple[Bag, ...]  # The first answers for every row that no other takes.
     keyed: tuple[int, ...] = ()  # the columns of numbers or dates that also get statistics
     extras: Extras = field(default_factory=Extras)  # further features that held-out rows have gained from
     trending: tuple[int, ...] = ()  # the dates whose trends later rows have gained from
     adapts: bool = False  # More rows will come. Only means and spreads can follow those, so the encoding is plain.
     earlier_rows: int = 0  # that the model has learned from, where training goes on
 
-    def folds(self, team: Team, rows: Rows) -> Folds:
+    def folds(self, bag: Bag, rows: Rows) -> Folds:
         units = rows.units
-        if team.by_group and team.guess and (guessed := team.guess.units(rows)).any():
+        if bag.by_group and bag.guess and (guessed := bag.guess.units(rows)).any():
             units = guessed
-        elif team.by_group and rows.groups is not None:
+        elif bag.by_group and rows.groups is not None:
             units = rows.groups
         has_enough = len(rows) >= FEWEST_ROWS and not rows.stream and (rows.groups is not None or units.any())
-        return Folds.of(units, team.size, team.held_out if has_enough else 0, self.seed, self.head.classes_of(rows.y))
+        return Folds.of(units, bag.size, bag.held_out if has_enough else 0, self.seed, self.head.classes_of(rows.y))
 
 
 def outcomes_of(head: Head, rows: Rows, folds: Folds) -> Outcomes:

@@ -7,7 +7,7 @@ from lamella.ensemble.backtest import tested_plan, with_useful_extras, with_usef
 from lamella.ensemble.clock import share_of
 from lamella.ensemble.columns import directions_of
 from lamella.ensemble.evaluation import Backtest
-from lamella.ensemble.plan import Plan, Team
+from lamella.ensemble.plan import Bag, Plan
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.subjects import guessed_subject, subject_of_groups
@@ -33,17 +33,17 @@ def summary_of(rows: Rows, head: Head, columns: Sequence[Column] = ()) -> DataSu
     )
 
 
-def usual_team(recipe: Recipe, rows: Rows, columns: list[Column], validation: Rows | None) -> Team:
+def usual_bag(recipe: Recipe, rows: Rows, columns: list[Column], validation: Rows | None) -> Bag:
     """It holds out the user's groups, unless they are a column's values: new ones can then be told from known ones."""
     held_out = 0.0 if validation else recipe.stopping.held_out
     has_groups = rows.groups is not None
     is_a_column = has_groups and recipe.name == "table" and held_out and columns and subject_of_groups(rows, columns)
-    return Team(recipe.members, held_out, by_group=has_groups and not is_a_column)
+    return Bag(recipe.members, held_out, by_group=has_groups and not is_a_column)
 
 
 def _may_change(plan: Plan, rows: Rows) -> bool:
     """Validation rows of the user's own say what the model is for, so nothing is then tried on others."""
-    holds_out = rows.stream.holds_out if rows.stream else plan.teams[0].held_out > 0
+    holds_out = rows.stream.holds_out if rows.stream else plan.bags[0].held_out > 0
     return plan.recipe.name == "table" and bool(plan.columns) and holds_out
 
 
@@ -60,7 +60,7 @@ def guesses_about(plan: Plan, rows: Rows) -> list[Guess]:
         found.append(named_time(options, rows, plan.columns))
     elif may_guess:
         found.append(guessed_time(rows, plan.columns))
-    if rows.groups is not None and may_change and not plan.teams[0].by_group:
+    if rows.groups is not None and may_change and not plan.bags[0].by_group:
         found.append(subject_of_groups(rows, plan.columns))
     elif rows.groups is None and may_guess:
         found.append(guessed_subject(rows, plan.columns))
@@ -81,17 +81,17 @@ def choose_plan(
     deadline: float | None,
 ) -> tuple[Plan, list[Backtest]]:
     recipe = resolve(options, summary_of(rows, head, columns), changes=changes)
-    plan = Plan(options, recipe, head, columns, seed, (usual_team(recipe, rows, columns, validation),))
+    plan = Plan(options, recipe, head, columns, seed, (usual_bag(recipe, rows, columns, validation),))
     guesses = guesses_about(plan, rows)
     may_guess = _may_guess(plan, rows)
     if not (may_guess or guesses or any(column.kind == "date" for column in columns)):
         return plan, []
     sample = replace(rows, stream=None) if rows.stream else rows  # A stream's guesses are tried on its sample.
     small = resolve(options, summary_of(sample, head, columns), recipe.name, changes) if rows.stream else recipe
-    team = replace(plan.teams[0], held_out=small.stopping.held_out)
+    bag = replace(plan.bags[0], held_out=small.stopping.held_out)
     deadline = share_of(deadline, _TRYING)
-    tested = with_useful_trends(replace(plan, recipe=small, teams=(team,)), sample, share_of(deadline, 0.25))
+    tested = with_useful_trends(replace(plan, recipe=small, bags=(bag,)), sample, share_of(deadline, 0.25))
     if may_guess:
         tested = with_useful_extras(tested, sample, guesses, share_of(deadline, 0.4 if guesses else 1))
     tested, backtests = tested_plan(tested, sample, guesses, deadline)
-    return replace(tested, recipe=recipe, teams=(plan.teams[0], *tested.teams[1:])), backtests
+    return replace(tested, recipe=recipe, bags=(plan.bags[0], *tested.bags[1:])), backtests

@@ -9,7 +9,7 @@ from lamella.ensemble.encoded import EncodedRows, Part, Subset, Watched
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.ensemble.inputs.shards import Shards
-from lamella.ensemble.plan import Plan, Team, outcomes_of
+from lamella.ensemble.plan import Bag, Plan, outcomes_of
 from lamella.ensemble.rows import Rows, rows_of
 from lamella.ensemble.start import without_trend
 from lamella.ensemble.validation.folds import Folds
@@ -24,7 +24,7 @@ from lamella.model.predictor import Predictor
 
 @dataclass(frozen=True)
 class Prepared:
-    """The rows as one team sees them. No feature of a row rests on that row's own target."""
+    """The rows as one bag sees them. No feature of a row rests on that row's own target."""
 
     rows: EncodedRows | Shards
     sample: EncodedRows  # the same, or for a stream, those that are in memory
@@ -84,15 +84,15 @@ def encoded(predictor: Predictor, rows: Rows, mean_weight: float | None, drift: 
     return EncodedRows.of(predictor.encoder, rows.X, y, weight, drift)
 
 
-def _hidden_from(team: Team, predictor: Predictor, rows: Rows, folds: Folds) -> Arrays:
+def _hidden_from(bag: Bag, predictor: Predictor, rows: Rows, folds: Folds) -> Arrays:
     encoder = predictor.encoder
     if not isinstance(encoder, RobustEncoder):
         return {}
-    if team.setting in predictor.specialties:  # Training goes on.
-        return predictor.specialties[team.setting].hidden
-    if team.guess:
-        return team.guess.hidden(encoder, rows, outcomes_of(predictor.head, rows, folds))
-    return encoder.masks_for(encoder.statistics_of(team.blind_to))
+    if bag.setting in predictor.specialties:  # Training goes on.
+        return predictor.specialties[bag.setting].hidden
+    if bag.guess:
+        return bag.guess.hidden(encoder, rows, outcomes_of(predictor.head, rows, folds))
+    return encoder.masks_for(encoder.statistics_of(bag.blind_to))
 
 
 def _streamed(predictor: Predictor, sample: Rows, honest: EncodedRows, mean_weight: float | None, seed: int) -> Shards:
@@ -124,7 +124,7 @@ def prepare(
     mean_weight: float,
     drift: Drift | None = None,
 ) -> list[Prepared]:
-    """One for each team. `drift` takes note of training rows that the encoder was not fitted on."""
+    """One for each bag. `drift` takes note of training rows that the encoder was not fitted on."""
     if not rows.cost.any():
         raise ValueError("Every row's class has a weight of zero, so there is nothing to learn from.")
     unit = weight_unit(rows, mean_weight)
@@ -138,23 +138,23 @@ def prepare(
     scored = validation or rows
     trend = predictor.trend.for_rows(predictor.encoder, scored.X) if predictor.trend else None
     left = without_trend(predictor, rows)
-    teams = []
-    for team in plan.teams:
-        folds = plan.folds(team, rows)
-        hidden = _hidden_from(team, predictor, left, folds)
+    bags = []
+    for bag in plan.bags:
+        folds = plan.folds(bag, rows)
+        hidden = _hidden_from(bag, predictor, left, folds)
         cross_fits = []
         if predictor.encoder.has_seen_targets:
             outcomes = replace(outcomes_of(predictor.head, left, folds), earlier_rows=plan.earlier_rows)
             cross_fits = predictor.encoder.cross_fit(rows.X, outcomes)
         honest = plain.cross_fitted(cross_fits, np.ones(len(rows), bool)).blinded(hidden)
         shared = apart and apart.blinded(hidden)
-        teams.append(
+        bags.append(
             Prepared(honest, honest, folds, cross_fits, hidden, scored, shared, trend, mean_weight, is_weighted)
         )
     if not rows.stream:
-        return teams
+        return bags
     if predictor.encoder.has_seen_targets and drift is not None:  # What earlier calls learned may rest on any row.
-        outcomes = outcomes_of(predictor.head, left, teams[0].folds)
+        outcomes = outcomes_of(predictor.head, left, bags[0].folds)
         predictor = replace(predictor, encoder=predictor.encoder.with_targets(rows.X, outcomes, 0))
-    shards = _streamed(predictor, rows, teams[0].sample, unit, plan.seed)
-    return [replace(team, rows=shards.blinded(team.hidden), cross_fits=[]) for team in teams]
+    shards = _streamed(predictor, rows, bags[0].sample, unit, plan.seed)
+    return [replace(bag, rows=shards.blinded(bag.hidden), cross_fits=[]) for bag in bags]

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.sketch import checksums_of, sketch_of
-from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.times import Time
 from lamella.features.encoders.encoder import Encoder
@@ -34,7 +34,7 @@ def _appended(before: History, history: History) -> History:
 def split_checksum(plan: Plan, predictor: Predictor, rows: Rows) -> int:
     """Of some inputs, of the targets, and of which rows are held out."""
     inputs = checksums_of(predictor.encoder, take_rows(rows.X, slice(None, None, 1 + len(rows) // _SAMPLE)))
-    masks = plan.folds(plan.teams[0], rows).masks
+    masks = plan.folds(plan.bags[0], rows).masks
     return zlib.crc32(b"".join(part.tobytes() for part in (inputs, predictor.head.encode(rows.y), *masks)))
 
 
@@ -54,11 +54,11 @@ def provenance_of(examples: Examples, rows: Rows, encoder: Encoder, guesses: Seq
 
 
 def training_record(
-    plan: Plan, rows: Rows, team: TrainedTeam, split: int | None, before: TrainingRecord | None = None
+    plan: Plan, rows: Rows, bag: TrainedBag, split: int | None, before: TrainingRecord | None = None
 ) -> TrainingRecord:
     before = before or TrainingRecord(plan.options, plan.seed, plan.adapts)
-    seen = team.data.count * team.epochs
-    record = with_more_epochs(before, team.history, len(rows), seen, team.data.mean_weight)
+    seen = bag.data.count * bag.epochs
+    record = with_more_epochs(before, bag.history, len(rows), seen, bag.data.mean_weight)
     return replace(record, options=plan.options, split=split)
 
 

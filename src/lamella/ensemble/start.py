@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lamella.ensemble.columns import directions_of
-from lamella.ensemble.plan import Plan, Team, outcomes_of
+from lamella.ensemble.plan import Bag, Plan, outcomes_of
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.validation.folds import Folds
 from lamella.ensemble.validation.guess import table_of
@@ -35,48 +35,53 @@ def without_trend(predictor: Predictor, rows: Rows) -> Rows:
     return replace(rows, y=rows.y.astype(np.float64).reshape(added.shape) - added)
 
 
-def _without_lookups(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
-    table = rows.X
-    assert isinstance(table, Table)
+def _is_robust(plan: Plan) -> bool:
+    return plan.recipe.name == "table" and not plan.adapts
+
+
+def _robust(plan: Plan, rows: Rows, folds: Folds, head: Head) -> tuple[RobustEncoder, Head, Trend | None]:
+    """The table recipe's encoder before it has lookups, and what goes with it."""
+    table = table_of(rows)
     columns = [column.unlearned() for column in plan.columns]
-    directions = directions_of(plan.options.monotonic_cst, plan.recipe, head, table, columns, plan.adapts)
-    kind = RobustEncoder if plan.recipe.name == "table" and not plan.adapts else StandardEncoder
-    encoder = kind.fit(table, columns, folds.trained_on, plan.adapts)
-    trend = None
-    if isinstance(encoder, RobustEncoder):
-        encoder = replace(encoder, directions=directions)
-        head = head.bounded_by(rows.y)
-        if head.output_activation == "identity":
-            trend = Trend.fit(encoder, table, head.outcomes(rows.y), rows.weight, plan.trending)
-    return Predictor(encoder, head, [], trend=trend)
+    directions = directions_of(plan.options.monotonic_cst, plan.recipe, head, table, columns, False)
+    encoder = replace(RobustEncoder.fit(table, columns, folds.trained_on), directions=directions)
+    head = head.bounded_by(rows.y)
+    if head.output_activation != "identity":
+        return encoder, head, None
+    return encoder, head, Trend.fit(encoder, table, head.outcomes(rows.y), rows.weight, plan.trending)
+
+
+def _standard(plan: Plan, rows: Rows, folds: Folds, head: Head) -> tuple[TableEncoder, Head, None]:
+    table = table_of(rows)
+    columns = [column.unlearned() for column in plan.columns]
+    directions_of(plan.options.monotonic_cst, plan.recipe, head, table, columns, plan.adapts)  # It refuses any.
+    return StandardEncoder.fit(table, columns, folds.trained_on, plan.adapts), head, None
 
 
 def _for_a_table(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
-    predictor = _without_lookups(plan, rows, folds, head)
-    encoder = predictor.encoder
-    assert isinstance(encoder, TableEncoder)
-    assert isinstance(rows.X, Table)
-    head = predictor.head
-    trend = predictor.trend
-    left = without_trend(predictor, rows)
+    fitted = _robust if _is_robust(plan) else _standard
+    encoder, head, trend = fitted(plan, rows, folds, head)
+    left = without_trend(Predictor(encoder, head, [], trend=trend), rows)
     if trend is not None:  # The head's unit becomes that of what the trend leaves.
         unit = head.unit
         head = head.scaled_to(left.y[folds.trained_on])
         trend = replace(trend, slopes=trend.slopes * unit / np.maximum(head.unit, 1e-300))
     return Predictor(
-        encoder.with_lookups(rows.X, outcomes_of(head, left, folds), plan.keyed, plan.extras), head, [], trend=trend
+        encoder.with_lookups(table_of(rows), outcomes_of(head, left, folds), plan.keyed, plan.extras),
+        head,
+        [],
+        trend=trend,
     )
 
 
 def proposed_trends(plan: Plan, rows: Rows) -> list[int]:
     """Those of the plan's trending dates in which these rows show a trend."""
-    if not plan.trending or plan.head.classifies:
+    if not (plan.trending and _is_robust(plan)) or plan.head.classifies:
         return []
-    predictor = _without_lookups(plan, rows, plan.folds(plan.teams[0], rows), plan.head.scaled_to(rows.y))
-    if predictor.trend is None:
+    encoder, _, trend = _robust(plan, rows, plan.folds(plan.bags[0], rows), plan.head.scaled_to(rows.y))
+    if trend is None:
         return []
-    assert isinstance(predictor.encoder, RobustEncoder)
-    owners = predictor.encoder.number_owners[predictor.trend.numbers.astype(int)]
+    owners = encoder.number_owners[trend.numbers.astype(int)]
     return [position for position in plan.trending if position in owners]
 
 
@@ -84,23 +89,22 @@ def proposed_extras(plan: Plan, rows: Rows) -> Extras:
     """Those that a linear model gains from, on a sample of the rows."""
     if len(rows) > _SCREENED:
         rows = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:_SCREENED]))
-    folds = plan.folds(plan.teams[0], rows)
-    predictor = _without_lookups(plan, rows, folds, plan.head.scaled_to(rows.y))
-    assert isinstance(predictor.encoder, RobustEncoder)
-    return predictor.encoder.proposed_extras(table_of(rows), outcomes_of(predictor.head, rows, folds))
+    folds = plan.folds(plan.bags[0], rows)
+    encoder, head, _ = _robust(plan, rows, folds, plan.head.scaled_to(rows.y))
+    return encoder.proposed_extras(table_of(rows), outcomes_of(head, rows, folds))
 
 
-def new_members(recipe: Recipe, team: Team, encoder: Encoder, head: Head, seed: int | list[int]) -> list[Member]:
+def new_members(recipe: Recipe, bag: Bag, encoder: Encoder, head: Head, seed: int | list[int]) -> list[Member]:
     members = []
-    for member_seed in np.random.SeedSequence(seed).generate_state(team.size).tolist():
+    for member_seed in np.random.SeedSequence(seed).generate_state(bag.size).tolist():
         net = build_network(recipe, encoder, head.width).initialize(seed=member_seed)
-        members.append(Member(net, recipe, member_seed, 1 / team.size, team.setting))
+        members.append(Member(net, recipe, member_seed, 1 / bag.size, bag.setting))
     return members
 
 
 def untrained(plan: Plan, rows: Rows) -> Predictor:
-    """Its members stand in the order of the plan's teams."""
-    folds = plan.folds(plan.teams[0], rows)
+    """Its members stand in the order of the plan's bags."""
+    folds = plan.folds(plan.bags[0], rows)
     head = plan.head.scaled_to(rows.y[folds.trained_on])
     if plan.columns:
         predictor = _for_a_table(plan, rows, folds, head)
@@ -108,5 +112,5 @@ def untrained(plan: Plan, rows: Rows) -> Predictor:
         predictor = Predictor(SparseEncoder.fit(rows.X, outcomes_of(head, rows, folds)), head, [])
     else:
         predictor = Predictor(ImageEncoder.fit(rows.X), head, [])
-    teams = [new_members(plan.recipe, team, predictor.encoder, predictor.head, plan.seed) for team in plan.teams]
-    return replace(predictor, members=[member for team in teams for member in team])
+    bags = [new_members(plan.recipe, bag, predictor.encoder, predictor.head, plan.seed) for bag in plan.bags]
+    return replace(predictor, members=[member for bag in bags for member in bag])

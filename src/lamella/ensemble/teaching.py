@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.ensemble.bag import Hooks, Seat, train_all
 from lamella.ensemble.encoded import EncodedRows
 from lamella.ensemble.members import Trained
+from lamella.ensemble.parallel import Assignment, Hooks, train_all
 from lamella.ensemble.prepare import Prepared
 from lamella.hints import Floats
 from lamella.model.heads import Head
@@ -40,7 +40,7 @@ def taught(
     rows = EncodedRows(data.sample.encoder, flattened(inputs) | {"y": y}, None)
     folds = replace(data.folds, masks=[np.zeros(rows.count, bool)])
     lessons = replace(data, rows=rows, folds=folds, cross_fits=[], apart=None, is_weighted=False)
-    return train_all([Seat(student, lessons, 0)], head, options, hooks)[0]
+    return train_all([Assignment(student, lessons, 0)], head, options, hooks)[0]
 
 
 def fidelity(head: Head, decided: Targets, student: Floats, weight: Floats | None = None) -> float:

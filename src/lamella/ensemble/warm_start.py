@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lamella.ensemble.bag import Hooks, seats_of
+from lamella.ensemble.bags import TrainedBag
 from lamella.ensemble.clock import affordable
 from lamella.ensemble.combine import combine
 from lamella.ensemble.encoded import Subset
@@ -21,12 +21,12 @@ from lamella.ensemble.further import (
     with_new_targets,
 )
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.parallel import Hooks, assignments_of
 from lamella.ensemble.planning import summary_of
 from lamella.ensemble.prepare import encoded
 from lamella.ensemble.record import split_checksum, training_record
 from lamella.ensemble.rows import Rows, rows_of, training_rows
 from lamella.ensemble.sketch import can_be_scored, holds_all_of
-from lamella.ensemble.teams import TrainedTeam
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.features.encoders.robust import RobustEncoder
 from lamella.model.evaluation import Evaluation
@@ -39,20 +39,20 @@ _CLEAR_GAIN = 1.01
 _MOVED_ON = 0.03  # of the rows, outside the training ranges
 
 
-def _as_it_was(previous: Predictor, team: TrainedTeam, is_same_split: bool) -> TrainedTeam:
-    """The team with its old members, and with their predictions for the rows that it has now held out.
+def _as_it_was(previous: Predictor, bag: TrainedBag, is_same_split: bool) -> TrainedBag:
+    """The bag with its old members, and with their predictions for the rows that it has now held out.
 
     Unless those are the rows that they held out before, they get the features that the old model would give them.
     """
-    data = team.data
+    data = bag.data
     inputs = data.scored_inputs if is_same_split else encoded(previous, data.scored, None)
     members = [member for member in previous.members if member.setting == "random"]
     records = []
-    for seat in seats_of(members, [data])[: len(team.members)]:
-        if watched := data.watched_by(seat.fold):
+    for assignment in assignments_of(members, [data])[: len(bag.members)]:
+        if watched := data.watched_by(assignment.fold):
             places = watched.subset.numbers
-            records.append(data.held_out(previous, places, Subset(inputs, places).outputs(seat.member.net)))
-    return replace(team, members=members, held_out=HeldOut.joined(records))
+            records.append(data.held_out(previous, places, Subset(inputs, places).outputs(assignment.member.net)))
+    return replace(bag, members=members, held_out=HeldOut.joined(records))
 
 
 def _with_later_trend(previous: Model, rows: Rows) -> Model:
@@ -97,16 +97,16 @@ def warm_start(
         previous = _with_later_trend(previous, rows)
     kept = with_new_targets(previous, plan, rows)
     start = continued(kept, plan, rows, grows=not is_same_split)
-    teams = train_further(plan, start, rows, apart, rows.mean_weight, hooks, deadline)
-    team = teams[0]
-    predictor = combine(plan, start, teams, rows, is_first_fit=False)
-    if recipe.name == "table" and recipe.stopping.early and team.held_out is not None:
-        old = _as_it_was(previous.predictor, team, is_same_split)
+    bags = train_further(plan, start, rows, apart, rows.mean_weight, hooks, deadline)
+    bag = bags[0]
+    predictor = combine(plan, start, bags, rows, is_first_fit=False)
+    if recipe.name == "table" and recipe.stopping.early and bag.held_out is not None:
+        old = _as_it_was(previous.predictor, bag, is_same_split)
         # Other rows say nothing of what the new networks may have forgotten, so a gain on them must be clear.
         margin = 1 if is_same_split else _CLEAR_GAIN
-        if old.held_out is not None and old.held_out.loss(head) <= margin * team.held_out.loss(head):
+        if old.held_out is not None and old.held_out.loss(head) <= margin * bag.held_out.loss(head):
             predictor = replace(previous.predictor if is_same_split else kept, head=start.head)
-            team = old
+            bag = old
     evaluation = unscored(previous, rows)
     provenance = further_provenance(previous, rows)
     is_users = not (rows.stream and rows.stream.holds_out)
@@ -116,11 +116,11 @@ def warm_start(
     if is_same_split and previous.training.refitted:  # No row is unseen now, so the earlier figures stand.
         evaluation = previous.evaluation
     elif is_same_split or (apart and is_users and can_be_scored(predictor.encoder, provenance, apart)):
-        evaluation = evaluation_of(plan, predictor, rows, team, evaluation)
+        evaluation = evaluation_of(plan, predictor, rows, bag, evaluation)
     if is_same_split:  # The backtests were of the plan, which has not changed.
         evaluation = _with_backtests_of(previous.evaluation, evaluation)
     split = previous.training.split if is_same_split else None
-    record = training_record(plan, rows, team, split, previous.training)
+    record = training_record(plan, rows, bag, split, previous.training)
     return Model(predictor, evaluation, record, provenance, previous.source)
 
 

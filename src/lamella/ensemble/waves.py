@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from lamella.ensemble.bag import Hooks, Seat, cores_for, seats_of, train_all
 from lamella.ensemble.members import Trained
+from lamella.ensemble.parallel import Assignment, Hooks, assignments_of, cores_for, train_all
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.prepare import Prepared
 from lamella.ensemble.start import new_members
@@ -18,14 +18,16 @@ _FINISHING = 0.2  # of the spare time. It is kept back for the new members' refi
 _DISTILLING = 0.5  # of the first round's time, for the same and for the student itself
 
 
-def in_waves(seats: Iterable[Seat], plan: Plan, predictor: Predictor, hooks: Hooks, deadline: float) -> list[Trained]:
+def in_waves(
+    assignments: Iterable[Assignment], plan: Plan, predictor: Predictor, hooks: Hooks, deadline: float
+) -> list[Trained]:
     """A few well-trained members beat many hurried ones. So each wave has all the time left."""
-    seats = iter(seats)
+    assignments = iter(assignments)
     trained: list[Trained] = []
     usual = 0.0
     while not trained or deadline - time.monotonic() > _HURRIED * usual:
         began = time.monotonic()
-        if not (wave := list(itertools.islice(seats, cores_for(plan.options, plan.recipe)))):
+        if not (wave := list(itertools.islice(assignments, cores_for(plan.options, plan.recipe)))):
             break
         trained += train_all(wave, predictor.head, plan.options, hooks, deadline - began)
         usual = time.monotonic() - began
@@ -36,16 +38,18 @@ def further_members(
     data: Prepared, took: float, plan: Plan, predictor: Predictor, hooks: Hooks, deadline: float
 ) -> list[Trained]:
     """Spare time goes into new members for the same folds. The first round of them `took` so many seconds."""
-    team = plan.teams[0]
+    bag = plan.bags[0]
     spare = (deadline - time.monotonic()) * (1 - _FINISHING) - _DISTILLING * took
-    if spare < took * cores_for(plan.options, plan.recipe) / team.size:
+    if spare < took * cores_for(plan.options, plan.recipe) / bag.size:
         return []
     rounds = (
-        new_members(plan.recipe, team, predictor.encoder, predictor.head, [plan.seed, number])
+        new_members(plan.recipe, bag, predictor.encoder, predictor.head, [plan.seed, number])
         for number in range(1, _MOST_ROUNDS)
     )
-    seats = (seat for members in rounds for seat in seats_of(members, [data]))
-    return in_waves(seats, plan, predictor, Hooks(progress=hooks.progress, diagnoses=False), time.monotonic() + spare)
+    assignments = (assignment for members in rounds for assignment in assignments_of(members, [data]))
+    return in_waves(
+        assignments, plan, predictor, Hooks(progress=hooks.progress, diagnoses=False), time.monotonic() + spare
+    )
 
 
 def evenly_weighted(trained: list[Trained]) -> list[Trained]:

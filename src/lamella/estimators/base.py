@@ -15,13 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from lamella.checks import warn_if_misaligned
 from lamella.datasets.picture_folders import holds_pictures
 from lamella.diagnosis import Finding
-from lamella.ensemble.bag import Hooks, progress_for
 from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit, seed_from
 from lamella.ensemble.inputs.examples import Examples
 from lamella.ensemble.inputs.from_file import training_rows, weighted_as_in_training
 from lamella.ensemble.inputs.from_pictures import test_pictures
+from lamella.ensemble.parallel import Hooks, progress_for
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.warm_start import warm_start
 from lamella.estimators.inputs import require_known_order, say_nothing, validation_rows, warn_left_out

@@ -104,7 +104,7 @@ class TakesRows(FittedAttributes):
 
     def _pictures(self, X: Given) -> list[Picture] | None:
         """A table's row may well start with the name of a picture."""
-        is_row = hasattr(X, "iloc") and not isinstance(self.model_.encoder, ImageEncoder)
+        is_row = hasattr(X, "iloc") and not self.model_.encoder.takes_pictures
         return None if is_row else as_pictures(X, warn_left_out)
 
     def _read(self, path: Path, target: TargetColumn | None, purpose: Purpose = "predict") -> Table:

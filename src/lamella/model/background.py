@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from lamella import schema
 from lamella.engines import Arrays
-from lamella.features.columns.measured import Measured
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.lookup import Features
 from lamella.hints import Floats
@@ -26,14 +24,16 @@ _EXTREME = 0.25  # This share of a telling sample is of the rows with the most e
 
 
 @dataclass(frozen=True)
-class Probes:
+class ImportanceSample:
     """Made-up rows on which importances are measured. Rare values that matter are among them, with small weights."""
 
     rows: Arrays  # parsed
     weights: Floats  # (rows, the columns that are used). Each column's add up to 1.
 
 
-PROBES = schema.record(Probes, {"rows": schema.mapping(schema.TEXT, schema.ARRAY), "weights": schema.ARRAY})
+IMPORTANCE_SAMPLE = schema.record(
+    ImportanceSample, {"rows": schema.mapping(schema.TEXT, schema.ARRAY), "weights": schema.ARRAY}
+)
 
 
 def _affordable(X: Input, rows: int) -> int:
@@ -61,7 +61,9 @@ def telling_sample(predicted: Floats, weight: Floats, count: int) -> tuple[NDArr
     return np.concatenate([extreme, drawn]), np.concatenate([weight[extreme], weight[drawn] * len(others) / len(drawn)])
 
 
-def _made_up(encoder: TableEncoder, parsed: Arrays, weight: Floats, emphasis: Floats | float, count: int) -> Probes:
+def _made_up(
+    encoder: TableEncoder, parsed: Arrays, weight: Floats, emphasis: Floats | float, count: int
+) -> ImportanceSample:
     """Each column's sorted values are cut into so many stretches of equal weight times emphasis. Each gives one."""
     rng = np.random.default_rng(0)
     rows = {name: np.empty((count, part.shape[1]), part.dtype) for name, part in parsed.items()}
@@ -82,21 +84,21 @@ def _made_up(encoder: TableEncoder, parsed: Arrays, weight: Floats, emphasis: Fl
             is_code = name == "category" or values.dtype.kind == "i"
             is_shared = is_code | (values[:, 1] == values[:, 2]).all(axis=1, keepdims=True)
             rows[name][:, found] = np.where(is_shared, values[:, 1], values.mean(axis=1))
-    return Probes(rows, weights)
+    return ImportanceSample(rows, weights)
 
 
 def _count_for(encoder: TableEncoder) -> int:
     return 32 if len(encoder.used) <= 30 else 16 if len(encoder.used) <= 100 else 8
 
 
-def probes_of(
+def importance_sample_of(
     encoder: Encoder,
     X: Input,
     places: NDArray[np.intp],
     predicted: Floats,
     weight: Floats,
     cross_fitted: Features | None,
-) -> Probes | None:
+) -> ImportanceSample | None:
     """From the predictions for some held-out rows of X, and their weights. `cross_fitted` is for all of X."""
     if not isinstance(encoder, TableEncoder) or len(places) < 2 * _GROUP or len(encoder.used) > MOST_EXPLAINED:
         return None
@@ -109,7 +111,7 @@ def probes_of(
 
 def background_of(encoder: Encoder, X: Input, weight: Floats) -> Arrays:
     """Parsed arrays, or none where the rows are too few or are sparse. For images, it is their mean."""
-    if isinstance(encoder, ImageEncoder) and X.shape[0] >= 2 * _GROUP:
+    if encoder.takes_pictures and X.shape[0] >= 2 * _GROUP:
         some = slice(None, None, 1 + X.shape[0] // _SAMPLE)
         mean = np.average(encoder.transform(take_rows(X, some)), axis=0, weights=weight[some], keepdims=True)
         return {"pixels": mean.astype(np.float32)}
@@ -117,30 +119,3 @@ def background_of(encoder: Encoder, X: Input, weight: Floats) -> Arrays:
         return {}
     rows, parsed = parsed_sample(encoder, X, _SAMPLE)
     return _made_up(encoder, parsed, weight[rows], 1.0, _count_for(encoder)).rows
-
-
-def plain_background(encoder: Encoder) -> Arrays:
-    """One row, for a model that has none: the centre of each number and the commonest value of each category."""
-    if not isinstance(encoder, TableEncoder):
-        return {name: np.zeros((1, *part.shape[1:]), part.dtype) for name, part in encoder.empty().items()}
-    centres = dict(zip(encoder.number_owners[::-1].tolist(), encoder.scale.centre[::-1], strict=True))
-    types = {name: np.float64 if name in encoder.empty() else np.int64 for name in encoder.parsed_owners()}
-    return {
-        name: np.array([[centres.get(at, 0) if name in encoder.empty() else 0 for at in owners.tolist()]], types[name])
-        for name, owners in encoder.parsed_owners().items()
-    }
-
-
-def scattered_rows(encoder: Encoder) -> Arrays:
-    """For such a model, a few rows whose values are drawn evenly from each column's range."""
-    rng = np.random.default_rng(0)
-    rows = {name: part.repeat(16, axis=0) for name, part in plain_background(encoder).items()}
-    if isinstance(encoder, ImageEncoder):
-        return {name: rng.random(part.shape, np.float32) / encoder.factor for name, part in rows.items()}
-    for group in encoder.groups if isinstance(encoder, TableEncoder) else ():
-        for values, column in zip(rows[group.kind.kind].T, group.columns, strict=True):
-            if isinstance(column, Measured) and column.extent:
-                values[:] = rng.uniform(column.extent.low, column.extent.high, len(values))
-            elif column.level_count:
-                values[:] = rng.integers(column.level_count, size=len(values))
-    return rows

@@ -17,10 +17,9 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.date import Date
 from lamella.features.columns.numeric import Numeric
-from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.hints import Floats, Mask
-from lamella.model.background import MOST_EXPLAINED, plain_background, scattered_rows
+from lamella.model.background import MOST_EXPLAINED
 from lamella.model.model import Model
 from lamella.resources import side_by_side
 from lamella.table.cells import as_text, label
@@ -30,10 +29,9 @@ from lamella.table.table import Table
 if TYPE_CHECKING:
     from scipy import sparse
 
-_MOST_PIXELS = 1024
-_PATCHES = 256
 _MOST_EXACT = 6  # columns; up to here, every subset is tried
 _FEWEST_ORDERS = 8
+_SCATTERED = 16  # rows
 _BLOCK_VALUES = 2**19
 _WORTH_SKIPPING = 0.85  # With a greater share of new trials, picking them out costs more than it saves.
 
@@ -92,39 +90,20 @@ def _sampled_plan(players: int, backgrounds: int) -> _Plan:
     )
 
 
-def _patches(shape: tuple[int, ...]) -> NDArray[np.intp]:
-    """For each value in an image, the number of its patch. In a small image, each value is a patch of its own."""
-    if math.prod(shape) <= _MOST_PIXELS:
-        return np.arange(math.prod(shape)).reshape(shape)
-    sides = [size for size in shape if size > 4] or shape  # An axis of channels is short.
-    across = round(_PATCHES ** (1 / len(sides)))
-    counts = [min(size, across) if size in sides else 1 for size in shape]
-    places = [index * count // size for index, count, size in zip(np.indices(shape), counts, shape, strict=True)]
-    return np.asarray(np.ravel_multi_index(places, counts))
-
-
 class Explainer:
     def __init__(self, model: Model) -> None:
         encoder = model.encoder
         self._model = model
-        if isinstance(encoder, TableEncoder):
-            self._used = encoder.used
-            self._players = np.arange(len(self._used))
-            positions = {name: at for name, at in encoder.parsed_owners().items() if name not in encoder.empty()}
-            owners = {
-                name: np.searchsorted(self._used, at) for name, at in (positions | encoder.scaled_owners()).items()
-            }
-        elif isinstance(encoder, ImageEncoder):
-            self._used = list(range(encoder.column_count))
-            owners = {"pixels": _patches(encoder.row_shape)}
-            self._players = owners["pixels"].ravel()
-        if not isinstance(encoder, TableEncoder | ImageEncoder) or self._players.max() >= MOST_EXPLAINED:
+        found = encoder.players()
+        if found is None or found.of_columns.max() >= MOST_EXPLAINED:
             raise ValueError(f"Explanations are for up to {MOST_EXPLAINED:,} columns, not {encoder.column_count:,}.")
-        self.background = model.predictor.background or plain_background(encoder)
+        self._used = found.columns
+        self._players = found.of_columns
+        self.background = model.predictor.background or encoder.typical_row()
         self._sizes = np.bincount(self._players)  # The columns of one player share its value equally.
         planner = _exact_plan if len(self._sizes) <= _MOST_EXACT else _sampled_plan
         self._plan = plan = planner(len(self._sizes), len(next(iter(self.background.values()))))
-        self._owners = owners
+        self._owners = owners = found.of_values
         self._own = {name: np.ascontiguousarray(plan.known[:, players]) for name, players in owners.items()}
         self._background = self._mixable(self.background)
         self._others = {name: part[plan.backgrounds] for name, part in self._background.items()}
@@ -198,12 +177,14 @@ class Explainer:
     def importances(self) -> Floats:
         """Each column's mean absolute value over made-up rows, as a share of all."""
         encoder = self._model.encoder
-        probes = self._model.predictor.probes
-        rows = probes.rows if probes else isinstance(encoder, TableEncoder) and self._model.predictor.background
-        values = np.abs(self.values_of_parsed(rows or scattered_rows(encoder))).mean(axis=2)
+        sample = self._model.predictor.importance_sample
+        rows = sample.rows if sample else not encoder.takes_pictures and self._model.predictor.background
+        values = np.abs(
+            self.values_of_parsed(rows or encoder.scattered_rows(_SCATTERED, np.random.default_rng(0)))
+        ).mean(axis=2)
         sizes = values.mean(axis=0)
-        if probes:
-            sizes[self._used] = (values[:, self._used] * probes.weights).sum(axis=0)
+        if sample:
+            sizes[self._used] = (values[:, self._used] * sample.weights).sum(axis=0)
         return sizes / (sizes.sum() or 1)
 
 
@@ -237,7 +218,7 @@ def explain(model: Model, X: Input, drift: Drift | None = None) -> Explanation:
         values = values[:, :, 0]
         base_values = base_values[:, 0]
     names = [column.name for column in model.file_columns]
-    if isinstance(model.encoder, ImageEncoder) and len(model.encoder.row_shape) > 1:
+    if model.encoder.takes_pictures and len(model.encoder.row_shape) > 1:
         names = [f"pixel {list(place)}" for place in np.ndindex(model.encoder.row_shape)]
     labels = [label(value) for value in model.head.labels.tolist()] if model.head.classifies else None
     outputs = labels[1] if labels and model.head.task == "binary" else labels

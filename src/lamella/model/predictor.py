@@ -11,7 +11,7 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.encoders.encoder import Encoder
 from lamella.hints import Floats, Given
-from lamella.model.background import Probes
+from lamella.model.background import ImportanceSample
 from lamella.model.compiled import CompiledProgram
 from lamella.model.heads.head import Head
 from lamella.model.member import Member
@@ -37,7 +37,7 @@ class Predictor:
     specialties: dict[Setting, Specialty] = field(default_factory=dict)
     trend: Trend | None = None
     background: Arrays = field(default_factory=dict)  # Made-up parsed rows, with which an explanation compares a row.
-    probes: Probes | None = None
+    importance_sample: ImportanceSample | None = None
     engine: str = "auto"
     threads: int | None = None
     _loan: _Loan = field(default_factory=_Loan, repr=False)

@@ -17,7 +17,7 @@ from lamella.features.encoders.standard import StandardEncoder
 from lamella.formats import container
 from lamella.formats.networks import UnknownLayerError, build_from_tree, network_tree
 from lamella.hints import Stored
-from lamella.model.background import PROBES
+from lamella.model.background import IMPORTANCE_SAMPLE
 from lamella.model.conformal import SPREAD
 from lamella.model.evaluation import Evaluation, Validation
 from lamella.model.heads import HEADS
@@ -85,7 +85,7 @@ def model_schema(layers: OwnLayers = ()) -> schema.Field:
         "specialties": schema.mapping(schema.TEXT, SPECIALTY),
         "trend": schema.optional(TREND),
         "background": schema.mapping(schema.TEXT, schema.ARRAY),
-        "probes": schema.optional(PROBES),
+        "probes": schema.optional(IMPORTANCE_SAMPLE).held_in("importance_sample"),
         "engine": schema.TEXT,
         "threads": schema.optional(schema.WHOLE),
     }

@@ -11,7 +11,7 @@ from lamella.recipes.recipe import Recipe
 _SMALL = (64, 64)
 _BATCH = 256
 _DECAY = 0.1  # of a member's
-_EFFORT = 0.25  # A student sees at most this share of the rows that its team's members may see, over all their epochs.
+_EFFORT = 0.25  # A student sees at most this share of the rows that its bag's members may see, over all their epochs.
 
 # These replace the table recipe's defaults where the teacher is another library's, and so lends no weights.
 FOR_ANY_TEACHER: Keywords = {

@@ -45,8 +45,8 @@ def decision_boundary(ax: Axes, model: Any, X: ArrayLike, y: ArrayLike) -> None:
             ax.contourf(across, up, region, [0.5, 1.5], colors=[f"C{number}"], alpha=0.15)
         if 0 < region.mean() < 1:
             ax.contour(across, up, region, [0.5], colors="black", linewidths=0.8)
-        across, up = points[labels == label].T
-        ax.scatter(across, up, s=16, c=f"C{number}", marker=_MARKERS[number], label=shortened(label))
+        own = points[labels == label]
+        ax.scatter(own[:, 0], own[:, 1], s=16, c=f"C{number}", marker=_MARKERS[number], label=shortened(label))
     ax.legend(frameon=True, fontsize=8)
     names = getattr(X, "columns", ["x₁", "x₂"])
     ax.set(xlabel=shortened(names[0]), ylabel=shortened(names[1]))

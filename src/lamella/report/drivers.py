@@ -9,7 +9,7 @@ import numpy as np
 from lamella.ensemble.sketch import checksums_of
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
-from lamella.features.encoders.images import ImageEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import PARTS, Outcomes
@@ -88,7 +88,7 @@ def _subject(model: Model, output: int) -> str:
     return f"the chance of {shortened(label(model.head.labels[which]), 20)!r}"
 
 
-def _add_pixels(page: Page, model: Model, encoder: ImageEncoder, scored: Scored) -> None:
+def _add_pixels(page: Page, model: Model, encoder: Encoder, scored: Scored) -> None:
     sizes = np.abs(Explainer(model).values_of(take_rows(scored.examples.X, slice(24)), None)).mean(axis=(0, 2))
     sizes = sizes.reshape(encoder.row_shape)
     sizes = sizes.sum(axis=int(np.argmin(sizes.shape))) if sizes.ndim == 3 else sizes  # The channels add up.
@@ -109,7 +109,7 @@ def _cross_fitted(model: Model, scored: Scored) -> Features:
 
 def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     encoder = model.encoder
-    if isinstance(encoder, ImageEncoder) and scored:
+    if encoder.takes_pictures and scored:
         _add_pixels(page, model, encoder, scored)
     if not isinstance(encoder, TableEncoder) or len(encoder.used) > _MOST_COLUMNS:
         return

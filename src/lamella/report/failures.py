@@ -6,7 +6,6 @@ import numpy as np
 
 from lamella.features.columns.identifiers import names_a_subject
 from lamella.features.columns.ignored import AS_ASKED
-from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.model.explain import cells_of
 from lamella.model.model import Model
@@ -56,7 +55,7 @@ def add_failures(page: Page, model: Model, scored: Scored) -> None:
     badness = head.badness(y, scored.predicted)
     decided = head.decide(scored.predicted)
     worst = [row for row in np.argsort(-badness, kind="stable")[:_MISTAKES].tolist() if badness[row] > 0]
-    if isinstance(encoder, ImageEncoder) and worst:
+    if encoder.takes_pictures and worst:
         files = scored.examples.files
         titles = [f"No. {scored.numbers[row] + 1}" if files is None else str(files[row]) for row in worst]
         lines = zip(titles, map(_shown, y[worst]), (f"→ {_shown(value)}" for value in decided[worst]), strict=True)

@@ -20,7 +20,7 @@ from lamella import nn, schema
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.column import Column
-from lamella.features.supervised.lookup import CrossFit, Features, Telltale
+from lamella.features.supervised.lookup import CrossFit, Disclosure, Features
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.hints import Floats
 from lamella.nn.inputs import Inputs, flattened, inputs_in, row_count, row_size
@@ -41,11 +41,22 @@ class InputStage:
     shift: float = 0.0  # the share of images that move
 
 
+@dataclass(frozen=True)
+class Players:
+    """What an explanation shares a prediction among: a table's columns, or patches of an image."""
+
+    columns: list[int]  # the positions of those that count
+    of_columns: NDArray[np.intp]  # the player of each of those
+    of_values: dict[str, NDArray[np.intp]]  # the player of each parsed or scaled value that follows from one cell
+
+
 class Encoder(ABC):
     kind: ClassVar[str]
     STORED: ClassVar[dict[str, schema.Field]]
     columns: list[Column]  # Images have none.
     named: bool
+    takes_pictures: ClassVar[bool] = False
+    row_shape: tuple[int, ...]  # Only one that has no `columns` has it. Its export takes an array of such rows.
 
     @abstractmethod
     def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
@@ -54,6 +65,14 @@ class Encoder(ABC):
     def parse_plain_row(self, row: Mapping[object, object]) -> Arrays | None:
         """A shortcut for one row of cells by name. It gives None if anything about the row needs thought."""
         return None
+
+    def parsed_dense(self, X: Array) -> dict[str, Array]:
+        """For an export of one that has no `columns`, the first step in `ops`."""
+        return dict.fromkeys(self.empty(), X)
+
+    def adapted_to(self, sample: Table) -> Self:
+        """For a file that is read in pieces, so that each piece is read as the whole would be."""
+        return self
 
     def looked_up(self, parsed: Arrays) -> Arrays:
         return parsed
@@ -125,7 +144,7 @@ class Encoder(ABC):
         """Parsed training rows as if the lookups had not seen their targets, which would inflate a column's effect."""
         return parsed
 
-    def telltales(self, features: Features) -> Iterator[Telltale]:
+    def disclosures(self, features: Features) -> Iterator[Disclosure]:
         """What tells of single training rows, and where it shows in these features of held-out rows."""
         return iter(())
 
@@ -140,6 +159,20 @@ class Encoder(ABC):
     def count_feature(self, position: int) -> tuple[int, float] | None:
         """Which of the lookups' features counts the rows of this column's value, and what it is for a new value."""
         return None
+
+    # For explanations
+
+    def players(self) -> Players | None:
+        """It is None where there would be too many."""
+        return None
+
+    def typical_row(self) -> Arrays:
+        """One parsed row, for a model that has stored no background."""
+        return {name: np.zeros((1, *part.shape[1:]), part.dtype) for name, part in self.empty().items()}
+
+    def scattered_rows(self, count: int, rng: np.random.Generator) -> Arrays:
+        """For such a model, parsed rows whose values are drawn evenly from each column's range."""
+        return {name: part.repeat(count, axis=0) for name, part in self.typical_row().items()}
 
     # The rest
 

@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella import nn, schema
 from lamella.checks import numeric_rows, require_finite
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift, DriftWarning
 from lamella.features.encoders.centring import FIGURE, Figure
-from lamella.features.encoders.encoder import Encoder, InputStage
+from lamella.features.encoders.encoder import Encoder, InputStage, Players
 from lamella.hints import Floats, Mask
 from lamella.ops import Array
 from lamella.table.cells import Cells, as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
+_MOST_PIXELS = 1024  # A larger image is explained by patches.
+_PATCHES = 256
 _FEWEST_IMAGES = 30  # It takes this many to say what the background is.
 _FIGURE_SAMPLE = 300
 
@@ -28,11 +31,23 @@ def _pixels(cells: Cells) -> np.ndarray:
     return cells if isinstance(cells, np.ndarray) else np.array(as_text(cells).cells(), object)
 
 
+def _patches(shape: tuple[int, ...]) -> NDArray[np.intp]:
+    """For each value in an image, the number of its patch. In a small image, each value is a patch of its own."""
+    if math.prod(shape) <= _MOST_PIXELS:
+        return np.arange(math.prod(shape)).reshape(shape)
+    sides = [size for size in shape if size > 4] or shape  # An axis of channels is short.
+    across = round(_PATCHES ** (1 / len(sides)))
+    counts = [min(size, across) if size in sides else 1 for size in shape]
+    places = [index * count // size for index, count, size in zip(np.indices(shape), counts, shape, strict=True)]
+    return np.asarray(np.ravel_multi_index(places, counts))
+
+
 @dataclass
 class ImageEncoder(Encoder):
     """The network's first layer multiplies the pixels by `factor`."""
 
     kind = "image"
+    takes_pictures = True
     STORED: ClassVar = {
         "row_shape": schema.sequence(schema.WHOLE, tuple),
         "factor": schema.NUMBER,
@@ -108,6 +123,13 @@ class ImageEncoder(Encoder):
         if stage.dropout:
             layers.append(nn.Dropout(stage.dropout))
         return layers, self.column_count
+
+    def players(self) -> Players:
+        patches = _patches(self.row_shape)
+        return Players(list(range(self.column_count)), patches.ravel(), {"pixels": patches})
+
+    def scattered_rows(self, count: int, rng: np.random.Generator) -> Arrays:
+        return {"pixels": rng.random((count, *self.row_shape), np.float32) / self.factor}
 
     def unscale(self, weight: Floats, bias: Floats) -> None:
         weight *= self.factor

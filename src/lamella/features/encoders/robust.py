@@ -15,13 +15,14 @@ from lamella.features.columns.date import Date
 from lamella.features.columns.text import FreeText
 from lamella.features.columns.units import DAY
 from lamella.features.encoders.encoder import InputStage
-from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder, lookup_name
+from lamella.features.encoders.layout import lookup_name
+from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder
 from lamella.features.ranks import knots_of
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import BagOfWords
 from lamella.features.supervised.group_ranks import GroupRanks, standing
 from lamella.features.supervised.keys import Key, RangeKey, ValueKey
-from lamella.features.supervised.lookup import CrossFit, Features, Lookup, Telltale
+from lamella.features.supervised.lookup import CrossFit, Disclosure, Features, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras, proposed_extras
 from lamella.features.supervised.target_statistics import TargetStatistics
@@ -190,11 +191,11 @@ class RobustEncoder(TableEncoder):
             changed[lookup_name(number)] = lookup.as_unseen(parsed[lookup_name(number)], cross_fitted[:, span])
         return changed
 
-    def telltales(self, features: Features) -> Iterator[Telltale]:
+    def disclosures(self, features: Features) -> Iterator[Disclosure]:
         for number, (lookup, span) in enumerate(zip(self.lookups, self._lookup_spans, strict=True)):
-            for telltale in lookup.telltales(features[:, span]):
-                forget = functools.partial(_with_lookup_changed, number=number, change=telltale.forget)
-                yield Telltale(telltale.rows, span.start + telltale.features, forget)
+            for disclosure in lookup.disclosures(features[:, span]):
+                forget = functools.partial(_with_lookup_changed, number=number, change=disclosure.forget)
+                yield Disclosure(disclosure.rows, span.start + disclosure.features, forget)
 
     def features_in(self, inputs: Inputs) -> Features:
         return inputs["numbers"][:, -len(self.lookup_owners) :]

@@ -15,7 +15,7 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.encoders.encoder import Encoder, InputStage
 from lamella.features.supervised import projection
-from lamella.features.supervised.lookup import CrossFit, Features, Telltale
+from lamella.features.supervised.lookup import CrossFit, Disclosure, Features
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.nn.inputs import Inputs
 from lamella.ops import Array
@@ -73,6 +73,7 @@ class SparseEncoder(Encoder):
     def __post_init__(self) -> None:
         self.columns = []
         self.named = False
+        self.row_shape = (self.column_count,)
 
     @classmethod
     def fit(cls, table: Table, outcomes: Outcomes) -> Self:
@@ -158,10 +159,10 @@ class SparseEncoder(Encoder):
         scores = projection.updated_weights(old, scaled, np.arange(X.shape[0]), outcomes, earlier_rows)
         return replace(self, vectors=np.hstack([scores, components]))
 
-    def telltales(self, features: Features) -> Iterator[Telltale]:
+    def disclosures(self, features: Features) -> Iterator[Disclosure]:
         """With more columns than rows, a regression can give back each training row's target."""
         is_kept = np.arange(self.vectors.shape[1]) >= self._scores
-        yield Telltale(
+        yield Disclosure(
             np.ones(len(features), bool),
             np.flatnonzero(~is_kept),
             lambda old: replace(old, vectors=old.vectors * is_kept),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lamella import schema
 from lamella.features.plain_texts import plain_texts
 from lamella.features.supervised import projection
-from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Telltale
+from lamella.features.supervised.lookup import CellsOf, CrossFit, Disclosure, Features, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.tokens import Hashes, tokens
 from lamella.hints import Integers, Reals
@@ -118,13 +118,13 @@ class BagOfWords(Lookup):
         old[...] = projection.updated_weights(old, bag._matrix(text.values), text.codes, outcomes, earlier_rows)
         return bag
 
-    def telltales(self, features: Features) -> Iterator[Telltale]:
+    def disclosures(self, features: Features) -> Iterator[Disclosure]:
         """With more tokens than texts, a regression can give back each training text's target."""
 
         def forget(bag: BagOfWords) -> BagOfWords:
             return replace(bag, vectors=bag.vectors * (np.arange(bag.vectors.shape[1]) >= self._scores))
 
-        yield Telltale(np.ones(len(features), bool), np.arange(self._scores), forget)
+        yield Disclosure(np.ones(len(features), bool), np.arange(self._scores), forget)
 
     def _matrix(self, texts: Sequence[str]) -> "sparse.csr_matrix":
         """(texts + 1, tokens). The last row is empty, and a gap's code of −1 picks it."""

@@ -24,7 +24,7 @@ CrossFit = Callable[[Mask], Features]  # From the rows whose targets may be used
 
 
 @dataclass(frozen=True)
-class Telltale:
+class Disclosure:
     """Something in a lookup that tells of single training rows. A model keeps it only if held-out rows gain from it."""
 
     rows: Mask  # the rows whose features rest on it
@@ -84,6 +84,6 @@ class Lookup(ABC):
         """What `parse` would now give for rows that it parsed before it was updated."""
         return parsed
 
-    def telltales(self, features: Features) -> Iterator[Telltale]:
+    def disclosures(self, features: Features) -> Iterator[Disclosure]:
         """`features` are those of held-out rows."""
         return iter(())

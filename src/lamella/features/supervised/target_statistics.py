@@ -16,7 +16,7 @@ from lamella import schema
 from lamella.features.columns.identifiers import MANY_LEVELS
 from lamella.features.supervised.combinations import MOST_COMBINED, useful_combinations
 from lamella.features.supervised.keys import Key, Numbers, RangeKey, ValueKey, combined, places_in, strides_of
-from lamella.features.supervised.lookup import CellsOf, CrossFit, Features, Lookup, Telltale
+from lamella.features.supervised.lookup import CellsOf, CrossFit, Disclosure, Features, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import CENTRE, CROWD, STATISTIC, Centre, Others, Shrinkage, Statistic
 from lamella.hints import Floats, Integers, Mask
@@ -236,7 +236,7 @@ class TargetStatistics(Lookup):
                 parsed[statistic.shrinkage.counts(features) < 1, statistic.keys[0]] = -1
         return parsed
 
-    def telltales(self, features: Features) -> Iterator[Telltale]:
+    def disclosures(self, features: Features) -> Iterator[Disclosure]:
         """For each statistic, the means of single rows; and then those of any few rows."""
         width = 1 + len(self.centre.mean)
         for number, statistic in enumerate(self.statistics):
@@ -245,7 +245,7 @@ class TargetStatistics(Lookup):
                 if statistic.is_sparse(statistic.table, fewest).any():
                     rows = statistic.is_sparse(features[:, start : start + width], fewest)
                     forget = functools.partial(_without_means_below, number=number, fewest=fewest)
-                    yield Telltale(rows, np.arange(start + 1, start + width), forget)
+                    yield Disclosure(rows, np.arange(start + 1, start + width), forget)
 
 
 def _without_means_below(lookup: TargetStatistics, number: int, fewest: int) -> TargetStatistics:

@@ -9,7 +9,6 @@ import numpy as np
 
 from lamella import nn
 from lamella.features.columns.date import Date
-from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.formats.c.loops import Loops
 from lamella.formats.c.source import Source
@@ -53,9 +52,8 @@ def export_model(model: Model, path: str | Path) -> None:
         given = _parameters("const double", parsed)
         source.stack_bytes += 8 * sum(map(_size, parsed.values()))
     else:
-        if isinstance(encoder, SparseEncoder):
-            parsed = encoder.parsed_dense(trace.batch("X", (encoder.column_count,)))
-        inputs = dict.fromkeys([*parsed, "X"], "numbers")
+        parsed = encoder.parsed_dense(trace.batch("X", encoder.row_shape))
+        inputs = {"X": "numbers"}
         arrays = []
         given = ["const double *numbers"]
         calls.append("(void)texts;")
@@ -103,7 +101,7 @@ def _arguments(model: Model) -> tuple[list[str], dict[str, int]]:
         texts = sum(cell.startswith("texts") for cell in cells.values())
         sizes = {"NUMBERS": len(cells) - texts, "TEXTS": texts}
     else:
-        shape = " by ".join(map(str, getattr(encoder, "row_shape", [encoder.column_count])))
+        shape = " by ".join(map(str, encoder.row_shape))
         lines = [f"The prediction for one row of {shape} numbers, given as in training. `texts` may be NULL.", ""]
         sizes = {"NUMBERS": encoder.column_count, "TEXTS": 0}
     outputs = [f"the probability of {label(name)}" for name in head.labels.tolist()] if head.classifies else []

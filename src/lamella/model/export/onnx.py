@@ -10,7 +10,6 @@ import numpy as np
 from lamella import nn, ops
 from lamella.features.columns.column import Column
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.sparse import SparseEncoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.group_ranks import GroupRanks
 from lamella.features.supervised.keys import RangeKey, ValueKey
@@ -99,11 +98,9 @@ def _as_numbers(spellings: dict[str, int]) -> dict[float, int] | None:
 
 def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, str]:
     """Add the graph's inputs, and what `parsed_blocks` would make of them."""
-    if isinstance(encoder, SparseEncoder):
-        X = trace.batch("X", (encoder.column_count,))
-        return graph.traced(encoder.parsed_dense(X), {"X": graph.input("X", np.float64, X.shape[1:])}, np.float32)
     if not isinstance(encoder, TableEncoder):
-        return {name: graph.input("X", np.float64, array.shape[1:]) for name, array in encoder.empty().items()}
+        X = trace.batch("X", encoder.row_shape)
+        return graph.traced(encoder.parsed_dense(X), {"X": graph.input("X", np.float64, X.shape[1:])}, np.float32)
     statistics = [lookup for lookup in encoder.lookups if isinstance(lookup, TargetStatistics)]
     groups = [lookup for lookup in encoder.lookups if isinstance(lookup, GroupRanks)]
     if words := [lookup for lookup in encoder.lookups if not isinstance(lookup, TargetStatistics | GroupRanks)]:

@@ -56,7 +56,7 @@ class _Listeners:
 
 
 @dataclass(frozen=True)
-class Seat:
+class Assignment:
     """A member, and the rows that it is to train on."""
 
     member: Member
@@ -64,10 +64,10 @@ class Seat:
     fold: int
 
 
-def seats_of(members: list[Member], teams: list[Prepared]) -> list[Seat]:
-    """The members stand in the order of their teams."""
-    folds = [(data, fold) for data in teams for fold in range(len(data.folds.masks))]
-    return [Seat(member, *fold) for member, fold in zip(members, folds, strict=True)]
+def assignments_of(members: list[Member], bags: list[Prepared]) -> list[Assignment]:
+    """The members stand in the order of their bags."""
+    folds = [(data, fold) for data in bags for fold in range(len(data.folds.masks))]
+    return [Assignment(member, *fold) for member, fold in zip(members, folds, strict=True)]
 
 
 def _device(options: Options, recipe: Recipe) -> str:
@@ -86,30 +86,32 @@ def _at_once(members: int, cores: int) -> int:
 
 
 def train_all(
-    seats: list[Seat], head: Head, options: Options, hooks: Hooks, seconds: float | None = None
+    assignments: list[Assignment], head: Head, options: Options, hooks: Hooks, seconds: float | None = None
 ) -> list[Trained]:
     """Members of one recipe. Each may take so many `seconds`.
 
     They train on threads, unless the caller has chosen another of joblib's back ends.
     """
-    count = len(seats)
-    recipe = seats[0].member.recipe
+    count = len(assignments)
+    recipe = assignments[0].member.recipe
     cores = cores_for(options, recipe)
     each = max(1, cores // count)  # A thread for each member needs no barrier.
     placement = replace(
         Placement.of(options.engine, each, _device(options, recipe)), cores=SharedCores(cores, count, each)
     )
-    with progress_bar(sum(seat.member.recipe.solver.epochs for seat in seats), hooks.progress, hooks.title) as advance:
+    with progress_bar(
+        sum(assignment.member.recipe.solver.epochs for assignment in assignments), hooks.progress, hooks.title
+    ) as advance:
         listeners = _Listeners([listener for listener in (advance, hooks.on_epoch) if listener])
         traces = Traces()
         tasks = []
-        for number, seat in enumerate(seats, 1):
-            is_first = seat.fold == 0 and seat.member.setting == "random"
+        for number, assignment in enumerate(assignments, 1):
+            is_first = assignment.fold == 0 and assignment.member.setting == "random"
             task = MemberTask(
-                seat.member,
+                assignment.member,
                 head,
-                seat.data,
-                seat.fold,
+                assignment.data,
+                assignment.fold,
                 placement,
                 statistics=is_first and hooks.diagnoses,
                 on_epoch=listeners,

@@ -1,4 +1,4 @@
-"""A team after training: its members, and their predictions for the rows that they held out."""
+"""A bag after training: its members, and their predictions for the rows that they held out."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,7 +17,7 @@ from lamella.training import History
 
 
 @dataclass(frozen=True)
-class TrainedTeam:
+class TrainedBag:
     members: list[Member]
     folds: list[int]  # the one that each member held out
     data: Prepared

@@ -1,0 +1,198 @@
+"""Where a table's columns stand: among new rows' columns, among the network's inputs, and beside the training range."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.engines import Arrays
+from lamella.features.checks.drift import Group
+from lamella.features.columns.column import Column
+from lamella.features.columns.kinds import KINDS
+from lamella.features.columns.measured import Measured
+from lamella.features.encoders.encoder import Encoder
+from lamella.features.scale import Scale
+from lamella.features.supervised.lookup import Lookup
+from lamella.hints import Floats
+from lamella.nn.inputs import Inputs
+from lamella.table.frames import Input
+from lamella.table.names import match_names
+from lamella.table.table import Table
+
+_WELL_OUTSIDE = 0.02  # of a range
+
+
+@dataclass
+class TableLayout(Encoder):
+    columns: list[Column]
+    named: bool
+    numbered: bool  # It was fitted on a frame with the labels 0, 1, 2 and so on.
+    scale: Scale  # a centre and a spread for each number
+    flagged: list[int] = field(default_factory=list)  # the numbers that had gaps
+    lookups: list[Lookup] = field(default_factory=list)
+
+    # Among the inputs
+
+    @property
+    def column_count(self) -> int:
+        return len(self.columns)
+
+    def _owners_of(self, what: str, positions: Collection[int]) -> NDArray[np.intp]:
+        """For each of the "numbers" or "codes" of these columns, the position of its column."""
+        widths = [self.columns[at].width if self.columns[at].gives == what else 0 for at in positions]
+        return np.repeat(np.array(positions, np.intp), widths)
+
+    @functools.cached_property
+    def number_owners(self) -> NDArray[np.intp]:
+        return self._owners_of("numbers", range(len(self.columns)))
+
+    @functools.cached_property
+    def code_owners(self) -> NDArray[np.intp]:
+        return self._owners_of("codes", range(len(self.columns)))
+
+    @functools.cached_property
+    def level_counts(self) -> list[int]:
+        """How many values each code takes."""
+        return [self.columns[at].level_count for at in self.code_owners]
+
+    @functools.cached_property
+    def lookup_owners(self) -> NDArray[np.intp]:
+        return np.array([position for lookup in self.lookups for position in lookup.owners], np.intp)
+
+    @functools.cached_property
+    def used(self) -> list[int]:
+        """The positions of the columns that a prediction depends on."""
+        looked_up = {position for lookup in self.lookups for position in lookup.positions}
+        return [position for position, column in enumerate(self.columns) if column.width or position in looked_up]
+
+    def parsed_owners(self) -> dict[str, NDArray[np.intp]]:
+        """For each parsed value of a row, the position of its column."""
+        owners = {group.kind.kind: group.positions for group in self.groups}
+        owners |= {lookup_name(number): lookup.positions for number, lookup in enumerate(self.lookups)}
+        return {name: np.array(positions) for name, positions in owners.items()}
+
+    def scaled_owners(self) -> dict[str, NDArray[np.intp]]:
+        """The same for each scaled value that follows from one cell, as all but the lookups' features do."""
+        owners = {"numbers": self.number_owners, "gaps": self.number_owners[self.flagged], "codes": self.code_owners}
+        return {name: positions for name, positions in owners.items() if len(positions)}
+
+    @abstractmethod
+    def owners(self) -> Inputs:
+        """For each of the network's inputs, the position of the column that it comes from."""
+
+    @functools.cached_property
+    def _numbered_things(self) -> set[int]:
+        """The columns whose numbers stand for things, such as stores. A new one may lie anywhere."""
+        numeric = (position for position, column in enumerate(self.columns) if column.kind == "numeric")
+        return {position for position in numeric if self.count_feature(position)} if self.lookups else set()
+
+    @functools.cached_property
+    def groups(self) -> list[Group]:
+        groups = []
+        # Nothing was learned of a number that never varied, so no value of it is a surprise.
+        varied = {
+            *self.number_owners[self.scale.spread > 0].tolist(),
+            *self.code_owners.tolist(),
+        } - self._numbered_things
+        for kind in KINDS:
+            if positions := [at for at, column in enumerate(self.columns) if type(column) is kind and column.width]:
+                ranges = [self.columns[at].usual_range if at in varied else (-np.inf, np.inf) for at in positions]
+                groups.append(Group(kind, [self.columns[at] for at in positions], positions, *np.array(ranges).T))
+        return groups
+
+    @functools.cached_property
+    def _table_order(self) -> dict[str, NDArray[np.intp] | None]:
+        """Features come group by group. These orders put them as the table has them, or are None if they are so."""
+        positions = [at for group in self.groups for at in group.positions]
+        orders = {what: np.argsort(self._owners_of(what, positions), kind="stable") for what in ("numbers", "codes")}
+        return {what: order if (np.diff(order) != 1).any() else None for what, order in orders.items()}
+
+    # In a table
+
+    def finds_by_label(self, table: Table) -> bool:
+        """Whether columns are found by their labels, and not by where they stand."""
+        if self.named and table.numbered:
+            return {column.name for column in self.columns} <= set(map(str, range(table.shape[1])))
+        if self.named or table.names is None:
+            return self.named and table.names is not None
+        numbers = set(map(str, range(len(self.columns))))
+        has_all_numbers = numbers <= set(table.names) if self.numbered else numbers == set(table.names)
+        return has_all_numbers or {column.name for column in self.columns} == set(table.names)
+
+    def positions_in(self, table: Table) -> dict[str, int]:
+        names = [column.name for column in self.columns]
+        if not self.finds_by_label(table):
+            if table.shape[1] != len(names):
+                raise ValueError(f"X has {table.shape[1]} columns, but the model takes {len(names)}.")
+            return {name: position for position, name in enumerate(names)}
+        return match_names(
+            names, table.labels if self.named else [f"x{label.removeprefix('x')}" for label in table.labels]
+        )
+
+    def _located(self, X: Input) -> tuple[Table, dict[str, int]]:
+        if not isinstance(X, Table):
+            raise ValueError(f"This model takes a table of {len(self.columns)} columns; got shape {X.shape}.")
+        found = self.positions_in(X)
+        if absent := [repr(self.columns[at].name) for at in self.used if self.columns[at].name not in found]:
+            raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
+        return X, found
+
+    def in_own_order(self, X: Input) -> Input:
+        table, found = self._located(X)
+        if table.matrix is not None:
+            return table
+        empty = np.full(table.shape[0], np.nan)
+        cells = [table.columns[found[column.name]] if column.name in found else empty for column in self.columns]
+        return replace(table, names=[column.name for column in self.columns], columns=cells)
+
+    # Beside the training range
+
+    @functools.cached_property
+    def measured(self) -> dict[int, Measured]:
+        """The columns of numbers and of dates that varied, by the place of their own value among the numbers."""
+        positions, places = np.unique(self.number_owners, return_index=True)
+        columns = {int(place): self.columns[position] for position, place in zip(positions, places, strict=True)}
+        return {at: column for at, column in columns.items() if isinstance(column, Measured) and self.scale.spread[at]}
+
+    def values_of(self, X: Input, number: int) -> Floats:
+        """The parsed values of the column that one of the numbers comes from."""
+        table, found = self._located(X)
+        column = self.columns[self.number_owners[number]]
+        return column.parse(table.column(found[column.name]), table.style, quiet=True)
+
+    def in_scaled_units(self, number: int, values: ArrayLike) -> Floats:
+        return (np.asarray(values) - self.scale.centre[number]) * self.scale.factor[number]
+
+    @functools.cached_property
+    def ranges(self) -> Floats:
+        """(2, numbers): roughly the least and the greatest scaled value in training, or infinities if any is usual."""
+        ranges = np.array([[-np.inf], [np.inf]]).repeat(len(self.number_owners), axis=1)
+        for number, column in self.measured.items():
+            if column.extent is not None and self.number_owners[number] not in self._numbered_things:
+                ranges[:, number] = self.in_scaled_units(number, [column.extent.low, column.extent.high])
+        return ranges
+
+    def share_outside(self, X: Input) -> float:
+        """The share of these rows with a number or a date well outside its training range."""
+        is_outside = np.zeros(X.shape[0], bool)
+        for number, column in self.measured.items():
+            if column.extent is not None:
+                margin = _WELL_OUTSIDE * (column.extent.high - column.extent.low)
+                values = self.values_of(X, number)
+                is_outside |= (values < column.extent.low - margin) | (values > column.extent.high + margin)
+        return float(is_outside.mean())
+
+    def distance_outside(self, scaled: Arrays) -> Floats:
+        if "numbers" not in scaled:
+            return super().distance_outside(scaled)
+        z = scaled["numbers"]
+        low, high = self.ranges
+        return (np.maximum(np.maximum(low - z, z - high), 0) / (high - low)).max(axis=1, keepdims=True)
+
+
+def lookup_name(number: int) -> str:
+    """The name of a lookup's array among the parsed ones."""
+    return f"lookup {number}"
