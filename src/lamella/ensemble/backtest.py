@@ -14,7 +14,7 @@ from lamella.ensemble.parallel import Hooks, progress_for
 from lamella.ensemble.plan import SPECIALISTS, Bag, Plan
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.rows import Rows
-from lamella.ensemble.start import proposed_extras, proposed_trends, untrained
+from lamella.ensemble.start import proposed_extras, proposed_proportion, proposed_trends, untrained
 from lamella.ensemble.train import train_members
 from lamella.ensemble.validation.guess import Guess, Trial
 from lamella.ensemble.validation.held_out import HeldOut
@@ -114,15 +114,21 @@ def with_useful_trends(plan: Plan, rows: Rows, deadline: float | None) -> Plan:
 
 
 def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
-    """The plan with the proposed features, if held-out rows gain from them and later rows do not lose."""
+    """The plan with those proposed features that pass their trial."""
     is_hurried = deadline is not None and deadline - time.monotonic() < _COMPILING
     if is_hurried or len(plan.columns) > _MOST_SCREENED:
         return plan
-    extras = proposed_extras(plan, rows)
-    if not extras:
-        return plan
+    if (position := proposed_proportion(plan, rows)) is not None:
+        plan = _better(plan, replace(plan, proportional=position), rows, guesses, share_of(deadline, 0.5))
+    if extras := proposed_extras(plan, rows):
+        plan = _better(plan, replace(plan, extras=extras), rows, guesses, deadline)
+    return plan
+
+
+def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
+    """The other plan, if held-out rows gain from it and later rows do not lose."""
     bag = replace(plan.bags[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
-    plans = [replace(plan, bags=(bag,), extras=each) for each in (plan.extras, extras)]
+    plans = [replace(each, bags=(bag,)) for each in (plan, other)]
     later = [trial for guess in guesses if isinstance(guess, Time) for trial in guess.trials(rows, plan.seed)[:1]]
     steps = 2 * (1 + len(later))
     usual, proposed = (
@@ -135,7 +141,7 @@ def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: f
         (usual,), (proposed,) = (_scored(each, rows, trial, share_of(deadline, 0.5)) for each in plans)
         if _gains(plan, usual, proposed):
             return plan
-    return replace(plan, extras=extras)
+    return other
 
 
 def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Trial]) -> Backtest:

@@ -44,6 +44,7 @@ class Plan:
     keyed: tuple[int, ...] = ()  # the columns of numbers or dates that also get statistics
     extras: Extras = field(default_factory=Extras)  # further features that held-out rows have gained from
     trending: tuple[int, ...] = ()  # the dates whose trends later rows have gained from
+    proportional: int | None = None  # a long-tailed column whose straight line held-out rows have gained from
     adapts: bool = False  # More rows will come. Only means and spreads can follow those, so the encoding is plain.
     earlier_rows: int = 0  # that the model has learned from, where training goes on
 

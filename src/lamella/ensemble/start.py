@@ -19,6 +19,7 @@ from lamella.features.supervised.proposals import Extras
 from lamella.model.heads import Head
 from lamella.model.member import Member
 from lamella.model.predictor import Predictor
+from lamella.model.proportion import has_a_long_tail, line_along, proposed_column
 from lamella.model.trend import Trend
 from lamella.recipes.networks import build_network
 from lamella.recipes.recipe import Recipe
@@ -48,7 +49,13 @@ def _robust(plan: Plan, rows: Rows, folds: Folds, head: Head) -> tuple[RobustEnc
     head = head.bounded_by(rows.y)
     if head.output_activation != "identity":
         return encoder, head, None
-    return encoder, head, Trend.fit(encoder, table, head.outcomes(rows.y), rows.weight, plan.trending)
+    outcomes = head.outcomes(rows.y)
+    trend = Trend.fit(encoder, table, outcomes, rows.weight, plan.trending)
+    if plan.proportional is not None:
+        own = folds.trained_on
+        line = line_along(encoder, table.take(own), outcomes[own], rows.weight[own], plan.proportional)
+        trend = Trend.of(line.entries + (trend.entries if trend else []))
+    return encoder, head, trend
 
 
 def _standard(plan: Plan, rows: Rows, folds: Folds, head: Head) -> tuple[TableEncoder, Head, None]:
@@ -85,10 +92,26 @@ def proposed_trends(plan: Plan, rows: Rows) -> list[int]:
     return [position for position in plan.trending if position in owners]
 
 
+def _screened(rows: Rows) -> Rows:
+    if len(rows) <= _SCREENED:
+        return rows
+    return rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:_SCREENED]))
+
+
+def proposed_proportion(plan: Plan, rows: Rows) -> int | None:
+    """A long-tailed column that a long-tailed target follows, on a sample of the rows."""
+    if plan.head.classifies or plan.head.output_activation != "identity":
+        return None
+    rows = _screened(rows)
+    if not has_a_long_tail(rows.y.astype(np.float64), rows.weight):
+        return None
+    encoder, head, _ = _robust(plan, rows, plan.folds(plan.bags[0], rows), plan.head.scaled_to(rows.y))
+    return proposed_column(encoder, rows.X, head.outcomes(rows.y), rows.weight)
+
+
 def proposed_extras(plan: Plan, rows: Rows) -> Extras:
     """Those that a linear model gains from, on a sample of the rows."""
-    if len(rows) > _SCREENED:
-        rows = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:_SCREENED]))
+    rows = _screened(rows)
     folds = plan.folds(plan.bags[0], rows)
     encoder, head, _ = _robust(plan, rows, folds, plan.head.scaled_to(rows.y))
     return encoder.proposed_extras(table_of(rows), outcomes_of(head, rows, folds))

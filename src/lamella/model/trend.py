@@ -7,7 +7,7 @@ A date's trend also holds within the training range, and the networks learn what
 the rise within each year for a season. That changes the whole model, so a fit first tries it on later rows.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -24,6 +24,8 @@ from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
 from lamella.table.frames import Input, take_rows
+
+Entry = tuple[float, float, float, Floats, float]  # It has a value for each of a trend's fields.
 
 _SEGMENTS = 4  # of equal length, in a column's range
 _NEAR = 2  # So many of them lead to an edge.
@@ -70,7 +72,15 @@ class Trend:
     edges: Floats
     ends: Floats  # where the trend stops: above a top edge, and below a bottom one
     slopes: Floats  # (entries, outputs)
-    outer: Floats  # It is 0 for an entry that spans a date's training range, and 1 for the others.
+    outer: Floats  # It is 0 for an entry that spans a column's training range, and 1 for the others.
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> Self:
+        return cls(*(np.array(part, np.float64) for part in zip(*entries, strict=True)))
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list(zip(self.numbers, self.edges, self.ends, self.slopes, self.outer, strict=True))
 
     @classmethod
     def fit(
@@ -100,7 +110,7 @@ class Trend:
         inverse = np.linalg.inv(basis.T @ basis + 1e-6 * np.eye(basis.shape[1]))
         rises = inverse @ (basis.T @ y)
         errors = np.sqrt(np.outer(inverse.diagonal(), (y - basis @ rises).var(axis=0)))
-        entries = []
+        entries: list[Entry] = []
         for place, (number, column) in enumerate(encoder.measured.items()):
             if isinstance(column, Date) and encoder.number_owners[number] not in dates:
                 continue
@@ -111,11 +121,11 @@ class Trend:
                 slope = _steady_slope(rises[own][near], errors[own][near]) / lengths[place]
                 slope[slope * encoder.number_directions()[number] < 0] = 0
                 if slope.any() and len(np.unique(z[:, number])) >= _FEWEST_VALUES:
-                    edge = side * _outermost(side * encoder.in_scaled_units(number, encoder.values_of(X, number)))
+                    edge = side * outermost(side * encoder.in_scaled_units(number, encoder.values_of(X, number)))
                     entries.append((number, edge, edge + side * _REACH * _SEGMENTS * lengths[place], slope, 1))
                     if side > 0 and isinstance(column, Date):
                         entries.append((number, entries[-2][1], edge, slope, 0))
-        return cls(*(np.array(part, np.float64) for part in zip(*entries, strict=True))) if entries else None
+        return cls.of(entries) if entries else None
 
     def borne_out(self, encoder: TableEncoder, scaled: Arrays, networks: Callable[[Arrays], Floats]) -> Self:
         """Without the edges at which the model takes some of these rows another way, or hardly moves them.
@@ -136,7 +146,7 @@ class Trend:
 
     def carried_on(self, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Self:
         """With rows of later dates, each date's trend goes on past the old edge as those rows have it, or stops."""
-        entries = list(zip(self.numbers, self.edges, self.ends, self.slopes, self.outer, strict=True))
+        entries = self.entries
         for place, (number, edge, end, slope, is_outer) in enumerate(entries.copy()):
             if not (is_outer and end > edge and isinstance(encoder.measured[int(number)], Date)):
                 continue
@@ -144,14 +154,14 @@ class Trend:
             later = np.flatnonzero(times > edge)
             if len(later) < _FEWEST_VALUES:
                 continue
-            last = _outermost(times[later])
+            last = outermost(times[later])
             if last - edge > _LONG_ENOUGH * (end - edge):  # A shorter stretch cannot overrule the old slope.
                 owner = encoder.number_owners[int(number)]
                 own = self.fit(encoder, take_rows(X, later), outcomes[later], weight[later], [owner])
                 slope = own.slopes[(own.numbers == number) & (own.outer == 0)].sum(axis=0) if own else 0 * slope
             entries[place] = (number, last, last + end - edge, slope, 1)
             entries.append((number, edge, last, slope, 0))
-        return type(self)(*(np.array(part, np.float64) for part in zip(*entries, strict=True)))
+        return self.of(entries)
 
     def beyond_the_rows(self) -> Self:
         return replace(self, slopes=self.slopes * self.outer[:, None])
@@ -171,7 +181,7 @@ class Trend:
         return ops.sum(beyond[:, :, None] * self.slopes, axis=1)
 
 
-def _outermost(values: Floats) -> float:
+def outermost(values: Floats) -> float:
     """Just past the greatest value, and not that value itself, which may be one row's cell."""
     greatest = np.sort(values[~np.isnan(values)])[-4:]
     return float(greatest[-1] + np.ptp(greatest) / 8)

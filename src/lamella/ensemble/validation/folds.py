@@ -51,13 +51,9 @@ def held_out(
     order = order[np.argsort(strata[order], kind="stable")]
     # Deal the units round a circle, like cards, and give each member an arc.
     fraction = max(fraction, 1 / units)
-    assignments = min(round(1 / fraction), units) if abs(1 / fraction - round(1 / fraction)) < 1e-6 else None
+    slots = min(round(1 / fraction), units) if abs(1 / fraction - round(1 / fraction)) < 1e-6 else None
     place = np.empty(units)
-    place[order] = (
-        (np.arange(units) % assignments + 0.5) / assignments
-        if assignments
-        else (np.arange(units) + 0.5) * 0.6180339887 % 1
-    )
+    place[order] = (np.arange(units) % slots + 0.5) / slots if slots else (np.arange(units) + 0.5) * 0.6180339887 % 1
     masks = []
     for member in range(members):
         mask = ((place - member * fraction) % 1 < fraction)[unit]

@@ -1,0 +1,77 @@
+"""A long-tailed target that follows a long-tailed column in a straight line."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lamella
+from tests.ensemble.tables import SMALL, names
+from tests.ensemble.test_laws import assert_alike_in_every_runtime
+from tests.estimators.common import ignore_drift
+
+pytestmark = ignore_drift
+OPTIONS = SMALL | {"max_iter": 30}
+
+
+def firms(rows, seed=0):
+    """Costs are three times the sales, beside a gap, a date and a large category."""
+    rng = np.random.default_rng(seed)
+    sales = rng.lognormal(3, 1.3, rows).round(2)
+    X = pd.DataFrame(
+        {
+            "sales": np.where((sales < 30) & (rng.random(rows) < 0.05), np.nan, sales),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(300, size=rows), "D"),
+            "town": names("T", rng.integers(50, size=rows)),
+            "age": rng.normal(size=rows).round(3),
+        }
+    )
+    return X, 3 * sales + 20 * X.age.to_numpy() + rng.normal(0, 5, rows)
+
+
+@functools.cache
+def fitted():
+    return lamella.MLPRegressor(**OPTIONS).fit(*firms(800))
+
+
+def large_firms():
+    X, _ = firms(800)
+    rows = X[:20].assign(sales=np.linspace(0.3, 0.95, 20) * X.sales.max(), age=0.0)
+    return rows, 3 * rows.sales.to_numpy()
+
+
+def test_the_few_large_rows_lie_on_the_line():
+    rows, costs = large_firms()
+    np.testing.assert_allclose(fitted().predict(rows), costs, rtol=0.03)
+
+
+def test_a_line_that_held_out_rows_do_not_bear_out_is_dropped():
+    X, _ = firms(800)
+    sales = X.sales.fillna(0).to_numpy()
+    model = lamella.MLPRegressor(**OPTIONS).fit(X, np.where(sales > np.quantile(sales, 0.95), 1000.0, 0))
+    np.testing.assert_allclose(model.predict(large_firms()[0]), 1000, rtol=0.15)
+
+
+def test_whole_weights_are_repeated_rows():
+    X, y = firms(500)
+    weight = np.random.default_rng(1).integers(3, size=500)
+    rows = np.repeat(np.arange(500), weight)
+    weighted = lamella.MLPRegressor(**OPTIONS).fit(X, y, weight)
+    repeated = lamella.MLPRegressor(**OPTIONS).fit(X.iloc[rows], y[rows])
+    np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), rtol=1e-6)
+
+
+def test_further_training_keeps_the_line():
+    rows, costs = large_firms()
+    model = lamella.MLPRegressor(**OPTIONS, warm_start=True).fit(*firms(800))
+    model.fit(*firms(400, seed=1)).partial_fit(*firms(50, seed=2))
+    np.testing.assert_allclose(model.predict(rows), costs, rtol=0.05)
+
+
+def test_a_file_an_export_and_an_explanation_have_the_line(tmp_path):
+    rows, _ = large_firms()
+    expected = fitted().predict(rows)
+    assert_alike_in_every_runtime(fitted(), rows, tmp_path)
+    explanation = fitted().explain(rows)
+    assert explanation.values[:, 0] + explanation.base_values == pytest.approx(expected, rel=0.05)
