@@ -60,6 +60,14 @@ def _panel(rng, rows):
     return {"shop": names("S", shop), "sales": (1.2**shop * (100 + standing)).round(3)}, 2 * standing
 
 
+def _gapped(rng, rows):
+    """A missing reading is a good sign at some sites, and a bad one at the others."""
+    site = rng.integers(150, size=rows)
+    is_gap = rng.random(rows) < 0.5
+    readings = np.where(is_gap, np.nan, rng.normal(size=rows).round(6))
+    return {"site": names("S", site), "reading": readings}, np.sign(np.sin(site * site + 1.0)) * (4 * is_gap - 2)
+
+
 KINDS = {
     "number": _number,
     "category": _category,
@@ -69,6 +77,7 @@ KINDS = {
     "subject": _subject,
     "priced": _priced,
     "panel": _panel,
+    "gapped": _gapped,
 }
 
 

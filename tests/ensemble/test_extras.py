@@ -17,9 +17,11 @@ pytestmark = ignore_drift
 QUICK = SMALL | {"max_iter": 30}
 
 
-@pytest.mark.parametrize(("kind", "head", "most"), [("priced", "median", 0.95), ("panel", "binary", 0.38)])
+@pytest.mark.parametrize(
+    ("kind", "head", "most"), [("priced", "median", 0.95), ("panel", "binary", 0.38), ("gapped", "binary", 0.4)]
+)
 def test_the_loss_comes_near_that_of_the_noise(kind, head, most):
-    """Without the feature, they are about 1.3 and 0.6."""
+    """Without the feature, they are about 1.3, 0.6 and 0.67."""
     assert loss_of(fitted(kind, head), *fresh(kind, head)) < most
 
 

@@ -47,10 +47,11 @@ def test_the_few_large_rows_lie_on_the_line():
 
 
 def test_a_line_that_held_out_rows_do_not_bear_out_is_dropped():
+    """Costs stop at a cap, which the networks take from a few rows and a line would overshoot."""
     X, _ = firms(800)
-    sales = X.sales.fillna(0).to_numpy()
-    model = lamella.MLPRegressor(**OPTIONS).fit(X, np.where(sales > np.quantile(sales, 0.95), 1000.0, 0))
-    np.testing.assert_allclose(model.predict(large_firms()[0]), 1000, rtol=0.15)
+    sales = X.sales.fillna(20).to_numpy()
+    model = lamella.MLPRegressor(**OPTIONS).fit(X[["sales"]], np.clip(sales, 80, 250))
+    np.testing.assert_allclose(model.predict(large_firms()[0][["sales"]]), 250, rtol=0.05)
 
 
 def test_whole_weights_are_repeated_rows():

@@ -21,7 +21,7 @@ from lamella.features.ranks import knots_of
 from lamella.features.scale import Scale
 from lamella.features.supervised.bag_of_words import BagOfWords
 from lamella.features.supervised.group_ranks import GroupRanks, standing
-from lamella.features.supervised.keys import Key, RangeKey, ValueKey
+from lamella.features.supervised.keys import GapKey, Key, RangeKey, ValueKey
 from lamella.features.supervised.lookup import CrossFit, Disclosure, Features, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras, proposed_extras
@@ -48,6 +48,17 @@ _MOST_RANKED = 500  # In a wider table, embeddings cost more than they give.
 def _recurs(counts: NDArray[np.intp]) -> bool:
     """From how many rows hold each of a column's values."""
     return bool(len(counts) > 1 and counts[counts > 1].sum() > _RECURRING * counts.sum())
+
+
+def _number_key(position: int, values: Floats) -> Key | None:
+    """A number sorts rows into groups by its values if they recur, and otherwise by its gaps if it has many."""
+    present = values[~np.isnan(values)]
+    counts = np.sort(np.unique(present, return_counts=True)[1])
+    if len(counts) > _FEW_VALUES:  # One common value among many, such as 0, names nothing.
+        counts = counts[:-1]
+    if _recurs(counts) and np.abs(present).max() < RangeKey.LARGEST:
+        return RangeKey.of_numbers(position, present)
+    return GapKey(position) if _RECURRING < len(present) / len(values) < 1 - _RECURRING else None
 
 
 @dataclass
@@ -101,13 +112,8 @@ class RobustEncoder(TableEncoder):
         # A model of an array is exported with one input, of numbers, so its categories must need no hashes.
         keys: dict[int, Key] = dict(self._value_keys(table)) if self.named else {}
         for position in filter(self._is_a_free_number, range(len(self.columns))):
-            values = np.asarray(cells_of(position))
-            values = values[~np.isnan(values)]
-            counts = np.sort(np.unique(values, return_counts=True)[1])
-            if len(counts) > _FEW_VALUES:  # One common value among many, such as 0, names nothing.
-                counts = counts[:-1]
-            if _recurs(counts) and np.abs(values).max() < RangeKey.LARGEST:
-                keys[position] = RangeKey.of_numbers(position, values)
+            if key := _number_key(position, np.asarray(cells_of(position))):
+                keys[position] = key
         if not keys:
             return Extras()
         numbers = {position: key.parse(cells_of(position)) for position, key in keys.items()}
@@ -129,7 +135,8 @@ class RobustEncoder(TableEncoder):
                 lookups.append(GroupRanks.fit(values[group], position, knots, cells_of, outcomes))
         keys: dict[int, Key] = dict(values)
         for position in {at for used in extras.statistics for at in used if self.columns[at].kind == "numeric"}:
-            keys[position] = RangeKey.of_numbers(position, np.asarray(cells_of(position)))
+            numbers = np.asarray(cells_of(position))
+            keys[position] = _number_key(position, numbers) or RangeKey.of_numbers(position, numbers)
         for position in keyed:
             step = DAY if isinstance(self.columns[position], Date) else 1
             keys[position] = RangeKey.fit(position, np.asarray(cells_of(position)), step)

@@ -177,4 +177,26 @@ class RangeKey:
         return math.floor(steps) if 0 <= steps < self.count else -1
 
 
-Key = ValueKey | RangeKey
+@dataclass(frozen=True)
+class GapKey:
+    """Whether a number is missing. That may mean one thing at one site, and another at the next."""
+
+    kind: ClassVar = "gap"
+    STORED: ClassVar = {"position": schema.WHOLE}
+    count: ClassVar = 2
+    had_gaps: ClassVar = True
+    is_a_name: ClassVar = False
+
+    position: int
+
+    def extended(self, cells: Cells) -> tuple[Self, int]:
+        return self, 0
+
+    def parse(self, cells: Cells) -> Numbers:
+        return np.isnan(np.asarray(cells)).astype(np.int64)
+
+    def parse_plain(self, value: Any) -> int | None:
+        return int(math.isnan(value)) if type(value) in (int, float) else None
+
+
+Key = ValueKey | RangeKey | GapKey

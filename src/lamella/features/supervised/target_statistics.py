@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lamella import schema
 from lamella.features.columns.identifiers import MANY_LEVELS
 from lamella.features.supervised.combinations import MOST_COMBINED, useful_combinations
-from lamella.features.supervised.keys import Key, Numbers, RangeKey, ValueKey, combined, places_in, strides_of
+from lamella.features.supervised.keys import GapKey, Key, Numbers, RangeKey, ValueKey, combined, places_in, strides_of
 from lamella.features.supervised.lookup import CellsOf, CrossFit, Disclosure, Features, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import CENTRE, CROWD, STATISTIC, Centre, Others, Shrinkage, Statistic
@@ -63,7 +63,7 @@ class _Joined:
 class TargetStatistics(Lookup):
     kind = "target statistics"
     STORED: ClassVar = {
-        "keys": schema.sequence(schema.one_of([ValueKey, RangeKey])),
+        "keys": schema.sequence(schema.one_of([ValueKey, RangeKey, GapKey])),
         "statistics": schema.sequence(STATISTIC),
         "centre": CENTRE,
         "mixes": schema.FLAG,
@@ -194,7 +194,7 @@ class TargetStatistics(Lookup):
         numbers = [key.parse_plain(cell) for key, cell in zip(self.keys, cells, strict=True)]
         if None not in numbers:
             return np.array([numbers], np.int64)
-        return None if any(isinstance(key, RangeKey) for key in self.keys) else super().parse_plain(cells)
+        return super().parse_plain(cells) if all(isinstance(key, ValueKey) for key in self.keys) else None
 
     def features(self, parsed: np.ndarray) -> Features:
         joined = self._joined

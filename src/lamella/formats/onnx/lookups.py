@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lamella.features.supervised.keys import RangeKey, ValueKey
+from lamella.features.supervised.keys import GapKey, RangeKey, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.onnx.graph import Graph
 from lamella.formats.onnx.text import Finder
@@ -22,7 +22,9 @@ def key_finder(graph: Graph, key: ValueKey) -> Finder:
     return find
 
 
-def range_numbers(graph: Graph, key: RangeKey, cells: str) -> str:
+def range_numbers(graph: Graph, key: RangeKey | GapKey, cells: str) -> str:
+    if isinstance(key, GapKey):
+        return graph.cast(graph.node("IsNaN", bool, cells), np.int64)
     steps = graph.node("Div", np.float64, cells, graph.constant(key.step, np.float64))
     steps = graph.node("Floor", np.float64, graph.node("Sub", np.float64, steps, graph.constant(key.first, np.float64)))
     is_from_first = graph.node("GreaterOrEqual", bool, steps, graph.constant(0, np.float64))

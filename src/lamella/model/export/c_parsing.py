@@ -12,7 +12,7 @@ from lamella.features.encoders.tables import TableEncoder
 from lamella.features.plain_texts import compositions
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
 from lamella.features.supervised.group_ranks import GroupRanks
-from lamella.features.supervised.keys import Key, ValueKey
+from lamella.features.supervised.keys import GapKey, Key, ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.c import text as c_text
 from lamella.formats.c.source import Source
@@ -88,6 +88,8 @@ class RowParser:
 
     def _key(self, key: Key) -> str:
         cell = self._cells[key.position]
+        if isinstance(key, GapKey):
+            return f"isnan({cell}) != 0"
         if not isinstance(key, ValueKey):
             return f"range_key({cell} / {float(key.step)} - ({float(key.first)}), {key.count})"
         hashes = self._source.constant(f"value_hashes_{key.position}", key.hashes)

@@ -12,7 +12,7 @@ from lamella.features.columns.column import Column
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.group_ranks import GroupRanks
-from lamella.features.supervised.keys import RangeKey, ValueKey
+from lamella.features.supervised.keys import ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.formats.atomic import require_writable
 from lamella.formats.kinds import ONNX
@@ -110,7 +110,7 @@ def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, 
         )
     are_numbers = all(_as_numbers(column.spellings() or {}) is not None for column in encoder.columns)
     keys = [*(lookup.key for lookup in groups), *(key for lookup in statistics for key in lookup.keys)]
-    if not encoder.named and are_numbers and all(isinstance(key, RangeKey) for key in keys):
+    if not encoder.named and are_numbers and not any(isinstance(key, ValueKey) for key in keys):
         return _parsed_matrix(graph, encoder, statistics)
     columns = {at: encoder.columns[at] for at in encoder.used}
     cells = {
@@ -146,7 +146,7 @@ def _parsed_matrix(graph: Graph, encoder: TableEncoder, statistics: list[TargetS
     given = {"X": graph.input("X", np.float64, (encoder.column_count,))}
     nodes = graph.traced(parsed, given, np.float64)
     for lookup in statistics:
-        keys = [key for key in lookup.keys if isinstance(key, RangeKey)]
+        keys = [key for key in lookup.keys if not isinstance(key, ValueKey)]
         columns = graph.traced({str(at): X[:, at : at + 1] for at in lookup.positions}, given, np.float64)
         numbers = [range_numbers(graph, key, columns[str(key.position)]) for key in keys]
         nodes["lookups"] = statistics_of(graph, lookup, numbers)
