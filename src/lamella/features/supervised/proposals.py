@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lamella.features.columns.identifiers import MANY_LEVELS
+from lamella.features.columns.identifiers import MANY_LEVELS, MOST_LEVELS
 from lamella.features.supervised.combinations import MOST_CODES
 from lamella.features.supervised.group_ranks import centres_and_spreads, moments, standing
-from lamella.features.supervised.keys import Key, Numbers, ValueKey
+from lamella.features.supervised.keys import GapKey, Key, Numbers, ValueKey
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import Others
 from lamella.hints import Floats
@@ -74,6 +74,8 @@ def proposed_extras(
     for used in _combinations(numbers):
         groups = _groups(numbers, used)
         is_fine = len(groups) < _FEW_EACH * groups.max() or (len(used) == 1 and groups.max() > MANY_LEVELS)
+        # Past so many values, a category lacks the inputs from which a network could learn what its gaps mean.
+        is_fine |= groups.max() > MOST_LEVELS and any(isinstance(keys[at], GapKey) for at in used)
         is_new = len(used) > 1 or used[0] not in large
         if is_fine and is_new and math.prod(keys[at].count for at in used) < MOST_CODES:
             candidates[Extras(statistics=(used,))] = mean_of_others(groups)
