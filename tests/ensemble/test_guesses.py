@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
 from sklearn.metrics import root_mean_squared_error as rmse
 
 import lamella
@@ -101,6 +103,19 @@ def test_days_get_statistics_only_if_held_out_rows_gain(matters, tmp_path):
     later = X.assign(day=days(day + 300))
     assert rmse(X.x, model.predict(later)) < (1.2 if matters else 0.4)
     assert_alike_in_every_runtime(model, pd.concat([X[:5], later[:5]]), tmp_path)
+
+
+def test_a_classifier_is_no_surer_of_later_rows_than_they_bear_out(tmp_path):
+    """What a column tells fades with time, and ends where training does."""
+    rng = np.random.default_rng(1)
+    day = np.sort(rng.integers(1000, size=8000))
+    X = pd.DataFrame({"day": days(day), "x": rng.normal(size=8000), "u": rng.normal(size=8000)})
+    slope = np.interp(day, [0, 800], [8, 0.8])
+    y = slope * X.x + rng.logistic(size=8000) > 0
+    model = lamella.MLPClassifier(**LONGER).fit(X[day < 800], y[day < 800])
+    later = X[day >= 800]
+    assert log_loss(y[day >= 800], model.predict_proba(later)) < 1.03 * log_loss(y[day >= 800], expit(0.8 * later.x))
+    assert_alike_in_every_runtime(model, pd.concat([X[:5], later[-5:]]), tmp_path)
 
 
 @pytest.mark.parametrize("as_number", [False, True])

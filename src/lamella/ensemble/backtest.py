@@ -36,6 +36,7 @@ _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members t
 _FULL_TRIAL = 16  # members. For a smaller bag, a trial has fewer epochs, so that it costs less than the bag does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
 _WORSENING = 1.25  # Errors that are so many times the usual ones, or the last origin's, have grown beyond chance.
+_SURENESS = (0.4, 0.5, 0.6, 0.7, 0.8)  # factors for logits
 _COMPILING = 1.5  # seconds, which a trial of other features needs before its first step
 _MOST_SCREENED = 500  # columns
 _BLOCK = 8192  # rows
@@ -158,6 +159,22 @@ def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Tria
     return Backtest(time_, held_out, naive, worsening)
 
 
+def _tempered(later: HeldOut, factor: float) -> HeldOut:
+    """As if its logits had been multiplied by the factor."""
+    if factor == 1:
+        return later
+    powers = later.predicted**factor
+    return replace(later, predicted=powers / powers.sum(axis=1, keepdims=True))
+
+
+def _sureness(plan: Plan, bag: Bag, later: HeldOut) -> float:
+    """The world drifts, so networks are often too sure of later rows. Those then choose a temperature for them."""
+    if bag.setting != "later" or plan.head.task not in ("binary", "multiclass"):
+        return 1.0
+    best = min(_SURENESS, key=lambda factor: _tempered(later, factor).loss(plan.head))
+    return best if _gains(plan, _tempered(later, best), later) else 1.0
+
+
 def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> tuple[Bag | None, Backtest] | None:
     """The specialists that do best in the guess's setting, if any beat the usual members; and how they did."""
     usual = plan.bags[0]
@@ -177,6 +194,11 @@ def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> t
         took = time.monotonic() - began
     if not results:
         return None
+    for number, bag in enumerate(proposed, 1):
+        factor = _sureness(plan, bag, HeldOut.joined([result[number] for result in results]))
+        proposed[number - 1] = replace(bag, sureness=factor)
+        for result in results:
+            result[number] = _tempered(result[number], factor)
     first, *others = (HeldOut.joined(records) for records in zip(*results, strict=True))
     better = [
         (bag, each)

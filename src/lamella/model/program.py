@@ -30,6 +30,9 @@ class Traced:
     def routed(self, blend: Callable[[list[Array], list[float]], Array]) -> Array:
         """For each row, the blend for its own setting. If it passes several gates, the last one counts."""
         outputs = [self.run(number, member.net) for number, member in enumerate(self.members)]
+        for number, member in enumerate(self.members):
+            if member.setting in self.specialties and (factor := self.specialties[member.setting].sureness) != 1:
+                outputs[number] = outputs[number] * factor
 
         def of(shares: dict[Setting, float]) -> Array:
             weights = [member.weight * shares.get(member.setting, 0) for member in self.members]

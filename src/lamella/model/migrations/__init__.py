@@ -4,10 +4,13 @@ from lamella.model.migrations.version_1 import model_from_version_1
 from lamella.model.migrations.version_2 import model_from_version_2
 from lamella.model.migrations.version_3 import model_from_version_3
 from lamella.model.migrations.version_4 import model_from_version_4
+from lamella.model.migrations.version_5 import model_from_version_5
 from lamella.schema import Tree
+
+_STEPS = (model_from_version_1, model_from_version_2, model_from_version_3, model_from_version_4, model_from_version_5)
 
 
 def upgraded(tree: Tree, version: int) -> Tree:
-    for step in (model_from_version_1, model_from_version_2, model_from_version_3, model_from_version_4)[version - 1 :]:
+    for step in _STEPS[version - 1 :]:
         tree = step(tree)
     return tree
