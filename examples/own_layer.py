@@ -10,6 +10,7 @@ class PReLU(nn.Layer):
     """y = x where x > 0, else a · x, with a slope a to learn for each unit."""
 
     def __init__(self, width):
+        self.width = width  # A saved layer is built again from its arguments.
         self.slope = nn.Parameter(np.full(width, 0.25))
 
     def forward(self, x, ctx):

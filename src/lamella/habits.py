@@ -26,6 +26,7 @@ _ADVICE = {names: f"Use lamella.losses.{ours}(), on raw outputs." for names, our
     "backward zero_grad": f"One call makes a whole update: {_STEP}.",
     "grad": "Use step.gradients(x, y)['0.weight'], where step is a lamella.TrainStep.",
     "learning_rate": "Write optimizer.lr = 0.01.",
+    "weights biases": "A layer has layer.weight and layer.bias.",
     "inplace": "Leave it out: the compiler reuses memory by itself.",
     "reduction": "A loss gives the mean. For each row's, use loss.forward(output, target).",
     "requires_grad requires_grad_ trainable": "Use layer.freeze(), and layer.freeze(False).",

@@ -64,7 +64,7 @@ def _gapped(rng, rows):
     """A missing reading is a good sign at some sites, and a bad one at the others."""
     site = rng.integers(150, size=rows)
     is_gap = rng.random(rows) < 0.5
-    readings = np.where(is_gap, np.nan, rng.normal(size=rows).round(6))
+    readings = np.where(is_gap, np.nan, rng.normal(size=rows).round(1))
     return {"site": names("S", site), "reading": readings}, np.sign(np.sin(site * site + 1.0)) * (4 * is_gap - 2)
 
 

@@ -102,3 +102,14 @@ def test_held_out_predictions_are_there_when_new_subjects_score_worst():
     model = lamella.MLPRegressor(**QUICK).fit(X, y)
     error = np.sqrt(np.mean((model.oob_prediction_ - y) ** 2))
     assert error == pytest.approx(model.validations_["new_groups"]["rmse"])
+
+
+@pytest.mark.parametrize("named", [None, [0]])
+def test_in_an_array_a_sites_number_meets_the_gaps_too(named):
+    def as_array(X):
+        return X.assign(site=X.site.str[1:].astype(int)).to_numpy()
+
+    X, y = table("gapped", "binary", 1000)
+    model = HEADS["binary"].model(**LONGER, categorical_features=named).fit(as_array(X), y)
+    rows, truth = fresh("gapped", "binary")
+    assert loss_of(model, as_array(rows), truth) < 0.45

@@ -76,3 +76,27 @@ def test_a_file_an_export_and_an_explanation_have_the_line(tmp_path):
     assert_alike_in_every_runtime(fitted(), rows, tmp_path)
     explanation = fitted().explain(rows)
     assert explanation.values[:, 0] + explanation.base_values == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(("slope", "size"), [(1, 1), (3, 4)])
+def test_a_warm_start_follows_another_slope_or_larger_firms(slope, size):
+    model = lamella.MLPRegressor(**OPTIONS, warm_start=True).fit(*firms(800))
+    X, y = firms(800, seed=1)
+    model.fit(X.assign(sales=size * X.sales), y + (slope * size - 3) * X.sales.fillna(15))
+    rows = X[:5].assign(sales=np.linspace(0.5, 0.9, 5) * size * X.sales.max(), age=0.0)
+    np.testing.assert_allclose(model.predict(rows), slope * rows.sales, rtol=0.05)
+
+
+def test_a_constraint_that_agrees_with_the_line_keeps_it():
+    rows, costs = large_firms()
+    model = lamella.MLPRegressor(**OPTIONS, monotonic_cst={"sales": 1}).fit(*firms(800))
+    np.testing.assert_allclose(model.predict(rows), costs, rtol=0.05)
+
+
+def test_networks_with_nothing_left_to_learn_are_no_fault():
+    X, _ = firms(800)
+    X = X.dropna()
+    y = 3 * X.sales + np.random.default_rng(1).normal(0, 5, len(X))
+    model = lamella.MLPRegressor(**OPTIONS).fit(X, y)
+    assert model.validation_["r2"] > 0.99
+    assert not {"no_better_than_baseline", "underfitting"} & {finding.kind for finding in model.diagnose()}

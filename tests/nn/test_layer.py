@@ -215,3 +215,19 @@ def test_a_softmax_before_the_cross_entropy_is_pointed_out():
         lamella.fit(
             nn.Sequential(nn.Linear(4, 2), nn.Softmax()), X, Y, loss=losses.CrossEntropy(), optimizer=optim.SGD()
         )
+
+
+def test_a_tape_keeps_the_weights_and_the_inputs_that_it_recorded():
+    net = nn.Sequential(nn.Linear(1, 1, bias=False))
+    net[0].weight = [[2.0]]
+    x = np.full((1, 1), 3, np.float32)
+    _, tape = net.record(x)
+    net[0].weight -= 1.5
+    x[...] = 5
+    assert tape.backward(np.ones((1, 1)))["0.weight"] == 3
+    assert tape.input_gradient == 2
+
+
+def test_a_misspelt_weight_is_refused():
+    with pytest.raises(AttributeError, match=r"layer\.weight"):
+        nn.Linear(1, 1).weights = [[2.0]]

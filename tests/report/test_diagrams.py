@@ -35,3 +35,10 @@ def test_the_diagram_has_a_line_for_each_weight():
     assert first.get_segments()[np.argmax(first.get_linewidths())].tolist() == [[0, -0.5], [1, 4.5]]
     assert all(dashes for _, dashes in second.get_linestyles())
     assert "12 of 20" in ax.get_xticklabels()[1].get_text()
+
+
+def test_gradients_are_drawn_only_for_the_epochs_that_were_measured():
+    sizes = [1.0, 1.0, 1.0, 1.0, 0.5]
+    history = [{"epoch": epoch, "layers": {"0": {"gradient": size}}} for epoch, size in enumerate(sizes, 1)]
+    ax = plots.gradient_flow(Figure().subplots(), history)
+    assert [line.get_label() for line in ax.lines] == ["epoch 1", "epoch 5"]

@@ -15,6 +15,7 @@ from lamella.cli.printing import note, print_json
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PICTURE
 from lamella.lab import EXPERIMENTS
+from lamella.training import DivergenceError
 
 
 def _plain(value: object) -> Any:
@@ -100,7 +101,10 @@ def lab(
     out.mkdir(parents=True, exist_ok=True)
     require_writable(path := out / f"{name}.png", PICTURE)
     results: dict[str, object] = {}
-    png = rendered(lambda figure: results.update(module.run(figure, *images, **settings)), (9, 3.8), "png")
+    try:
+        png = rendered(lambda figure: results.update(module.run(figure, *images, **settings)), (9, 3.8), "png")
+    except DivergenceError as error:  # The usual advice names options that only `train` has.
+        raise ValueError(f"With these settings, training diverged in epoch {error.epoch}. Try a lower rate.") from error
     with writing(path, PICTURE) as file:
         file.write(png)
     if as_json:

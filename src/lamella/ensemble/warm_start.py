@@ -32,6 +32,7 @@ from lamella.features.encoders.robust import RobustEncoder
 from lamella.model.evaluation import Evaluation
 from lamella.model.model import Model
 from lamella.model.predictor import Predictor
+from lamella.model.proportion import with_new_line
 from lamella.recipes.options import Options, kept_options
 from lamella.recipes.resolve import resolve
 
@@ -55,12 +56,14 @@ def _as_it_was(previous: Predictor, bag: TrainedBag, is_same_split: bool) -> Tra
     return replace(bag, members=members, held_out=HeldOut.joined(records))
 
 
-def _with_later_trend(previous: Model, rows: Rows) -> Model:
+def _with_new_trend(previous: Model, rows: Rows, has_moved_on: bool) -> Model:
     predictor = previous.predictor
     if predictor.trend is None or not isinstance(predictor.encoder, RobustEncoder):
         return previous
     outputs = predictor.head.encode(rows.y).astype(np.float64)
-    trend = predictor.trend.carried_on(predictor.encoder, rows.X, outputs, rows.weight)
+    trend = with_new_line(predictor.trend, predictor.encoder, rows.X, outputs, rows.weight)
+    if has_moved_on:
+        trend = trend.carried_on(predictor.encoder, rows.X, outputs, rows.weight)
     return replace(previous, predictor=replace(predictor, trend=trend))
 
 
@@ -93,8 +96,8 @@ def warm_start(
     plan = further_plan(previous, options, recipe, rows, apart)
     # Rows are truly held out only if every earlier call held out the same ones.
     is_same_split = previous.training.split == split_checksum(plan, previous.predictor, rows)
-    if has_moved_on and not is_same_split:
-        previous = _with_later_trend(previous, rows)
+    if not is_same_split:
+        previous = _with_new_trend(previous, rows, has_moved_on)
     kept = with_new_targets(previous, plan, rows)
     start = continued(kept, plan, rows, grows=not is_same_split)
     bags = train_further(plan, start, rows, apart, rows.mean_weight, hooks, deadline)

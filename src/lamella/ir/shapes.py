@@ -104,7 +104,8 @@ def _require_one_row_axis(shape: Shape) -> None:
     if rows > 1:
         raise ValueError(
             f"A compiled step cannot pair each row of its batch with every other, as shape {shape} does. "
-            "If an array y of shape (rows,) meets one of shape (rows, 1), write y[:, None]."
+            "If an array y of shape (rows,) meets one of shape (rows, 1), write y[:, None]. "
+            "A loss of your own gets its targets in the second shape."
         )
 
 

@@ -1,7 +1,7 @@
 """No line separates XOR's corners, so one neuron cannot do better than to answer 0.5 everywhere.
 
 Two hidden neurons move the corners to new places, where a line does separate them. The third neuron
-draws that line.
+draws that line. So small a network can also stick in a local minimum, as it does with --set seed=0.
 """
 
 from collections.abc import Mapping

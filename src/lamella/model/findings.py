@@ -36,10 +36,16 @@ class Checked:
     drift: list[Finding]
 
 
+def _learns_what_is_left(model: Model) -> bool:
+    """Beside a trend, the networks may rightly have nothing to learn. So their history cannot judge the model."""
+    trend = model.predictor.trend
+    return trend is not None and not trend.outer.all()
+
+
 def _against_the_baseline(model: Model, test: Checked | None) -> Iterator[Finding]:
     parts = {f"On the {test.origin} rows": (test.scores, test.baseline)} if test else {}
     for name, validation in model.evaluation.validations.items():
-        if name != "random":
+        if name != "random" or _learns_what_is_left(model):
             parts[f"In the {VALIDATIONS[name][0].lower()}"] = validation.scores, validation.baseline
     for part, (scores, baseline) in parts.items():
         if scores["loss"] > baseline["loss"]:
@@ -113,6 +119,8 @@ def _calibration(model: Model, test: Checked | None) -> Iterator[Finding]:
 def findings_of(model: Model, checked: Checked | None = None, spelling: Spelling | None = None) -> list[Finding]:
     """Causes come before their effects."""
     findings = model.training.history.diagnose(spelling) + (checked.drift if checked else [])
+    if _learns_what_is_left(model):
+        findings = [each for each in findings if each.kind not in ("no_better_than_baseline", "underfitting")]
     if all(finding.kind != "no_better_than_baseline" for finding in findings):
         findings += _against_the_baseline(model, checked)
     findings += _against_the_naive_forecast(model)

@@ -14,6 +14,8 @@ from lamella.table.frames import Input
 
 _LONG_TAIL = 8.0  # A kurtosis. The normal distribution's is 3.
 _MOST_SAY = 2.0  # standard deviations
+_FEWEST_ROWS = 100  # for a new line
+_CLEARLY_BETTER = 0.8  # A new line must leave under this share of the old one's squared error.
 _EXPLAINED = 0.5  # The line must explain this share of the target's variance.
 
 
@@ -32,15 +34,16 @@ def _scaled(encoder: RobustEncoder, X: Input, number: int) -> Floats:
 
 
 def proposed_column(encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> int | None:
-    """The position of the column whose line explains most, if it has a long tail and no constraint."""
+    """The position of the column whose line explains most, if it has a long tail and the line keeps its constraint."""
     y = _standardised(outcomes, weight)
-    is_free = encoder.number_directions() == 0
+    directions = encoder.number_directions()
     explained = {}
     for number, column in encoder.measured.items():
-        if isinstance(column, Numeric) and is_free[number] and number in encoder.ranked:
+        if isinstance(column, Numeric) and number in encoder.ranked:
             z = _standardised(_scaled(encoder, X, number), weight)
-            share = float((np.average(z[:, None] * y, 0, weight) ** 2).mean())
-            if share > _EXPLAINED and has_a_long_tail(z, weight):
+            correlations = np.average(z[:, None] * y, 0, weight)
+            share = float((correlations**2).mean())
+            if share > _EXPLAINED and has_a_long_tail(z, weight) and (correlations * directions[number] >= 0).all():
                 explained[int(encoder.number_owners[number])] = share
     return max(explained, key=explained.__getitem__, default=None)
 
@@ -56,4 +59,22 @@ def line_along(encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Float
     say = np.clip(_standardised(z, weight), -_MOST_SAY, _MOST_SAY)
     say = weight * (say - np.average(say, weights=weight))
     slope = say @ outcomes / max(float(say @ z), 1e-300)
+    slope[slope * encoder.number_directions()[number] < 0] = 0
     return Trend.of([(number, -outermost(-z), outermost(z), slope, 0)])
+
+
+def with_new_line(trend: Trend, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Trend:
+    """For further training. These rows' own line takes the old one's place, if it suits them clearly better."""
+
+    def error(each: Trend) -> float:
+        left = outcomes - each.for_rows(encoder, X)
+        return float(np.average((left - np.average(left, 0, weight)) ** 2, 0, weight).sum())
+
+    for number, low, high, _, is_outer in trend.entries if len(outcomes) >= _FEWEST_ROWS else ():
+        position = int(encoder.number_owners[int(number)])
+        if not is_outer and isinstance(encoder.columns[position], Numeric):
+            ((_, new_low, new_high, slope, _),) = line_along(encoder, X, outcomes, weight, position).entries
+            others = [entry for entry in trend.entries if entry[0] != number]
+            new = Trend.of([(number, min(low, new_low), max(high, new_high), slope, 0), *others])
+            return new if error(new) < _CLEARLY_BETTER * error(trend) else trend
+    return trend

@@ -15,7 +15,9 @@ from lamella.ops.functions import summed_outer
 
 def require_columns(layer: Layer, x: Array, count: int) -> None:
     if tuple(x.shape[1:]) != (count,):
-        repair = {1: " Give even one row as a matrix: x[None].", 2: ""}.get(x.ndim, " Put nn.Flatten() before it.")
+        repair = {1: " For one row, give x[None], and for one column, x[:, None].", 2: ""}.get(
+            x.ndim, " Put nn.Flatten() before it."
+        )
         raise ValueError(f"{layer!r} takes an input of shape (rows, {count}); got {x.shape}.{repair}")
 
 

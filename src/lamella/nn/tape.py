@@ -261,9 +261,10 @@ class Tape:
 def record(net: LayerTree, x: ArrayLike, training: bool) -> tuple[Reals, Tape]:
     rows = checked_inputs("x", x)
     require_finite_inputs("x", rows)
-    tape = Tape(net, training=training, key=fresh_key(), differentiable=True)
-    output = tape.forward(each_input(lambda part: part.astype(net.dtype, copy=False), rows))
+    # With copies, the backward pass is that of this forward pass, whatever is changed between the two.
     slots = net.slots()
+    tape = Tape(net, {name: slot.array.copy() for name, slot in slots.items()}, training, fresh_key(), True)
+    output = tape.forward(each_input(lambda part: part.astype(net.dtype), rows))
     for name, value in tape.updates.items():
         slots[name].array[...] = value
     return each_input(np.asarray, output), tape

@@ -65,6 +65,8 @@ class LayerTree:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("requires_grad", "trainable") and is_built_in(self):
             raise no_attribute(type(self).__name__, name)
+        if name in ("weights", "biases") and is_built_in(self):
+            raise no_attribute(type(self).__name__, name)
         if isinstance(value, Parameter) or name not in self.own_parameters:
             note_edit(self)
         if isinstance(value, Parameter):

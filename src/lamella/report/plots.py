@@ -1,5 +1,6 @@
 """Plots of a run and of a model's predictions. Each draws on the matplotlib axis that it is given."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -57,7 +58,9 @@ def learning_curves(ax: Axes, history: Records, metric: str = "loss") -> None:
 @plot
 def gradient_flow(ax: Axes, history: Records, statistic: str = "gradient") -> None:
     """A statistic by layer, at a few epochs. It may also be "error", "update" or "spread"."""
-    records = [record for record in history if record.get("layers")]
+    # A record repeats the statistics of the last epoch that was measured.
+    runs = itertools.groupby(history, lambda record: record.get("layers"))
+    records = [next(same) for layers, same in runs if layers]
     picked = [records[i] for i in np.unique(np.linspace(0, len(records) - 1, 3).astype(int))] if records else []
     moments = {"start": getattr(history, "start", {})} | {f"epoch {r['epoch']}": r["layers"] for r in picked}
     for (name, layers), colour in zip(moments.items(), colormaps["viridis_r"](np.linspace(0.15, 1, 4)), strict=False):
@@ -74,6 +77,8 @@ def gradient_flow(ax: Axes, history: Records, statistic: str = "gradient") -> No
 @plot
 def confusion_matrix(ax: Axes, actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike = 1) -> None:
     """With many classes, it shows those in the most mistakes."""
+    if np.ndim(predicted) != 1:
+        raise ValueError("A confusion matrix takes a class for each row. From outputs, give outputs.argmax(axis=1).")
     labels, codes = np.unique(np.concatenate([np.asarray(actual), np.asarray(predicted)]), return_inverse=True)
     pairs = codes.reshape(2, -1)
     mistakes = np.bincount(pairs[:, pairs[0] != pairs[1]].ravel(), minlength=len(labels))

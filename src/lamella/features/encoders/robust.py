@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lamella import nn, ops, schema
 from lamella.engines import Arrays
 from lamella.features.columns.date import Date
+from lamella.features.columns.identifiers import MANY_LEVELS
 from lamella.features.columns.text import FreeText
 from lamella.features.columns.units import DAY
 from lamella.features.encoders.encoder import InputStage
@@ -48,17 +49,6 @@ _MOST_RANKED = 500  # In a wider table, embeddings cost more than they give.
 def _recurs(counts: NDArray[np.intp]) -> bool:
     """From how many rows hold each of a column's values."""
     return bool(len(counts) > 1 and counts[counts > 1].sum() > _RECURRING * counts.sum())
-
-
-def _number_key(position: int, values: Floats) -> Key | None:
-    """A number sorts rows into groups by its values if they recur, and otherwise by its gaps if it has many."""
-    present = values[~np.isnan(values)]
-    counts = np.sort(np.unique(present, return_counts=True)[1])
-    if len(counts) > _FEW_VALUES:  # One common value among many, such as 0, names nothing.
-        counts = counts[:-1]
-    if _recurs(counts) and np.abs(present).max() < RangeKey.LARGEST:
-        return RangeKey.of_numbers(position, present)
-    return GapKey(position) if _RECURRING < len(present) / len(values) < 1 - _RECURRING else None
 
 
 @dataclass
@@ -109,17 +99,28 @@ class RobustEncoder(TableEncoder):
     def proposed_extras(self, table: Table, outcomes: Outcomes) -> Extras:
         """From a sample of the rows, for an encoder that has no lookups yet."""
         cells_of = functools.cache(self.cells_of(table))
-        # A model of an array is exported with one input, of numbers, so its categories must need no hashes.
-        keys: dict[int, Key] = dict(self._value_keys(table)) if self.named else {}
+        keys: dict[int, Key] = dict(self._value_keys(table))
+        # A model of an array is exported with one input, of numbers, unless a large category needs hashes anyway.
+        if not self.named and all(key.count <= MANY_LEVELS for key in keys.values()):
+            keys = {}
+        gaps = {}
         for position in filter(self._is_a_free_number, range(len(self.columns))):
-            if key := _number_key(position, np.asarray(cells_of(position))):
-                keys[position] = key
+            values = np.asarray(cells_of(position))
+            is_gap = np.isnan(values)
+            if _RECURRING < is_gap.mean() < 1 - _RECURRING:
+                gaps[position] = is_gap
+            values = values[~is_gap]
+            counts = np.sort(np.unique(values, return_counts=True)[1])
+            if len(counts) > _FEW_VALUES:  # One common value among many, such as 0, names nothing.
+                counts = counts[:-1]
+            if _recurs(counts) and np.abs(values).max() < RangeKey.LARGEST:
+                keys[position] = RangeKey.of_numbers(position, values)
         if not keys:
             return Extras()
         numbers = {position: key.parse(cells_of(position)) for position, key in keys.items()}
         ranks = {at: np.interp(np.asarray(cells_of(at)), *self.knots[place]) for at, place in self._rank_places.items()}
         outcomes = outcomes.reduced(_MOST_SCREENED)
-        return proposed_extras(keys, numbers, ranks, replace(outcomes, values=self._residuals(table, outcomes)))
+        return proposed_extras(keys, numbers, ranks, gaps, replace(outcomes, values=self._residuals(table, outcomes)))
 
     def with_lookups(self, table: Table, outcomes: Outcomes, keyed: Collection[int], extras: Extras) -> Self:
         cells_of = self.cells_of(table)
@@ -134,13 +135,14 @@ class RobustEncoder(TableEncoder):
                 knots = self.knots[self._rank_places[position]]
                 lookups.append(GroupRanks.fit(values[group], position, knots, cells_of, outcomes))
         keys: dict[int, Key] = dict(values)
-        for position in {at for used in extras.statistics for at in used if self.columns[at].kind == "numeric"}:
-            numbers = np.asarray(cells_of(position))
-            keys[position] = _number_key(position, numbers) or RangeKey.of_numbers(position, numbers)
+        groupings = [*extras.statistics, *((group,) for group, _ in extras.gaps)]
+        for position in {at for used in groupings for at in used if self.columns[at].kind == "numeric"}:
+            keys[position] = RangeKey.of_numbers(position, np.asarray(cells_of(position)))
         for position in keyed:
             step = DAY if isinstance(self.columns[position], Date) else 1
             keys[position] = RangeKey.fit(position, np.asarray(cells_of(position)), step)
         added = [[keys[position] for position in used] for used in extras.statistics if set(used) <= keys.keys()]
+        added += [[keys[group], GapKey(position)] for group, position in extras.gaps if group in keys]
         residuals_of = functools.partial(self._residuals, table)
         lookups.append(
             TargetStatistics.fit([keys[at] for at in (*values, *keyed)], cells_of, outcomes, residuals_of, added)

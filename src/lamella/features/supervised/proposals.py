@@ -7,17 +7,17 @@ income does, and then rows that share it share much else. So may a combination o
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from lamella.features.columns.identifiers import MANY_LEVELS, MOST_LEVELS
+from lamella.features.columns.identifiers import MANY_LEVELS
 from lamella.features.supervised.combinations import MOST_CODES
 from lamella.features.supervised.group_ranks import centres_and_spreads, moments, standing
-from lamella.features.supervised.keys import GapKey, Key, Numbers, ValueKey
+from lamella.features.supervised.keys import Key, Numbers, ValueKey
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.statistic import Others
-from lamella.hints import Floats
+from lamella.hints import Floats, Mask
 
 Positions = tuple[int, ...]  # of columns
 
@@ -36,9 +36,10 @@ _NARROW = -0.17  # A number's usual spread within groups must be under half of i
 class Extras:
     statistics: tuple[Positions, ...] = ()  # Each value or combination of these columns gets target statistics.
     standings: tuple[Positions, ...] = ()  # pairs of a large category, and a number that is ranked within it
+    gaps: tuple[Positions, ...] = ()  # pairs of a large category, and a number whose gaps split its statistics
 
     def __bool__(self) -> bool:
-        return bool(self.statistics or self.standings)
+        return bool(self.statistics or self.standings or self.gaps)
 
 
 def _groups(numbers: Mapping[int, Numbers], used: Positions) -> Numbers:
@@ -59,12 +60,18 @@ def _combinations(numbers: Mapping[int, Numbers]) -> Iterator[Positions]:
 
 
 def proposed_extras(
-    keys: Mapping[int, Key], numbers: Mapping[int, Numbers], ranks: Mapping[int, Floats], residuals: Outcomes
+    keys: Mapping[int, Key],
+    numbers: Mapping[int, Numbers],
+    ranks: Mapping[int, Floats],
+    gaps: Mapping[int, Mask],
+    residuals: Outcomes,
 ) -> Extras:
     """By forward selection. The mappings go by a column's position, and `numbers` has each row's value of a key."""
     numbers = {position: np.unique(each, return_inverse=True)[1] for position, each in numbers.items()}
     roots = np.sqrt(residuals.weight)[:, None]
     large = [at for at, key in keys.items() if isinstance(key, ValueKey) and key.count > MANY_LEVELS]
+    # A site's number is a category too, if it has many values.
+    named = large + [at for at in keys if at not in large and numbers[at].max() > MANY_LEVELS]
 
     def mean_of_others(groups: Numbers) -> Floats:
         totals = Others(groups, residuals.parts).tally(residuals)
@@ -74,8 +81,6 @@ def proposed_extras(
     for used in _combinations(numbers):
         groups = _groups(numbers, used)
         is_fine = len(groups) < _FEW_EACH * groups.max() or (len(used) == 1 and groups.max() > MANY_LEVELS)
-        # Past so many values, a category lacks the inputs from which a network could learn what its gaps mean.
-        is_fine |= groups.max() > MOST_LEVELS and any(isinstance(keys[at], GapKey) for at in used)
         is_new = len(used) > 1 or used[0] not in large
         if is_fine and is_new and math.prod(keys[at].count for at in used) < MOST_CODES:
             candidates[Extras(statistics=(used,))] = mean_of_others(groups)
@@ -85,6 +90,9 @@ def proposed_extras(
         if np.median(features[:, 1]) < _NARROW:
             z = np.nan_to_num(standing(ranks[position][:, None], features))
             candidates[Extras(standings=((group, position),))] = np.hstack([z, np.abs(z)])
+    for group, position in itertools.product(named[:_MOST_GROUPINGS], list(gaps)[:_MOST_RANKED]):
+        if group != position:
+            candidates[Extras(gaps=((group, position),))] = mean_of_others(2 * numbers[group] + gaps[position])
 
     # A large category has its statistics anyway, so a candidate must add to those.
     known = [np.ones((len(roots), 1)), *(mean_of_others(numbers[position]) for position in large[:_MOST_PAIRED])]
@@ -116,9 +124,7 @@ def proposed_extras(
         if not likeliest or shares[likeliest[0]] < _SHARE:
             break
         best = likeliest.pop(0)
-        chosen = replace(
-            chosen, statistics=chosen.statistics + best.statistics, standings=chosen.standings + best.standings
-        )
+        chosen = Extras(chosen.statistics + best.statistics, chosen.standings + best.standings, chosen.gaps + best.gaps)
         new = novel(best)
         left = left - new @ (new.T @ left)
         basis = np.hstack([basis, new])

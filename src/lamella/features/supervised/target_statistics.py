@@ -4,6 +4,7 @@ For a value, or for a combination of values, the network gets its mean target an
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -89,15 +90,16 @@ class TargetStatistics(Lookup):
             return None
         keys = sorted(keys, key=lambda key: (all(key is not single for single in singles), -key.count))
         keys = keys[: max(len(singles), MOST_COMBINED) if singles else 0]
-        by_position = {key.position: key for key in keys}
-        by_position |= {key.position: key for extra in extras for key in extra if key.position not in by_position}
+        distinct = {
+            id(key): key for key in itertools.chain(keys, *extras)
+        }  # A number may have two: by value and by gap.
         outcomes = outcomes.reduced(_MOST_OUTPUTS)
-        lookup = cls(list(by_position.values()), [], Centre(outcomes.mean, outcomes.are_classes))
+        lookup = cls(list(distinct.values()), [], Centre(outcomes.mean, outcomes.are_classes))
         numbers = lookup.parse(cells_of)
         chosen = [[key] for key in range(len(singles))]
         if singles:
             chosen += useful_combinations(numbers[:, : len(keys)], lookup.counts[: len(keys)], outcomes, len(singles))
-        added = [sorted(lookup.positions.index(key.position) for key in extra) for extra in extras]
+        added = [sorted(list(distinct).index(id(key)) for key in extra) for extra in extras]
         residuals = residuals_of(outcomes)
         fitted = []
         for used in [*chosen, *(used for used in added if used not in chosen)]:
