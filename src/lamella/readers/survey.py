@@ -1,5 +1,6 @@
 """The first pass over a text file. It counts the rows, and finds the columns of plain numbers."""
 
+import re
 from collections import deque
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from lamella.readers.plain_numbers import LONGEST_WHOLE, number_columns
 from lamella.table.numbers import is_number, read_numbers
 
 PROBED = 100  # rows
+_WRITTEN = re.compile(r"[0-9] ?[^-+.,0-9eE\s]")  # Such a cell spares trying its column, as in "12 €".
 _SPARE_ROOM = 1.2  # Memory that is never written costs nothing. So there is room for more rows than are likely.
 
 
@@ -46,7 +48,10 @@ class Survey:
         self._keeps = keeps
         width = len(layout.names)
         first_rows = block_of(file.first_rows[layout.top :][:PROBED], width)
-        self._candidates = sorted(number_columns(first_rows, list(range(width)), doubted_mark))
+        written = {
+            at for row in file.first_rows[layout.top :][:1] for at, cell in enumerate(row) if _WRITTEN.search(cell)
+        }
+        self._candidates = sorted(number_columns(first_rows, sorted(set(range(width)) - written), doubted_mark))
         self.numeric = set(self._candidates)  # These have held only plain numbers so far.
         self.unfilled = {at for at in self.numeric if layout.names[at] == f"unnamed{at + 1}"}
         self.texts: dict[int, list[pa.Array]] = {at: [] for at in range(width) if at not in self.numeric}
