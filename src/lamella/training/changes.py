@@ -17,7 +17,7 @@ from lamella.training.sources import InMemory, Source
 from lamella.training.watch import Audit, Watch
 
 if TYPE_CHECKING:
-    from lamella.training.run import Run
+    pass
 
 Sources = tuple[Source, Source | None]  # for training, and for validation
 
@@ -32,7 +32,7 @@ _KINDS: dict[str, type | UnionType] = {
 }
 
 
-def changeable_settings(run: "Run") -> str:
+def changeable_settings(run: Any) -> str:
     """A checksum of what a callback may change, apart from the weights and the rate, which a checkpoint holds."""
     users = [layer for _, layer in run.net.named_layers() if not is_built_in(layer)]
     optimizer = copy.copy(run.optimizer)
@@ -42,7 +42,7 @@ def changeable_settings(run: "Run") -> str:
     return str(zlib.crc32(repr(settings).encode(), OutsideValues(*users).checksum()))
 
 
-def change_again(run: "Run", saved: str) -> None:
+def change_again(run: Any, saved: str) -> None:
     """For a run that resumes. A callback that works its settings out from the epoch can set them again."""
     for callback in run.callbacks if changeable_settings(run) != saved else ():
         callback(run)
@@ -56,7 +56,7 @@ def change_again(run: "Run", saved: str) -> None:
 class Changes:
     """It compares a `Run` with how it was before."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Any) -> None:
         self._fixed = {name: getattr(run, name) for name in _FIXED}
         self._slots = run.net.slots()
         self._kind_of_loss = Loss if isinstance(run.loss, Loss) else Objective
@@ -64,13 +64,13 @@ class Changes:
         self._audit = Audit()
         self.note(run)
 
-    def note(self, run: "Run") -> None:
+    def note(self, run: Any) -> None:
         """Call it before the callbacks, once a new step has been traced."""
         self._parts = [getattr(run, name) for name in _IN_THE_STEP]
         self._metrics = dict(run.metrics)
         self._watch = Watch(run.net, run.loss, run.optimizer)
 
-    def require_possible(self, run: "Run") -> None:
+    def require_possible(self, run: Any) -> None:
         for name in (*_FIXED, *_ONLY_FOR_FIT):
             if getattr(run, name, None) is not self._fixed.get(name):
                 raise ValueError(f"A callback cannot change run.{name}. Call run.stop(), and then `fit` again with it.")
@@ -88,7 +88,7 @@ class Changes:
                 "or call run.stop(), and then `fit` again."
             )
 
-    def need_a_new_step(self, run: "Run", is_current: Callable[[], bool], is_last: bool) -> bool:
+    def need_a_new_step(self, run: Any, is_current: Callable[[], bool], is_last: bool) -> bool:
         is_replaced = any(getattr(run, name) is not part for name, part in zip(_IN_THE_STEP, self._parts, strict=True))
         has_changed = is_replaced or run.metrics != self._metrics or not self._watch
         if not (has_changed or self._watch.sees_everything):
@@ -128,7 +128,7 @@ class Rereading:
         converted = [part for part in self._parts if not any(np.may_share_memory(part, array) for array in in_use)]
         self._copies = [(part, np.asarray(part).copy()) for part in converted]
 
-    def __call__(self, run: "Run") -> None:
+    def __call__(self, run: Any) -> None:
         is_replaced = list(map(id, _arrays_in(self._given))) != list(map(id, self._parts))
         is_another_loss = isinstance(run.loss, Loss) and isinstance(self._loss, Loss) and run.loss is not self._loss
         self._loss = run.loss if is_another_loss else self._loss  # It may take other targets.

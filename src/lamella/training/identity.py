@@ -1,14 +1,14 @@
 """What makes a `Run` the job that it is. A checkpoint, and each process of a shared run, must have the same."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lamella.training.checkpoint import Identity
 
 if TYPE_CHECKING:
-    from lamella.training.run import Run
+    pass
 
 
-def options_of(run: "Run") -> str:
+def options_of(run: Any) -> str:
     """As text that holds only public names. Checkpoints store it, so its form must not change."""
     seed = run.seed if run.is_seeded else 0
     options = (run.epochs, seed, run.shuffle, run.average, type(run.schedule).__name__)
@@ -20,7 +20,7 @@ def options_of(run: "Run") -> str:
     return repr((run.net, run.loss, run.optimizer, options, rules, metrics))
 
 
-def identity_of(run: "Run") -> Identity:
+def identity_of(run: Any) -> Identity:
     checksums = [source.checksums() for source in (run.training, run.validation) if source]
     return {
         "data": str([first for first, _ in checksums]),
