@@ -4,7 +4,7 @@ import copy
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from types import UnionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from lamella.optim.schedules import Schedule
 from lamella.training.objective import Objective
 from lamella.training.sources import InMemory, Source
 from lamella.training.watch import Audit, Watch
-
-if TYPE_CHECKING:
-    pass
 
 Sources = tuple[Source, Source | None]  # for training, and for validation
 

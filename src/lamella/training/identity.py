@@ -1,11 +1,8 @@
 """What makes a `Run` the job that it is. A checkpoint, and each process of a shared run, must have the same."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lamella.training.checkpoint import Identity
-
-if TYPE_CHECKING:
-    pass
 
 
 def options_of(run: Any) -> str:
