@@ -36,7 +36,7 @@ _FEW_ROWS = 5000  # With fewer, a trial costs little, and it takes two members t
 _FULL_TRIAL = 16  # members. For a smaller bag, a trial has fewer epochs, so that it costs less than the bag does.
 _SHORTEST_TRIAL = 0.2  # of the epochs
 _WORSENING = 1.25  # Errors that are so many times the usual ones, or the last origin's, have grown beyond chance.
-_SURENESS = (0.4, 0.5, 0.6, 0.7, 0.8)  # factors for logits
+_INVERSE_TEMPERATURES = (0.4, 0.5, 0.6, 0.7, 0.8)  # factors for logits
 _COMPILING = 1.5  # seconds, which a trial of other features needs before its first step
 _MOST_SCREENED = 500  # columns
 _BLOCK = 8192  # rows
@@ -167,11 +167,11 @@ def _tempered(later: HeldOut, factor: float) -> HeldOut:
     return replace(later, predicted=powers / powers.sum(axis=1, keepdims=True))
 
 
-def _sureness(plan: Plan, bag: Bag, later: HeldOut) -> float:
+def _inverse_temperature(plan: Plan, bag: Bag, later: HeldOut) -> float:
     """The world drifts, so networks are often too sure of later rows. Those then choose a temperature for them."""
     if bag.setting != "later" or plan.head.task not in ("binary", "multiclass"):
         return 1.0
-    best = min(_SURENESS, key=lambda factor: _tempered(later, factor).loss(plan.head))
+    best = min(_INVERSE_TEMPERATURES, key=lambda factor: _tempered(later, factor).loss(plan.head))
     return best if _gains(plan, _tempered(later, best), later) else 1.0
 
 
@@ -195,8 +195,8 @@ def _backtest(plan: Plan, rows: Rows, guess: Guess, deadline: float | None) -> t
     if not results:
         return None
     for number, bag in enumerate(proposed, 1):
-        factor = _sureness(plan, bag, HeldOut.joined([result[number] for result in results]))
-        proposed[number - 1] = replace(bag, sureness=factor)
+        factor = _inverse_temperature(plan, bag, HeldOut.joined([result[number] for result in results]))
+        proposed[number - 1] = replace(bag, inverse_temperature=factor)
         for result in results:
             result[number] = _tempered(result[number], factor)
     first, *others = (HeldOut.joined(records) for records in zip(*results, strict=True))

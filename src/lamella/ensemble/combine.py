@@ -44,7 +44,7 @@ def combine(plan: Plan, predictor: Predictor, bags: list[TrainedBag], rows: Rows
             if earlier := predictor.specialties.get(bag.setting):  # Rows are later once they follow every call's.
                 gate = replace(gate, threshold=max(gate.threshold, earlier.gate.threshold))
             specialties[bag.setting] = Specialty(
-                bag.guess.position, gate, trained.data.hidden, bag.by_group, bag.share, bag.sureness
+                bag.guess.position, gate, trained.data.hidden, bag.by_group, bag.share, bag.inverse_temperature
             )
     sample = predictor.importance_sample
     seen = bags[0].held_out

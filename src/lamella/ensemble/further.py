@@ -54,7 +54,9 @@ def further_plan(previous: Model, options: Options, recipe: Recipe, rows: Rows, 
     for setting, specialty in previous.predictor.specialties.items():
         guess = GUESSES[setting](specialty.column, columns[specialty.column])
         held_out = bags[0].held_out and 1 / SPECIALISTS
-        bags.append(Bag(sizes[setting], held_out, guess, specialty.by_group, specialty.share, specialty.sureness))
+        bags.append(
+            Bag(sizes[setting], held_out, guess, specialty.by_group, specialty.share, specialty.inverse_temperature)
+        )
     record = previous.training
     plan = Plan(options, recipe, previous.head, columns, record.seed, tuple(bags), adapts=record.adapts)
     return replace(plan, earlier_rows=max(record.rows, 1))

@@ -26,7 +26,7 @@ class Bag:
     guess: Guess | None = None  # for specialists in its setting
     by_group: bool = False  # It holds out the user's groups, or with a guess, that guess's units.
     share: float = 1.0  # the specialists' say in their setting, beside the usual members
-    sureness: float = 1.0  # A factor for the specialists' logits, where later rows find them too sure.
+    inverse_temperature: float = 1.0  # It is below 1 where later rows find the specialists too sure.
     blind_to: tuple[int, ...] = ()  # It does without the statistics of these columns.
 
     @property

@@ -31,7 +31,10 @@ class Traced:
         """For each row, the blend for its own setting. If it passes several gates, the last one counts."""
         outputs = [self.run(number, member.net) for number, member in enumerate(self.members)]
         for number, member in enumerate(self.members):
-            if member.setting in self.specialties and (factor := self.specialties[member.setting].sureness) != 1:
+            if (
+                member.setting in self.specialties
+                and (factor := self.specialties[member.setting].inverse_temperature) != 1
+            ):
                 outputs[number] = outputs[number] * factor
 
         def of(shares: dict[Setting, float]) -> Array:

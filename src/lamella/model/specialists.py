@@ -42,7 +42,7 @@ class Specialty:
     hidden: Arrays  # For some of the network's named inputs, a mask of those that would mislead in this setting.
     by_group: bool  # whether its members hold out whole subjects or stretches of time
     share: float  # their say in the answer, beside the usual members
-    sureness: float  # Their logits are multiplied by it. It is one over a temperature.
+    inverse_temperature: float  # Their logits are multiplied by it.
 
 
 def blinded(inputs: Inputs, hidden: Arrays) -> Inputs:
@@ -64,6 +64,6 @@ SPECIALTY = schema.record(
         "hidden": schema.mapping(schema.TEXT, schema.ARRAY),
         "by_group": schema.FLAG,
         "share": schema.NUMBER,
-        "sureness": schema.NUMBER,
+        "inverse_temperature": schema.NUMBER,
     },
 )

@@ -171,7 +171,7 @@ class Trend:
         assert isinstance(encoder, TableEncoder)
         z = np.zeros((X.shape[0], int(self.numbers.max()) + 1))
         for number in np.unique(self.numbers).astype(int).tolist():
-            z[:, number] = np.nan_to_num(encoder.in_scaled_units(number, encoder.values_of(X, number)))
+            z[:, number] = encoder.scaled_values_of(X, number)
         return self(z)
 
     def __call__(self, numbers: Array) -> Array:

@@ -19,8 +19,6 @@ from lamella.recipes.idle_options import refuse_idle_options
 from lamella.recipes.options import Options, option_values, same
 from lamella.recipes.recipe import Architecture, Recipe, Solver, Stopping
 
-Values = Keywords  # by the name of an option, or of a part of a recipe that has none
-
 SOLVERS = ("muon", "adamw", "adam", "sgd", "lbfgs")
 MOST_LAYERS = 200
 MOST_MEMBERS = 100
@@ -37,7 +35,7 @@ def recipe_name(options: Options, data: DataSummary | None = None) -> str:
     return "image" if data and len(data.row_shape) > 1 else "table"
 
 
-def resolve(options: Options, data: DataSummary, name: str | None = None, changes: Values | None = None) -> Recipe:
+def resolve(options: Options, data: DataSummary, name: str | None = None, changes: Keywords | None = None) -> Recipe:
     """The recipe of this `name`, or else the one that suits. `changes` replace some of its defaults."""
     name = name or recipe_name(options, data)
     given = _given(options)
@@ -64,7 +62,7 @@ def for_one_epoch(recipe: Recipe, rows: int) -> Recipe:
     return replace(recipe, solver=solver, stopping=replace(recipe.stopping, held_out=0.0))
 
 
-def _given(options: Options) -> Values:
+def _given(options: Options) -> Keywords:
     given = {name: value for name, value in option_values(options).items() if value is not None}
     if same(options.batch_size, "auto"):
         del given["batch_size"]
@@ -75,7 +73,7 @@ def _given(options: Options) -> Values:
     return given
 
 
-def _defaults(defaults: Values, given: Values, name: str) -> Values:
+def _defaults(defaults: Keywords, given: Keywords, name: str) -> Keywords:
     """Some of a recipe's defaults suit only its other defaults, and so follow the options that were given."""
     if given.get("solver") == "adam":  # scikit-learn's Adam has no weight decay.
         defaults["weight_decay"] = 0.0
@@ -88,13 +86,13 @@ def _defaults(defaults: Values, given: Values, name: str) -> Values:
     return defaults
 
 
-def _flag(values: Values, name: str) -> bool:
+def _flag(values: Keywords, name: str) -> bool:
     if not isinstance(values[name], bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {values[name]!r}.")
     return bool(values[name])
 
 
-def _one_of(values: Values, name: str, *choices: str) -> str:
+def _one_of(values: Keywords, name: str, *choices: str) -> str:
     return check_choice(name, values[name], {choice: choice for choice in choices})
 
 
@@ -102,7 +100,7 @@ def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, numbers.Number | str) else list(value)
 
 
-def _architecture(values: Values) -> Architecture:
+def _architecture(values: Keywords) -> Architecture:
     nn.activation(values["activation"])
     nn.init.initializer(values["init"])
     hidden = tuple(check_int("Each of hidden_layer_sizes", size) for size in _listed(values["hidden_layer_sizes"]))
@@ -123,7 +121,7 @@ def _architecture(values: Values) -> Architecture:
     )
 
 
-def _solver(values: Values) -> Solver:
+def _solver(values: Keywords) -> Solver:
     def number(name: str, interval: str = "[0, inf)") -> float:
         return check_float(name, values[name], interval)
 
@@ -149,7 +147,7 @@ def _solver(values: Values) -> Solver:
     )
 
 
-def _stopping(values: Values) -> Stopping:
+def _stopping(values: Keywords) -> Stopping:
     share = check_float("validation_fraction", values["validation_fraction"], "[0, 1)")
     if _flag(values, "early_stopping") and not share:
         raise ValueError("early_stopping needs a validation_fraction above 0.")

@@ -163,6 +163,10 @@ class TableLayout(Encoder):
         column = self.columns[self.number_owners[number]]
         return column.parse(table.column(found[column.name]), table.style, quiet=True)
 
+    def scaled_values_of(self, X: Input, number: int) -> Floats:
+        """The same in scaled units. A gap counts as the centre, as it does in a prediction."""
+        return np.nan_to_num(self.in_scaled_units(number, self.values_of(X, number)))
+
     def in_scaled_units(self, number: int, values: ArrayLike) -> Floats:
         return (np.asarray(values) - self.scale.centre[number]) * self.scale.factor[number]
 

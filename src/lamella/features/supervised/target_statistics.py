@@ -90,9 +90,8 @@ class TargetStatistics(Lookup):
             return None
         keys = sorted(keys, key=lambda key: (all(key is not single for single in singles), -key.count))
         keys = keys[: max(len(singles), MOST_COMBINED) if singles else 0]
-        distinct = {
-            id(key): key for key in itertools.chain(keys, *extras)
-        }  # A number may have two: by value and by gap.
+        # A column of numbers may have two keys: one for its values, and one for its gaps.
+        distinct = {id(key): key for key in itertools.chain(keys, *extras)}
         outcomes = outcomes.reduced(_MOST_OUTPUTS)
         lookup = cls(list(distinct.values()), [], Centre(outcomes.mean, outcomes.are_classes))
         numbers = lookup.parse(cells_of)
