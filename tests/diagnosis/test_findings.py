@@ -94,3 +94,35 @@ def test_the_statistics_are_what_they_say():
 
 def test_recording_changes_no_weight():
     assert same(train()[0], train(statistics=False)[0])
+
+
+class Backwards(nn.Layer):
+    def forward(self, x, ctx):
+        return lamella.ops.tanh(x)
+
+    def backward(self, dy, ctx):
+        return dy * (ctx.y * ctx.y - 1)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "last", "scale", "words"),
+    [
+        (nn.Step, nn.Identity, 1, "First replace the hidden Step"),
+        (nn.ReLU, nn.Sigmoid, 1, "First remove the last layer, Sigmoid"),
+        (nn.ReLU, nn.ReLU, 1, "First remove the last layer, ReLU"),
+        (Backwards, nn.Identity, 1, "First try Backwards.backward"),
+        (nn.ReLU, nn.Identity, 1e4, "First scale the targets"),
+        (nn.ReLU, nn.Identity, 1, "Give the network more time"),
+    ],
+)
+def test_advice_starts_with_a_cause_that_no_option_mends(hidden, last, scale, words):
+    net = nn.Sequential(nn.Linear(6, 32), hidden(), nn.Linear(32, 1), last())
+    y = scale * X[:, 0] * X[:, 1]
+    history = lamella.fit(net, X, y, loss=losses.MSE(), optimizer=optim.Adam(), epochs=2, seed=0)
+    assert history.diagnose()[0].advice.startswith(words)
+
+
+def test_a_gradient_check_names_the_faulty_layer():
+    net = nn.Sequential(nn.Linear(6, 4), nn.Tanh(), nn.Linear(4, 4), Backwards(), nn.Linear(4, 1))
+    with pytest.raises(lamella.GradientError, match=r"The fault is in Backwards\.backward"):
+        lamella.check_gradients(net, X[:5])

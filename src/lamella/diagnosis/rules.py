@@ -12,6 +12,7 @@ Layers = dict[str, dict[str, float]]
 Verdict = tuple[str, str, Keywords] | None  # evidence, advice, options
 
 _LARGE_INPUT = 10
+_LARGE_LOSS = 100
 _LITTLE_LEFT = 0.02  # of a constant guess's loss
 _LASTING = 2  # epochs
 _NEARLY_ALL = 0.96  # of the rows
@@ -238,6 +239,15 @@ def _above_the_floor(run: Facts, prefix: str) -> Facts:
     return replace(run, records=records, setup=lowered(run.setup, f"{prefix}baseline", f"{prefix}zero_output_loss"))
 
 
+def _likelier_cause(run: Facts) -> str:
+    """What to do about the data or the layers, where no option would mend the run."""
+    if (size := next(iter(run.start.values()), {}).get("input", 0)) > _LARGE_INPUT:
+        return f"scale the inputs to about 1: they are about {size:.0f}"
+    if (at_zero := run.setup.get("zero_output_loss", 0)) > _LARGE_LOSS:
+        return f"scale the targets to about 1: an output of zero has a loss of {at_zero:.3g}"
+    return run.setup.get("suspect", "")
+
+
 def diagnose(run: Facts, spelling: Spelling) -> list[Finding]:
     """Causes first, then their effects."""
     # Where the outputs are scaled afterwards, the loss that counts is the one after scaling.
@@ -249,7 +259,7 @@ def diagnose(run: Facts, spelling: Spelling) -> list[Finding]:
         if run.setup and (verdict := rule(run)):
             evidence, advice, options = verdict
             advice += f": {spelling(options)}." if options else "."
-            if not findings and (size := next(iter(run.start.values()), {}).get("input", 0)) > _LARGE_INPUT:
-                advice = f"First scale the inputs to about 1: they are about {size:.0f}. If that fails: {advice}"
+            if not findings and rule is not overfitting and (first := _likelier_cause(run)):
+                advice = f"First {first}. If that fails: {advice}"
             findings.append(Finding(rule.__name__, evidence, advice, options))
     return findings

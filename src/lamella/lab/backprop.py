@@ -1,11 +1,11 @@
 """One step of gradient descent, with every number shown.
 
-The forward pass gives y = 0.5 for a target of t = 0.8, and the loss is (y − t)². Each weight's gradient is the
-error at its unit times the value that it carries. A step of 0.1 against the gradient lowers the loss from 0.09 to
-0.0138.
-In matrix form the same rule is ∂L/∂W = δᵀ x, with δ = ∂L/∂y · y (1 − y) for a sigmoid layer.
-A published copy of this example has 0.47 for the second updated weight. That is the step with the wrong sign: 0.53 is
-right.
+The forward pass gives y = 0.5 for a target of t = 0.8, and the loss is (y − t)². A unit's error, δ, is the slope of the
+loss with respect to that unit's sum. A weight's gradient is that error times the input that the weight multiplies.
+A step of 0.1 against the gradient lowers the loss from 0.09 to 0.0138. If your own working gives 0.47 for the
+first layer's second weight, you have stepped the wrong way: 0.53 is right.
+
+The last table shows the same rule for a whole sigmoid layer: ∂L/∂W = δᵀ x, with δ = ∂L/∂y · y (1 − y).
 """
 
 from collections.abc import Mapping

@@ -8,6 +8,7 @@ from lamella.hints import Keywords
 from lamella.ir.trace import Program
 from lamella.losses import Loss
 from lamella.nn.inputs import inputs_in, symbols_for
+from lamella.nn.outside import is_built_in
 from lamella.nn.predictor import traced_state
 from lamella.optim import Optimizer
 from lamella.training.sources import Block
@@ -32,6 +33,26 @@ def zero_output_loss(net: nn.Layer, loss: Loss, block: Block, traces: Traces) ->
     y = block.data["y"][block.order[:1000]]
     with np.errstate(all="ignore"):
         return float(np.mean(loss.forward(np.zeros((len(y), *output.shape[1:]), y.dtype), y)))
+
+
+def suspect_layer(net: nn.Layer, loss: Loss, block: Block) -> str:
+    """What to do about a layer that would explain a poor run, or "" if there is none."""
+    layers = [layer for _, layer in net.named_layers()]
+    last = layers[-1]
+    if isinstance(net, nn.Sequential) and last is net[-1] and isinstance(last, nn.Activation):
+        name = type(last).__name__
+        low, high = last.bounds or (0 if isinstance(last, nn.ReLU | nn.Softplus) else -np.inf, np.inf)
+        y = block.data["y"][block.order]
+        if loss.applies and not isinstance(last, nn.Identity):
+            return f"remove the last layer, {name}: {type(loss).__name__} takes raw outputs"
+        if y.min() < low or y.max() > high:
+            return f"remove the last layer, {name}: it cannot reach targets from {y.min():.3g} to {y.max():.3g}"
+    if any(isinstance(layer, nn.Step) for layer in layers[:-1]):
+        return "replace the hidden Step with Tanh or ReLU: it has no slope to follow"
+    for layer in layers:
+        if layer.has_backward and not is_built_in(layer):
+            return f"try {type(layer).__name__}.backward with lamella.check_gradients"
+    return ""
 
 
 def describe(net: nn.Layer, optimizer: Optimizer) -> Keywords:

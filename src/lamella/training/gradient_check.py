@@ -13,6 +13,7 @@ from lamella.engines import Arrays
 from lamella.hints import Reals
 from lamella.losses import Loss
 from lamella.nn import Layer, Tape
+from lamella.nn.outside import is_built_in
 from lamella.ops import Array
 
 _STEP = 1e-6
@@ -75,10 +76,22 @@ def check_gradients(
                 if not error <= tolerance:
                     raise GradientError(
                         f"The gradient of {name}[{', '.join(map(str, at))}] is {gradient[at]:.8g} by the "
-                        f"backward pass, but {reference:.8g} by {method}."
+                        f"backward pass, but {reference:.8g} by {method}.{_blame(tape, tolerance)}"
                     )
                 errors[name] = max(errors[name], float(error))
     return errors
+
+
+def _blame(tape: Tape, tolerance: float) -> str:
+    """A wrong gradient spreads to every layer before its own. So each inner layer of the user's is checked alone."""
+    for ctx in tape.contexts[:-1]:
+        layer = ctx.layer
+        if isinstance(layer, Layer) and isinstance(ctx.x, np.ndarray) and layer.has_backward and not is_built_in(layer):
+            try:
+                check_gradients(layer, ctx.x, tolerance=tolerance)
+            except GradientError:
+                return f" The fault is in {type(layer).__name__}.backward."
+    return ""
 
 
 def _slopes(

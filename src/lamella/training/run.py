@@ -22,7 +22,7 @@ from lamella.optim import Optimizer
 from lamella.optim.schedules import Schedule
 from lamella.training.changes import Changes, change_again, changeable_settings
 from lamella.training.checkpoint import Checkpoint, Identity
-from lamella.training.facts import bounds_of, describe, zero_output_loss
+from lamella.training.facts import bounds_of, describe, suspect_layer, zero_output_loss
 from lamella.training.history import History
 from lamella.training.identity import identity_of, options_of
 from lamella.training.objective import Objective
@@ -264,6 +264,7 @@ class Run:
         self._block = block.first_epoch()
         if "baseline" not in self.history.setup and isinstance(self.loss, Loss):
             self.history.setup |= bounds_of(self.loss, self._block)
+            self.history.setup["suspect"] = suspect_layer(self.net, self.loss, self._block)
             self.history.setup["zero_output_loss"] = zero_output_loss(self.net, self.loss, self._block, self.traces)
 
     def _validate(self, epochs: range, after: Snapshot) -> list[dict[str, float]]:
