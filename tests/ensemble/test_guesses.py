@@ -162,3 +162,15 @@ def test_a_column_that_was_empty_in_training_may_hold_anything_later():
     X = pd.DataFrame({"x": np.arange(60) / 7, "note": np.nan, "remark": None})
     model = lamella.MLPRegressor(**SMALL).fit(X, X.x)
     np.testing.assert_array_equal(model.predict(X.assign(note="called", remark=3)), model.predict(X))
+
+
+def test_two_years_are_enough_to_tell_a_trend_from_a_season():
+    def rows(first, last):
+        days = rng.integers(first, last, 800)
+        return pd.DataFrame({"day": pd.Timestamp("2021-01-01") + pd.to_timedelta(days, "D")}), 0.1 * days
+
+    rng = np.random.default_rng(0)
+    X, y = rows(0, 730)
+    model = lamella.MLPRegressor(n_members=2, random_state=0).fit(X, y + rng.normal(0, 5, len(y)))
+    later, truth = rows(730, 840)
+    assert abs(np.mean(model.predict(later) - truth)) < 2  # Levelling off would miss by 5.5.

@@ -53,7 +53,8 @@ def test_a_point_before_three_digits_beside_semicolons(unit, tmp_path):
         regressor().fit(path, "price")
     frame = pd.DataFrame({"size": range(10, 90), "price": range(400, 3600, 40)})
     model = regressor().fit(frame, frame.price)
-    np.testing.assert_array_equal(model.predict(path), model.predict(frame))
+    with pytest.warns(UserWarning, match="decimal mark"):
+        np.testing.assert_array_equal(model.predict(path), model.predict(frame))
     frame["price"] = np.where(frame.price < 1000, frame.price / 200, frame.price / 1000)
     model = regressor().fit(frame, frame.price)
     np.testing.assert_array_equal(model.predict(written(tmp_path, rows[20:], "size;price")), model.predict(frame[20:]))

@@ -76,6 +76,8 @@ def evaluate(
     scores, baseline = model.scores(y, predicted, weight)
     if weight is not None:
         note(f"The rows are weighted by {weights or model.provenance.weights!r}.")
+    elif model.provenance.weights:
+        note("Training was weighted, but these rows all count alike. Name a column of weights with --weights.")
     if as_json:
         print_json({"task": model.head.task, "rows": len(y), **scores, "baseline": baseline})
     else:

@@ -23,7 +23,6 @@ from lamella.datasets.picture_folders import holds_pictures, pictures_in
 from lamella.diagnosis import Finding
 from lamella.features.checks.drift import Drift
 from lamella.features.encoders.new_files import with_known_names
-from lamella.features.encoders.new_pictures import like_training_images
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PREDICTIONS
 from lamella.hints import Floats
@@ -144,7 +143,7 @@ def _lines_of_file(writer: _Writer, rows: inputs.NewRows, keep: str | None) -> I
 
 def _lines_of_pictures(writer: _Writer, model: Model, source: str) -> Iterator[Line]:
     paths = pictures_in(source, note)
-    X = like_training_images(paths, model.encoder, note)
+    X = model.encoder.from_pictures(paths, note)
     yield ["file", *writer.header]
     for path, line in zip(paths, writer.lines(model, X), strict=True):
         yield [_inert(os.fsencode(path).decode(errors="replace")), *line]

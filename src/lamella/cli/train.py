@@ -195,7 +195,7 @@ def _with_test(rows: TrainingRows, file: str | None, fraction: float, reading: R
     examples = rows.examples
     if file is not None:
         test = inputs.test_rows(file, reading, rows)
-        test = weighted_as_in_training(test, rows.weights)
+        test = weighted_as_in_training(test, rows.weights, note)
         return replace(rows, test=test)
     if not fraction or examples.stream:
         return rows

@@ -10,7 +10,6 @@ from lamella.ensemble.disclosures import without_disclosures
 from lamella.ensemble.encoded import EncodedRows
 from lamella.ensemble.plan import Plan, outcomes_of
 from lamella.ensemble.rows import Rows
-from lamella.features.encoders.tables import TableEncoder
 from lamella.model.background import background_of, importance_sample_of
 from lamella.model.predictor import Predictor
 from lamella.model.specialists import Specialty
@@ -24,7 +23,7 @@ _SAMPLE = 1000  # rows, on which a trend is checked
 def checked_trend(predictor: Predictor, bag: TrainedBag, rows: Rows) -> Trend | None:
     """The predictor's trend, at those edges where this bag takes all the rows the same way."""
     encoder = predictor.encoder
-    if predictor.trend is None or not isinstance(encoder, TableEncoder):
+    if predictor.trend is None:
         return None
     some = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE]
     (parsed,) = encoder.parsed_blocks(take_rows(rows.X, some), len(some), None)
@@ -38,7 +37,6 @@ def combine(plan: Plan, predictor: Predictor, bags: list[TrainedBag], rows: Rows
     specialties = {}
     for bag, trained in zip(plan.bags, bags, strict=True):
         if bag.guess is not None:
-            assert isinstance(encoder, TableEncoder)
             gate = bag.guess.gate(encoder, rows)
             assert gate is not None
             if earlier := predictor.specialties.get(bag.setting):  # Rows are later once they follow every call's.

@@ -16,7 +16,7 @@ from lamella.ensemble.plan import Plan
 from lamella.ensemble.rows import Rows
 from lamella.ensemble.teaching import affordable_rows, fidelity, taught
 from lamella.ensemble.validation.held_out import HeldOut
-from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.hints import Floats, Reals
 from lamella.model.heads import Head
 from lamella.model.member import Member
@@ -42,7 +42,7 @@ def distils(plan: Plan, predictor: Predictor, took: float, deadline: float | Non
     """A user who sets the number of members, or means to train them further, gets the bag."""
     options = plan.options
     has_time = deadline is None or deadline - time.monotonic() > _TIME * took
-    is_a_bag = isinstance(predictor.encoder, RobustEncoder) and len(predictor.members) > 1
+    is_a_bag = plan.recipe.name == "table" and bool(plan.columns) and len(predictor.members) > 1
     return is_a_bag and has_time and options.n_members is None and not options.warm_start
 
 
@@ -50,7 +50,7 @@ def distils(plan: Plan, predictor: Predictor, took: float, deadline: float | Non
 class _Examiner:
     """It makes rows for one bag to answer, and for its student."""
 
-    encoder: RobustEncoder
+    encoder: Encoder
     bag: TrainedBag
     rows: Rows
     times: Collection[int]  # the positions of the columns that new rows will be later in
@@ -110,7 +110,7 @@ def _cost(head: Head, teacher: Floats, student: Floats, weight: Floats, held_out
     return float(np.average(divergence, weights=weight) / (held_out.loss(head) + _TINY))
 
 
-def _student(first: Member, lesson: Lesson, encoder: RobustEncoder, head: Head) -> Member:
+def _student(first: Member, lesson: Lesson, encoder: Encoder, head: Head) -> Member:
     """It starts with the first member's embeddings, and with all its weights if it has the same layers."""
     net = build_network(lesson.recipe, encoder, head.width).initialize(seed=first.seed)
     is_alike = lesson.recipe.architecture.hidden == first.recipe.architecture.hidden
@@ -154,7 +154,6 @@ def distilled(
 ) -> tuple[Predictor, float | None]:
     """Also gives the fidelity of the first bag's student, or None if that bag stays."""
     encoder = predictor.encoder
-    assert isinstance(encoder, RobustEncoder)
     times = {*times, *(position for position, column in enumerate(encoder.columns) if column.kind == "date")}
     kept = []
     fidelities = []

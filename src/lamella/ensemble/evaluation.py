@@ -11,7 +11,6 @@ from lamella.ensemble.rows import Rows
 from lamella.ensemble.validation.guess import Guess
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.ensemble.validation.naive import Naive
-from lamella.features.encoders.tables import TableEncoder
 from lamella.model.conformal import Spread
 from lamella.model.drift import profiles_of
 from lamella.model.evaluation import Evaluation, OutOfBag, Validation
@@ -58,13 +57,9 @@ def _validation(head: Head, bare: Evaluation, held_out: HeldOut, backtest: Backt
 
 def bare_evaluation(predictor: Predictor, rows: Rows, guesses: Sequence[Guess] = ()) -> Evaluation:
     """What is known with no rows held out: the baseline, and how the columns are spread."""
-    profiles = []
-    if isinstance(predictor.encoder, TableEncoder):
-        times = [guess.units(rows) // _BLOCKS_A_STRETCH for guess in guesses if guess.setting == "later"]
-        stretches = times[0] if times else np.zeros(len(rows), np.intp)
-        profiles = profiles_of(
-            predictor.encoder, rows.X, rows.weight, stretches, [guess.column.name for guess in guesses]
-        )
+    times = [guess.units(rows) // _BLOCKS_A_STRETCH for guess in guesses if guess.setting == "later"]
+    stretches = times[0] if times else np.zeros(len(rows), np.intp)
+    profiles = profiles_of(predictor.encoder, rows.X, rows.weight, stretches, [guess.column.name for guess in guesses])
     return Evaluation(predictor.head.constant_prediction(rows.y, rows.weight), rows.class_weights, profiles=profiles)
 
 
@@ -75,7 +70,6 @@ def _spread(predictor: Predictor, bag: TrainedBag, usual: HeldOut, backtests: Se
     spread = Spread.fit(usual.y, usual.predicted, features, usual.weight, usual.rows.y)
     growths = []
     for backtest in backtests:
-        assert isinstance(encoder, TableEncoder)
         some = _sample(backtest.held_out, _GROWTH_ROWS)
         (parsed,) = encoder.parsed_blocks(take_rows(some.rows.X, some.places), _GROWTH_ROWS, None)
         scaled = encoder.scaled(encoder.looked_up(encoder.as_unknown(parsed, backtest.guess.position)))

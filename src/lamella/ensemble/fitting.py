@@ -12,6 +12,7 @@ from lamella.ensemble.combine import combine
 from lamella.ensemble.distillation import distilled, distils
 from lamella.ensemble.evaluation import bare_evaluation, evaluation_of
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.validation_weights import weighted_like
 from lamella.ensemble.parallel import Hooks
 from lamella.ensemble.plan import Plan
 from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summary_of, usual_bag
@@ -53,7 +54,7 @@ def fit(
     seed = seed_from(options.random_state)
     head = head_for(Request(examples.y, classifies, options.loss, quantile=options.quantile))
     rows = training_rows(examples, head, options.class_weight)
-    apart = rows_of(validation, head, rows.class_weights) if validation else None
+    apart = rows_of(weighted_like(examples, validation, head), head, rows.class_weights) if validation else None
     with serial_blas():
         rows = affordable(rows, deadline, lambda some: _rehearse(options, head, some, changes))
         rows, columns = rows_and_columns(options, head, rows)

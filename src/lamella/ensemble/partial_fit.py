@@ -46,14 +46,17 @@ _KEPT_STEPS: "WeakKeyDictionary[Options, KeptStep | None]" = WeakKeyDictionary()
 def partial_fit(
     previous: Model | None, options: Options, classifies: bool, examples: Examples, classes: ArrayLike | None
 ) -> Model:
-    if same(options.class_weight, "balanced"):
-        raise ValueError("For partial_fit, class_weight must be a dictionary: one batch does not show the balance.")
+    class_weight = options.class_weight
+    if same(class_weight, "balanced"):
+        if previous is None or (balance := previous.evaluation.class_weights) is None:
+            raise ValueError("For partial_fit, class_weight must be a dictionary: one batch does not show the balance.")
+        class_weight = dict(zip(previous.head.labels.tolist(), balance.tolist(), strict=True))
     head = (
         previous.head
         if previous
         else head_for(Request(examples.y, classifies, options.loss, classes, options.quantile))
     )
-    rows = training_rows(examples, head, options.class_weight)
+    rows = training_rows(examples, head, class_weight)
     if previous and not rows.cost.any():  # One batch may well hold only a class that does not count.
         return previous
     rows = further_rows(previous, options, rows) if previous else rows

@@ -15,7 +15,6 @@ from lamella.ensemble.start import without_trend
 from lamella.ensemble.validation.folds import Folds
 from lamella.ensemble.validation.held_out import HeldOut
 from lamella.features.checks.drift import Drift
-from lamella.features.encoders.robust import RobustEncoder
 from lamella.features.supervised.keys import places_in
 from lamella.features.supervised.lookup import CrossFit
 from lamella.hints import Floats
@@ -86,8 +85,6 @@ def encoded(predictor: Predictor, rows: Rows, mean_weight: float | None, drift: 
 
 def _hidden_from(bag: Bag, predictor: Predictor, rows: Rows, folds: Folds) -> Arrays:
     encoder = predictor.encoder
-    if not isinstance(encoder, RobustEncoder):
-        return {}
     if bag.setting in predictor.specialties:  # Training goes on.
         return predictor.specialties[bag.setting].hidden
     if bag.guess:
@@ -133,7 +130,7 @@ def prepare(
     apart = None
     if validation:
         surprises = Drift()
-        apart = encoded(predictor, validation, None if rows.class_weights is None else mean_weight, surprises)
+        apart = encoded(predictor, validation, weight_unit(validation, validation.mean_weight), surprises)
         surprises.warn()
     scored = validation or rows
     trend = predictor.trend.for_rows(predictor.encoder, scored.X) if predictor.trend else None

@@ -16,7 +16,7 @@ from lamella.ensemble.validation.times import Time
 from lamella.features.encoders.encoder import Encoder
 from lamella.model.model import TrainingRecord
 from lamella.model.predictor import Predictor
-from lamella.model.provenance import Provenance
+from lamella.model.provenance import AS_AN_ARGUMENT, Provenance
 from lamella.table.frames import take_rows
 from lamella.training import History
 
@@ -48,7 +48,7 @@ def provenance_of(examples: Examples, rows: Rows, encoder: Encoder, guesses: Seq
     copies = (
         0 if rows.stream else len(places) - int(np.minimum(np.bincount(places, minlength=len(rows)), rows.count).sum())
     )
-    weights = "" if examples.weight is None else "sample_weight"
+    weights = "" if examples.weight is None else AS_AN_ARGUMENT
     positions = {guess.setting: guess.position for guess in guesses}
     return Provenance(examples.name, "", weights, given, copies, period, positions, sketch_of(encoder, rows))
 

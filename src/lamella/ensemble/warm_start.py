@@ -21,14 +21,14 @@ from lamella.ensemble.further import (
     with_new_targets,
 )
 from lamella.ensemble.inputs.examples import Examples
+from lamella.ensemble.inputs.validation_weights import weighted_like
 from lamella.ensemble.parallel import Hooks, assignments_of
-from lamella.ensemble.planning import summary_of
+from lamella.ensemble.planning import summary_of, usual_bag
 from lamella.ensemble.prepare import encoded
 from lamella.ensemble.record import split_checksum, training_record
 from lamella.ensemble.rows import Rows, rows_of, training_rows
 from lamella.ensemble.sketch import can_be_scored, holds_all_of
 from lamella.ensemble.validation.held_out import HeldOut
-from lamella.features.encoders.robust import RobustEncoder
 from lamella.model.evaluation import Evaluation
 from lamella.model.model import Model
 from lamella.model.predictor import Predictor
@@ -58,7 +58,7 @@ def _as_it_was(previous: Predictor, bag: TrainedBag, is_same_split: bool) -> Tra
 
 def _with_new_trend(previous: Model, rows: Rows, has_moved_on: bool) -> Model:
     predictor = previous.predictor
-    if predictor.trend is None or not isinstance(predictor.encoder, RobustEncoder):
+    if predictor.trend is None:
         return previous
     outputs = predictor.head.encode(rows.y).astype(np.float64)
     trend = with_new_line(predictor.trend, predictor.encoder, rows.X, outputs, rows.weight)
@@ -84,7 +84,7 @@ def warm_start(
         # The old scales, ranks and trends no longer suit the rows, and the old networks know nothing that these lack.
         afresh = fit(options, head.classifies, examples, validation, hooks, deadline=deadline)
         return replace(afresh, source=previous.source)
-    apart = rows_of(validation, head, rows.class_weights) if validation else None
+    apart = rows_of(weighted_like(examples, validation, head), head, rows.class_weights) if validation else None
 
     def rehearse(some: Rows) -> float:
         encoded(previous.predictor, some, None)
@@ -95,7 +95,11 @@ def warm_start(
     recipe = resolve(options, summary_of(rows, head, previous.encoder.columns), previous.recipe.name)
     plan = further_plan(previous, options, recipe, rows, apart)
     # Rows are truly held out only if every earlier call held out the same ones.
-    is_same_split = previous.training.split == split_checksum(plan, previous.predictor, rows)
+    has_same_folds = previous.training.split == split_checksum(plan, previous.predictor, rows)
+    # A student has other folds than the bag that taught it, and has learned from members that saw every row.
+    first_plan = replace(plan, bags=(usual_bag(recipe, rows, plan.columns, apart),))
+    is_same_split = has_same_folds or previous.training.split == split_checksum(first_plan, previous.predictor, rows)
+    has_seen_all = previous.training.refitted or not (has_same_folds or apart)
     if not is_same_split:
         previous = _with_new_trend(previous, rows, has_moved_on)
     kept = with_new_targets(previous, plan, rows)
@@ -116,7 +120,7 @@ def warm_start(
     if not is_same_split and len(rows) >= previous.training.rows / 2:  # These rows now say what is usual.
         guesses = [GUESSES[setting](at, plan.columns[at]) for setting, at in previous.provenance.guesses.items()]
         evaluation = bare_evaluation(predictor, rows, guesses)
-    if is_same_split and previous.training.refitted:  # No row is unseen now, so the earlier figures stand.
+    if is_same_split and has_seen_all:  # No row is unseen now, so the earlier figures stand.
         evaluation = previous.evaluation
     elif is_same_split or (apart and is_users and can_be_scored(predictor.encoder, provenance, apart)):
         evaluation = evaluation_of(plan, predictor, rows, bag, evaluation)

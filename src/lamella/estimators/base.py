@@ -24,7 +24,7 @@ from lamella.ensemble.inputs.from_pictures import test_pictures
 from lamella.ensemble.parallel import Hooks, progress_for
 from lamella.ensemble.partial_fit import partial_fit
 from lamella.ensemble.warm_start import warm_start
-from lamella.estimators.inputs import require_known_order, say_nothing, validation_rows, warn_left_out
+from lamella.estimators.inputs import require_known_order, say_nothing, warn_left_out
 from lamella.estimators.predicting import Predicts
 from lamella.features.columns.ignored import IDENTIFIER
 from lamella.hints import Given
@@ -73,6 +73,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         *,
         X_val: Given = None,
         y_val: Given = None,
+        sample_weight_val: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         stream: bool | None = None,
     ) -> Self:
@@ -88,11 +89,12 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             sample_weight: How much each row counts.
             X_val: Rows to take the place of those that would be held out.
             y_val: Their targets.
+            sample_weight_val: Their weights.
             groups: For each row, such as its customer. Rows that share one are held out together.
             stream: Whether a file stays on disk during training. By default, it does if memory would not hold it.
         """
         deadline = deadline_for(self.time_limit)
-        if (X_val is None) != (y_val is None):
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Give both X_val and y_val, or neither.")
         is_file = isinstance(X, str | Path) and not holds_pictures(X)
         if stream and not is_file:
@@ -102,13 +104,12 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
         with _turn_of(self):
             previous = getattr(self, "model_", None) if self.warm_start else None
             if is_file:
-                validation = None if X_val is None else Examples.of(X_val, y_val)
+                validation = self._validation(previous, None, X_val, y_val, sample_weight_val)
                 self.model_ = self._fitted_to_file(previous, Path(X), y, validation, stream, deadline)
             else:
                 examples = self._examples(previous, X, y, sample_weight, groups)
-                self.model_ = self._fitted(
-                    previous, self, examples, validation_rows(X_val, y_val, examples, previous), deadline
-                )
+                validation = self._validation(previous, examples.X, X_val, y_val, sample_weight_val)
+                self.model_ = self._fitted(previous, self, examples, validation, deadline)
         return self
 
     def _fitted(
@@ -142,7 +143,7 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
                 file, target, self.classifies, seed, warn_left_out, validation_share=share, deadline=deadline
             )
             weights = previous.provenance.weights if previous else ""
-            examples = weighted_as_in_training(rows.examples, weights)
+            examples = weighted_as_in_training(rows.examples, weights, warn_left_out)
             model = self._fitted(previous, options, examples, validation or rows.validation, deadline)
         name = rows.source.name if rows.source else target
         return replace(
@@ -176,6 +177,8 @@ class Estimator(Options, Predicts, BaseEstimator):  # type: ignore[misc]
             X = test.X
             y = test.y
             sample_weight = test.weight if sample_weight is None else sample_weight
+        elif sample_weight is None and hasattr(self, "model_") and self.model_.provenance.weights in self.columns_:
+            sample_weight = self._examples(self.model_, X, y).weight
         warn_if_misaligned(X, y=y, sample_weight=sample_weight)
         metric = accuracy_score if self.classifies else r2_score
         weight = None if sample_weight is None else unmasked(sample_weight)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lamella.ensemble.imitation import imitation
 from lamella.estimators.classifier import MLPClassifier
+from lamella.estimators.predicting import Predicts
 from lamella.estimators.regressor import MLPRegressor
 from lamella.hints import Floats, Given
 from lamella.model.heads import Request, head_for
@@ -44,6 +45,10 @@ def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegres
         raise ValueError(f"{name} has no effect on a student, which only follows its teacher.")
     if options.get("n_members") not in (None, 1):
         raise ValueError("A student is one network, so n_members can only be 1.")
+
+    if isinstance(teacher, Predicts):  # The student needs no column that its teacher does without.
+        idle = [name for name, kind in teacher.columns_.items() if kind == "ignored" and table.find(name) is not None]
+        options = ({"ignored_features": idle} if idle else {}) | options
 
     classes = getattr(teacher, "classes_", None)
     classifies = classes is not None and len(classes) > 0  # CatBoost's regressor has an empty list.

@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lamella.checks import warn_if_misaligned
@@ -16,12 +17,12 @@ from lamella.estimators.attributes import FittedAttributes
 from lamella.features.columns.target_column import TargetColumn
 from lamella.features.encoders.images import ImageEncoder
 from lamella.features.encoders.new_files import as_in_training, with_known_names
-from lamella.features.encoders.new_pictures import like_training_images
 from lamella.hints import Given
 from lamella.model.model import Model
 from lamella.readers.files import opened
 from lamella.readers.reading import LeftOutWarning, Purpose, Reading
-from lamella.table.frames import Input, as_input, only_columns
+from lamella.table.frames import Input, as_input
+from lamella.table.records import only_columns
 from lamella.table.table import Table
 
 
@@ -31,14 +32,6 @@ def warn_left_out(note: str) -> None:
 
 def say_nothing(note: str) -> None:
     """Bringing pictures to a model's size is no news in Python."""
-
-
-def validation_rows(X: Given, y: Given, training: Examples, model: Model | None) -> Examples | None:
-    if X is None:
-        return None
-    if not isinstance(training.X, Table) and (pictures := as_pictures(X, warn_left_out)) is not None:
-        X = like_training_images(pictures, model.encoder if model else ImageEncoder.fit(training.X), say_nothing)
-    return Examples.of(X, y)
 
 
 def require_known_order(X: Given, y: Given) -> None:
@@ -72,7 +65,21 @@ class TakesRows(FittedAttributes):
                 X if pictures is None else training_stack(pictures, warn_left_out), y, sample_weight, groups
             )
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
-        return Examples.of(self._input(X), y, sample_weight, groups)
+        examples = Examples.of(self._input(X), y, sample_weight, groups)
+        return weighted_as_in_training(examples, model.provenance.weights, warn_left_out)
+
+    def _validation(
+        self, model: Model | None, training: Input | None, X: Given, y: Given, weight: ArrayLike | None
+    ) -> Examples | None:
+        """The rows of X_val. There are no `training` rows yet if those are in a file."""
+        if X is None:
+            return None
+        if isinstance(training, np.ndarray) and (pictures := as_pictures(X, warn_left_out)) is not None:
+            X = (model.encoder if model else ImageEncoder.fit(training)).from_pictures(pictures, say_nothing)
+        elif isinstance(X, str | Path):
+            raise TypeError("X_val takes rows, and not a file's path. Read the file with lamella.read_table.")
+        examples = Examples.of(X, y, weight)
+        return weighted_as_in_training(examples, model.provenance.weights, warn_left_out) if model else examples
 
     def _as_row(self, X: Any) -> Given:
         """A pandas Series is one row, if its labels are names, or are as many as the model's columns."""
@@ -88,7 +95,7 @@ class TakesRows(FittedAttributes):
 
             check_is_fitted(self)
         if (pictures := self._pictures(X)) is not None:
-            X = like_training_images(pictures, self.model_.encoder, say_nothing)
+            X = self.model_.encoder.from_pictures(pictures, say_nothing)
         elif isinstance(X, str | Path):
             X = self.model_.features_of(self._read(Path(X), self.model_.source))
         elif self.model_.encoder.named:
@@ -119,7 +126,7 @@ class TakesRows(FittedAttributes):
         model = self.model_
         target = target_of(model, name)
         examples = with_targets(self._read(path, target, "learn"), target, model.labels, warn_left_out)
-        return weighted_as_in_training(examples, model.provenance.weights)
+        return weighted_as_in_training(examples, model.provenance.weights, warn_left_out)
 
     def _holds_targets(self, X: Given) -> bool:
         """Whether X is a folder of pictures by class, or a file with the column that the model was trained for."""

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from lamella import schema
 from lamella.engines import Arrays
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.lookup import Features
 from lamella.hints import Floats
 from lamella.table.frames import Input, take_rows
@@ -62,14 +61,14 @@ def telling_sample(predicted: Floats, weight: Floats, count: int) -> tuple[NDArr
 
 
 def _made_up(
-    encoder: TableEncoder, parsed: Arrays, weight: Floats, emphasis: Floats | float, count: int
+    encoder: Encoder, parsed: Arrays, weight: Floats, emphasis: Floats | float, count: int
 ) -> ImportanceSample:
     """Each column's sorted values are cut into so many stretches of equal weight times emphasis. Each gives one."""
     rng = np.random.default_rng(0)
     rows = {name: np.empty((count, part.shape[1]), part.dtype) for name, part in parsed.items()}
-    weights = np.empty((count, len(encoder.used)))
+    weights = np.empty((count, len(encoder.used_columns)))
     owners = encoder.parsed_owners()
-    for number, position in enumerate(encoder.used):
+    for number, position in enumerate(encoder.used_columns):
         places = {name: np.flatnonzero(owners[name] == position) for name in parsed}
         chief = max(places, key=lambda name: len(places[name]))  # A text goes by its score, and not by its length.
         order = np.argsort(parsed[chief][:, places[chief][0]], kind="stable")
@@ -87,8 +86,12 @@ def _made_up(
     return ImportanceSample(rows, weights)
 
 
-def _count_for(encoder: TableEncoder) -> int:
-    return 32 if len(encoder.used) <= 30 else 16 if len(encoder.used) <= 100 else 8
+def _can_make_up(encoder: Encoder, rows: int) -> bool:
+    return rows >= 2 * _GROUP and 0 < len(encoder.used_columns) <= MOST_EXPLAINED
+
+
+def _count_for(encoder: Encoder) -> int:
+    return 32 if len(encoder.used_columns) <= 30 else 16 if len(encoder.used_columns) <= 100 else 8
 
 
 def importance_sample_of(
@@ -100,7 +103,7 @@ def importance_sample_of(
     cross_fitted: Features | None,
 ) -> ImportanceSample | None:
     """From the predictions for some held-out rows of X, and their weights. `cross_fitted` is for all of X."""
-    if not isinstance(encoder, TableEncoder) or len(places) < 2 * _GROUP or len(encoder.used) > MOST_EXPLAINED:
+    if not _can_make_up(encoder, len(places)):
         return None
     rows, weights = telling_sample(predicted, weight, _affordable(X, _SAMPLE))
     (parsed,) = encoder.parsed_blocks(take_rows(X, places[rows]), len(rows), None)
@@ -115,7 +118,7 @@ def background_of(encoder: Encoder, X: Input, weight: Floats) -> Arrays:
         some = slice(None, None, 1 + X.shape[0] // _SAMPLE)
         mean = np.average(encoder.transform(take_rows(X, some)), axis=0, weights=weight[some], keepdims=True)
         return {"pixels": mean.astype(np.float32)}
-    if not isinstance(encoder, TableEncoder) or X.shape[0] < 2 * _GROUP or len(encoder.used) > MOST_EXPLAINED:
+    if not _can_make_up(encoder, X.shape[0]):
         return {}
     rows, parsed = parsed_sample(encoder, X, _SAMPLE)
     return _made_up(encoder, parsed, weight[rows], 1.0, _count_for(encoder)).rows

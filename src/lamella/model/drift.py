@@ -9,7 +9,7 @@ from lamella.diagnosis import Finding
 from lamella.engines import Arrays
 from lamella.features.checks.profile import UNSEEN, Move, Profile
 from lamella.features.columns.column import Column
-from lamella.features.encoders.tables import TableEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.hints import Floats
 from lamella.model.background import parsed_sample
 from lamella.model.predictor import Predictor
@@ -23,7 +23,7 @@ _ONE_ROW = 0.45  # A value's count feature lies within this of an unknown one's,
 _NO_ROW = 0.1
 
 
-def _values(encoder: TableEncoder, parsed: Arrays, margin: float, subjects: Collection[str]) -> dict[int, Floats]:
+def _values(encoder: Encoder, parsed: Arrays, margin: float, subjects: Collection[str]) -> dict[int, Floats]:
     """The parsed values of each column but the dates, since time is meant to move on. So are new subjects to come."""
     features = encoder.looked_up(parsed).get("lookups")
     found = {}
@@ -38,10 +38,10 @@ def _values(encoder: TableEncoder, parsed: Arrays, margin: float, subjects: Coll
 
 
 def profiles_of(
-    encoder: TableEncoder, X: Input, weight: Floats, stretches: NDArray[np.intp], left_out: Collection[str]
+    encoder: Encoder, X: Input, weight: Floats, stretches: NDArray[np.intp], left_out: Collection[str]
 ) -> list[Profile]:
     """From the training rows. A value that just one of them holds stands for those that new rows will bring."""
-    if len(encoder.used) > MOST_COLUMNS:
+    if not 0 < len(encoder.used_columns) <= MOST_COLUMNS:
         return []
     rows, parsed = parsed_sample(encoder, X, _SAMPLE)
     return [
@@ -50,12 +50,12 @@ def profiles_of(
     ]
 
 
-def _effect(predictor: Predictor, encoder: TableEncoder, parsed: Arrays, position: int, values: Floats) -> float:
+def _effect(predictor: Predictor, parsed: Arrays, position: int, values: Floats) -> float:
     """How far the predictions move if the column gets back its training spread, with its rows in the same order."""
     background = predictor.background
     if not background:
         return 0.0
-    places = {name: np.flatnonzero(owners == position) for name, owners in encoder.parsed_owners().items()}
+    places = {name: np.flatnonzero(owners == position) for name, owners in predictor.encoder.parsed_owners().items()}
     usual = next(background[name][:, found[0]] for name, found in places.items() if len(found))
     ranks = np.argsort(np.argsort(values, kind="stable"))
     donors = np.argsort(usual, kind="stable")[ranks * len(usual) // len(ranks)]
@@ -85,7 +85,7 @@ def _in_words(column: Column, move: Move) -> str:
 def drift_in(predictor: Predictor, profiles: list[Profile], X: Input) -> list[Finding]:
     """One finding, or none."""
     encoder = predictor.encoder
-    if not (profiles and X.shape[0] and isinstance(encoder, TableEncoder)):
+    if not (profiles and X.shape[0]):
         return []
     _, parsed = parsed_sample(encoder, X, _SAMPLE)
     values = _values(encoder, parsed, _NO_ROW, ())
@@ -93,7 +93,7 @@ def drift_in(predictor: Predictor, profiles: list[Profile], X: Input) -> list[Fi
     if not moves:
         return []
     some = {name: part[:_PREDICTED] for name, part in parsed.items()}
-    effects = {at: _effect(predictor, encoder, some, at, values[at][:_PREDICTED]) for at in moves}
+    effects = {at: _effect(predictor, some, at, values[at][:_PREDICTED]) for at in moves}
     ranking = sorted(moves, key=lambda at: (-effects[at], -moves[at].size))
     sentences = []
     for at in ranking[:_NAMED]:

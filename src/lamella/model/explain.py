@@ -17,7 +17,6 @@ from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
 from lamella.features.columns.date import Date
 from lamella.features.columns.numeric import Numeric
-from lamella.features.encoders.tables import TableEncoder
 from lamella.hints import Floats, Mask
 from lamella.model.background import MOST_EXPLAINED
 from lamella.model.model import Model
@@ -191,7 +190,7 @@ class Explainer:
 def cells_of(model: Model, X: Input) -> np.ndarray:
     """(rows, the model's columns): numbers as numbers, and all else as text. It has one type if it can."""
     encoder = model.encoder
-    if not (isinstance(encoder, TableEncoder) and isinstance(X, Table)):
+    if not (encoder.columns and isinstance(X, Table)):
         return np.asarray(encoder.transform(X), np.float64).reshape(X.shape[0], -1)
     found = encoder.positions_in(X)
     are_numbers = all(isinstance(column, Numeric) for column in encoder.columns)

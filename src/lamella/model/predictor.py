@@ -19,7 +19,8 @@ from lamella.model.program import Answer, ModelProgram, blended, hidden_features
 from lamella.model.specialists import Setting, Specialty
 from lamella.model.trend import Trend
 from lamella.resources import side_by_side
-from lamella.table.frames import Input, one_row
+from lamella.table.frames import Input
+from lamella.table.records import one_row
 
 
 @dataclass

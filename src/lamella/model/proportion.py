@@ -7,7 +7,7 @@ line as a trend, and learns what is left.
 import numpy as np
 
 from lamella.features.columns.numeric import Numeric
-from lamella.features.encoders.robust import RobustEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.hints import Floats
 from lamella.model.trend import Trend, outermost
 from lamella.table.frames import Input, take_rows
@@ -28,7 +28,7 @@ def has_a_long_tail(values: Floats, weight: Floats) -> bool:
     return bool(np.average(_standardised(values, weight) ** 4, 0, weight).max() > _LONG_TAIL)
 
 
-def proposed_column(encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> int | None:
+def proposed_column(encoder: Encoder, X: Input, outcomes: Floats, weight: Floats) -> int | None:
     """The position of the column whose line explains most, if it has a long tail and the line keeps its constraint."""
     y = _standardised(outcomes, weight)
     directions = encoder.number_directions()
@@ -43,7 +43,7 @@ def proposed_column(encoder: RobustEncoder, X: Input, outcomes: Floats, weight: 
     return max(explained, key=explained.__getitem__, default=None)
 
 
-def line_along(encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats, position: int) -> Trend:
+def line_along(encoder: Encoder, X: Input, outcomes: Floats, weight: Floats, position: int) -> Trend:
     """This column's line, over its training range.
 
     In least squares, the one largest row could set the slope, and its held-out error would then flatter. So the
@@ -58,7 +58,7 @@ def line_along(encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Float
     return Trend.of([(number, -outermost(-z), outermost(z), slope, 0)])
 
 
-def with_new_line(trend: Trend, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Trend:
+def with_new_line(trend: Trend, encoder: Encoder, X: Input, outcomes: Floats, weight: Floats) -> Trend:
     """For further training. These rows' own line takes the old one's place, if held-out halves clearly gain from it."""
 
     def error(each: Trend, rows: slice) -> float:

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from lamella import schema
 from lamella.model.specialists import Setting
 
+AS_AN_ARGUMENT = "sample_weight"  # It stands for the name of weights that were no column.
+
 
 @dataclass(frozen=True)
 class Sketch:

@@ -18,8 +18,6 @@ from lamella.engines import Arrays
 from lamella.features.columns.date import Date
 from lamella.features.columns.units import DAY, YEAR
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.robust import RobustEncoder
-from lamella.features.encoders.tables import TableEncoder
 from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
@@ -38,9 +36,12 @@ _STEADY = 2.0  # The slopes of neighbouring segments differ by less than this fa
 _SAMPLE = 5000  # rows
 _MOST_COLUMNS = 50
 _FEWEST_VALUES = 10
+# Errors that are close in time go together, so a date must hold its course all the way. It is judged by pairs of
+# neighbouring segments, since half a year's rise cannot be told from a season.
+_OF_A_DATE = (np.eye(_SEGMENTS)[:-1] + np.eye(_SEGMENTS)[1:]) / 2
 
 
-def _seasons(encoder: RobustEncoder, z: Floats) -> list[Floats]:
+def _seasons(encoder: Encoder, z: Floats) -> list[Floats]:
     """Waves for each cycle that a date goes round more than once. A shorter stretch of a cycle looks like a trend."""
     waves = []
     for number, column in encoder.measured.items():
@@ -83,9 +84,7 @@ class Trend:
         return list(zip(self.numbers, self.edges, self.ends, self.slopes, self.outer, strict=True))
 
     @classmethod
-    def fit(
-        cls, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats, dates: Collection[int]
-    ) -> Self | None:
+    def fit(cls, encoder: Encoder, X: Input, outcomes: Floats, weight: Floats, dates: Collection[int]) -> Self | None:
         """By a linear regression on ramps, one for each segment of each column. Only these `dates` may have a trend."""
         if not 0 < len(encoder.measured) <= _MOST_COLUMNS:
             return None
@@ -109,16 +108,16 @@ class Trend:
         basis, y = (roots * (part - np.average(part, 0, weight[rows])) for part in (basis, outcomes[rows]))
         inverse = np.linalg.inv(basis.T @ basis + 1e-6 * np.eye(basis.shape[1]))
         rises = inverse @ (basis.T @ y)
-        errors = np.sqrt(np.outer(inverse.diagonal(), (y - basis @ rises).var(axis=0)))
+        noise = (y - basis @ rises).var(axis=0)
         entries: list[Entry] = []
         for place, (number, column) in enumerate(encoder.measured.items()):
             if isinstance(column, Date) and encoder.number_owners[number] not in dates:
                 continue
             own = slice(place * _SEGMENTS, (place + 1) * _SEGMENTS)
-            # Errors that are close in time go together, so a date must hold its course all the way.
-            count = _SEGMENTS if isinstance(column, Date) else _NEAR
-            for side, near in ((-1, slice(count)), (1, slice(-count, None))):
-                slope = _steady_slope(rises[own][near], errors[own][near]) / lengths[place]
+            for side in (-1, 1):
+                means = _OF_A_DATE if isinstance(column, Date) else np.eye(_SEGMENTS)[::side][-_NEAR:]
+                errors = np.sqrt(np.outer((means @ inverse[own, own] @ means.T).diagonal(), noise))
+                slope = _steady_slope(means @ rises[own], errors) / lengths[place]
                 slope[slope * encoder.number_directions()[number] < 0] = 0
                 if slope.any() and len(np.unique(z[:, number])) >= _FEWEST_VALUES:
                     edge = side * outermost(side * encoder.in_scaled_units(number, encoder.values_of(X, number)))
@@ -127,7 +126,7 @@ class Trend:
                         entries.append((number, entries[-2][1], edge, slope, 0))
         return cls.of(entries) if entries else None
 
-    def borne_out(self, encoder: TableEncoder, scaled: Arrays, networks: Callable[[Arrays], Floats]) -> Self:
+    def borne_out(self, encoder: Encoder, scaled: Arrays, networks: Callable[[Arrays], Floats]) -> Self:
         """Without the edges at which the model takes some of these rows another way, or hardly moves them.
 
         A trend is the same for every row. So it would be wrong for a subgroup that falls while the others rise.
@@ -144,7 +143,7 @@ class Trend:
             slopes[entry] *= least > _FOLLOWING * np.abs(slopes[entry])
         return replace(self, slopes=slopes)
 
-    def carried_on(self, encoder: RobustEncoder, X: Input, outcomes: Floats, weight: Floats) -> Self:
+    def carried_on(self, encoder: Encoder, X: Input, outcomes: Floats, weight: Floats) -> Self:
         """With rows of later dates, each date's trend goes on past the old edge as those rows have it, or stops."""
         entries = self.entries
         for place, (number, edge, end, slope, is_outer) in enumerate(entries.copy()):
@@ -168,7 +167,6 @@ class Trend:
 
     def for_rows(self, encoder: Encoder, X: Input) -> Floats:
         """What it adds to these rows' raw outputs."""
-        assert isinstance(encoder, TableEncoder)
         z = np.zeros((X.shape[0], int(self.numbers.max()) + 1))
         for number in np.unique(self.numbers).astype(int).tolist():
             z[:, number] = encoder.scaled_values_of(X, number)

@@ -85,7 +85,8 @@ def _open(path: Path, reading: Reading, stream: bool | None, folder: Path) -> "T
             path.name, replace(reading, date_order=reading.date_order or order), stream, folder, pieces, "ARFF"
         )
     if json_lines.recognises(text):
-        return ParquetFile(path.name, reading, stream, folder, json_lines.as_parquet(text, folder / "pieces"), "JSON")
+        pieces = json_lines.as_parquet(text, folder / "pieces", reading.known.names if reading.known else ())
+        return ParquetFile(path.name, reading, stream, folder, pieces, "JSON")
     if libsvm.recognises(text):
         return libsvm.SparseFile(path.name, reading, stream, folder, text)
     return TextFile(path.name, reading, stream, folder, delimited.from_text(text))

@@ -1,12 +1,9 @@
-"""JSON with an object for each row, one to a line or all in a list. A GeoJSON file's rows are its features.
-
-An object within a row gives columns such as "address.city". A key that a row lacks is a gap.
-"""
+"""JSON with an object for each row, one to a line or all in a list. A GeoJSON file's rows are its features."""
 
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ import pyarrow as pa
 from lamella.readers.limits import MOST_FILE_COLUMNS
 from lamella.readers.parquet import write_pieces
 from lamella.readers.plain_text import PlainText
+from lamella.table.records import as_columns
 
 Row = dict[str, Any]
 
@@ -52,11 +50,6 @@ def _values(text: PlainText) -> Iterator[Any]:
                 at = 0
 
 
-def _flattened(row: Row, start: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in row.items():
-        yield from _flattened(value, f"{start}{key}.") if type(value) is dict else ((start + key, value),)
-
-
 def _from_feature(feature: Row) -> Row:
     geometry = feature.get("geometry") or {}
     place = (
@@ -82,7 +75,8 @@ def _as_array(cells: list[Any]) -> pa.Array:
     )
 
 
-def as_parquet(text: PlainText, folder: Path) -> Path:
+def as_parquet(text: PlainText, folder: Path, known: Sequence[str]) -> Path:
+    """The `known` names are a model's."""
     if remark := re.match(_REMARK, text.sample):
         raise ValueError(f"{text.name} is JSON, but its line {remark[0].strip()[:60]!r} is not. Remove that line.")
     rows = _values(text)
@@ -93,25 +87,20 @@ def as_parquet(text: PlainText, folder: Path) -> Path:
         first = [_from_feature(each) if type(each) is dict else each for each in first[0].get("features") or ()]
     holds_rows = any(type(part) is list and part and type(part[0]) in (list, dict) for part in parts)
     is_one_table = parts and not is_geojson and (holds_rows or all(type(part) in (list, dict) for part in parts))
-    filled: set[str] = set()
+    names = list(known)
 
-    def as_columns(some: list[Any]) -> dict[str, pa.Array]:
+    def as_arrays(some: list[Any]) -> dict[str, pa.Array]:
         if is_one_table or any(type(row) is not dict for row in some):
             raise ValueError(
                 f"{text.name} is JSON, but not with one object for each row. From pandas, write it with "
                 "to_json(orient='records', lines=True)."
             )
-        pairs = [list(_flattened(row)) if dict in map(type, row.values()) else row.items() for row in some]
-        flat = list(map(dict, pairs))
-        for keys in ([key for key, _ in each] for each, row in zip(pairs, flat, strict=True) if len(each) > len(row)):
-            raise ValueError(f"{text.name} has two columns called {max(keys, key=keys.count)!r}.")
-        names = dict.fromkeys(itertools.chain.from_iterable(flat))
-        filled.update(names)
-        if not 0 < len(filled) <= MOST_FILE_COLUMNS:
+        columns = as_columns(some, names)
+        if not 0 < len(names) <= MOST_FILE_COLUMNS:
             raise ValueError(
-                f"{text.name} has {len(filled):,} columns; the limit is {MOST_FILE_COLUMNS:,}, and the least 1."
+                f"{text.name} has {len(names):,} columns; the limit is {MOST_FILE_COLUMNS:,}, and the least 1."
             )
-        return {name: _as_array([row.get(name) for row in flat]) for name in names or list(filled)[:1]}
+        return {name: _as_array(cells) for name, cells in (columns or {names[0]: [None] * len(some)}).items()}
 
     width = len(first[0]) if first and type(first[0]) is dict else 1
-    return write_pieces(itertools.chain(first, rows), max(width, 1), as_columns, folder)
+    return write_pieces(itertools.chain(first, rows), max(width, 1), as_arrays, folder)

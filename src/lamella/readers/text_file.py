@@ -20,7 +20,7 @@ from lamella.readers.survey import PROBED, Survey, without_headers
 from lamella.readers.table_file import TableFile
 from lamella.table.arrow import ArrowText, strings
 from lamella.table.cells import Cells, Text
-from lamella.table.numbers import read_numbers
+from lamella.table.numbers import outweighs, read_numbers
 from lamella.table.spellings import GAP_WORDS
 
 _MEMORY_PER_CHARACTER = 8  # bytes, to read a table and train on it
@@ -73,7 +73,10 @@ class TextFile(TableFile):
         given = self._reading.decimal
         file = self._file
         marked = [cell for row in body for cell in row[:100] if "," in cell or "." in cell]
-        decimal = given or read_numbers(marked).evidence()[0] or ("?" if file.separator == ";" else None)
+        numbers = read_numbers(marked)
+        evident, clear = numbers.evidence()
+        is_a_stray = evident == "," and not outweighs(clear, int(numbers.ambiguous.sum()))
+        decimal = given or (None if is_a_stray else evident) or ("?" if file.separator == ";" else None)
         may_be_comma = decimal in (",", "?") and (file.separator != "," or file.workbook or bool(given))
         self._doubted_mark = decimal if may_be_comma else None
         self.style = replace(

@@ -119,7 +119,7 @@ def table(data: DataSummary) -> Keywords:
         "input_dropout": restraint**2 * min(data.row_shape[0] / 1000, 0.015),
         "bins": 64,
         "learning_rate_init": 0.016,
-        "weight_decay": 0.25 * decay,
+        "weight_decay": (0.25 if data.learns_quickly else 0.08) * decay,
     }
     if data.learns_quickly:  # Statistics of the target invite overconfidence.
         for_classes |= {"bins": 32, "learning_rate_init": 0.01, "weight_decay": 0.7 * decay}

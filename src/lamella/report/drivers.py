@@ -9,8 +9,6 @@ import numpy as np
 from lamella.ensemble.sketch import checksums_of
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
-from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.lookup import Features
 from lamella.features.supervised.outcomes import PARTS, Outcomes
 from lamella.hints import Floats
@@ -88,7 +86,8 @@ def _subject(model: Model, output: int) -> str:
     return f"the chance of {shortened(label(model.head.labels[which]), 20)!r}"
 
 
-def _add_pixels(page: Page, model: Model, encoder: Encoder, scored: Scored) -> None:
+def _add_pixels(page: Page, model: Model, scored: Scored) -> None:
+    encoder = model.encoder
     sizes = np.abs(Explainer(model).values_of(take_rows(scored.examples.X, slice(24)), None)).mean(axis=(0, 2))
     sizes = sizes.reshape(encoder.row_shape)
     sizes = sizes.sum(axis=int(np.argmin(sizes.shape))) if sizes.ndim == 3 else sizes  # The channels add up.
@@ -110,8 +109,8 @@ def _cross_fitted(model: Model, scored: Scored) -> Features:
 def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     encoder = model.encoder
     if encoder.takes_pictures and scored:
-        _add_pixels(page, model, encoder, scored)
-    if not isinstance(encoder, TableEncoder) or len(encoder.used) > _MOST_COLUMNS:
+        _add_pixels(page, model, scored)
+    if not 0 < len(encoder.used_columns) <= _MOST_COLUMNS:
         return
     explainer = Explainer(model)
     if scored is None:
@@ -119,7 +118,7 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
         draw = functools.partial(plots.importance, by_column=shares, label="Share of all the effects")
         page.driver_plots.append(Plot("What counts most", "Given rows, a report also shows the directions.", draw))
         return
-    rows, weight = telling_sample(scored.predicted, scored.weight, min(_ROWS, 8000 // len(encoder.used)))
+    rows, weight = telling_sample(scored.predicted, scored.weight, min(_ROWS, 8000 // len(encoder.used_columns)))
     X = take_rows(scored.examples.X, rows)
     (parsed,) = encoder.parsed_blocks(X, len(rows), None)
     if scored.were_trained_on and encoder.has_seen_targets:
@@ -130,7 +129,7 @@ def add_drivers(page: Page, model: Model, scored: Scored | None) -> None:
     cells = cells_of(model, X)
     by_output = np.average(np.abs(values), axis=0, weights=weight)
     sizes = by_output.max(axis=1)  # A column is shown with the output that it moves most.
-    ranking = sorted(encoder.used, key=lambda position: -sizes[position])
+    ranking = sorted(encoder.used_columns, key=lambda position: -sizes[position])
     page.ranking = [encoder.columns[position].name for position in ranking]
     usual = {encoder.columns[position].name: float(sizes[position]) for position in ranking}
     draw = functools.partial(plots.importance, by_column=usual, label="Usual effect on a prediction")

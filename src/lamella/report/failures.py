@@ -6,7 +6,6 @@ import numpy as np
 
 from lamella.features.columns.identifiers import names_a_subject
 from lamella.features.columns.ignored import AS_ASKED
-from lamella.features.encoders.tables import TableEncoder
 from lamella.model.explain import cells_of
 from lamella.model.model import Model
 from lamella.report import plots
@@ -26,9 +25,8 @@ def _shown(value: object) -> str:
     return ("" if np.isnan(value) else shown_number(value)) if isinstance(value, float) else shortened(value, 60)
 
 
-def _worst_rows(
-    model: Model, encoder: TableEncoder, table: Table, pairs: list[tuple[str, ...]], names: list[str]
-) -> Grid:
+def _worst_rows(model: Model, table: Table, pairs: list[tuple[str, ...]], names: list[str]) -> Grid:
+    encoder = model.encoder
     found = encoder.positions_in(table)
     identifiers = [
         column.name
@@ -64,13 +62,13 @@ def add_failures(page: Page, model: Model, scored: Scored) -> None:
         page.failure_plots.append(
             Plot("Worst mistakes", "Under each picture stand its name, its class and the prediction.", draw)
         )
-    if not (isinstance(encoder, TableEncoder) and isinstance(X, Table)):
+    if not (encoder.columns and isinstance(X, Table)):
         return
-    names = page.ranking or [encoder.columns[position].name for position in encoder.used]
-    page.segments = weakest_segments(model, encoder, X, scored, names)
+    names = page.ranking or [encoder.columns[position].name for position in encoder.used_columns]
+    page.segments = weakest_segments(model, X, scored, names)
     pairs: list[tuple[str, ...]] = []
     for row in worst:
         sureness = f" ({scored.predicted[row].max():.0%})" if head.task in ("binary", "multiclass") else ""
         pairs.append((str(scored.numbers[row] + 1), _shown(y[row]), _shown(decided[row]) + sureness))
     if worst:
-        page.mistakes = _worst_rows(model, encoder, X.take(worst), pairs, names)
+        page.mistakes = _worst_rows(model, X.take(worst), pairs, names)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from lamella.features.columns.category import Category
 from lamella.features.columns.column import Column
 from lamella.features.columns.measured import Measured
-from lamella.features.encoders.tables import TableEncoder
 from lamella.hints import Floats, Mask
 from lamella.model.model import Model
 from lamella.report.page import Grid
@@ -82,17 +81,15 @@ def _is_weak(model: Model, scored: Scored, inside: Mask, outside: Mask, baseline
     return bool((excesses.mean(axis=1) > _STANDARD_ERRORS * excesses.std(axis=1) / np.sqrt(_LOTS)).all())
 
 
-def weakest_segments(
-    model: Model, encoder: TableEncoder, table: Table, scored: Scored, names: list[str]
-) -> Grid | None:
+def weakest_segments(model: Model, table: Table, scored: Scored, names: list[str]) -> Grid | None:
     """At most one for each of the columns with these `names`."""
     y = scored.examples.y
     key, title = next(iter(model.head.shown_scores.items()))
     overall, _ = model.scores(y, scored.predicted, scored.weight)
     badness = model.head.badness(y, scored.predicted)
     is_tame = (badness <= np.quantile(badness, 1 - _WILD, method="lower")) | model.head.classifies
-    positions = encoder.positions_in(table)
-    columns = {column.name: column for column in encoder.columns}
+    positions = model.encoder.positions_in(table)
+    columns = {column.name: column for column in model.encoder.columns}
     found = []
     for name in names[:_MOST_COLUMNS]:
         segments = dict(_segments_of(columns[name], table, positions[name]))

@@ -47,6 +47,7 @@ class Dates:
     year_first: Floats  # It differs only for a year of two digits, as in "23-12-31".
     offsets: Floats  # The readings are clock times. This is how far each is ahead of UTC, or NaN.
     is_short: Mask  # No part of it is plainly the year.
+    is_time: Mask  # It has no day.
     is_dotted: Mask  # Those who write "01.02.2024" nearly always put the day first.
 
     @property
@@ -152,7 +153,7 @@ def read_dates(texts: Sequence[str]) -> Dates:
         texts = [text.replace(".", ":") for text in texts]  # "18.00.00": no month is 00
     readings = np.full((3, len(texts)), math.nan)
     offsets = np.full(len(texts), math.nan)
-    is_short, is_dotted = np.zeros((2, len(texts)), bool)
+    is_short, is_time, is_dotted = np.zeros((3, len(texts)), bool)
     for shape, rows, characters in by_shape(texts):
         if (layout := _layout(shape)) is None:
             continue
@@ -161,6 +162,7 @@ def read_dates(texts: Sequence[str]) -> Dates:
         found = {parts: _midnights(characters, parts) + time for parts in set(days) if parts}
         for reading, parts in zip(readings, days or [None] * 3, strict=True):
             reading[rows] = found[parts] if parts else math.nan if days else time
+        is_time[rows] = not days
         is_short[rows] = len(found) == 3
         is_dotted[rows] = len(found) > 1 and "." in shape[:3]
-    return Dates(readings[0], readings[1], readings[2], offsets, is_short, is_dotted)
+    return Dates(readings[0], readings[1], readings[2], offsets, is_short, is_time, is_dotted)

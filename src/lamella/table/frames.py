@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from types import UnionType
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from lamella.hints import Selection
 from lamella.table import periods
 from lamella.table.cells import LARGEST_EXACT, Cells, Durations, Text, Times, is_gap, label
-from lamella.table.names import match_names
+from lamella.table.records import as_columns, as_record
 from lamella.table.table import Table
 
 if TYPE_CHECKING:
@@ -163,57 +163,16 @@ def _from_dictionary(X: Mapping[Any, Any]) -> Table:
     return _labelled(list(X), columns)
 
 
-def _as_record(row: Any) -> Mapping[Any, Any] | None:
-    """A row's cells by label, if it is a dictionary, a named tuple or a pandas Series."""
-    if hasattr(row, "_asdict"):
-        return row._asdict()
-    if hasattr(row, "iloc") and row.ndim == 1 and row.index.is_unique:
-        return dict(zip(row.index.tolist(), row.tolist(), strict=True))
-    return row if isinstance(row, Mapping) else None
-
-
 def _are_records(X: object) -> bool:
-    return isinstance(X, list | tuple) and any(_as_record(row) is not None for row in X[:1])
-
-
-def only_columns(X: Any, names: Sequence[str]) -> Any:
-    """Dictionaries without the keys that a model has no use for, which may hold anything. Any other X is left alone."""
-    is_one = isinstance(X, Mapping) and not hasattr(X, "tocsr")
-    records = [X] if is_one else X
-    if isinstance(X, list) and not X:
-        return {name: [] for name in names}
-    if not (isinstance(records, list | tuple) and all(isinstance(row, Mapping) for row in records)):
-        return X
-    spellings = {}  # Each record may spell the names its own way.
-    for keys in dict.fromkeys(map(tuple, records)):
-        spellings[keys] = {name: keys[at] for name, at in match_names(names, list(map(str, keys))).items()}
-    is_all_wanted = len(spellings) == 1 and all(len(found) == len(keys) for keys, found in spellings.items())
-    if is_all_wanted or not any(spellings.values()):
-        return X
-    kept = [{name: row[key] for name, key in spellings[tuple(row)].items()} for row in records]
-    return kept[0] if is_one else kept
+    return isinstance(X, list | tuple) and any(as_record(row) is not None for row in X[:1])
 
 
 def _from_records(rows: Any) -> Table:
-    """A key that only some of the dictionaries have is a gap in the others."""
-    records = [record for row in rows if (record := _as_record(row)) is not None]
+    records = [record for row in rows if (record := as_record(row)) is not None]
     if len(records) < len(rows):
         raise ValueError("X mixes dictionaries with other rows. Give every row as a dictionary.")
-    names = list(dict.fromkeys(name for row in records for name in row))
-    return _labelled(names, [from_objects(name, [row.get(name) for row in records]) for name in names])
-
-
-def one_row(X: Any) -> Mapping[Any, Any] | None:
-    """The cells by label, if X may be a single labelled row. That spares the cost of making columns."""
-    if isinstance(X, dict) and not hasattr(X, "tocsr"):
-        return X
-    if isinstance(X, list) and len(X) == 1 and isinstance(X[0], Mapping):
-        return X[0]
-    if hasattr(X, "iloc") and X.ndim == 2 and len(X) == 1 and X.columns.is_unique:
-        return dict(zip(X.columns.tolist(), X.to_numpy(object)[0].tolist(), strict=True))
-    if hasattr(type(X), "to_dicts") and len(X) == 1:  # It is a Polars frame.
-        return X.row(0, named=True)
-    return None
+    columns = as_columns(records, [])
+    return _labelled(list(columns), [from_objects(name, cells) for name, cells in columns.items()])
 
 
 def take_rows(X: Input, rows: Selection) -> Input:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lamella.hints import Floats, Mask
+from lamella.hints import Floats, Integers, Mask
 from lamella.table.cells import Text
 from lamella.table.shapes import by_shape, number_at, shape_of
 
@@ -53,9 +53,9 @@ class Numbers:
         """Which have one of these units, where "" stands for none."""
         return self.units.spread(np.array([unit in units for unit in self.units.values], bool), "" in units)
 
-    def evidence(self) -> tuple[str | None, int]:
+    def evidence(self, counts: Integers | int = 1) -> tuple[str | None, int]:
         """The decimal mark that cells which can be read in only one way point to, and how many more do."""
-        lead = int(np.isnan(self.with_comma).sum() - np.isnan(self.with_point).sum())
+        lead = int((counts * np.isnan(self.with_comma)).sum() - (counts * np.isnan(self.with_point)).sum())
         return "." if lead > 0 else "," if lead < 0 else None, abs(lead)
 
     def values(self, mark: str) -> Floats:

@@ -19,6 +19,7 @@ from lamella.hints import Floats, Labels, Mask
 from lamella.losses.base import sample_weights
 from lamella.model.heads.multiclass import MOST_CLASSES
 from lamella.model.model import Model
+from lamella.model.provenance import AS_AN_ARGUMENT
 from lamella.table.cells import as_text
 from lamella.table.frames import take_rows
 from lamella.table.table import Table
@@ -83,9 +84,12 @@ def weights_in(table: Table, name: str) -> Floats:
     return sample_weights(found[1], table.shape[0], np.dtype(np.float64)) if found and table.shape[0] else np.zeros(0)
 
 
-def weighted_as_in_training(examples: Examples, name: str) -> Examples:
-    """With the weights of the column that training used, if it used one and these rows have it."""
-    if not (name and isinstance(examples.X, Table) and examples.X.find(name) is not None):
+def weighted_as_in_training(examples: Examples, name: str, note: Note) -> Examples:
+    """With the weights of the column that training used, if it used one and these rows have no others."""
+    if name in ("", AS_AN_ARGUMENT) or examples.weight is not None or not isinstance(examples.X, Table):
+        return examples
+    if examples.X.find(name) is None:
+        note(f"Training was weighted by {name!r}. These rows lack that column, so they all count alike.")
         return examples
     if examples.stream:
         raise ValueError(f"The model was trained with the weights in {name!r}, which a stream cannot have.")

@@ -12,7 +12,6 @@ from lamella.ensemble.inputs.from_file import TrainingRows
 from lamella.features.columns.target_column import as_known, labels_of
 from lamella.features.encoders.encoder import Encoder
 from lamella.features.encoders.images import ImageEncoder
-from lamella.features.encoders.new_pictures import like_training_images
 from lamella.hints import Labels
 from lamella.table.cells import Text
 
@@ -29,7 +28,7 @@ def _named(examples: Examples, part: Labelled) -> Examples:
 
 def _new_examples(part: Labelled, encoder: Encoder, known: Labels, note: Note) -> Examples:
     y = folder_labels(part, known)
-    return _named(Examples.of(like_training_images(part.paths, encoder, note), y), part)
+    return _named(Examples.of(encoder.from_pictures(part.paths, note), y), part)
 
 
 def _training_part(folder: str | Path, parts: dict[str, Labelled]) -> Labelled:

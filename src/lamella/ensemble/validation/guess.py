@@ -12,8 +12,7 @@ from lamella.engines import Arrays
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.ensemble.rows import Rows
 from lamella.features.columns.column import Column
-from lamella.features.encoders.robust import RobustEncoder
-from lamella.features.encoders.tables import TableEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.model.specialists import Gate, Setting
 from lamella.table.table import Table
@@ -42,11 +41,11 @@ class Guess(ABC):
         """Whether statistics of the column's values might help, which its kind does not give it."""
 
     @abstractmethod
-    def gate(self, encoder: TableEncoder, rows: Rows) -> Gate | None:
+    def gate(self, encoder: Encoder, rows: Rows) -> Gate | None:
         """What tells a row of this setting from one like these, if anything does."""
 
     @abstractmethod
-    def hidden(self, encoder: RobustEncoder, rows: Rows, outcomes: Outcomes) -> Arrays:
+    def hidden(self, encoder: Encoder, rows: Rows, outcomes: Outcomes) -> Arrays:
         """Masks of the inputs that its specialists are not to see."""
 
 

@@ -12,8 +12,7 @@ from lamella.ensemble.validation.folds import held_out
 from lamella.ensemble.validation.guess import Guess, Trial, table_of
 from lamella.features.columns.column import Column
 from lamella.features.columns.identifiers import names_a_subject
-from lamella.features.encoders.robust import RobustEncoder
-from lamella.features.encoders.tables import TableEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.features.supervised.keys import RangeKey
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.model.specialists import Gate
@@ -57,7 +56,7 @@ class Subject(Guess):
     def wants_statistics(self, rows: Rows) -> bool:
         return self.column.kind == "numeric"
 
-    def gate(self, encoder: TableEncoder, rows: Rows) -> Gate | None:
+    def gate(self, encoder: Encoder, rows: Rows) -> Gate | None:
         if count := encoder.count_feature(self.position):
             feature, unknown = count
             return Gate("lookups", feature, unknown + 0.1, -1)  # One row gives 0.35 more than none.
@@ -65,7 +64,7 @@ class Subject(Guess):
             return Gate("codes", encoder.code_owners.tolist().index(self.position), -0.5, -1)
         return None
 
-    def hidden(self, encoder: RobustEncoder, rows: Rows, outcomes: Outcomes) -> Arrays:
+    def hidden(self, encoder: Encoder, rows: Rows, outcomes: Outcomes) -> Arrays:
         """All that the column gives, since a new subject's number or code says nothing."""
         is_own = {name: owners == self.position for name, owners in encoder.owners().items()}
         numbers = encoder.statistics_of([self.position]) | is_own.get("numbers", False)

@@ -15,8 +15,7 @@ from lamella.features.columns.column import Column
 from lamella.features.columns.date import Date
 from lamella.features.columns.measured import Measured
 from lamella.features.columns.units import DAY, YEAR
-from lamella.features.encoders.robust import RobustEncoder
-from lamella.features.encoders.tables import TableEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.hints import Floats
 from lamella.model.specialists import Gate
@@ -68,14 +67,14 @@ class Time(Guess):
         days = len(np.unique(self.values(rows) // DAY))
         return isinstance(self.column, Date) and _FEWEST_DAYS <= days <= len(rows) / _ROWS_A_DAY
 
-    def gate(self, encoder: TableEncoder, rows: Rows) -> Gate | None:
+    def gate(self, encoder: Encoder, rows: Rows) -> Gate | None:
         """It lies a little after the last time, which may be one row's cell."""
         number = encoder.number_owners.tolist().index(self.position)
         times = np.unique(self.values(rows))
         margin = np.ptp(times[-4:]) / 8
         return Gate("numbers", number, float(encoder.in_scaled_units(number, times[-1] + margin)), 1)
 
-    def hidden(self, encoder: RobustEncoder, rows: Rows, outcomes: Outcomes) -> Arrays:
+    def hidden(self, encoder: Encoder, rows: Rows, outcomes: Outcomes) -> Arrays:
         """What was special about a day says nothing of a later one. Nor may its place in the year."""
         numbers = encoder.statistics_of([self.position])
         if isinstance(self.column, Date) and not repeats_yearly(self.values(rows), outcomes):

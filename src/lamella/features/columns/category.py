@@ -89,8 +89,8 @@ class Category(Column):
         for value in (value for value, count in counts.items() if count > 1):  # other spellings
             if (code := self.levels.get(usual[value], known[value])) is not None:
                 self.levels[value] = code
-        words = [code for value, code in self.levels.items() if is_gap_word(value)]
-        if words and not counts[""]:  # A file would give a gap for this word.
+        words = [code for value, code in self.levels.items() if is_gap_word(value) or value == "None"]
+        if words and not counts[""]:  # A file, or pandas, would give a gap for this word.
             self.levels.setdefault("", words[0])
         uncoded = self.parse(whole, source.style) < 0
         self.rare_share = float(uncoded.mean())

@@ -185,9 +185,10 @@ class Date(Measured):
         return times.clock - np.nan_to_num(offsets)
 
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
-        times, _, has_changed = dates_in_order(
-            self.name, text.values, text.read_by(read_dates), style.date_order, self.order
-        )
+        dates = text.read_by(read_dates)
+        times, _, has_changed = dates_in_order(self.name, text.values, dates, style.date_order, self.order)
+        if self.extent and self.extent.high > 2 * units.DAY:  # A time alone is not one in 1970.
+            times = replace(times, clock=np.where(dates.is_time, np.nan, times.clock))
         if has_changed and not quiet:
             self._note_change("date order", self.order, style)
         if len(others := np.flatnonzero(np.isnan(times.clock))):

@@ -130,7 +130,7 @@ class Numeric(Measured):
 
     def _mark(self, text: Text, numbers: Numbers, style: Style, quiet: bool) -> str:
         mark = _decimal_mark(self.name, text, numbers, style, self)
-        trained = self.decimal or ("." if style.typed else mark)
+        trained = self.decimal or "."
         if not (quiet or style.decimal_given) and mark != trained and numbers.ambiguous.any():
             self._note_change("decimal mark", trained, style)
         return mark
@@ -210,9 +210,9 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column:
         return style.decimal
     trained = column.decimal if column else ""
     usual = trained if style.decimal == "?" and trained == "," else style.decimal or trained or "."
-    (evident, clear) = numbers.evidence()
+    evident, clear = numbers.evidence(text.counts())
     doubtful = [text.values[i] for i in np.flatnonzero(numbers.ambiguous).tolist()]
-    if evident and (usual in (evident, "?") or outweighs(clear, len(doubtful))):
+    if evident and (usual in (evident, "?") or outweighs(clear, int(text.counts()[numbers.ambiguous].sum()))):
         return evident
     if not evident and (usual != "?" or not doubtful):
         return usual.replace("?", ".")

@@ -9,7 +9,7 @@ The last two are `ops` code. So they run on arrays for training, and are traced 
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -17,12 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import nn, schema
+from lamella.datasets.pictures import Picture
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Drift
-from lamella.features.columns.column import Column
+from lamella.features.encoders.layout import Layout
 from lamella.features.supervised.lookup import CrossFit, Disclosure, Features
 from lamella.features.supervised.outcomes import Outcomes
-from lamella.hints import Floats
+from lamella.hints import Floats, Mask
 from lamella.nn.inputs import Inputs, flattened, inputs_in, row_count, row_size
 from lamella.ops import Array
 from lamella.table.frames import Input
@@ -50,11 +51,9 @@ class Players:
     of_values: dict[str, NDArray[np.intp]]  # the player of each parsed or scaled value that follows from one cell
 
 
-class Encoder(ABC):
+class Encoder(Layout, ABC):
     kind: ClassVar[str]
     STORED: ClassVar[dict[str, schema.Field]]
-    columns: list[Column]  # Images have none.
-    named: bool
     takes_pictures: ClassVar[bool] = False
     row_shape: tuple[int, ...]  # Only one that has no `columns` has it. Its export takes an array of such rows.
 
@@ -69,6 +68,10 @@ class Encoder(ABC):
     def parsed_dense(self, X: Array) -> dict[str, Array]:
         """For an export of one that has no `columns`, the first step in `ops`."""
         return dict.fromkeys(self.empty(), X)
+
+    def from_pictures(self, pictures: Sequence[Picture], note: Callable[[str], None]) -> NDArray[np.float32]:
+        """A stack of images like those of training. `note` is told what was changed."""
+        raise ValueError("This model was trained on a table, so it cannot take pictures.")
 
     def adapted_to(self, sample: Table) -> Self:
         """For a file that is read in pieces, so that each piece is read as the whole would be."""
@@ -113,14 +116,6 @@ class Encoder(ABC):
         """For each column, how many one-hot inputs it has. They are the first matrix product's last inputs."""
         return np.array([column.level_count for column in self.columns], np.intp)
 
-    def finds_by_label(self, table: Table) -> bool:
-        """Whether columns are found by their labels, and not by where they stand."""
-        return False
-
-    @property
-    @abstractmethod
-    def column_count(self) -> int: ...
-
     # What is learned from the target
 
     @property
@@ -156,9 +151,13 @@ class Encoder(ABC):
         """Rows that were parsed before `with_targets`, as they would be now."""
         return parsed
 
-    def count_feature(self, position: int) -> tuple[int, float] | None:
-        """Which of the lookups' features counts the rows of this column's value, and what it is for a new value."""
-        return None
+    def statistics_of(self, positions: Collection[int]) -> Mask:
+        """For each of the network's "numbers", whether it is a lookup's feature that rests on one of these columns."""
+        return np.zeros(0, bool)
+
+    def masks_for(self, numbers: Mask) -> Arrays:
+        """From a mask of the network's "numbers" to masks of all the inputs that those give."""
+        return {}
 
     # For explanations
 
@@ -179,18 +178,6 @@ class Encoder(ABC):
     @property
     def column_kinds(self) -> dict[str, str]:
         return {column.name: column.kind for column in self.columns}
-
-    def in_own_order(self, X: Input) -> Input:
-        """The rows, with their columns standing as they did in training."""
-        return X
-
-    def distance_outside(self, scaled: Arrays) -> Floats:
-        """(rows, 1): how far each row's farthest number lies outside its training range, in lengths of that range."""
-        return np.zeros((row_count(scaled), 1))
-
-    def share_outside(self, X: Input) -> float:
-        """The share of these rows with a number or a date well outside its training range."""
-        return 0.0
 
     def plain_features(self, inputs: Inputs) -> Floats:
         """The network's inputs as one matrix that a linear model can use. It has no columns where none could."""

@@ -1,8 +1,7 @@
-"""Pixels pass to the network as they are. So new images must have the range and the background of the training ones."""
+"""Pixels pass to the network as they are."""
 
 import math
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,11 +10,14 @@ from numpy.typing import NDArray
 
 from lamella import nn, schema
 from lamella.checks import numeric_rows, require_finite
+from lamella.datasets.pictures import Picture
 from lamella.engines import Arrays
-from lamella.features.checks.drift import Drift, DriftWarning
+from lamella.features.checks.drift import Drift
 from lamella.features.encoders.centring import FIGURE, Figure
 from lamella.features.encoders.encoder import Encoder, InputStage, Players
-from lamella.hints import Floats, Mask
+from lamella.features.encoders.new_pictures import like_training_images
+from lamella.features.encoders.pixels import Pixels
+from lamella.hints import Floats
 from lamella.ops import Array
 from lamella.table.cells import Cells, as_text
 from lamella.table.frames import Input
@@ -43,7 +45,7 @@ def _patches(shape: tuple[int, ...]) -> NDArray[np.intp]:
 
 
 @dataclass
-class ImageEncoder(Encoder):
+class ImageEncoder(Pixels, Encoder):
     """The network's first layer multiplies the pixels by `factor`."""
 
     kind = "image"
@@ -57,16 +59,8 @@ class ImageEncoder(Encoder):
         "figure": schema.optional(FIGURE),
     }
 
-    row_shape: tuple[int, ...]
-    factor: float
-    span: tuple[float, float] | None = None  # The least and the greatest pixel in training.
-    background: str = ""  # "dark" or "light", if nearly every training image has that in its corners.
-    bits: int = 0  # It is 8 or 16 if the pixels were as a picture file of that depth holds them.
-    figure: Figure | None = None
-
     def __post_init__(self) -> None:
         self.columns = []
-        self.named = False
 
     @classmethod
     def fit(cls, images: Input) -> "ImageEncoder":
@@ -104,6 +98,9 @@ class ImageEncoder(Encoder):
             self._require_same_background(pixels)
         return pixels
 
+    def from_pictures(self, pictures: Sequence[Picture], note: Callable[[str], None]) -> NDArray[np.float32]:
+        return like_training_images(pictures, self, note)
+
     def parsed_blocks(self, X: Input, rows: int, drift: Drift | None) -> Iterator[Arrays]:
         pixels = self.transform(X, drift)
         for start in range(0, len(pixels) or 1, rows):
@@ -137,38 +134,3 @@ class ImageEncoder(Encoder):
     @property
     def column_count(self) -> int:
         return math.prod(self.row_shape)
-
-    def _require_same_range(self, pixels: np.ndarray) -> None:
-        low, high = self.span or (0.0, 1 / self.factor)
-        least = float(pixels.min())
-        most = float(pixels.max())
-        too_dim = high > 8 and 0 < most <= 1 and (self.span is not None or pixels.dtype.kind == "f")
-        too_bright = most > 8 * max(high, -low) > 0
-        shifted = self.span is not None and least < low and (pixels[:1000] < low - (high - low) / 2).mean() > 0.25
-        if too_dim or too_bright or shifted:
-            raise ValueError(
-                f"The model was trained on pixels in the range {low:g} to {high:g}, and these run from {least:g} to "
-                f"{most:g}. Scale them as in training."
-            )
-
-    def _backgrounds(self, pixels: np.ndarray) -> tuple[Mask, Mask]:
-        """Which images have dark corners, and which have light ones."""
-        assert self.span is not None
-        corners = pixels[:, [0, -1]][:, :, [0, -1]] if pixels.ndim > 2 else pixels[:, [0, -1]]
-        shade = (corners.reshape(len(pixels), -1).mean(axis=1) - self.span[0]) / (self.span[1] - self.span[0])
-        return shade < 1 / 3, shade > 2 / 3
-
-    def has_other_background(self, pixels: np.ndarray) -> Mask:
-        return self._backgrounds(pixels)[self.background == "dark"] if self.background else np.zeros(len(pixels), bool)
-
-    def _require_same_background(self, pixels: np.ndarray) -> None:
-        inverted = self.has_other_background(pixels)
-        other = "light" if self.background == "dark" else "dark"
-        message = (
-            f"The model was trained on images with a {self.background} background, and {inverted.sum():,} of these "
-            f"{len(pixels):,} have a {other} one. Invert them: {sum(self.span or ()):g} - X."
-        )
-        if inverted.mean() > 0.5:
-            raise ValueError(message)
-        if inverted.mean() > 0.01:
-            warnings.warn(message, DriftWarning, stacklevel=2)

@@ -1,38 +1,44 @@
-"""Where a table's columns stand: among new rows' columns, among the network's inputs, and beside the training range."""
+"""Where a table's columns stand: among new rows' columns, among the network's inputs, and beside the training range.
+
+Every encoder has a layout. That of images or of a sparse matrix has no columns, and so finds nothing to report.
+"""
 
 import functools
-from abc import abstractmethod
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines import Arrays
 from lamella.features.checks.drift import Group
+from lamella.features.columns.category import Category
 from lamella.features.columns.column import Column
 from lamella.features.columns.kinds import KINDS
 from lamella.features.columns.measured import Measured
-from lamella.features.encoders.encoder import Encoder
 from lamella.features.scale import Scale
-from lamella.features.supervised.lookup import Lookup
+from lamella.features.supervised.lookup import CellsOf, Lookup
 from lamella.hints import Floats
-from lamella.nn.inputs import Inputs
+from lamella.nn.inputs import Inputs, row_count
+from lamella.table.cells import Cells
 from lamella.table.frames import Input
 from lamella.table.names import match_names
 from lamella.table.table import Table
 
+Mix = Callable[[Floats, NDArray[np.intp]], Floats]  # From real rows' values, and each one's column, to made-up ones.
+
 _WELL_OUTSIDE = 0.02  # of a range
 
 
-@dataclass
-class TableLayout(Encoder):
+class Layout:
     columns: list[Column]
-    named: bool
-    numbered: bool  # It was fitted on a frame with the labels 0, 1, 2 and so on.
-    scale: Scale  # a centre and a spread for each number
-    flagged: list[int] = field(default_factory=list)  # the numbers that had gaps
-    lookups: list[Lookup] = field(default_factory=list)
+    named = False
+    numbered = False  # It was fitted on a frame with the labels 0, 1, 2 and so on.
+    scale = Scale.joined([])  # a centre and a spread for each number
+    flagged: Sequence[int] = ()  # the numbers that had gaps
+    ranked: Sequence[int] = ()  # the numbers that also get a rank
+    lookups: Sequence[Lookup] = ()
+    directions: Sequence[int] = ()  # for each column, if any has a monotonic constraint
 
     # Among the inputs
 
@@ -63,7 +69,7 @@ class TableLayout(Encoder):
         return np.array([position for lookup in self.lookups for position in lookup.owners], np.intp)
 
     @functools.cached_property
-    def used(self) -> list[int]:
+    def used_columns(self) -> list[int]:
         """The positions of the columns that a prediction depends on."""
         looked_up = {position for lookup in self.lookups for position in lookup.positions}
         return [position for position, column in enumerate(self.columns) if column.width or position in looked_up]
@@ -79,9 +85,22 @@ class TableLayout(Encoder):
         owners = {"numbers": self.number_owners, "gaps": self.number_owners[self.flagged], "codes": self.code_owners}
         return {name: positions for name, positions in owners.items() if len(positions)}
 
-    @abstractmethod
     def owners(self) -> Inputs:
         """For each of the network's inputs, the position of the column that it comes from."""
+        return {}
+
+    def number_directions(self) -> Floats:
+        """For each number, the direction of its column's constraint.
+
+        A date's place in a cycle has none, and gets NaN.
+        """
+        directions = np.array(self.directions or [0] * len(self.columns), np.float64)[self.number_owners]
+        is_first = np.diff(self.number_owners, prepend=-1) > 0
+        return np.where(is_first | (directions == 0), directions, np.nan)
+
+    def count_feature(self, position: int) -> tuple[int, float] | None:
+        """Which of the lookups' features counts the rows of this column's value, and what it is for a new value."""
+        return None
 
     @functools.cached_property
     def _numbered_things(self) -> set[int]:
@@ -110,13 +129,39 @@ class TableLayout(Encoder):
         orders = {what: np.argsort(self._owners_of(what, positions), kind="stable") for what in ("numbers", "codes")}
         return {what: order if (np.diff(order) != 1).any() else None for what, order in orders.items()}
 
+    # In parsed and scaled rows
+
+    def as_unknown(self, parsed: Arrays, position: int) -> Arrays:
+        """The same parsed rows, as if training had never seen this column's values."""
+        owners = self.parsed_owners()
+        numbered = (name for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i")
+        return parsed | {name: np.where(owners[name] == position, -1, parsed[name]) for name in numbered}
+
+    def with_a_blank_row(self, parsed: Arrays) -> Arrays:
+        """The parsed rows, and then one with a gap for each number and an unknown value for each category."""
+        measured = {group.kind.kind for group in self.groups if issubclass(group.kind, Measured)}
+        blanks = {name: np.nan if name in measured else 0 for name in parsed}
+        blanks |= {name: -1 for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i"}
+        return {name: np.pad(part, [(0, 1), (0, 0)], constant_values=blanks[name]) for name, part in parsed.items()}
+
+    def with_number(self, scaled: Arrays, number: int, value: Floats | float) -> Arrays:
+        """The same scaled rows, but for one number."""
+        numbers = scaled["numbers"].copy()
+        numbers[:, number] = value
+        return scaled | {"numbers": numbers}
+
+    def mixed(self, scaled: Arrays, chosen: Mix, between: Mix) -> Arrays:
+        """Made-up scaled rows. Only a number that has a rank may lie between two real ones."""
+        owners = self.scaled_owners() | ({"lookups": self.lookup_owners} if self.lookups else {})
+        return {name: (between if name == "ranked" else chosen)(scaled[name], owners[name]) for name in owners}
+
     # In a table
 
     def finds_by_label(self, table: Table) -> bool:
         """Whether columns are found by their labels, and not by where they stand."""
         if self.named and table.numbered:
             return {column.name for column in self.columns} <= set(map(str, range(table.shape[1])))
-        if self.named or table.names is None:
+        if self.named or table.names is None or not self.columns:
             return self.named and table.names is not None
         numbers = set(map(str, range(len(self.columns))))
         has_all_numbers = numbers <= set(table.names) if self.numbered else numbers == set(table.names)
@@ -136,11 +181,25 @@ class TableLayout(Encoder):
         if not isinstance(X, Table):
             raise ValueError(f"This model takes a table of {len(self.columns)} columns; got shape {X.shape}.")
         found = self.positions_in(X)
-        if absent := [repr(self.columns[at].name) for at in self.used if self.columns[at].name not in found]:
+        if absent := [repr(self.columns[at].name) for at in self.used_columns if self.columns[at].name not in found]:
             raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
         return X, found
 
+    def cells_of(self, X: Input) -> CellsOf:
+        """What lookups read: a column's cells as they are, or for a number or a date, its values."""
+        table, found = self._located(X)
+
+        def cells_of(position: int) -> Cells:
+            column = self.columns[position]
+            cells = table.column(found[column.name])
+            return column.parse(cells, table.style, quiet=True) if isinstance(column, Measured) else cells
+
+        return cells_of
+
     def in_own_order(self, X: Input) -> Input:
+        """The rows, with their columns standing as they did in training."""
+        if not self.columns:
+            return X
         table, found = self._located(X)
         if table.matrix is not None:
             return table
@@ -190,8 +249,9 @@ class TableLayout(Encoder):
         return float(is_outside.mean())
 
     def distance_outside(self, scaled: Arrays) -> Floats:
+        """(rows, 1): how far each row's farthest number lies outside its training range, in lengths of that range."""
         if "numbers" not in scaled:
-            return super().distance_outside(scaled)
+            return np.zeros((row_count(scaled), 1))
         z = scaled["numbers"]
         low, high = self.ranges
         return (np.maximum(np.maximum(low - z, z - high), 0) / (high - low)).max(axis=1, keepdims=True)

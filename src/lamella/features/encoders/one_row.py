@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from lamella.engines import Arrays
-from lamella.features.encoders.layout import TableLayout, lookup_name
+from lamella.features.encoders.layout import Layout, lookup_name
 from lamella.features.scale import LARGEST
 
 
 class RowReader:
-    def __init__(self, layout: TableLayout) -> None:
+    def __init__(self, layout: Layout) -> None:
         self._columns = {}  # For each kind, its columns with the ends of their usual ranges.
         for group in layout.groups:
             lows = group.low.clip(-LARGEST).tolist()

@@ -16,7 +16,7 @@ from lamella.features.columns.identifiers import MANY_LEVELS
 from lamella.features.columns.text import FreeText
 from lamella.features.columns.units import DAY
 from lamella.features.encoders.encoder import InputStage
-from lamella.features.encoders.layout import lookup_name
+from lamella.features.encoders.layout import Mix, lookup_name
 from lamella.features.encoders.tables import FARTHEST, LARGEST_FLOAT32, MOST_PLAIN_FEATURES, TableEncoder
 from lamella.features.ranks import knots_of
 from lamella.features.scale import Scale
@@ -34,8 +34,6 @@ from lamella.ops.functions import bounded, take_columns
 from lamella.table.cells import as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
-
-Mix = Callable[[Floats, NDArray[np.intp]], Floats]  # From real rows' values, and each one's column, to made-up ones.
 
 _BLOCK = 20_000  # rows
 _REACH = 3.0  # The soft limit flattens scaled values beyond this.
@@ -64,9 +62,9 @@ class RobustEncoder(TableEncoder):
 
     has_statistics = True
 
-    ranked: list[int] = field(default_factory=list)  # the numbers that also get a rank
+    ranked: list[int] = field(default_factory=list)
     knots: list[Floats] = field(default_factory=list)
-    directions: list[int] = field(default_factory=list)  # for each column, if any has a monotonic constraint
+    directions: list[int] = field(default_factory=list)
 
     def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
         has_inner_values = len(values) and ((values > values.min()) & (values < values.max())).any()
@@ -210,13 +208,11 @@ class RobustEncoder(TableEncoder):
         return inputs["numbers"][:, -len(self.lookup_owners) :]
 
     def statistics_of(self, positions: Collection[int]) -> Mask:
-        """For each of the network's "numbers", whether it is a lookup's feature that rests on one of these columns."""
         rests = [lookup.key.position in positions for lookup, _ in self._group_ranks]
         rests += [flag for lookup in self.lookups for flag in lookup.rests_on(positions)]
         return np.array([False] * (len(self.number_owners) + len(self.flagged)) + rests, bool)
 
     def masks_for(self, numbers: Mask) -> Arrays:
-        """From a mask of the network's "numbers" to masks of all the inputs that those give."""
         masks = {"numbers": numbers, "ranks": numbers[self.ranked]}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
@@ -259,9 +255,7 @@ class RobustEncoder(TableEncoder):
         return super().scaled_owners() | ({"ranked": self.number_owners[self.ranked]} if self.ranked else {})
 
     def mixed(self, scaled: Arrays, chosen: Mix, between: Mix) -> Arrays:
-        """Made-up scaled rows. Only a number that has a rank may lie between two real ones."""
-        owners = self.scaled_owners() | ({"lookups": self.lookup_owners} if self.lookups else {})
-        mixed = {name: (between if name == "ranked" else chosen)(scaled[name], owners[name]) for name in owners}
+        mixed = super().mixed(scaled, chosen, between)
         if self.ranked:
             mixed["numbers"][:, self.ranked] = mixed["ranked"]
         return mixed
@@ -302,15 +296,6 @@ class RobustEncoder(TableEncoder):
             "codes": self.code_owners,
         }
         return {name: part for name, part in owners.items() if len(part)}
-
-    def number_directions(self) -> Floats:
-        """For each number, the direction of its column's constraint.
-
-        A date's place in a cycle has none, and gets NaN.
-        """
-        directions = np.array(self.directions or [0] * len(self.columns), np.float64)[self.number_owners]
-        is_first = np.diff(self.number_owners, prepend=-1) > 0
-        return np.where(is_first | (directions == 0), directions, np.nan)
 
     def first_layers(self, stage: InputStage) -> tuple[list[nn.Layer], int]:
         numbers = len(self.owners().get("numbers", ()))

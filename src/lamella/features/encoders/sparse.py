@@ -72,7 +72,6 @@ class SparseEncoder(Encoder):
 
     def __post_init__(self) -> None:
         self.columns = []
-        self.named = False
         self.row_shape = (self.column_count,)
 
     @classmethod

@@ -4,7 +4,7 @@ import copy
 import functools
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,20 +16,19 @@ from lamella.features.columns.category import Category
 from lamella.features.columns.column import Column, Source
 from lamella.features.columns.kinds import KINDS, infer_columns
 from lamella.features.columns.measured import Measured
-from lamella.features.encoders.encoder import Players
-from lamella.features.encoders.layout import TableLayout, lookup_name
+from lamella.features.encoders.encoder import Encoder, Players
+from lamella.features.encoders.layout import lookup_name
 from lamella.features.encoders.one_row import RowReader
 from lamella.features.scale import COLUMN_SCALE, LARGEST, Scale
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
 from lamella.features.supervised.group_ranks import GroupRanks
-from lamella.features.supervised.lookup import CellsOf
+from lamella.features.supervised.lookup import CellsOf, Lookup
 from lamella.features.supervised.outcomes import Outcomes
 from lamella.features.supervised.proposals import Extras
 from lamella.features.supervised.target_statistics import TargetStatistics
 from lamella.hints import Floats, Selection
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
-from lamella.table.cells import Cells
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
@@ -40,7 +39,7 @@ _PARSED_CELLS = 2**20  # A table is parsed this many cells at a time.
 
 
 @dataclass
-class TableEncoder(TableLayout):
+class TableEncoder(Encoder):
     """`scaled` gives "numbers", "gaps" (a flag for each number that had gaps in training), "lookups" and "codes".
 
     Each is in the table's order, and is left out if it would be empty.
@@ -55,6 +54,13 @@ class TableEncoder(TableLayout):
         "lookups": schema.sequence(schema.one_of([TargetStatistics, BagOfWords, HashedWords, GroupRanks])),
     }
     has_statistics: ClassVar[bool] = False
+
+    columns: list[Column]
+    named: bool = field()  # `field` keeps the layout's value from becoming a default.
+    numbered: bool = field()
+    scale: Scale = field()
+    flagged: list[int] = field(default_factory=list)
+    lookups: list[Lookup] = field(default_factory=list)
 
     # Fitting
 
@@ -122,36 +128,6 @@ class TableEncoder(TableLayout):
             raise ValueError(f"No column can be learned from: {first!r} and any others are identifiers or empty.")
 
     # From a table to scaled numbers
-
-    def as_unknown(self, parsed: Arrays, position: int) -> Arrays:
-        """The same parsed rows, as if training had never seen this column's values."""
-        owners = self.parsed_owners()
-        numbered = (name for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i")
-        return parsed | {name: np.where(owners[name] == position, -1, parsed[name]) for name in numbered}
-
-    def with_a_blank_row(self, parsed: Arrays) -> Arrays:
-        """The parsed rows, and then one with a gap for each number and an unknown value for each category."""
-        measured = {group.kind.kind for group in self.groups if issubclass(group.kind, Measured)}
-        blanks = {name: np.nan if name in measured else 0 for name in parsed}
-        blanks |= {name: -1 for name, part in parsed.items() if name == Category.kind or part.dtype.kind == "i"}
-        return {name: np.pad(part, [(0, 1), (0, 0)], constant_values=blanks[name]) for name, part in parsed.items()}
-
-    def with_number(self, scaled: Arrays, number: int, value: Floats | float) -> Arrays:
-        """The same scaled rows, but for one number."""
-        numbers = scaled["numbers"].copy()
-        numbers[:, number] = value
-        return scaled | {"numbers": numbers}
-
-    def cells_of(self, X: Input) -> CellsOf:
-        """What lookups read: a column's cells as they are, or for a number or a date, its values."""
-        table, found = self._located(X)
-
-        def cells_of(position: int) -> Cells:
-            column = self.columns[position]
-            cells = table.column(found[column.name])
-            return column.parse(cells, table.style, quiet=True) if isinstance(column, Measured) else cells
-
-        return cells_of
 
     def _cells_beside(self, parsed: Arrays, table: Table) -> CellsOf:
         """As `cells_of`, but a number or a date that is among the `parsed` ones is not parsed again."""
@@ -227,8 +203,10 @@ class TableEncoder(TableLayout):
 
     def players(self) -> Players:
         looked_up = {name: at for name, at in self.parsed_owners().items() if name not in self.empty()}
-        owners = {name: np.searchsorted(self.used, at) for name, at in (looked_up | self.scaled_owners()).items()}
-        return Players(self.used, np.arange(len(self.used)), owners)
+        owners = {
+            name: np.searchsorted(self.used_columns, at) for name, at in (looked_up | self.scaled_owners()).items()
+        }
+        return Players(self.used_columns, np.arange(len(self.used_columns)), owners)
 
     def renumbered(self, parsed: Arrays, earlier: Self) -> Arrays:
         pairs = {

@@ -9,7 +9,6 @@ import numpy as np
 
 from lamella import nn
 from lamella.features.columns.date import Date
-from lamella.features.encoders.tables import TableEncoder
 from lamella.formats.c.loops import Loops
 from lamella.formats.c.source import Source
 from lamella.formats.c.text import in_comment
@@ -43,7 +42,7 @@ def export_model(model: Model, path: str | Path) -> None:
     encoder = model.encoder
     calls = []
     parsed: dict[str, Array] = symbols_for(encoder.empty())
-    if isinstance(encoder, TableEncoder):
+    if encoder.columns:
         inputs = {name: name for name in parsed}
         arrays = _parameters("double", parsed)
         parameters = ["const double *numbers", "const char *const *texts", *arrays]
@@ -91,7 +90,7 @@ def _arguments(model: Model) -> tuple[list[str], dict[str, int]]:
     """What the header says of the arguments, and how many numbers and texts there are."""
     encoder = model.encoder
     head = model.head
-    if isinstance(encoder, TableEncoder):
+    if encoder.columns:
         cells = cells_of(encoder)
         lines = ["The prediction for one row. NaN, NULL and an empty text are gaps. Texts are in UTF-8.", ""]
         for position, cell in cells.items():

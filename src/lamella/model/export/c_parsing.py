@@ -8,7 +8,7 @@ from lamella.features import tokens
 from lamella.features.columns.column import Column
 from lamella.features.columns.ignored import Ignored
 from lamella.features.columns.text import FreeText
-from lamella.features.encoders.tables import TableEncoder
+from lamella.features.encoders.encoder import Encoder
 from lamella.features.plain_texts import compositions
 from lamella.features.supervised.bag_of_words import BagOfWords, HashedWords
 from lamella.features.supervised.group_ranks import GroupRanks
@@ -22,7 +22,7 @@ _SPACE_SHIFT = -(2**31)
 _HELPERS_STACK = 2400  # bytes, for a tally of tokens
 
 
-def cells_of(encoder: TableEncoder) -> dict[int, str]:
+def cells_of(encoder: Encoder) -> dict[int, str]:
     """For each column's position, where the caller puts its cell."""
     cells: dict[int, str] = {}
     for takes in ("number", "text"):
@@ -32,7 +32,7 @@ def cells_of(encoder: TableEncoder) -> dict[int, str]:
 
 
 class RowParser:
-    def __init__(self, source: Source, encoder: TableEncoder) -> None:
+    def __init__(self, source: Source, encoder: Encoder) -> None:
         self._source = source
         self._encoder = encoder
         self._cells = cells_of(encoder)

@@ -10,7 +10,6 @@ import numpy as np
 from lamella import nn, ops
 from lamella.features.columns.column import Column
 from lamella.features.encoders.encoder import Encoder
-from lamella.features.encoders.tables import TableEncoder
 from lamella.features.supervised.group_ranks import GroupRanks
 from lamella.features.supervised.keys import ValueKey
 from lamella.features.supervised.target_statistics import TargetStatistics
@@ -98,7 +97,7 @@ def _as_numbers(spellings: dict[str, int]) -> dict[float, int] | None:
 
 def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, str]:
     """Add the graph's inputs, and what `parsed_blocks` would make of them."""
-    if not isinstance(encoder, TableEncoder):
+    if not encoder.columns:
         X = trace.batch("X", encoder.row_shape)
         return graph.traced(encoder.parsed_dense(X), {"X": graph.input("X", np.float64, X.shape[1:])}, np.float32)
     statistics = [lookup for lookup in encoder.lookups if isinstance(lookup, TargetStatistics)]
@@ -112,7 +111,7 @@ def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, 
     keys = [*(lookup.key for lookup in groups), *(key for lookup in statistics for key in lookup.keys)]
     if not encoder.named and are_numbers and not any(isinstance(key, ValueKey) for key in keys):
         return _parsed_matrix(graph, encoder, statistics)
-    columns = {at: encoder.columns[at] for at in encoder.used}
+    columns = {at: encoder.columns[at] for at in encoder.used_columns}
     cells = {
         at: graph.input(names[c.name], object if c.takes == "text" else np.float64, (1,)) for at, c in columns.items()
     }
@@ -132,7 +131,7 @@ def _parsed(graph: Graph, encoder: Encoder, names: dict[str, str]) -> dict[str, 
     return parsed | ({"lookups": graph.node("Concat", np.float32, *features, axis=1)} if features else {})
 
 
-def _parsed_matrix(graph: Graph, encoder: TableEncoder, statistics: list[TargetStatistics]) -> dict[str, str]:
+def _parsed_matrix(graph: Graph, encoder: Encoder, statistics: list[TargetStatistics]) -> dict[str, str]:
     """A model that was fitted on an array of numbers takes one."""
     X = trace.batch("X", (encoder.column_count,))
     parsed = {}
