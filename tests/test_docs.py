@@ -7,7 +7,6 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
-import typer
 
 import lamella
 from lamella import losses, nn, ops, optim
@@ -52,7 +51,7 @@ def test_links():
 
 
 def test_every_public_name_and_option_is_documented():
-    commands = typer.main.get_command(app_for([])).commands.values()
+    commands = app_for([]).commands.values()
     flags = [name for command in commands for option in command.params for name in option.opts if name.startswith("--")]
     names = [name for module in (lamella, nn, losses, optim, ops) for name in module.__all__]
     words = set(re.findall(r"--[\w-]+|\w+", " ".join(PAGES.values())))

@@ -30,13 +30,13 @@ def _remove(path: Path) -> None:
 
 
 def _remove_abandoned(folder: Path, prefix: str, suffix: str) -> None:
-    import psutil
-
     pattern = re.compile(rf"{re.escape(prefix)}{_HOST}-(\d{{1,9}})-\w+{re.escape(suffix)}")
     with suppress(OSError):  # A folder may be writable and yet not be listed.
-        for name in os.listdir(folder):
-            if (match := pattern.fullmatch(name)) and not psutil.pid_exists(int(match[1])):
-                _remove(folder / name)
+        for match in filter(None, map(pattern.fullmatch, os.listdir(folder))):
+            import psutil  # There is seldom a match, and a command starts sooner without it.
+
+            if not psutil.pid_exists(int(match[1])):
+                _remove(folder / match[0])
 
 
 def _terminate(number: int, frame: object) -> None:

@@ -6,8 +6,9 @@ import io
 import sys
 import warnings
 
-import typer
+import click
 
+from lamella.cli.signatures import command_for
 from lamella.version import __version__
 
 # Each is a function of that name in this module.
@@ -15,19 +16,12 @@ _COMMANDS = {name: f"cli.{name}" for name in ("train", "predict", "evaluate", "e
 _COMMANDS["play"] = "playground.command"
 
 
-def _lamella(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-    """Multilayer perceptrons, with a training step compiled for your CPU."""
-    if version:
-        print(__version__)
-
-
-def app_for(arguments: list[str]) -> typer.Typer:
+def app_for(arguments: list[str]) -> click.Group:
     """Only the command that is asked for is imported, so that it starts sooner."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(invoke_without_command=True)(_lamella)
+    app = click.Group(help="Multilayer perceptrons, with a training step compiled for your CPU.")
     for name in set(arguments[:1]) & set(_COMMANDS) or _COMMANDS:
-        app.command()(getattr(importlib.import_module(f"lamella.{_COMMANDS[name]}"), name))
-    return app
+        app.add_command(command_for(getattr(importlib.import_module(f"lamella.{_COMMANDS[name]}"), name)))
+    return click.version_option(__version__, message="%(version)s", help="Print the version.")(app)
 
 
 def main() -> None:

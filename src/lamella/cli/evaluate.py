@@ -3,12 +3,12 @@
 from typing import Annotated
 
 import numpy as np
-from typer import Option
 
 from lamella import datasets
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json, print_scores
+from lamella.cli.signatures import Option
 from lamella.datasets.picture_folders import holds_pictures
 from lamella.ensemble.inputs.from_file import report_missing_targets, split_off_target, target_of, weights_in
 from lamella.ensemble.inputs.from_pictures import test_pictures
@@ -46,8 +46,8 @@ def evaluate(
     model_file: shared.ModelFile,
     source: shared.Data,
     as_json: shared.Json = False,
-    target: Annotated[str | None, Option(help="The column of true values, if not the one trained on.")] = None,
-    weights: Annotated[str | None, Option(help="A column of weights. By default, the one trained with.")] = None,
+    target: Annotated[str | None, Option("The column of true values, if not the one trained on.")] = None,
+    weights: Annotated[str | None, Option("A column of weights. By default, the one trained with.")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,

@@ -5,13 +5,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
+import click
 import numpy as np
-from typer import Argument, Context, Option
 
 from lamella import datasets
 from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import options as shared
 from lamella.cli.printing import note, print_json
+from lamella.cli.signatures import Argument, Option
 from lamella.formats.atomic import require_writable, writing
 from lamella.formats.kinds import PICTURE
 from lamella.lab import EXPERIMENTS
@@ -49,7 +50,7 @@ def _defaults(module: ModuleType) -> dict[str, float]:
     return dict(module.run.__kwdefaults__)
 
 
-def _settings(module: ModuleType, given: list[str]) -> dict[str, float]:
+def _settings(module: ModuleType, given: tuple[str, ...]) -> dict[str, float]:
     defaults = _defaults(module)
     settings = {}
     for pair in given:
@@ -68,17 +69,17 @@ def _settings(module: ModuleType, given: list[str]) -> dict[str, float]:
 
 
 def lab(
-    context: Context,
-    name: Annotated[str | None, Argument(help="Leave it out to list the experiments.")] = None,
-    out: Annotated[Path, Option(help="The folder for the figure.")] = Path("lab"),
-    folder: Annotated[str | None, Option("--data", help="A folder of IDX files, in place of a download.")] = None,
+    name: Annotated[str | None, Argument("[NAME]")] = None,
+    out: Annotated[Path, Option("The folder for the figure.")] = Path("lab"),
+    folder: Annotated[str | None, Option("A folder of IDX files, in place of a download.", "--data")] = None,
     given: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a number. `lab NAME --help` lists them.")
-    ] = None,
+        tuple[str, ...], Option("Change a number. `lab NAME --help` lists them.", "--set", "NAME=VALUE")
+    ] = (),
     as_json: shared.Json = False,
-    wants_help: Annotated[bool, Option("--help", help="Show this message and exit.")] = False,
+    wants_help: Annotated[bool, Option("Show this message and exit.", "--help")] = False,
 ) -> None:
-    """Run one of the classic experiments: print its numbers, and draw its figure."""
+    """Run one of the classic experiments: print its numbers, and draw its figure. With no NAME, list them."""
+    context = click.get_current_context()
     if name is None and wants_help:
         return print(context.get_help())
     if name is None:
@@ -92,7 +93,7 @@ def lab(
     if wants_help:
         lines = [f"  --set {key}={value}" for key, value in _defaults(module).items()]
         return print(context.get_help(), "", module.__doc__, "Its settings, with their defaults:", *lines, sep="\n")
-    settings = _settings(module, given or [])
+    settings = _settings(module, given)
     if folder is not None and not hasattr(module, "DATA"):
         raise ValueError(f"{name} makes its own data. --data is for fashion, dropout and mnist.")
     images = [datasets.load(folder or module.DATA)] if hasattr(module, "DATA") else []

@@ -4,24 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from typer import Argument, Option
+from lamella.cli.signatures import Argument, Option
 
 Data = Annotated[
     str,
     Argument(
-        metavar="DATA",
-        help="A table (CSV, Excel, Parquet, JSON, ARFF, LIBSVM), pictures, IDX files, .npz, or a name like digits.",
+        "DATA",
+        "A table (CSV, Excel, Parquet, JSON, ARFF, LIBSVM), pictures, IDX files, .npz, or a name like digits.",
     ),
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `lamella train --out`.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Encoding = Annotated[str | None, Option(help="The text's encoding, such as shift_jis.")]
-Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or number.")]
-NaValues = Annotated[str, Option(help="More values that stand for a gap, such as -200,unknown.")]
-Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
-DateOrder = Annotated[str | None, Option(help="dmy, mdy or ymd, for dates like 01/02/2024 or 24-02-01.")]
-Stream = Annotated[bool | None, Option(help="Keep the rows on disk. By default, if memory would not hold them.")]
+ModelFile = Annotated[Path, Argument("MODEL", "A file written by `lamella train --out`.")]
+Json = Annotated[bool, Option("Print one JSON object.", "--json")]
+Encoding = Annotated[str | None, Option("The text's encoding, such as shift_jis.")]
+Sheet = Annotated[str | None, Option("A workbook's sheet, by name or number.")]
+NaValues = Annotated[str, Option("More values that stand for a gap, such as -200,unknown.")]
+Header = Annotated[bool | None, Option("Whether the first row names the columns.")]
+Decimal = Annotated[str | None, Option("The decimal mark: . or ,")]
+DateOrder = Annotated[str | None, Option("dmy, mdy or ymd, for dates like 01/02/2024 or 24-02-01.")]
+Stream = Annotated[bool | None, Option("Keep the rows on disk. By default, if memory would not hold them.")]
 T = TypeVar("T")
 
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Annotated, TextIO
 
 import numpy as np
-from typer import Option
 
 from lamella import datasets
 from lamella.checks import check_float, check_int
 from lamella.cli import inputs
 from lamella.cli import options as shared
 from lamella.cli.printing import note
+from lamella.cli.signatures import Option
 from lamella.datasets.picture_folders import holds_pictures, pictures_in
 from lamella.diagnosis import Finding
 from lamella.features.checks.drift import Drift
@@ -171,11 +171,11 @@ def _write(stream: TextIO, lines: Iterator[Line]) -> None:
 def predict(
     model_file: shared.ModelFile,
     source: shared.Data,
-    out: Annotated[Path | None, Option(help="Where to write the CSV, in place of standard output.")] = None,
-    keep: Annotated[str | None, Option(help="Columns to carry along, such as an id.")] = None,
-    interval: Annotated[float | None, Option(help="Add bounds that hold this share of targets, such as 0.9.")] = None,
-    threshold: Annotated[float | None, Option(help="Predict the second class from this probability on.")] = None,
-    reasons: Annotated[int | None, Option("--explain", help="Add so many chief reasons for each row.")] = None,
+    out: Annotated[Path | None, Option("Where to write the CSV, in place of standard output.")] = None,
+    keep: Annotated[str | None, Option("Columns to carry along, such as an id.")] = None,
+    interval: Annotated[float | None, Option("Add bounds that hold this share of targets, such as 0.9.")] = None,
+    threshold: Annotated[float | None, Option("Predict the second class from this probability on.")] = None,
+    reasons: Annotated[int | None, Option("Add so many chief reasons for each row.", "--explain")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,

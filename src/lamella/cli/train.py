@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from typer import Option
-from typer.models import OptionInfo
 
 from lamella.checks import check_choice, check_float, check_int
 from lamella.cli import inputs
@@ -18,6 +16,7 @@ from lamella.cli.checkpoints import checkpoint_folder
 from lamella.cli.columns import ColumnFlags, with_columns
 from lamella.cli.flags import as_flags
 from lamella.cli.printing import describe, epoch_line, note, print_decisions, print_json, print_scores, printable
+from lamella.cli.signatures import Option
 from lamella.ensemble.checking import checked
 from lamella.ensemble.clock import deadline_for
 from lamella.ensemble.fitting import fit
@@ -39,61 +38,57 @@ from lamella.recipes.resolve import recipe_name
 from lamella.table.table import Table
 
 
-def _text(help_: str) -> OptionInfo:
-    return Option(help=help_, show_default=False)
-
-
 def train(
     source: shared.Data,
-    target: Annotated[str | None, _text("The column to predict: its name, or its position from 1.")] = None,
-    out: Annotated[Path | None, _text("Where to save the model.")] = None,
-    report: Annotated[Path | None, _text("Where to write an HTML report.")] = None,
+    target: Annotated[str | None, Option("The column to predict: its name, or its position from 1.")] = None,
+    out: Annotated[Path | None, Option("Where to save the model.")] = None,
+    report: Annotated[Path | None, Option("Where to write an HTML report.")] = None,
     as_json: shared.Json = False,
-    task: Annotated[str | None, _text("classify or regress. By default, the target decides.")] = None,
-    test: Annotated[str | None, _text("A file of test rows.")] = None,
-    test_fraction: Annotated[float | None, _text("The share of rows to set aside as a test.")] = None,
-    ignore: Annotated[str | None, _text("Columns to leave out, with commas between them.")] = None,
-    categorical: Annotated[str | None, _text("Columns that are categories, though they hold numbers.")] = None,
-    text: Annotated[str | None, _text("Columns that are free text, if they are not taken for that.")] = None,
-    increasing: Annotated[str | None, _text("Columns with which the prediction must never fall.")] = None,
-    decreasing: Annotated[str | None, _text("Columns with which the prediction must never rise.")] = None,
-    weights: Annotated[str | None, _text("A column that says how much each row counts.")] = None,
-    groups: Annotated[str | None, _text("A column, such as a customer, whose rows no split divides.")] = None,
-    time_column: Annotated[str | None, Option("--time", help="The column that says when a row happened.")] = None,
+    task: Annotated[str | None, Option("classify or regress. By default, the target decides.")] = None,
+    test: Annotated[str | None, Option("A file of test rows.")] = None,
+    test_fraction: Annotated[float | None, Option("The share of rows to set aside as a test.")] = None,
+    ignore: Annotated[str | None, Option("Columns to leave out, with commas between them.")] = None,
+    categorical: Annotated[str | None, Option("Columns that are categories, though they hold numbers.")] = None,
+    text: Annotated[str | None, Option("Columns that are free text, if they are not taken for that.")] = None,
+    increasing: Annotated[str | None, Option("Columns with which the prediction must never fall.")] = None,
+    decreasing: Annotated[str | None, Option("Columns with which the prediction must never rise.")] = None,
+    weights: Annotated[str | None, Option("A column that says how much each row counts.")] = None,
+    groups: Annotated[str | None, Option("A column, such as a customer, whose rows no split divides.")] = None,
+    time_column: Annotated[str | None, Option("The column that says when a row happened.", "--time")] = None,
     na_values: shared.NaValues = "",
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
     header: shared.Header = None,
     decimal: shared.Decimal = None,
     date_order: shared.DateOrder = None,
-    recipe: Annotated[str, Option(help="auto, table, image, or plain for one textbook network.")] = "auto",
-    hidden: Annotated[str | None, _text("Widths of the hidden layers, such as 256,256.")] = None,
-    activation: Annotated[str | None, _text("relu, leakyrelu, gelu, silu, tanh or sigmoid.")] = None,
-    optimizer: Annotated[str | None, _text("muon, adamw, adam, sgd or lbfgs.")] = None,
-    lr: Annotated[float | None, _text("The learning rate.")] = None,
-    momentum: Annotated[float | None, _text("For sgd and muon.")] = None,
-    epochs: Annotated[int | None, _text("Passes over the rows.")] = None,
-    batch_size: Annotated[int | None, _text("Rows in a step.")] = None,
-    dropout: Annotated[str | None, _text("One rate, or one for each hidden layer.")] = None,
-    weight_decay: Annotated[float | None, _text("Decoupled decay of the weight matrices.")] = None,
-    alpha: Annotated[float | None, _text("An L2 penalty, as in scikit-learn.")] = None,
-    init: Annotated[str | None, _text("normal:0.01, xavier, he or lecun.")] = None,
-    normalization: Annotated[str | None, _text("none, batch or layer.")] = None,
-    clip_norm: Annotated[float | None, _text("The greatest length of the gradient.")] = None,
-    early_stopping: Annotated[bool | None, _text("Whether to keep the best epoch on held-out rows.")] = None,
-    loss: Annotated[str | None, _text("squared_error, absolute_error, huber, poisson, gamma or tweedie.")] = None,
-    quantile: Annotated[float | None, _text("Predict this quantile of the target, such as 0.9.")] = None,
-    time_limit: Annotated[float | None, _text("Seconds to train for. Spare time goes into a better model.")] = None,
-    balanced: Annotated[bool, Option("--balanced", help="Weigh each class alike, however rare.")] = False,
-    members: Annotated[int | None, _text("How many networks to average.")] = None,
-    seed: int = 0,
-    precision: Annotated[str | None, _text("float32, bfloat16, or auto for the faster on this CPU.")] = None,
-    engine: Annotated[str, Option(help="auto, native, numpy or torch.")] = "auto",
-    device: Annotated[str, Option(help="cpu, cuda, cuda:N or auto.")] = "cpu",
-    threads: Annotated[int | None, _text("By default, every core.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from where a run with this --out was stopped.")] = False,
+    recipe: Annotated[str, Option("auto, table, image, or plain for one textbook network.")] = "auto",
+    hidden: Annotated[str | None, Option("Widths of the hidden layers, such as 256,256.")] = None,
+    activation: Annotated[str | None, Option("relu, leakyrelu, gelu, silu, tanh or sigmoid.")] = None,
+    optimizer: Annotated[str | None, Option("muon, adamw, adam, sgd or lbfgs.")] = None,
+    lr: Annotated[float | None, Option("The learning rate.")] = None,
+    momentum: Annotated[float | None, Option("For sgd and muon.")] = None,
+    epochs: Annotated[int | None, Option("Passes over the rows.")] = None,
+    batch_size: Annotated[int | None, Option("Rows in a step.")] = None,
+    dropout: Annotated[str | None, Option("One rate, or one for each hidden layer.")] = None,
+    weight_decay: Annotated[float | None, Option("Decoupled decay of the weight matrices.")] = None,
+    alpha: Annotated[float | None, Option("An L2 penalty, as in scikit-learn.")] = None,
+    init: Annotated[str | None, Option("normal:0.01, xavier, he or lecun.")] = None,
+    normalization: Annotated[str | None, Option("none, batch or layer.")] = None,
+    clip_norm: Annotated[float | None, Option("The greatest length of the gradient.")] = None,
+    early_stopping: Annotated[bool | None, Option("Whether to keep the best epoch on held-out rows.")] = None,
+    loss: Annotated[str | None, Option("squared_error, absolute_error, huber, poisson, gamma or tweedie.")] = None,
+    quantile: Annotated[float | None, Option("Predict this quantile of the target, such as 0.9.")] = None,
+    time_limit: Annotated[float | None, Option("Seconds to train for. Spare time goes into a better model.")] = None,
+    balanced: Annotated[bool, Option("Weigh each class alike, however rare.")] = False,
+    members: Annotated[int | None, Option("How many networks to average.")] = None,
+    seed: Annotated[int, Option("The same seed gives the same model.")] = 0,
+    precision: Annotated[str | None, Option("float32, bfloat16, or auto for the faster on this CPU.")] = None,
+    engine: Annotated[str, Option("auto, native, numpy or torch.")] = "auto",
+    device: Annotated[str, Option("cpu, cuda, cuda:N or auto.")] = "cpu",
+    threads: Annotated[int | None, Option("By default, every core.")] = None,
+    resume: Annotated[bool, Option("Go on from where a run with this --out was stopped.")] = False,
     stream: shared.Stream = None,
-    quiet: Annotated[bool, Option("--quiet", help="Draw no progress bar.")] = False,
+    quiet: Annotated[bool, Option("Draw no progress bar.")] = False,
 ) -> None:
     """Train a model, and say how well it does."""
     began = time.perf_counter()

@@ -17,7 +17,7 @@ _LETTERS = "abcdefgh"
 
 
 def shape_of(x: Value) -> tuple[Size, ...]:
-    return x.shape if isinstance(x, Interpreted) else np.shape(x)
+    return x.shape if isinstance(x, (np.ndarray, Interpreted)) else np.shape(x)
 
 
 def exp(x: Value) -> Array:

@@ -16,8 +16,9 @@ _DOUBLE = np.dtype(np.float64)
 
 
 def _float_type(*values: ArrayLike) -> np.dtype:
-    if values[0].__class__ is np.ndarray and values[0].dtype is _DOUBLE:  # Nothing is wider, and asking takes time.
-        return _DOUBLE
+    for value in values:
+        if value.__class__ is np.ndarray and value.dtype is _DOUBLE:  # Nothing is wider, and asking takes time.
+            return _DOUBLE
     dtype = np.result_type(*values)
     return dtype if dtype.kind == "f" else np.dtype(np.float32)
 

@@ -6,8 +6,11 @@ import threading
 import webbrowser
 from typing import Annotated
 
-from typer import Option
+import click
 
+from lamella.cli.signatures import Option
+
+_PORTS = click.IntRange(0, 65535)
 _USUAL_PORT = 8765  # A saved address then works again another day.
 
 
@@ -23,9 +26,9 @@ def _listening(port: int | None) -> socket.socket:
 
 def play(
     port: Annotated[
-        int | None, Option(min=0, max=65535, help=f"0 takes a free one. By default, {_USUAL_PORT} if that is free.")
+        int | None, Option(f"0 takes a free one. By default, {_USUAL_PORT} if that is free.", type=_PORTS)
     ] = None,
-    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    no_browser: Annotated[bool, Option("Only print the address.")] = False,
 ) -> None:
     """Train a small network in the browser: change something, and watch."""
     from lamella.playground.experiment import warm_up

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lamella.readers.parquet import write_pieces
 from lamella.readers.plain_text import PlainText
 
 # liac-arff knows no dates, and cuts the fractions from an "integer", which Weka takes for any number.
@@ -50,6 +49,8 @@ def _as_array(cells: list[object], kind: object) -> pa.Array:
 def as_parquet(text: PlainText, folder: Path) -> tuple[Path, str | None]:
     """Also the order of its dates, if its attributes name one."""
     import arff
+
+    from lamella.readers.parquet import write_pieces
 
     lines = _Lines(text.path)
     try:

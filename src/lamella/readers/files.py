@@ -62,8 +62,13 @@ def opened(path: Path, reading: Reading, stream: bool | None) -> Iterator["Table
 
 def _open(path: Path, reading: Reading, stream: bool | None, folder: Path) -> "TableFile":
     from lamella.readers import arff, delimited, json_lines, libsvm, plain_text, signatures, workbooks
-    from lamella.readers.parquet import ParquetFile
     from lamella.readers.text_file import TextFile
+
+    def parquet(source: Path, kind: str = "", date_order: str | None = None) -> "TableFile":
+        from lamella.readers.parquet import ParquetFile  # A command that reads a CSV starts sooner without it.
+
+        ordered = replace(reading, date_order=reading.date_order or date_order)
+        return ParquetFile(path.name, ordered, stream, folder, source, kind)
 
     start = b"PAR1" if path.is_dir() else b""
     if path.is_file():  # A pipe can be read only once.
@@ -72,7 +77,7 @@ def _open(path: Path, reading: Reading, stream: bool | None, folder: Path) -> "T
     if reading.sheet is not None and start not in _WORKBOOKS:
         raise ValueError(f"read_table(sheet=) is for workbooks, and {path.name} is not one.")
     if start == b"PAR1":
-        return ParquetFile(path.name, reading, stream, folder, path)
+        return parquet(path)
     if start in _WORKBOOKS:
         signatures.require_no_other_zip(path)
         return TextFile(
@@ -81,12 +86,10 @@ def _open(path: Path, reading: Reading, stream: bool | None, folder: Path) -> "T
     text = plain_text.as_plain_text(path, reading.encoding, folder / "text")
     if arff.recognises(text):
         pieces, order = arff.as_parquet(text, folder / "pieces")
-        return ParquetFile(
-            path.name, replace(reading, date_order=reading.date_order or order), stream, folder, pieces, "ARFF"
-        )
+        return parquet(pieces, "ARFF", order)
     if json_lines.recognises(text):
         pieces = json_lines.as_parquet(text, folder / "pieces", reading.known.names if reading.known else ())
-        return ParquetFile(path.name, reading, stream, folder, pieces, "JSON")
+        return parquet(pieces, "JSON")
     if libsvm.recognises(text):
         return libsvm.SparseFile(path.name, reading, stream, folder, text)
     return TextFile(path.name, reading, stream, folder, delimited.from_text(text))

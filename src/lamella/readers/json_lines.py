@@ -10,7 +10,6 @@ from typing import Any
 import pyarrow as pa
 
 from lamella.readers.limits import MOST_FILE_COLUMNS
-from lamella.readers.parquet import write_pieces
 from lamella.readers.plain_text import PlainText
 from lamella.table.records import as_columns
 
@@ -77,6 +76,8 @@ def _as_array(cells: list[Any]) -> pa.Array:
 
 def as_parquet(text: PlainText, folder: Path, known: Sequence[str]) -> Path:
     """The `known` names are a model's."""
+    from lamella.readers.parquet import write_pieces
+
     if remark := re.match(_REMARK, text.sample):
         raise ValueError(f"{text.name} is JSON, but its line {remark[0].strip()[:60]!r} is not. Remove that line.")
     rows = _values(text)

@@ -33,7 +33,8 @@ _PLAIN = re.compile(r"(1[6-9]|2[0-4])[0-9]{2}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-
 _EPOCH = datetime.datetime(1970, 1, 1)
 _FEWEST_DAYS = 12
 _MOST_STAND_INS = 3  # at each end
-_CYCLES = (units.YEAR, 7 * units.DAY, units.DAY)
+_CYCLES = np.array([units.YEAR, 7 * units.DAY, units.DAY])
+_ALL_BUT_THE_YEAR = np.array([0.0, 1, 1])
 
 
 class TimeZoneWarning(UserWarning):
@@ -87,7 +88,7 @@ class Date(Measured):
         low, high = self.limits
         if low == -np.inf:
             return seconds
-        return ops.where(seconds > low, ops.where(seconds < high, seconds, np.nan), np.nan)
+        return ops.where((seconds > low) * (seconds < high), seconds, np.nan)
 
     def parse_plain(self, value: object) -> float | None:
         """A time that has a zone just if training's had; or with none, a text such as "2024-12-31 18:30:00"."""
@@ -109,9 +110,9 @@ class Date(Measured):
 
     def _offsets(self, seconds: Array) -> Value:
         """From (rows, 1) times to how far the clock was then ahead of UTC."""
+        if self.clock_changes.shape[1] < 2:
+            return sum(self.clock_changes[1].tolist())
         starts, offsets = self.clock_changes
-        if len(offsets) < 2:
-            return float(offsets.sum())
         # Time is cut into slots that hold one change at most. Each has its next change, and the offsets round that.
         length = np.diff(starts[1:]).min(initial=units.YEAR)
         slots = np.arange(starts[1], starts[-1] + length, length)
@@ -129,13 +130,12 @@ class Date(Measured):
     @classmethod
     def features(cls, columns: Sequence[Self], parsed: Array) -> Array:
         """The time itself, then how far the local clock is through its year, its week and its day."""
-        cycles = np.array(_CYCLES)
         features = []
         for number, column in enumerate(columns):
             seconds = column._real(parsed[:, number : number + 1])
             clock = seconds + column._offsets(seconds)
-            phases = (clock - ops.floor(clock / cycles) * cycles) / cycles  # (rows, cycles)
-            features += [seconds, phases if column.yearly else phases * np.array([0.0, 1, 1])]
+            phases = (clock - ops.floor(clock / _CYCLES) * _CYCLES) / _CYCLES  # (rows, cycles)
+            features += [seconds, phases if column.yearly else phases * _ALL_BUT_THE_YEAR]
         return ops.concatenate(features, axis=1)
 
     def adapted_to(self, cells: Cells, style: Style) -> Self:

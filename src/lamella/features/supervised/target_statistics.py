@@ -205,7 +205,8 @@ class TargetStatistics(Lookup):
             else parsed @ joined.strides
         )
         places = joined.places_of(codes + joined.starts)  # (rows, statistics)
-        if len(odd := np.flatnonzero(parsed.min(axis=1) <= 0)):  # These rows have a gap or an unknown value.
+        if parsed.min(initial=1) <= 0:  # Some rows have a gap or an unknown value.
+            odd = np.flatnonzero(parsed.min(axis=1) <= 0)
             found = np.where((parsed[odd] < 0) @ joined.uses, joined.unknown, places[odd])
             places[odd] = np.where((parsed[odd] == 0) @ joined.silenced_by, -1, found)
         return joined.table.take(places, axis=0).reshape(len(parsed), places.shape[1] * joined.table.shape[1])

@@ -1,5 +1,6 @@
 """One amount a row, or several. The networks learn them standardised."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -131,10 +132,13 @@ class Regression(Head):
     def finish(self, blended: Array) -> Array:
         return self._bounded(blended * self.scale.spread + self.scale.centre)
 
+    @functools.cached_property
+    def _finite_bounds(self) -> Floats | None:
+        """An export has no infinity."""
+        return None if self.bounds is None or np.isinf(self.bounds).all() else np.clip(self.bounds, -1e300, 1e300)
+
     def _bounded(self, predicted: Array) -> Array:
-        if self.bounds is None or np.isinf(self.bounds).all():
-            return predicted
-        return bounded(predicted, *np.clip(self.bounds, -1e300, 1e300))  # An export has no infinity.
+        return predicted if self._finite_bounds is None else bounded(predicted, *self._finite_bounds)
 
     @property
     def unit(self) -> Floats:
