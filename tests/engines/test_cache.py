@@ -53,6 +53,18 @@ def test_another_table_compiles_only_the_kernels_that_differ(monkeypatch):
     assert 0 < counts[1] <= counts[0] - 4  # The two later products, the export and the shuffle are the same.
 
 
+def test_hidden_layers_of_other_widths_share_their_kernels(monkeypatch):
+    counts, object_files = [], compiler.object_files
+    monkeypatch.setattr(
+        compiler, "object_files", lambda units, target: counts.append(len(units)) or object_files(units, target)
+    )
+    compiler._compiled.cache_clear()
+    for first, second in ((48, 72), (96, 24)):
+        net = nn.Sequential(nn.Linear(3, first), nn.Tanh(), nn.Linear(first, second), nn.ReLU(), nn.Linear(second, 2))
+        np.testing.assert_allclose(net.compile()(X), net(X), atol=1e-5)
+    assert counts[1] <= 1  # All three products have other sizes.
+
+
 def test_a_damaged_kernel_is_compiled_again(compiles, folder):
     compiles()
     for path in folder.iterdir():

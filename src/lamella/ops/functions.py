@@ -173,6 +173,8 @@ def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
 
 
 def _reduce(op: Op, x: Array, axis: Axes, keepdims: bool) -> Array:
+    if type(axis) is int:
+        return apply(op, x, axis=normalize_axis_index(axis, len(shape_of(x))), keepdims=keepdims)
     # One axis at a time, and a traced batch axis last: all else then stays within a row.
     sizes = shape_of(x)
     axes = sorted(_axes(x, axis), key=lambda a: (isinstance(sizes[a], Interpreted), a))

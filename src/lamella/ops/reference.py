@@ -99,7 +99,7 @@ ELEMENTWISE: dict[Op, Callable[..., np.ndarray]] = {
 PRIMITIVES: dict[Op, Callable[..., np.ndarray]] = ELEMENTWISE | {
     Op.MATMUL: _matmul,
     Op.EINSUM: lambda a, b, *, spec: np.einsum(spec, a, b, optimize=True),
-    Op.SUM: np.sum,
+    Op.SUM: np.add.reduce,
     Op.MAX: np.max,
     Op.TRANSPOSE: np.transpose,
     Op.RESHAPE: lambda x, *, shape: np.reshape(x, shape),

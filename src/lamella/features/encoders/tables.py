@@ -220,7 +220,7 @@ class TableEncoder(Encoder):
         if not self.lookups:
             return parsed
         features = [lookup.features(parsed[lookup_name(number)]) for number, lookup in enumerate(self.lookups)]
-        return parsed | {"lookups": np.concatenate(features, axis=1)}
+        return parsed | {"lookups": np.concatenate(features, axis=1) if len(features) > 1 else features[0]}
 
     def features(self, parsed: Mapping[str, Array]) -> dict[str, Array]:
         """The "numbers" before scaling, and the "codes"."""

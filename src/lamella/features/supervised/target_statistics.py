@@ -38,7 +38,6 @@ class _Joined:
     table: Features  # a row for each code, and then one of zeros
     unknown: Numbers  # each statistic's row for a code that it does not know
     uses: Mask  # (keys, statistics)
-    silenced_by: Mask  # the same, for the keys in which a gap says nothing
 
     @functools.cached_property
     def terms(self) -> list[list[tuple[int, int]]]:
@@ -165,7 +164,6 @@ class TargetStatistics(Lookup):
             table=np.vstack([*tables, np.zeros_like(tables[0][:1])]),
             unknown=np.cumsum([len(table) for table in tables]) - 1,
             uses=strides > 0,
-            silenced_by=(strides > 0) & [[not key.had_gaps] for key in self.keys],
         )
 
     @property
@@ -199,16 +197,19 @@ class TargetStatistics(Lookup):
 
     def features(self, parsed: np.ndarray) -> Features:
         joined = self._joined
+        by_key = np.ascontiguousarray(parsed.T)  # NumPy is quick along long lines, and slow across short ones.
         codes = (
-            np.stack([sum(parsed[:, key] * stride for key, stride in terms) for terms in joined.terms], axis=1)
+            np.array([sum(by_key[key] * stride for key, stride in terms) for terms in joined.terms]).T
             if len(parsed) > _FEW_ROWS
             else parsed @ joined.strides
         )
         places = joined.places_of(codes + joined.starts)  # (rows, statistics)
-        if parsed.min(initial=1) <= 0:  # Some rows have a gap or an unknown value.
-            odd = np.flatnonzero(parsed.min(axis=1) <= 0)
-            found = np.where((parsed[odd] < 0) @ joined.uses, joined.unknown, places[odd])
-            places[odd] = np.where((parsed[odd] == 0) @ joined.silenced_by, -1, found)
+        # An unknown value makes each of its statistics unknown. A gap that training never had silences them.
+        lowest = by_key.min(axis=1, initial=1).tolist()
+        for key in (key for key, number in enumerate(lowest) if number < 0):
+            np.copyto(places, joined.unknown, where=(by_key[key, :, None] < 0) & joined.uses[key])
+        for key in (key for key, number in enumerate(lowest) if number <= 0 and not self.keys[key].had_gaps):
+            places[(by_key[key, :, None] == 0) & joined.uses[key]] = -1
         return joined.table.take(places, axis=0).reshape(len(parsed), places.shape[1] * joined.table.shape[1])
 
     def cross_fit(self, cells_of: CellsOf, outcomes: Outcomes) -> CrossFit:

@@ -4,7 +4,6 @@ A pure instruction is written once, in the outermost loop where its operands exi
 repeated work and hoists what a loop does not change, so LLVM's slow optimiser need not run.
 """
 
-import hashlib
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -231,13 +230,6 @@ class Code:
         register = f"%v{next(self._numbers)}"
         self._allocations.append(f"{register} = alloca {type_}, align {4 * self.lanes}")
         return Value(self, "ptr", [register], False, 0)
-
-    def table(self, numbers: Sequence[int]) -> Value:
-        """Constant 64-bit words, named by their content so that like kernels have the same text."""
-        words = ", ".join(f"i64 {number}" for number in numbers)
-        name = f"@table{hashlib.sha256(words.encode()).hexdigest()[:16]}"
-        self.declarations.add(f"{name} = private constant [{len(numbers)} x i64] [{words}]")
-        return Value(self, "ptr", [name], False, 0)
 
     def load(self, pointer: Value, parts: int = 0, kind: str = "float", changing: bool = False) -> Value:
         """A scalar, or `parts` vectors. Unless it is `changing`, the load may move out of loops."""

@@ -34,11 +34,12 @@ def flatten(positions: Sequence[Int], sizes: Sequence[int]) -> Int:
 class Frame:
     """One call covers the pieces from `first` to before `last` of one `panel`."""
 
-    def __init__(self, geometry: Geometry, memory: Memory, arrays: list[str], cold: bool) -> None:
+    def __init__(self, geometry: Geometry, memory: Memory, arrays: list[str], cold: bool, tables: list[int]) -> None:
         self.cold = cold  # whether the arena may be far from this core's cache
         self.geometry = geometry
         self._buffers = memory.buffers
         self._arrays = arrays
+        self._tables = tables  # The words that stand before the program's calls.
         self.code = code = Code(geometry.target.lanes)
         self._workspace = memory.workspace
         self.arguments: dict[object, int] = {}
@@ -55,12 +56,22 @@ class Frame:
         self.arguments[key] = number
         return self._from_call(runtime.CALL_HEADER + list(self.arguments).index(key))
 
+    def size(self, number: int) -> Int:
+        """A length or a stride. It comes with each call too, so that layers of other sizes need no new code."""
+        return number if number <= 1 else self.argument(len(self.arguments), number)
+
+    def table(self, numbers: Sequence[int]) -> Value:
+        """The address of these numbers, which are no part of the code either."""
+        offset = self.argument(len(self.arguments), len(self._tables))
+        self._tables += numbers
+        return self.job("calls").at(offset, "i64")
+
     def job(self, name: str) -> Value:
         return runtime.job_field(self.code, name)
 
     def array(self, key: str) -> Value:
         """The address of one of the caller's arrays."""
-        return runtime.job_array(self.code, self._arrays.index(key))
+        return runtime.job_array(self.code, self.argument(key, self._arrays.index(key)))
 
     def workspace(self) -> Value:
         return self.code.parameter("ptr", "scratch").at(self._workspace)
@@ -116,7 +127,8 @@ class Frame:
         sizes = list(layout.shape)
         del sizes[layout.lane]
         if isinstance(lane, Lanes):
-            start = lane.panel * (layout.lines * layout.width)
+            is_first = isinstance(lane.panel, int) and lane.panel == 0
+            start = 0 if is_first else lane.panel * self.argument((buffer, "panel"), layout.lines * layout.width)
         elif layout.panels == 1 or layout.lines == 1:
             start = lane
         else:

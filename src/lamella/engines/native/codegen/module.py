@@ -45,7 +45,10 @@ class Module:
     def __init__(self, plan: Plan) -> None:
         arrays = [f"in {name}" for name in plan.inputs] + [f"out {name}" for name in plan.outputs]
         cold = plan.threads > 1 or plan.memory.scratch_start(1) > _CACHED
-        self._frames = {kernel: Frame(plan.geometry, plan.memory, arrays, cold) for kernel in plan.kernels}
+        self._tables: list[int] = []
+        self._frames = {
+            kernel: Frame(plan.geometry, plan.memory, arrays, cold, self._tables) for kernel in plan.kernels
+        }
         self.names: dict[Kernel, str] = {}  # A kernel is named by its code.
         units = {}
         for kernel, frame in self._frames.items():
@@ -67,8 +70,8 @@ class Module:
         shares = [share for phase in plan.phases for share in phase.tasks(threads)]
         tasks = [[word for call in task for word in self._words(call)] for share in shares for task in share]
         return Tasks(
-            calls=np.array([word for task in tasks for word in task], np.int64),
-            starts=np.cumsum([0, *map(len, tasks)], dtype=np.int64),
+            calls=np.array([word for words in (self._tables, *tasks) for word in words], np.int64),
+            starts=np.cumsum([len(self._tables), *map(len, tasks)], dtype=np.int64),
             shares=np.cumsum([0, *map(len, shares)], dtype=np.int64),
         )
 

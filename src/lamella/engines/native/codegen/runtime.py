@@ -28,7 +28,7 @@ def job_field(code: Code, name: str) -> Value:
     return code.load(code.parameter("ptr", "job").at(list(FIELDS).index(name), "i64"), kind=FIELDS[name])
 
 
-def job_array(code: Code, number: int) -> Value:
+def job_array(code: Code, number: Int) -> Value:
     return code.load(code.parameter("ptr", "job").at(len(FIELDS) + number, "i64"), kind="ptr")
 
 
@@ -68,7 +68,7 @@ class Runner:
             self._count = count
             self._step = first + count
             with code.when(threads.equals(1)):
-                self._run_calls(code.constant(0, "i64"), self._word(self._task_starts, tasks))
+                self._run_calls(self._word(self._task_starts, 0), self._word(self._task_starts, tasks))
             with code.when(threads > 1), code.loop(0, phases) as phase:
                 self._run_phase(phase * threads, count * tasks)
 

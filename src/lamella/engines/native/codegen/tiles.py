@@ -25,6 +25,7 @@ from lamella.ops.names import Op
 
 _LINES_AHEAD = 16  # of `scalars`, to prefetch
 _WORTH_NARROWING = 32  # words in a sum; in a shorter one, a second copy of the loop would not repay its compiling
+_SMALL = 2**15  # elements; such a matrix is near the cache anyway, so it need not be fetched at an even pace
 _SHORT_EPILOGUE = 8  # instructions a vector; a longer epilogue gets a loop, not a copy for each line
 
 
@@ -48,22 +49,23 @@ class ProductWriter(Writer[kernels.ProductKernel]):
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
         """Where the sum begins on the inner axis, its length in words, and the most that its length can be."""
-        return 0, self._micro.words(frame.live(self.kernel.depth)), self.kernel.deepest
+        depth = self.kernel.depth
+        return 0, self._micro.words(frame.size(depth) if isinstance(depth, int) else frame.rows), self.kernel.deepest
 
-    def _widths(self, lanes: Lanes) -> list[tuple[int, Value | Literal[True]]]:
+    def _widths(self, frame: Frame, lanes: Lanes) -> list[tuple[int, Value | Literal[True]]]:
         """How many registers across a tile hold anything, and in which panels. The others stay zero."""
         kernel = self.kernel
         if isinstance(lanes.panel, int):
             return [(kernel.last_parts, True)]
         if kernel.last_parts == kernel.parts or kernel.deepest < _WORTH_NARROWING:
             return [(kernel.parts, True)]
-        last = kernel.lane_panels - 1
+        last = frame.argument("last panel", kernel.lane_panels - 1)
         return [(kernel.parts, lanes.panel < last), (kernel.last_parts, lanes.panel >= last)]
 
     def _tiles(self, frame: Frame, lanes: Lanes) -> None:
         code = frame.code
         heights = sorted(set(self.kernel.heights))
-        starts = code.table([0, *itertools.accumulate(self.kernel.heights)])
+        starts = frame.table([0, *itertools.accumulate(self.kernel.heights)])
         epilogue_cost = sum(99 if n.op in REDUCTIONS else COSTS.get(n.op, 1) for n in self.kernel.group.nodes)
         with code.loop(frame.first, frame.last) as piece:
             tile, group = piece, None
@@ -73,7 +75,7 @@ class ProductWriter(Writer[kernels.ProductKernel]):
             sums = [Variable(code.splat(code.constant(0.0), self.kernel.parts)) for _ in range(heights[-1])]
             for height in heights:
                 with code.when((stop - start).equals(height) if len(heights) > 1 else True):
-                    for parts, applies in self._widths(lanes):
+                    for parts, applies in self._widths(frame, lanes):
                         with code.when(applies), self._summed_groups(frame, group) as each:
                             corner = self._index(frame, lanes, start, group)
                             self._add_up(frame, corner, lanes, each, tile, start, sums[:height], parts)
@@ -142,8 +144,8 @@ class ProductWriter(Writer[kernels.ProductKernel]):
             return
         with code.loop(0, 1 if deepest <= layout.width else depth, layout.width) as first:
             vectors = vectors.at(first * self.kernel.width)
-            scalars = scalars.at(first * layout.lines)
-            coming = self._coming_streams(frame, tile, first, scalars, height)
+            scalars = scalars.at(first * frame.size(layout.lines))
+            coming = self._coming_streams(frame, tile, first, depth, scalars, height)
             with code.loop(0, code.least(depth - first, layout.width)) as k:
                 fetch(for_epilogue, first + k)
                 fetch(coming, k)
@@ -155,9 +157,13 @@ class ProductWriter(Writer[kernels.ProductKernel]):
         read = [r.source for r in group.reads if r.aligned and r.source not in group.nodes]
         nodes = frame.shared(node for node in read + group.stored if node.shape == self.kernel.shape and frame.cold)
         size = 4 * height * self.kernel.width
+        if all(frame.layout(node).size <= _SMALL for node in nodes):  # Sums of like lengths then share their code.
+            length = 2 ** (length.bit_length() - 1)
         return [Stream(frame.address(node, corner), size, length, write=node in group.stored) for node in nodes]
 
-    def _coming_streams(self, frame: Frame, tile: Int, first: Int, scalars: Value, height: int) -> list[Stream]:
+    def _coming_streams(
+        self, frame: Frame, tile: Int, first: Int, depth: Int, scalars: Value, height: int
+    ) -> list[Stream]:
         """What to fetch during one panel of `scalars`: the next one, and some of the next step's input."""
         layout = frame.layout(self.kernel.scalar_operand)
         streams = []
@@ -175,8 +181,8 @@ class ProductWriter(Writer[kernels.ProductKernel]):
             panel = layout.lines * layout.width
             ahead: Int = size
             if not isinstance(first, int):  # after the last panel comes the first, for the next tile
-                more = first + layout.width < self._micro.words(frame.live(self.kernel.depth))
-                ahead = frame.code.select(more, frame.code.constant(panel, "i64"), size - panel * (layout.panels - 1))
+                more = first + layout.width < depth
+                ahead = frame.code.select(more, frame.size(panel), size - frame.size(panel * (layout.panels - 1)))
             streams.append(Stream(scalars.at(ahead), 4 * size, length))
         return streams
 
@@ -185,7 +191,7 @@ class BlockProductWriter(ProductWriter):
     """A product that sums over one block of rows."""
 
     def emit(self, frame: Frame) -> None:
-        with frame.code.loop(0, self.kernel.lane_panels) as panel:
+        with frame.code.loop(0, frame.size(self.kernel.lane_panels)) as panel:
             self._tiles(frame, Lanes(panel, self.kernel.width))
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
