@@ -185,3 +185,18 @@ def test_validation_rows_that_were_trained_on_give_no_score(is_warm):
     assert copy.deepcopy(model).fit(X[:count], y[:count], X_val=X[500:], y_val=y[500:]).validation_
     with pytest.warns(UserWarning, match="has trained on about"):
         assert model.fit(X[:count], y[:count], X_val=X[400:], y_val=y[400:]).validation_ is None
+
+
+@pytest.mark.parametrize("last_rise", [np.inf, 900])
+def test_a_trend_keeps_up_with_monthly_batches_whether_it_goes_on_or_stops(last_rise):
+    def rows(count, first, last):
+        day = rng.integers(first, last, count)
+        X = pd.DataFrame({"day": pd.Timestamp("2021") + pd.to_timedelta(day, "D"), "x": rng.normal(size=count)})
+        return X, 0.1 * np.minimum(day, last_rise) + 5 * X.x + rng.normal(0, 5, count)
+
+    rng = np.random.default_rng(0)
+    model = lamella.MLPRegressor(n_members=2, engine="numpy", max_iter=15, random_state=0).fit(*rows(800, 0, 730))
+    for first in range(730, 1810, 60):
+        model.partial_fit(*rows(60, first, first + 60))
+    X, y = rows(300, 1810, 1840)
+    assert abs(np.mean(model.predict(X) - y)) < 4  # The first fit's trend alone would miss by about 50 or 40.

@@ -28,6 +28,7 @@ from lamella.ensemble.prepare import encoded, prepare, weight_unit
 from lamella.ensemble.record import provenance_of, training_record, with_more_epochs
 from lamella.ensemble.rows import Rows, training_rows
 from lamella.ensemble.start import untrained
+from lamella.ensemble.tracking import with_tracked_trend
 from lamella.ensemble.train import train_members
 from lamella.features.checks.drift import Drift
 from lamella.model.heads import Head, Request, head_for
@@ -98,6 +99,7 @@ def _after_a_run(previous: Model | None, options: Options, head: Head, examples:
         evaluation = bare_evaluation(start, rows)
         provenance = replace(provenance_of(examples, rows, start.encoder), sketch=None)
     else:
+        previous = with_tracked_trend(previous, rows)
         plan = further_plan(previous, options, recipe, rows, None)
         start = continued(with_new_targets(previous, plan, rows), plan, rows)
         trained = train_further(plan, start, rows, None, _mean_weight(previous, rows), Hooks(), None)
