@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lamella
-from tests.readers.images import write_idx_folder
+from tests.datasets.images import write_idx_folder
 
 SMALL = {"sine_picture": 48, "heat_equation": 150, "radiance_field": 12, "variational_autoencoder": 30, "logistic": 200}
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import lamella
-from tests.readers.images import write_idx_folder
+from tests.datasets.images import write_idx_folder
 from tests.readers.sample import HEADER, ROWS, as_csv, changed
 from tests.readers.test_files import SAVED
 

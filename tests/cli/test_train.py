@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.readers.images import image_set, write_idx_folder
+from tests.datasets.images import image_set, write_idx_folder
 
 
 def test_digits(cli):

@@ -10,7 +10,7 @@ import pytest
 
 from lamella.lab import EXPERIMENTS
 from lamella.lab.stability import CASES
-from tests.readers.images import write_idx_folder
+from tests.datasets.images import write_idx_folder
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))  # where Debian installs it
 

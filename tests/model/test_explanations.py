@@ -12,7 +12,7 @@ from sklearn.metrics import precision_score, recall_score
 import lamella
 from lamella.model import explain
 from tests.estimators.common import CLASS, FRAME, LABEL, VALUE, X, classifier, ignore_drift, regressor
-from tests.features.test_lookups import ENGLISH, LIKES, SALES, SHOPS
+from tests.features.supervised.test_lookups import ENGLISH, LIKES, SALES, SHOPS
 from tests.model.test_storage import MODELS
 
 RNG = np.random.default_rng(0)

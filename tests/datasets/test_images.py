@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lamella import datasets
 from lamella.datasets import named
 from lamella.datasets.idx import FILES
-from tests.readers.images import idx_bytes, image_set, write_idx_folder
+from tests.datasets.images import idx_bytes, image_set, write_idx_folder
 
 
 def assert_is_the_image_set(dataset):
