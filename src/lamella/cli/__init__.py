@@ -11,16 +11,15 @@ import click
 from lamella.cli.signatures import command_for
 from lamella.version import __version__
 
-# Each is a function of that name in this module.
-_COMMANDS = {name: f"cli.{name}" for name in ("train", "predict", "evaluate", "export", "lab")}
-_COMMANDS["play"] = "playground.command"
+# Each is a function in the module of the same name.
+_COMMANDS = ("train", "predict", "evaluate", "export", "lab", "play")
 
 
 def app_for(arguments: list[str]) -> click.Group:
     """Only the command that is asked for is imported, so that it starts sooner."""
     app = click.Group(help="Multilayer perceptrons, with a training step compiled for your CPU.")
     for name in set(arguments[:1]) & set(_COMMANDS) or _COMMANDS:
-        app.add_command(command_for(getattr(importlib.import_module(f"lamella.{_COMMANDS[name]}"), name)))
+        app.add_command(command_for(getattr(importlib.import_module(f"lamella.cli.{name}"), name)))
     return click.version_option(__version__, message="%(version)s", help="Print the version.")(app)
 
 
