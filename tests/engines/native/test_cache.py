@@ -59,10 +59,10 @@ def test_hidden_layers_of_other_widths_share_their_kernels(monkeypatch):
         compiler, "object_files", lambda units, target: counts.append(len(units)) or object_files(units, target)
     )
     compiler._compiled.cache_clear()
-    for first, second in ((48, 72), (96, 24)):
+    for first, second in ((200, 400), (392, 208)):  # They leave the same remainders in any target's panels.
         net = nn.Sequential(nn.Linear(3, first), nn.Tanh(), nn.Linear(first, second), nn.ReLU(), nn.Linear(second, 2))
         np.testing.assert_allclose(net.compile()(X), net(X), atol=1e-5)
-    assert counts[1] <= 1  # All three products have other sizes.
+    assert counts[1] == 0  # All three products have other sizes.
 
 
 def test_a_damaged_kernel_is_compiled_again(compiles, folder):
