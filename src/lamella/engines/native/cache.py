@@ -15,9 +15,11 @@ from pathlib import Path
 from lamella.temporary_files import scratch_path
 
 MOST_BYTES = 2**28
-MOST_ENTRIES = 4096  # Each compile lists them all.
+MOST_ENTRIES = 4096
 _SUFFIX = ".lamella-code"
 _DIGEST = hashlib.sha256().digest_size
+_SLACK = 1 / 16  # Listing the folder is slow, so a process may store this share of a limit before it trims again.
+_unlisted: dict[Path, float] = {}  # For each folder, that share so far.
 
 
 def _folder() -> Path | None:
@@ -80,7 +82,11 @@ def store(entries: Mapping[str, bytes]) -> None:
                 partial.touch(mode=0o600, exist_ok=False)
                 partial.write_bytes(_checksum(key, content) + content)
                 partial.replace(folder / (key + _SUFFIX))
-        _trim(folder)
+        share = sum(max(len(content) / MOST_BYTES, 1 / MOST_ENTRIES) for content in entries.values())
+        _unlisted[folder] = _unlisted.get(folder, _SLACK) + share
+        if _unlisted[folder] >= _SLACK:
+            _unlisted[folder] = 0
+            _trim(folder)
 
 
 def _trim(folder: Path) -> None:

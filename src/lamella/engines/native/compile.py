@@ -1,6 +1,9 @@
 """From a program to machine code, once for each shape of step: in this process, and then in any later one."""
 
+import contextlib
 import functools
+import gc
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,6 +63,18 @@ def build(plan: Plan) -> Executable:
     )
 
 
+@contextlib.contextmanager
+def _collecting_later() -> Iterator[None]:
+    """Compiling makes very many small objects. For their sake, Python would search all its memory for garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _key_of(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> str:
     return cache.key_of(shape.structure, geometry, threads, spare, toolchain())
 
@@ -70,7 +85,8 @@ def _compiled(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> tu
     if (content := _loaded(key)) is not None:
         executable = Executable.restored(content)
     else:
-        executable = build(Plan(shape.program, geometry, threads, spare))
+        with _collecting_later():
+            executable = build(Plan(shape.program, geometry, threads, spare))
         cache.store({key: executable.stored()})
     return executable, MachineCode(executable.code, geometry.target, executable.kernels)
 

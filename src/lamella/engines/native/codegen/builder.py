@@ -4,6 +4,7 @@ A pure instruction is written once, in the outermost loop where its operands exi
 repeated work and hoists what a loop does not change, so LLVM's slow optimiser need not run.
 """
 
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -30,16 +31,30 @@ def _arithmetic(
 _NO_EFFECT = {("add", 0), ("sub", 0), ("mul", 1), ("udiv", 1)}
 
 
+@functools.lru_cache(maxsize=1024)
+def _float_text(bits: bytes) -> str:
+    """LLVM writes a float32 as the float64 of the same value."""
+    with np.errstate(over="ignore"):
+        return "0x" + struct.pack(">d", np.float32(*struct.unpack("d", bits))).hex()
+
+
+@functools.lru_cache(maxsize=1024)
+def _integers(numbers: tuple[int, ...]) -> str:
+    return f"<{', '.join(f'i32 {number}' for number in numbers)}>"
+
+
 class Value:
     """A scalar, or a few vector registers side by side. Arithmetic on it writes instructions."""
 
-    def __init__(self, code: "Code", kind: str, registers: Sequence[str], wide: bool, depth: int) -> None:
+    __slots__ = ("code", "depth", "kind", "registers", "type", "wide")
+
+    def __init__(self, code: "Code", kind: str, registers: list[str], wide: bool, depth: int) -> None:
         self.code = code
         self.kind = kind
-        self.registers = tuple(registers)
+        self.registers = registers
         self.wide = wide
         self.depth = depth
-        self.type = code.type(kind, wide)
+        self.type = code.type(kind, True) if wide else kind
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
@@ -78,10 +93,10 @@ class Value:
 
     def at(self, offset: "Int", kind: str = "float") -> "Value":
         """This pointer moved on by `offset` elements."""
+        start = f"getelementptr {kind}, {self.type} {self.registers[0]}"
         if isinstance(offset, int):
-            text = f"getelementptr {kind}, {self}, i64 {offset}"
-            return self.code.pure("ptr", [text], False, self.depth) if offset else self
-        texts = [f"getelementptr {kind}, {self}, {part}" for part in offset.parts]
+            return self.code.pure("ptr", [f"{start}, i64 {offset}"], False, self.depth) if offset else self
+        texts = [f"{start}, {offset.type} {register}" for register in offset.registers]
         return self.code.pure("ptr", texts, offset.wide, max(self.depth, offset.depth))
 
 
@@ -141,36 +156,47 @@ class Code:
 
     def pure(self, kind: str, texts: Sequence[str], wide: bool, depth: int) -> Value:
         scope = self._scopes[depth]
+        registers = []
         for text in texts:
-            if text not in scope.known:
-                scope.known[text] = f"%v{next(self._numbers)}"
-                scope.lines.append(f"{scope.known[text]} = {text}")
-        return Value(self, kind, [scope.known[text] for text in texts], wide, depth)
+            register = scope.known.get(text)
+            if register is None:
+                register = scope.known[text] = f"%v{next(self._numbers)}"
+                scope.lines.append(f"{register} = {text}")
+            registers.append(register)
+        return Value(self, kind, registers, wide, depth)
 
     def op(self, template: str, *operands: Value | float, kind: str | None = None) -> Value:
         """One instruction for each register of the operands, which are first made alike."""
         values = self._alike(operands)
         last = values[-1]
-        texts = [
-            template.format(
-                *(v.registers[part % len(v.registers)] for v in values), type=last.type, mask=self.type("i1", last.wide)
-            )
-            for part in range(max(len(v.registers) for v in values))
-        ]
-        return self.pure(kind or last.kind, texts, last.wide, max(v.depth for v in values))
+        parts = 1
+        depth = 0
+        for value in values:
+            parts = max(parts, len(value.registers))
+            depth = max(depth, value.depth)
+        template = template.replace("{type}", last.type)
+        columns = [value.registers * (parts // len(value.registers)) for value in values]
+        return self.pure(kind or last.kind, list(map(template.format, *columns)), last.wide, depth)
 
     def _alike(self, operands: Sequence[Value | float]) -> list[Value]:
-        kinds = [v.kind for v in operands if isinstance(v, Value) and v.kind != "i1"] or ["float"]
-        kind = "i32" if "i32" in kinds else kinds[0]  # vectors of indices are 32 bits wide
-        wide = any(isinstance(v, Value) and v.wide for v in operands)
-        values = [v if isinstance(v, Value) else self.constant(v, kind) for v in operands]
-        values = [v.cast("trunc", kind) if (v.kind, kind) == ("i64", "i32") else v for v in values]
-        return [self.splat(v) if wide else v for v in values]
+        kind = ""
+        wide = False
+        for operand in operands:
+            if isinstance(operand, Value):
+                wide |= operand.wide
+                if operand.kind == "i32" or (not kind and operand.kind != "i1"):  # Vectors of indices have 32 bits.
+                    kind = operand.kind
+        values = []
+        for operand in operands:
+            value = operand if isinstance(operand, Value) else self.constant(operand, kind or "float")
+            if kind == "i32" and value.kind == "i64":
+                value = value.cast("trunc", kind)
+            values.append(self.splat(value) if wide and not value.wide else value)
+        return values
 
     def constant(self, number: float, kind: str = "float") -> Value:
         if kind == "float":
-            with np.errstate(over="ignore"):
-                text = "0x" + struct.pack(">d", np.float32(number)).hex()
+            text = _float_text(struct.pack("d", number))  # As a key, −0 would pass for 0.
         else:
             text = str((int(number) + 2**31) % 2**32 - 2**31 if kind == "i32" else number)
         return Value(self, kind, [text], False, 0)
@@ -186,7 +212,9 @@ class Code:
             vector = self.type(value.kind, True)
             first = self.pure(value.kind, [f"insertelement {vector} poison, {value}, i32 0"], True, value.depth)
             value = self.shuffle(first, first, [0] * self.lanes)
-        return self.join(value.parts * parts) if len(value.registers) == 1 else value
+        if len(value.registers) > 1 or parts == 1:
+            return value
+        return Value(self, value.kind, value.registers * parts, True, value.depth)
 
     def join(self, parts: Sequence[Value]) -> Value:
         registers = [register for part in parts for register in part.registers]
@@ -194,15 +222,16 @@ class Code:
 
     def counting(self, parts: int) -> Value:
         """0, 1, 2, … across `parts` registers."""
-        numbers = np.arange(parts * self.lanes).reshape(parts, -1)
-        return Value(self, "i32", [f"<{', '.join(f'i32 {n}' for n in row)}>" for row in numbers], True, 0)
+        starts = range(0, parts * self.lanes, self.lanes)
+        return Value(self, "i32", [_integers(tuple(range(start, start + self.lanes))) for start in starts], True, 0)
 
     def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
-        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        mask = f"<{len(picks)} x i32> {_integers(tuple(picks))}"
         return self.pure(a.kind, [f"shufflevector {a}, {b}, {mask}"], True, max(a.depth, b.depth))
 
     def select(self, condition: Value, a: Value | float, b: Value | float) -> Value:
-        return self.op("select {mask} {0}, {type} {1}, {type} {2}", condition, a, b)
+        values = self._alike([condition, a, b])
+        return self.op(f"select {values[0].type} {{0}}, {{type}} {{1}}, {{type}} {{2}}", *values)
 
     def intrinsic(self, name: str, *operands: Value | float) -> Value:
         values = self._alike(operands)
@@ -219,7 +248,7 @@ class Code:
     def least(self, a: Int, b: Int) -> Int:
         return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smin", a, b)
 
-    def clamp(self, index: Int, size: int) -> Int:
+    def clamp(self, index: Int, size: Int) -> Int:
         """The nearest whole number from 0 to size − 1."""
         low = max(index, 0) if isinstance(index, int) else self.intrinsic("smax", index, 0)
         return self.least(low, size - 1)
@@ -234,8 +263,11 @@ class Code:
     def load(self, pointer: Value, parts: int = 0, kind: str = "float", changing: bool = False) -> Value:
         """A scalar, or `parts` vectors. Unless it is `changing`, the load may move out of loops."""
         wide = parts > 0
-        places = [pointer.at(part * self.lanes) for part in range(parts or 1)]
-        texts = [f"load {self.type(kind, wide)}, {place}{self._alignment(wide)}" for place in places]
+        if wide:
+            places = [pointer.at(part * self.lanes) for part in range(parts)]
+            texts = [f"load {self.type(kind, True)}, {place}{self._alignment(True)}" for place in places]
+        else:
+            texts = [f"load {kind}, {pointer}"]
         return self.pinned(kind, texts, wide) if changing else self.pure(kind, texts, wide, pointer.depth)
 
     def store(self, value: Value, pointer: Value) -> None:
@@ -244,7 +276,7 @@ class Code:
 
     def store_first(self, count: int, value: Value, pointer: Value) -> None:
         """The first `count` lanes of one register, at a place that need not be aligned."""
-        picks = f"<{count} x i32> <{', '.join(f'i32 {lane}' for lane in range(count))}>"
+        picks = f"<{count} x i32> {_integers(tuple(range(count)))}"
         short = self.pinned(f"<{count} x {value.kind}>", [f"shufflevector {value}, {value}, {picks}"])
         self.do(f"store {short}, {pointer}, align 4")
 

@@ -43,6 +43,7 @@ class Frame:
         self.code = code = Code(geometry.target.lanes)
         self._workspace = memory.workspace
         self.arguments: dict[object, int] = {}
+        self._loaded: dict[object, Value] = {}
         self.step = code.parameter("i64", "step")
         self.start = code.parameter("i64", "start")  # the place in the order of this step's first row
         self.rows = code.parameter("i64", "rows")
@@ -53,8 +54,10 @@ class Frame:
 
     def argument(self, key: object, number: int) -> Value:
         """A number that comes with each call, so that kernels which differ only in it share their code."""
-        self.arguments[key] = number
-        return self._from_call(runtime.CALL_HEADER + list(self.arguments).index(key))
+        if key not in self.arguments:
+            self._loaded[key] = self._from_call(runtime.CALL_HEADER + len(self.arguments))
+            self.arguments[key] = number
+        return self._loaded[key]
 
     def size(self, number: int) -> Int:
         """A length or a stride. It comes with each call too, so that layers of other sizes need no new code."""

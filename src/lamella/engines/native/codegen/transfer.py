@@ -37,11 +37,16 @@ class PackWriter(Writer[kernels.PackKernel]):
 def transposed(code: Code, lines: list[Value]) -> list[Value]:
     """Interleave within groups of four lanes, then between the groups: each is one cheap shuffle."""
     size = code.lanes
+
+    def shuffled(a: Value, b: Value, picks: list[int]) -> Value:
+        # Without the fence, LLVM would search for a long time, and in vain, for shuffles to merge.
+        return code.intrinsic("arithmetic.fence", code.shuffle(a, b, picks))
+
     for start in range(0, size, 4):
         four = lines[start : start + 4]
         for _ in range(2):
             four = [
-                code.shuffle(four[i], four[i + 2], [j // 4 * 4 + half + j % 4 // 2 + j % 2 * size for j in range(size)])
+                shuffled(four[i], four[i + 2], [j // 4 * 4 + half + j % 4 // 2 + j % 2 * size for j in range(size)])
                 for i in range(2)
                 for half in (0, 2)
             ]
@@ -50,7 +55,7 @@ def transposed(code: Code, lines: list[Value]) -> list[Value]:
         groups = lines[offset::4]
         for _ in range(len(groups).bit_length() - 1):
             groups = [
-                code.shuffle(groups[i], groups[i + 1], [j // 4 * 8 + odd + j % 4 for j in range(size)])
+                shuffled(groups[i], groups[i + 1], [j // 4 * 8 + odd + j % 4 for j in range(size)])
                 for odd in (0, 4)
                 for i in range(0, len(groups), 2)
             ]

@@ -9,6 +9,7 @@ A matrix in bfloat16 is laid out as a matrix of 32-bit words, half as long on on
 two neighbours along that axis.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -26,6 +27,13 @@ _SLOWDOWN = {1: 1.3, 2: 1.04, 3: 1.02, 4: 1.0}
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+@functools.lru_cache(maxsize=1024)
+def _panel_width(extent: int, lanes: int, widest: int) -> int:
+    """Wide, unless that adds much padding."""
+    widths = range(lanes, lanes * widest + 1, lanes)
+    return min(widths, key=lambda width: ceil_div(extent, width) * width * _SLOWDOWN[width // lanes])
 
 
 def natural_lane(shape: Shape) -> int | None:
@@ -92,10 +100,7 @@ class Geometry:
         return size if isinstance(size, int) else self.batch
 
     def width(self, size: Size) -> int:
-        """The panel width for an axis: wide, unless that adds much padding."""
-        lanes = self.target.lanes
-        widths = range(lanes, lanes * self.target.widest + 1, lanes)
-        return min(widths, key=lambda w: ceil_div(self.extent(size), w) * w * _SLOWDOWN[w // lanes])
+        return _panel_width(self.extent(size), self.target.lanes, self.target.widest)
 
     def panels(self, size: Size) -> int:
         return ceil_div(self.extent(size), self.width(size))
