@@ -55,7 +55,7 @@ class Expressions:
         """A value used as an index, forced into its table. NaN gives 0."""
         value = self.value(node, index)
         whole = at_most(self._code.select(value > 0.0, value, 0.0), 2.0**30)
-        position = self._code.least(whole.cast("fptosi", "i32" if value.wide else "i64"), count - 1)
+        position = self._code.least(whole.cast("fptosi", "i32" if value.wide else "i64"), self._frame.size(count - 1))
         assert isinstance(position, Value)
         return position
 
@@ -118,7 +118,7 @@ class Expressions:
 
     def _slice(self, node: Node, index: Index) -> Value:
         axis = node.attrs["axis"]
-        position = self._frame.positions(index[axis]) + node.attrs["start"]
+        position = self._frame.positions(index[axis]) + self._frame.size(node.attrs["start"])
         return self.value(node.args[0], replaced(index, axis, position))
 
     def _concatenate(self, node: Node, index: Index) -> Value:
@@ -126,12 +126,13 @@ class Expressions:
         start = 0
         position = self._frame.positions(index[axis])
         for part in node.args:
-            within = self._code.clamp(position - start, part.shape[axis])
+            first, length = (n if isinstance(position, int) else self._frame.size(n) for n in (start, part.shape[axis]))
+            within = self._code.clamp(position - first, length)
             value = self.value(part, replaced(index, axis, within))
             if start == 0 or (isinstance(position, int) and position >= start):
                 result = value
             elif isinstance(position, Value):
-                result = self._code.select(position >= start, value, result)
+                result = self._code.select(position >= first, value, result)
             start += part.shape[axis]
         return result
 
@@ -211,7 +212,7 @@ class Expressions:
         axis = node.attrs["axis"]
         width = max((entry.width for entry in indices[0] if isinstance(entry, Lanes)), default=0)
         totals = [Variable(self._filled(_COMBINE[node.op][1], width)) for _ in indices]
-        count = self._live_panels(ROWS) if "blocks" in node.attrs else node.args[0].shape[axis]
+        count = self._live_panels(ROWS) if "blocks" in node.attrs else self._frame.size(node.args[0].shape[axis])
         with self._loop(0, count) as position:
             for total, index in zip(totals, indices, strict=True):
                 total.set(self._accumulate(node, total.get(), replaced(index, axis, position)))

@@ -80,7 +80,7 @@ class Frame:
         return self.code.parameter("ptr", "scratch").at(self._workspace)
 
     def live(self, size: Size) -> Int:
-        return size if isinstance(size, int) else self.rows
+        return self.size(size) if isinstance(size, int) else self.rows
 
     def span(self, size: Size, panel: Int) -> tuple[Int, Int]:
         """The first live position in a panel of an axis, and the one after its last."""
@@ -125,21 +125,26 @@ class Frame:
         if not self._is_line(layout, entries):
             for axis, entry in enumerate(map(self.positions, entries)):
                 padded = isinstance(entry, Value) and entry.wide
-                entries[axis] = self.code.clamp(entry, layout.shape[axis]) if padded else entry
+                entries[axis] = self.code.clamp(entry, self.size(layout.shape[axis])) if padded else entry
         lane = entries.pop(layout.lane)
         sizes = list(layout.shape)
         del sizes[layout.lane]
         if isinstance(lane, Lanes):
-            is_first = isinstance(lane.panel, int) and lane.panel == 0
-            start = 0 if is_first else lane.panel * self.argument((buffer, "panel"), layout.lines * layout.width)
+            start = self._panel_start(node, lane.panel)
         elif layout.panels == 1 or layout.lines == 1:
             start = lane
         else:
-            start = lane // layout.width * (layout.lines * layout.width) + lane % layout.width
+            start = self._panel_start(node, lane // layout.width) + lane % layout.width
         line = flatten([self.positions(entry) for entry in entries], sizes) * layout.width
         if any(isinstance(offset, Value) and offset.wide for offset in (start, line)):
             return base.at(start + line)
         return base.at(start).at(line)
+
+    def _panel_start(self, node: Node, panel: Int) -> Int:
+        if isinstance(panel, int) and panel == 0:
+            return 0
+        layout = self.layout(node)
+        return panel * self.argument((self._buffers[node], "panel"), layout.lines * layout.width)
 
     def _is_line(self, layout: Layout, index: Sequence[Int | Lanes]) -> bool:
         return all(

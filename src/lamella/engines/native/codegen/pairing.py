@@ -44,11 +44,11 @@ class PairLinesWriter(_PairWriter):
     def emit(self, frame: Frame) -> None:
         code = frame.code
         lanes = self.lanes(frame)
-        lines = self.kernel.shape[self.kernel.other]
+        last = frame.size(self.kernel.shape[self.kernel.other] - 1)
         with code.loop(frame.first, frame.last) as piece:
             line = piece * 2
             even = frame.load(self.kernel.source, _index(self.kernel.axis, lanes, line))
-            odd = frame.load(self.kernel.source, _index(self.kernel.axis, lanes, code.least(line + 1, lines - 1)))
+            odd = frame.load(self.kernel.source, _index(self.kernel.axis, lanes, code.least(line + 1, last)))
             words = pair_lines(even, self._zero_past_end(frame, odd, line + 1))
             code.store(words, frame.address(self.kernel.node, _index(self.kernel.axis, lanes, line)))
 
@@ -58,7 +58,7 @@ class PairPackWriter(_PairWriter):
         code = frame.code
         axis = 1 - self.kernel.other
         start, stop = frame.span(self.kernel.shape[axis], frame.panel)
-        end = stop if axis == self.kernel.paired else self.kernel.shape[self.kernel.paired]
+        end = stop if axis == self.kernel.paired else frame.live(self.kernel.shape[self.kernel.paired])
         with code.loop(frame.first, frame.last) as piece, code.loop(start, stop, self.kernel.side(axis)) as position:
             corner = [position, piece * self.kernel.side(self.kernel.other)]
             self._square(frame, corner[self.kernel.paired != axis], corner[self.kernel.paired == axis], end)
