@@ -23,6 +23,11 @@ def megabytes():
     return psutil.Process().memory_info().rss >> 20
 
 
+def numbers(rng, rows):
+    X = rng.standard_normal((rows, 20))
+    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3:].sum(axis=1) / 4 + rng.logistic(size=rows) > 0
+
+
 def shops(rng, rows):
     X = pd.DataFrame(rng.standard_normal((rows, 9), np.float32)).add_prefix("x")
     shop = rng.integers(rows // 2, size=rows)
@@ -55,6 +60,7 @@ def classes(rng, rows):
 
 
 TABLES = [
+    ("20 numbers", numbers, (1_000_000,)),
     ("10 columns; one has a value for every two rows", shops, (300_000, 3_000_000)),
     ("A text of 40 words", reviews, (20_000, 200_000)),
     ("100,000 sparse columns", sparse, (1000, 10_000)),

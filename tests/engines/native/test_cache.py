@@ -1,5 +1,6 @@
 """Compiled code on disk: a sound entry spares a compile, and any other costs one and nothing else."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -127,6 +128,25 @@ def test_the_entries_used_longest_ago_make_room(folder, monkeypatch, limit, valu
             cache.store({key: bytes(1000)})
     assert found == [False, False, True, False, True, False]
     assert len(list(folder.iterdir())) == 3
+
+
+def test_a_folder_that_is_seldom_listed_stays_near_its_limit(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_ENTRIES", 64)
+    sizes = []
+    for number in range(100):
+        cache.store({str(number): b"code"})
+        sizes.append(len(list(folder.iterdir())))
+    assert 64 <= sizes[-1] <= max(sizes) <= 64 + 4
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_a_compile_leaves_the_garbage_collector_as_it_was(compiles, collects):
+    (gc.enable if collects else gc.disable)()
+    try:
+        assert compiles()
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()
 
 
 def test_processes_share_it_at_the_same_time(folder):

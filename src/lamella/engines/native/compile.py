@@ -67,7 +67,8 @@ def build(plan: Plan) -> Executable:
 def _collecting_later() -> Iterator[None]:
     """Compiling makes very many small objects. For their sake, Python would search all its memory for garbage."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # If not, another thread may have paused it, and may be about to start it again.
+        gc.disable()
     try:
         yield
     finally:
