@@ -56,7 +56,7 @@ def main(folder):
     header("Model", "C, µs", "ONNX Runtime, µs", "Flash, bytes", "RAM, bytes")
     measure("A bare 8-32-32-4 network", bare, folder)
     measure("A classifier with one 32-32 member", lamella.MLPClassifier((32, 32), n_members=1).fit(X, y), folder)
-    measure("The default classifier", lamella.MLPClassifier().fit(X, y), folder)
+    measure("The default classifier", lamella.MLPClassifier(random_state=0).fit(X, y), folder)
 
 
 if __name__ == "__main__":
