@@ -125,6 +125,7 @@ class TableFile(ABC):
                 waiting = [whole.slice(size)]
                 yield whole.slice(0, size)
         yield pa.concat_tables(waiting)
+        pa.default_memory_pool().release_unused()  # Arrow would keep the blocks' memory, which training needs.
 
     def pieces(self) -> Iterator[Table]:
         """All the rows, in order. A file in memory is one piece."""
