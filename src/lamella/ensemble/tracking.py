@@ -39,6 +39,7 @@ def with_tracked_trend(model: Model, rows: Rows) -> Model:
         if len(later := np.flatnonzero((times > edge) & (times < end + reach))):  # A wild date moves nothing.
             length = np.ceil(_STEPS * (times[later].max() - edge) / reach) * reach / _STEPS
             error = _level_error(model, rows.take(later))
+            # The first slope takes up the whole error by the new edge. The second, more cautious, goes on from there.
             slopes = slope + error / np.array([[length], [max(length, _MEMORY * reach)]])
             slopes[slopes * encoder.number_directions()[int(number)] < 0] = 0
             assert model.predictor.trend is not None

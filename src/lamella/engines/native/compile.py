@@ -64,7 +64,7 @@ def build(plan: Plan) -> Executable:
 
 
 @contextlib.contextmanager
-def _collecting_later() -> Iterator[None]:
+def _gc_paused() -> Iterator[None]:
     """Compiling makes very many small objects. For their sake, Python would search all its memory for garbage."""
     was_enabled = gc.isenabled()
     if was_enabled:  # If not, another thread may have paused it, and may be about to start it again.
@@ -86,7 +86,7 @@ def _compiled(shape: _Shape, geometry: Geometry, threads: int, spare: int) -> tu
     if (content := _loaded(key)) is not None:
         executable = Executable.restored(content)
     else:
-        with _collecting_later():
+        with _gc_paused():
             executable = build(Plan(shape.program, geometry, threads, spare))
         cache.store({key: executable.stored()})
     return executable, MachineCode(executable.code, geometry.target, executable.kernels)

@@ -49,8 +49,7 @@ class ProductWriter(Writer[kernels.ProductKernel]):
 
     def _summed(self, frame: Frame) -> tuple[Int, Int, int]:
         """Where the sum begins on the inner axis, its length in words, and the most that its length can be."""
-        depth = self.kernel.depth
-        return 0, self._micro.words(frame.size(depth) if isinstance(depth, int) else frame.rows), self.kernel.deepest
+        return 0, self._micro.words(frame.live(self.kernel.depth)), self.kernel.deepest
 
     def _widths(self, frame: Frame, lanes: Lanes) -> list[tuple[int, Value | Literal[True]]]:
         """How many registers across a tile hold anything, and in which panels. The others stay zero."""
