@@ -95,8 +95,9 @@ def _scored(plan: Plan, rows: Rows, trial: Trial, deadline: float | None) -> lis
     predicted = []  # for each block, each bag's
     widths = []
     for scaled in (encoder.scaled(encoder.looked_up(parsed)) for parsed in blocks):
-        added = trend(scaled["numbers"]) if trend else 0
-        predicted.append([predictor.head.finish(bag.answers(predictor, scaled) + added) for bag in bags])
+        answers = [bag.answers(predictor, scaled) for bag in bags]
+        adjusted = map(trend(scaled["numbers"]), answers) if trend else answers
+        predicted.append(list(map(predictor.head.finish, adjusted)))
         widths.append(widening(encoder, scaled))
     return [HeldOut(rows, trial[1], np.vstack(each), np.vstack(widths)) for each in zip(*predicted, strict=True)]
 
@@ -127,7 +128,7 @@ def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: f
 
 
 def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
-    """The other plan, if held-out rows gain from it and later rows do not lose."""
+    """The other plan, if random rows or later rows clearly gain from it, and neither lose."""
     bag = replace(plan.bags[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
     plans = [replace(each, bags=(bag,)) for each in (plan, other)]
     later = [trial for guess in guesses if isinstance(guess, Time) for trial in guess.trials(rows, plan.seed)[:1]]
@@ -136,13 +137,15 @@ def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline:
         _trained(each, rows, share_of(deadline, 1 / (steps - done)), _HURRIED)[1][0].held_out
         for done, each in enumerate(plans)
     )
-    if not _gains(plan, proposed, usual):
+    if proposed is None or usual is None or proposed.loss(plan.head) >= usual.loss(plan.head):
         return plan
+    gains = _gains(plan, proposed, usual)
     for trial in later:
         (usual,), (proposed,) = (_scored(each, rows, trial, share_of(deadline, 0.5)) for each in plans)
         if _gains(plan, usual, proposed):
             return plan
-    return other
+        gains |= _gains(plan, proposed, usual)
+    return other if gains else plan
 
 
 def _of_a_forecast(plan: Plan, time_: Time, held_out: HeldOut, trials: list[Trial]) -> Backtest:

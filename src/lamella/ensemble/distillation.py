@@ -119,8 +119,11 @@ def _student(first: Member, lesson: Lesson, encoder: Encoder, head: Head) -> Mem
     return Member(net, lesson.recipe, first.seed, 1.0, first.setting)
 
 
-def _for_a_bag(plan: Plan, head: Head, members: list[Member], examiner: _Examiner) -> tuple[Member, float] | None:
+def _for_a_bag(
+    plan: Plan, predictor: Predictor, members: list[Member], examiner: _Examiner
+) -> tuple[Member, float] | None:
     """The first student that costs little enough, and its fidelity."""
+    head = predictor.head
     bag = examiner.bag
     rows = examiner.rows
     # The student starts from the first member, so it is checked on the rows that this one held out.
@@ -133,13 +136,16 @@ def _for_a_bag(plan: Plan, head: Head, members: list[Member], examiner: _Examine
     engine = bag.history.engine
     compiled = nn.Predictor(members[0].net, engine, plan.options.n_jobs)
     exam = examiner.real(checked)
-    expected = head.finish(_answers(head, members, compiled, exam))
+    adjusted = (
+        predictor.trend.for_rows(predictor.encoder, take_rows(rows.X, checked)) if predictor.trend else np.asarray
+    )
+    expected = head.finish(adjusted(_answers(head, members, compiled, exam)))
     for lesson in lessons_for(members[0].recipe, plan.options, len(rows), len(members)):
         inputs = examiner.made_up(learned, lesson.rows)
         answers = _answers(head, members, compiled, inputs)
         student = _student(members[0], lesson, examiner.encoder, head)
         taught(student, head, bag.data, inputs, answers, replace(plan.options, engine=engine), Hooks(diagnoses=False))
-        given = head.finish(head.decode(student.net(exam).astype(np.float64)))
+        given = head.finish(adjusted(head.decode(student.net(exam).astype(np.float64))))
         cost = _cost(head, expected, given, rows.loss_weight[checked], bag.held_out)
         if cost < _COST:
             recipe = replace(members[0].recipe, architecture=lesson.recipe.architecture)
@@ -160,7 +166,7 @@ def distilled(
     for bag in bags:
         members = [member for member in predictor.members if member.setting == bag.members[0].setting]
         examiner = _Examiner(encoder, bag, rows, times, np.random.default_rng([plan.seed, 2]))
-        found = _for_a_bag(plan, predictor.head, members, examiner)
+        found = _for_a_bag(plan, predictor, members, examiner)
         kept += [found[0]] if found else members
         fidelities.append(found[1] if found else None)
     return replace(predictor, members=kept), fidelities[0]

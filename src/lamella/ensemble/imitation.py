@@ -36,8 +36,19 @@ _FEWEST_CHECKED = 4  # but at least so many,
 _MOST_CHECKED = 5000  # and at most so many.
 
 
-def imitation(options: Options, head: Head, teacher: Teacher, X: Given, predicted: Floats, decided: Targets) -> Model:
-    """X is an array or a frame, for which the teacher has `predicted` and `decided` this."""
+def imitation(
+    options: Options,
+    head: Head,
+    teacher: Teacher,
+    X: Given,
+    predicted: Floats,
+    decided: Targets,
+    trending: tuple[int, ...],
+) -> Model:
+    """X is an array or a frame, for which the teacher has `predicted` and `decided` this.
+
+    Its answers go on past the training range of the `trending` columns. A teacher with none levels off.
+    """
     seed = seed_from(options.random_state)
     rng = np.random.default_rng(seed)
     checked, learned = np.split(
@@ -55,8 +66,9 @@ def imitation(options: Options, head: Head, teacher: Teacher, X: Given, predicte
     count = made_up_rows(len(rows))
     changes = FOR_ANY_TEACHER if name == "table" else {}
     recipe = resolve(options, replace(summary_of(rows, head), rows=count), name, changes)
-    plan = Plan(options, recipe, head, columns, seed, (Bag(1, 0.0),))
-    start = replace(untrained(plan, rows), trend=None)
+    plan = Plan(options, recipe, head, columns, seed, (Bag(1, 0.0),), trending=trending)
+    start = untrained(plan, rows)
+    start = replace(start, trend=start.trend if trending else None)
     (data,) = prepare(plan, start, rows, None, 1.0)
 
     weight = np.bincount(learned, minlength=len(predicted)).astype(np.float64)
@@ -64,6 +76,8 @@ def imitation(options: Options, head: Head, teacher: Teacher, X: Given, predicte
     made_up = Mixtures.of(weight, affordable_rows(count, data), len(columns), rng).like(X, amounts)
     answers = teacher(made_up)
     answers = answers if head.classifies else start.head.encode(answers).astype(np.float64)
+    if start.trend:
+        answers = start.trend.for_rows(start.encoder, as_input(made_up)).undone(answers)
     hooks = Hooks(progress=progress_for(options.verbose))
     trained = taught(
         start.members[0], start.head, data, start.encoder.transform(as_input(made_up)), answers, options, hooks

@@ -19,6 +19,7 @@ from lamella.features.supervised.keys import places_in
 from lamella.features.supervised.lookup import CrossFit
 from lamella.hints import Floats
 from lamella.model.predictor import Predictor
+from lamella.model.trend import Adjustment
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Prepared:
     hidden: Arrays
     scored: Rows  # The held-out rows are among these: the training rows, or validation rows that were given apart.
     apart: EncodedRows | None  # Those, which serve every member.
-    trend: Floats | None  # what is added to the raw outputs of the rows that are scored
+    trend: Adjustment | None  # for the rows that are scored
     mean_weight: float
     is_weighted: bool
 
@@ -66,7 +67,7 @@ class Prepared:
 
     def held_out(self, predictor: Predictor, places: Numbers, outputs: Floats) -> HeldOut:
         """From a network's raw outputs for some of the rows that are scored."""
-        outputs = outputs if self.trend is None else outputs + self.trend[places]
+        outputs = outputs if self.trend is None else self.trend.take(places)(outputs)
         return HeldOut.inside(self.scored, places, predictor.head.finish(predictor.head.decode(outputs)))
 
 

@@ -32,8 +32,11 @@ def without_trend(predictor: Predictor, rows: Rows) -> Rows:
     """The rows with the targets that the networks and the lookups are to learn."""
     if predictor.trend is None:
         return rows
-    added = predictor.trend.for_rows(predictor.encoder, rows.X) * predictor.head.unit
-    return replace(rows, y=rows.y.astype(np.float64).reshape(added.shape) - added)
+    head = predictor.head
+    adjustment = predictor.trend.for_rows(predictor.encoder, rows.X)
+    y = rows.y.astype(np.float64).reshape(adjustment.added.shape)
+    left = replace(adjustment, added=adjustment.added * head.unit).undone(y - head.origin)
+    return replace(rows, y=head.origin + left)
 
 
 def _is_robust(plan: Plan) -> bool:
@@ -54,7 +57,7 @@ def _robust(plan: Plan, rows: Rows, folds: Folds, head: Head) -> tuple[RobustEnc
     if plan.proportional is not None:
         own = folds.trained_on
         line = line_along(encoder, table.take(own), outcomes[own], rows.weight[own], plan.proportional)
-        trend = Trend.of(line.entries + (trend.entries if trend else []))
+        trend = Trend.of(line.entries + (trend.entries if trend else []), line.exposure)
     return encoder, head, trend
 
 
@@ -65,20 +68,22 @@ def _standard(plan: Plan, rows: Rows, folds: Folds, head: Head) -> tuple[TableEn
     return StandardEncoder.fit(table, columns, folds.trained_on, plan.adapts), head, None
 
 
+def _rescaled(encoder: Encoder, head: Head, trend: Trend, rows: Rows, folds: Folds) -> tuple[Head, Trend]:
+    """The head's origin and unit become those of what the trend leaves."""
+    left = without_trend(Predictor(encoder, head, [], trend=trend), rows)
+    scaled = head.scaled_to(left.y[folds.trained_on])
+    return scaled, replace(trend, slopes=trend.slopes * head.unit / np.maximum(scaled.unit, 1e-300))
+
+
 def _for_a_table(plan: Plan, rows: Rows, folds: Folds, head: Head) -> Predictor:
     fitted = _robust if _is_robust(plan) else _standard
     encoder, head, trend = fitted(plan, rows, folds, head)
-    left = without_trend(Predictor(encoder, head, [], trend=trend), rows)
-    if trend is not None:  # The head's unit becomes that of what the trend leaves.
-        unit = head.unit
-        head = head.scaled_to(left.y[folds.trained_on])
-        trend = replace(trend, slopes=trend.slopes * unit / np.maximum(head.unit, 1e-300))
-    return Predictor(
-        encoder.with_lookups(table_of(rows), outcomes_of(head, left, folds), plan.keyed, plan.extras),
-        head,
-        [],
-        trend=trend,
-    )
+    if trend is not None:  # An exposure multiplies about the head's origin, so that must first be the line's own.
+        head, line = _rescaled(encoder, head, replace(trend, exposure=None), rows, folds)
+        head, trend = _rescaled(encoder, head, replace(line, exposure=trend.exposure), rows, folds)
+    predictor = Predictor(encoder, head, [], trend=trend)
+    outcomes = outcomes_of(head, without_trend(predictor, rows), folds)
+    return replace(predictor, encoder=encoder.with_lookups(table_of(rows), outcomes, plan.keyed, plan.extras))
 
 
 def proposed_trends(plan: Plan, rows: Rows) -> list[int]:

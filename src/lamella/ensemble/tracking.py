@@ -42,9 +42,10 @@ def with_tracked_trend(model: Model, rows: Rows) -> Model:
             # The first slope takes up the whole error by the new edge. The second, more cautious, goes on from there.
             slopes = slope + error / np.array([[length], [max(length, _MEMORY * reach)]])
             slopes[slopes * encoder.number_directions()[int(number)] < 0] = 0
-            assert model.predictor.trend is not None
-            entries = model.predictor.trend.entries
+            trend = model.predictor.trend
+            assert trend is not None
+            entries = trend.entries
             entries[place] = (number, edge + length, end + length, slopes[1], 1)
             entries.append((number, edge, edge + length, slopes[0], 0))
-            model = replace(model, predictor=replace(model.predictor, trend=Trend.of(entries)))
+            model = replace(model, predictor=replace(model.predictor, trend=Trend.of(entries, trend.exposure)))
     return model

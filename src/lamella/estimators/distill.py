@@ -9,7 +9,7 @@ from lamella.ensemble.imitation import imitation
 from lamella.estimators.classifier import MLPClassifier
 from lamella.estimators.predicting import Predicts
 from lamella.estimators.regressor import MLPRegressor
-from lamella.hints import Floats, Given
+from lamella.hints import Floats, Given, Keywords
 from lamella.model.heads import Request, head_for
 from lamella.recipes.options import kept_options
 from lamella.table.frames import as_input
@@ -19,6 +19,23 @@ _FEWEST_ROWS = 10
 _FEW_TIES = 0.02  # of the rows
 # A student learns every answer alike, on rows that are made up, until its epochs are over.
 _IDLE_OPTIONS = ("class_weight", "early_stopping", "validation_fraction", "time_limit", "time_feature", "callbacks")
+
+
+def _inherited(teacher: Predicts, table: Table) -> tuple[Keywords, tuple[int, ...]]:
+    """The options that a student takes from a Lamella teacher, and the positions of the columns that have a trend."""
+    encoder = teacher.model_.encoder
+    trend = teacher.model_.predictor.trend
+    found = [
+        table.find(column.name) if table.names and encoder.named else at for at, column in enumerate(encoder.columns)
+    ]
+    idle = [
+        at for at, column in zip(found, encoder.columns, strict=True) if column.kind == "ignored" and at is not None
+    ]
+    directions = {at: direction for at, direction in zip(found, encoder.directions, strict=False) if direction}
+    numbers = trend.numbers[trend.slopes.any(axis=1)].astype(int) if trend else []
+    trending = [found[owner] for owner in encoder.number_owners[numbers]]
+    options = {"ignored_features": idle or None, "monotonic_cst": directions or None}
+    return options, tuple(at for at in trending if at is not None)
 
 
 def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegressor:
@@ -46,9 +63,8 @@ def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegres
     if options.get("n_members") not in (None, 1):
         raise ValueError("A student is one network, so n_members can only be 1.")
 
-    if isinstance(teacher, Predicts):  # The student needs no column that its teacher does without.
-        idle = [name for name, kind in teacher.columns_.items() if kind == "ignored" and table.find(name) is not None]
-        options = ({"ignored_features": idle} if idle else {}) | options
+    inherited, trending = _inherited(teacher, table) if isinstance(teacher, Predicts) else ({}, ())
+    options = inherited | options
 
     classes = getattr(teacher, "classes_", None)
     classifies = classes is not None and len(classes) > 0  # CatBoost's regressor has an empty list.
@@ -84,5 +100,5 @@ def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegres
                 "The student learns only its probabilities, so apply the same threshold to predict_proba."
             )
             warnings.warn(message, UserWarning, stacklevel=2)
-    student.model_ = imitation(kept_options(student), head, answers, X, predicted, decided)
+    student.model_ = imitation(kept_options(student), head, answers, X, predicted, decided, trending)
     return student

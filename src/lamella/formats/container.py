@@ -16,7 +16,7 @@ from lamella.formats.kinds import CHECKPOINT, MODEL
 from lamella.nn import init
 from lamella.schema import Tree
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 CLASS = "(class)"  # Version 1 tagged a dictionary with the name of a class. That name is read into this key.
 _INITIALIZERS = {
     kind.__name__: kind for kind in (init.Normal, init.Uniform, init.Constant, init.LeCun, init.Xavier, init.He)

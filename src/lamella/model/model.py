@@ -99,7 +99,7 @@ class Model:
         spread = self.required_spread()
         trend = self.predictor.trend
         for scaled, predicted in self.predictor.scaled_and_predicted(X, drift, MOST_PLAIN_FEATURES):
-            added = trend.beyond_the_rows()(scaled["numbers"]) * self.head.unit if trend else 0.0
+            added = trend.beyond_the_rows()(scaled["numbers"]).added * self.head.unit if trend else 0.0
             yield predicted, spread.quantiles(predicted, spread.sizes(self.encoder, scaled, predicted, added), levels)
 
     def quantiles(self, X: Input, levels: Floats) -> Floats:

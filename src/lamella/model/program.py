@@ -54,7 +54,7 @@ Answer = Callable[[Traced], Array]
 def blended(traced: Traced) -> Array:
     result = traced.routed(traced.head.blend)
     # Only a head that decodes nothing has a trend.
-    return result if traced.trend is None else result + traced.trend(traced.scaled["numbers"])
+    return result if traced.trend is None else traced.trend(traced.scaled["numbers"])(result)
 
 
 def log_probabilities(traced: Traced) -> Array:

@@ -1,7 +1,7 @@
 """A target that follows a long-tailed column in a straight line, as a firm's costs follow its sales.
 
 The few largest rows then decide the error, and a network has too few of them to learn the line. So it is given the
-line as a trend, and learns what is left.
+line as a trend, and learns what is left. Where that grows with the column too, the column is also an exposure.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from lamella.features.columns.numeric import Numeric
 from lamella.features.encoders.encoder import Encoder
 from lamella.hints import Floats
+from lamella.model.exposure import Exposure
 from lamella.model.trend import Trend, outermost
 from lamella.table.frames import Input, take_rows
 
@@ -43,6 +44,14 @@ def proposed_column(encoder: Encoder, X: Input, outcomes: Floats, weight: Floats
     return max(explained, key=explained.__getitem__, default=None)
 
 
+def _growth(z: Floats, errors: Floats, weight: Floats) -> float:
+    """From a regression of the errors' sizes on |z| (Glejser, 1969). The mean row's factor is at most 2."""
+    sizes = np.abs(errors - np.median(errors, axis=0)).mean(axis=1)
+    slope, intercept = np.polyfit(np.abs(z), sizes, 1, w=np.sqrt(weight))
+    most = 1 / np.average(np.abs(z), weights=weight)
+    return float(np.clip(slope / max(intercept, 1e-300), 0, most))
+
+
 def line_along(encoder: Encoder, X: Input, outcomes: Floats, weight: Floats, position: int) -> Trend:
     """This column's line, over its training range.
 
@@ -54,15 +63,20 @@ def line_along(encoder: Encoder, X: Input, outcomes: Floats, weight: Floats, pos
     instrument = np.clip(_standardised(z, weight), -_CLIP, _CLIP)
     instrument = weight * (instrument - np.average(instrument, weights=weight))
     slope = instrument @ outcomes / max(float(instrument @ z), 1e-300)
-    slope[slope * encoder.number_directions()[number] < 0] = 0
-    return Trend.of([(number, -outermost(-z), outermost(z), slope, 0)])
+    direction = encoder.number_directions()[number]
+    slope[slope * direction < 0] = 0
+    low = -outermost(-z)
+    high = outermost(z)
+    # A factor that grows with the column could turn the outputs against its constraint.
+    growth = 0 if direction else _growth(z, outcomes - np.outer(z, slope), weight)
+    return Trend.of([(number, low, high, slope, 0)], Exposure(number, low, high, growth) if growth else None)
 
 
 def with_new_line(trend: Trend, encoder: Encoder, X: Input, outcomes: Floats, weight: Floats) -> Trend:
     """For further training. These rows' own line takes the old one's place, if held-out halves clearly gain from it."""
 
     def error(each: Trend, rows: slice) -> float:
-        left = outcomes[rows] - each.for_rows(encoder, take_rows(X, rows))
+        left = outcomes[rows] - each.for_rows(encoder, take_rows(X, rows)).added
         return float(np.average((left - np.average(left, 0, weight[rows])) ** 2, 0, weight[rows]).sum())
 
     numbers = [int(number) for number in trend.numbers[trend.outer == 0]]
@@ -78,7 +92,7 @@ def with_new_line(trend: Trend, encoder: Encoder, X: Input, outcomes: Floats, we
     def drawn_on(rows: slice) -> Trend:
         position = int(encoder.number_owners[number])
         line = line_along(encoder, take_rows(X, rows), outcomes[rows], weight[rows], position)
-        return Trend.of([(number, low, high, line.slopes[0], 0), *others])
+        return Trend.of([(number, low, high, line.slopes[0], 0), *others], trend.exposure)
 
     even = slice(0, None, 2)
     odd = slice(1, None, 2)

@@ -1,4 +1,4 @@
-"""The stored form of a model, in format version 4. Each kind of column, encoder and head lists its own keys."""
+"""The stored form of a model. Each kind of column, encoder and head lists its own keys."""
 
 from collections.abc import Iterable
 from dataclasses import replace

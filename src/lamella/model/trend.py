@@ -18,7 +18,8 @@ from lamella.engines import Arrays
 from lamella.features.columns.date import Date
 from lamella.features.columns.units import DAY, YEAR
 from lamella.features.encoders.encoder import Encoder
-from lamella.hints import Floats
+from lamella.hints import Floats, Selection
+from lamella.model.exposure import EXPOSURE, Exposure
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
 from lamella.table.frames import Input, take_rows
@@ -66,6 +67,24 @@ def _steady_slope(slopes: Floats, errors: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """What a trend does to the networks' raw outputs for some rows."""
+
+    added: Array  # (rows, outputs)
+    factor: Array | None  # (rows, 1)
+
+    def __call__(self, outputs: Array) -> Array:
+        return (outputs if self.factor is None else outputs * self.factor) + self.added
+
+    def undone(self, targets: Floats) -> Floats:
+        """The outputs that would give these."""
+        return (targets - self.added) / (1 if self.factor is None else self.factor)
+
+    def take(self, rows: Selection) -> "Adjustment":
+        return Adjustment(self.added[rows], None if self.factor is None else self.factor[rows])
+
+
+@dataclass(frozen=True)
 class Trend:
     """Each entry is one edge of one column, in scaled units."""
 
@@ -74,10 +93,12 @@ class Trend:
     ends: Floats  # where the trend stops: above a top edge, and below a bottom one
     slopes: Floats  # (entries, outputs)
     outer: Floats  # It is 0 for an entry that spans a column's training range, and 1 for the others.
+    exposure: Exposure | None = None  # It goes with a straight line, whose column is among the entries.
 
     @classmethod
-    def of(cls, entries: Sequence[Entry]) -> Self:
-        return cls(*(np.array(part, np.float64) for part in zip(*entries, strict=True)))
+    def of(cls, entries: Sequence[Entry], exposure: Exposure | None = None) -> Self:
+        numbers, edges, ends, slopes, outer = (np.array(part, np.float64) for part in zip(*entries, strict=True))
+        return cls(numbers, edges, ends, slopes, outer, exposure)
 
     @property
     def entries(self) -> list[Entry]:
@@ -138,7 +159,7 @@ class Trend:
             share = 1 if isinstance(encoder.measured[number], Date) else _NEAR / _SEGMENTS
             step = (self.ends[entry] - self.edges[entry]) / _REACH * share
             ends = (encoder.with_number(scaled, number, self.edges[entry] - back) for back in (0, step))
-            at_edge, inside = (networks(rows) + self(rows["numbers"]) for rows in ends)
+            at_edge, inside = (self(rows["numbers"])(networks(rows)) for rows in ends)
             least = np.quantile((at_edge - inside) / step * np.sign(slopes[entry]), _DISSENT, axis=0)
             slopes[entry] *= least > _FOLLOWING * np.abs(slopes[entry])
         return replace(self, slopes=slopes)
@@ -160,23 +181,23 @@ class Trend:
                 slope = own.slopes[(own.numbers == number) & (own.outer == 0)].sum(axis=0) if own else 0 * slope
             entries[place] = (number, last, last + end - edge, slope, 1)
             entries.append((number, edge, last, slope, 0))
-        return self.of(entries)
+        return self.of(entries, self.exposure)
 
     def beyond_the_rows(self) -> Self:
         return replace(self, slopes=self.slopes * self.outer[:, None])
 
-    def for_rows(self, encoder: Encoder, X: Input) -> Floats:
-        """What it adds to these rows' raw outputs."""
+    def for_rows(self, encoder: Encoder, X: Input) -> Adjustment:
         z = np.zeros((X.shape[0], int(self.numbers.max()) + 1))
         for number in np.unique(self.numbers).astype(int).tolist():
             z[:, number] = encoder.scaled_values_of(X, number)
         return self(z)
 
-    def __call__(self, numbers: Array) -> Array:
-        """From the scaled numbers to what is added to each raw output."""
+    def __call__(self, numbers: Array) -> Adjustment:
+        """For rows with these scaled numbers."""
         z = take_columns(numbers, self.numbers)
         beyond = bounded(z, np.minimum(self.edges, self.ends), np.maximum(self.edges, self.ends)) - self.edges
-        return ops.sum(beyond[:, :, None] * self.slopes, axis=1)
+        added = ops.sum(beyond[:, :, None] * self.slopes, axis=1)
+        return Adjustment(added, self.exposure(numbers) if self.exposure else None)
 
 
 def outermost(values: Floats) -> float:
@@ -185,4 +206,5 @@ def outermost(values: Floats) -> float:
     return float(greatest[-1] + np.ptp(greatest) / 8)
 
 
-TREND = schema.record(Trend, dict.fromkeys(("numbers", "edges", "ends", "slopes", "outer"), schema.ARRAY))
+_ENTRIES = dict.fromkeys(("numbers", "edges", "ends", "slopes", "outer"), schema.ARRAY)
+TREND = schema.record(Trend, _ENTRIES | {"exposure": schema.optional(EXPOSURE)})

@@ -35,7 +35,8 @@ from lamella.table.cells import as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
-_BLOCK = 20_000  # rows
+_BLOCK = 4000  # rows
+_REGRESSED = 5  # blocks, which are enough for a linear model
 _REACH = 3.0  # The soft limit flattens scaled values beyond this.
 _PENALTY = 10.0
 _RECURRING = 0.1  # So many of the rows must share their value with another, for statistics to be of use.
@@ -155,12 +156,18 @@ class RobustEncoder(TableEncoder):
 
         order = np.random.default_rng(0).permutation(table.shape[0])
         blocks = np.array_split(order, -(-len(order) // _BLOCK))
-        first = features(blocks[0])
-        weighted = first.T * (outcomes.weight[blocks[0]] / outcomes.weight[blocks[0]].mean())
+        sample = [features(rows) for rows in blocks[:_REGRESSED]]
+        weight = outcomes.weight / outcomes.weight.mean()
         residuals = outcomes.values - outcomes.mean
-        slopes = np.linalg.solve(weighted @ first + _PENALTY * np.eye(len(weighted)), weighted @ residuals[blocks[0]])
-        for rows in blocks:
-            residuals[rows] -= (first if rows is blocks[0] else features(rows)) @ slopes
+        gram = _PENALTY * np.eye(sample[0].shape[1])
+        moments = np.zeros((len(gram), residuals.shape[1]))
+        for rows, block in zip(blocks, sample, strict=False):
+            weighted = block.T * weight[rows]
+            gram += weighted @ block
+            moments += weighted @ residuals[rows]
+        slopes = np.linalg.solve(gram, moments)
+        for rows, block in zip(blocks, itertools.chain(sample, map(features, blocks[_REGRESSED:])), strict=True):
+            residuals[rows] -= block @ slopes
         return residuals
 
     @property

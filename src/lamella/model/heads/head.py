@@ -132,6 +132,11 @@ class Head(ABC):
         """For a head that decodes nothing, what a raw output of 1 adds to the prediction."""
         return 1.0
 
+    @property
+    def origin(self) -> Floats | float:
+        """For such a head, what a raw output of 0 stands for."""
+        return 0.0
+
     def unscale(self, weight: Floats, bias: Floats) -> None:  # noqa: B027
         """Fold the target's scale into the last layer's weights, (inputs, outputs), and bias, in place."""
 

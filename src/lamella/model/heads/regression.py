@@ -144,6 +144,10 @@ class Regression(Head):
     def unit(self) -> Floats:
         return self.scale.spread
 
+    @property
+    def origin(self) -> Floats:
+        return self.scale.centre
+
     def choose(self, predicted: Array) -> Array:
         return predicted[:, 0] if self.width == 1 else predicted
 
