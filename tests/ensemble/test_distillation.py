@@ -159,3 +159,16 @@ def test_a_predictor_loads_without_scikit_learn(tmp_path):
     program += "; print(p, 'sklearn' in sys.modules)"
     found, has_imported = subprocess.check_output([sys.executable, "-c", program, tmp_path / "m"], text=True).split()
     assert (float(found), has_imported) == (model.predict_proba(row)[0, 1], "False")
+
+
+def test_a_student_keeps_its_teachers_trend_and_constraint():
+    rng = np.random.default_rng(0)
+    days = np.sort(rng.integers(850, size=1000))
+    X = pd.DataFrame({"day": pd.Timestamp("2022-01-01") + pd.to_timedelta(days, "D"), "price": rng.uniform(1, 9, 1000)})
+    y = 0.05 * days - 1.5 * X.price
+    is_old = days < 700
+    options = QUICK | {"max_iter": 30, "n_members": 1, "monotonic_cst": {"price": -1}}
+    teacher = lamella.MLPRegressor(**options).fit(X[is_old], (y + rng.normal(size=1000))[is_old])
+    student = lamella.distill(teacher, X[is_old][["price", "day"]], **QUICK | {"max_iter": 1})
+    assert np.abs(student.predict(X[~is_old]) - y[~is_old]).mean() < 1.5  # Levelling off would miss by 3.75.
+    assert (np.diff(student.predict({"day": [X.day[9]] * 500, "price": np.linspace(-5, 20, 500)})) <= 1e-6).all()

@@ -145,3 +145,17 @@ def test_a_stream_keeps_copies_together_and_its_split_follows_the_seed(tmp_path)
     scores = [model.fit(tmp_path / "a.parquet", "y", stream=True).model_.evaluation.worst for model in models]
     assert max(each.scores["r2"] for each in scores) < 0.1
     assert scores[0].rows != scores[1].rows
+
+
+@pytest.mark.parametrize("differ_in", ["number", "time", "case"])
+def test_near_copies_are_held_out_together(differ_in):
+    """The target is noise, so only a row's own copy could tell it."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd")).assign(town=rng.choice(["oslo", "rome"], 300))
+    X = pd.concat([X, X.assign(town=X.town.str.upper()) if differ_in == "case" else X])
+    if differ_in != "case":
+        X["entry"] = rng.permutation(10**6)[:600].astype("datetime64[s]" if differ_in == "time" else int)
+    rows = settled(X, np.tile(rng.integers(2, size=300), 2))
+    units = rows.units[rows.places]
+    assert (units[:300] == units[300:]).all()
+    assert len(set(units)) == 300

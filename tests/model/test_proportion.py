@@ -100,3 +100,30 @@ def test_networks_with_nothing_left_to_learn_are_no_fault():
     model = lamella.MLPRegressor(**OPTIONS).fit(X, y)
     assert model.validation_["r2"] > 0.99
     assert not {"no_better_than_baseline", "underfitting"} & {finding.kind for finding in model.diagnose()}
+
+
+def claims(rows, seed=0):
+    """Each town has a rate of its own, by which the sales are multiplied."""
+    X, _ = firms(rows, seed)
+    X = X.dropna()
+    expected = X.sales * (2 + X.town.str[1:].astype(int) % 2 + 0.5 * np.tanh(X.age))
+    return X, expected.to_numpy()
+
+
+def test_small_rows_teach_the_rate_of_large_ones(tmp_path):
+    X, y = claims(1500)
+    rng = np.random.default_rng(1)
+    model = lamella.MLPRegressor(**OPTIONS).fit(X, y * rng.normal(1, 0.03, len(y)), rng.uniform(0.5, 2, len(y)))
+    rows = X[:100].assign(sales=X.sales.max() / 2)
+    expected = y[:100] / X.sales[:100].to_numpy() * X.sales.max() / 2
+    assert np.abs(model.predict(rows) / expected - 1).mean() < 0.08  # One rate for all would miss by 0.2.
+    assert_alike_in_every_runtime(model, rows[:20], tmp_path)
+    model.partial_fit(*claims(50, seed=2))
+    assert np.abs(model.predict(rows) / expected - 1).mean() < 0.08
+
+
+def test_a_constraint_holds_where_the_errors_grow_with_its_column():
+    X, y = claims(800)
+    model = lamella.MLPRegressor(**OPTIONS, monotonic_cst={"sales": 1}).fit(X, y)
+    rows = X.iloc[np.repeat(np.arange(20), 200)].assign(sales=np.tile(np.geomspace(0.1, 5000, 200), 20))
+    assert (np.diff(model.predict(rows).reshape(20, 200)) > -1e-3).all()

@@ -226,7 +226,7 @@ def test_a_pickled_estimator_goes_on_training_as_the_original_does():
 
 
 @ignore_drift
-@pytest.mark.parametrize("version", [2, 3, 4, 5, 6])
+@pytest.mark.parametrize("version", [2, 3, 4, 5, 6, 7])
 def test_statistics_words_and_intervals_of_each_version_give_what_its_release_gave(version):
     """The rows are of a known customer, a new one, a later day, and no customer."""
     expected = json.loads((STORED / f"lookups-{version}.json").read_text())

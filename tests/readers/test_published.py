@@ -12,6 +12,8 @@ from PIL import Image
 
 import lamella
 from lamella.features.columns.kinds import infer_columns
+from lamella.table.cells import Text
+from lamella.table.table import Style
 from tests.ensemble.tables import SMALL
 
 pytestmark = pytest.mark.filterwarnings("ignore::lamella.LeftOutWarning")
@@ -60,17 +62,85 @@ def test_falling_years_and_flags(tmp_path):
 
 def test_a_few_ranges_count_as_their_middles(tmp_path):
     column, values = read(tmp_path, "area,n\n", lambda i: f"{500 + i if i % 8 else '1133 - 1384'},1")["area"]
-    assert (values[:2].tolist(), column.note) == ([1258.5, 501], "ranges count as their middles")
+    assert (values[:2].tolist(), column.note) == ([1258.5, 501], "ranges count as their middles, and <5 as 5")
 
 
 @pytest.mark.parametrize(
     ("form", "shift"),
-    [("%Y%m%d", 0), ("%m.%d.%Y", 0), ("%Y/%m/%d 5:30:00 AM GMT+5:30", 0), ("%d %b %Y 12:00 AM UTC-3", 10_800)],
+    [
+        ("%Y%m%d", 0),
+        ("%m.%d.%Y", 0),
+        ("%Y/%m/%d 5:30:00 AM GMT+5:30", 0),
+        ("%d %b %Y 12:00 AM UTC-3", 10_800),
+        ("%a %b %d 00:00:00 %Y", 0),
+        ("%a %b %d 02:00:00 +0200 %Y", 0),
+        ("%Y-%m-%d 00:00:00 EST", 18_000),
+    ],
 )
 def test_dates(form, shift, tmp_path):
     days = pd.date_range("2021-03-01", periods=60, freq="9D")
     _, values = read(tmp_path, "when;n\n", lambda i: f"{days[i].strftime(form)};1")["when"]
     assert values.tolist() == [day.timestamp() + shift for day in days]
+
+
+@pytest.mark.parametrize("form", ["%b-%y", "%m/%Y", "%m.%Y", "%Y%m"])
+def test_months(form, tmp_path):
+    months = pd.date_range("2019-01-01", periods=60, freq="MS")
+    _, values = read(tmp_path, "month,n\n", lambda i: f"{months[i].strftime(form)},1")["month"]
+    assert values.tolist() == [month.timestamp() for month in months]
+
+
+@pytest.mark.parametrize("first", [1938, 1990, 2001])
+def test_a_year_of_two_digits_gets_the_century_of_the_others(first, tmp_path):
+    days = [pd.Timestamp(first + i, 3, 15) for i in range(60)]
+    _, values = read(tmp_path, "born,n\n", lambda i: f"{days[i]:%d-%b-%y},1")["born"]
+    assert values.tolist() == [day.timestamp() for day in days]
+    column, _ = read(tmp_path, "born,n\n", lambda i: f"{days[i]:%Y-%m-%d},1")["born"]
+    for day in (days[0], days[-1]):
+        assert column.parse(Text.of([f"{day:%d-%b-%y}"]), Style()).item() == day.timestamp()
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [('" $(1,234.00)"', -1234), ("$ (7)", -7), (" $-   ", 0), ("#DIV/0!", np.nan), ("<$5", 5)]
+)
+def test_a_spreadsheets_own_spellings(cell, value, tmp_path):
+    _, values = read(tmp_path, "sum,n\n", lambda i: f"{f' $   {i}.50 ' if i % 8 else cell},1")["sum"]
+    np.testing.assert_array_equal(values[:2], [value, 1.5])
+
+
+def test_race_times_leave_out_the_hour_where_there_is_none(tmp_path):
+    column, values = read(tmp_path, "time,n\n", lambda i: f"{'1:' * (i < 20)}{i:02}:30,1")["time"]
+    assert values.tolist() == [3600 * (i < 20) + 60 * i + 30 for i in range(60)]
+    assert column.parse(Text.of(["50:00"]), Style()).item() == 3000
+    assert read(tmp_path, "worked,n\n", lambda i: f"{20 + i}:30,1")["worked"][1][0] == 20.5 * 3600
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda i: f"{i + 1}00k,1" if i < 9 else f"{i / 8}m,1", "mixes units"),
+        (lambda i: f"{i + 1}.50{' CR' * (i % 2)},1", "mixes units"),
+        (lambda i: f"{200 + 97 * i:,} €".replace(",", ".") + ",1", "decimals or for thousands"),
+        (lambda i: f"{200 + 97 * i:,}".replace(",", ".") + ",1", "decimals or for thousands"),
+        (lambda i: "n,sum" if i == 30 else f"{i},1", "another order"),
+    ],
+)
+def test_a_file_that_could_be_misread_names_the_cause(make, cause, tmp_path):
+    with pytest.raises(ValueError, match=cause):
+        read(tmp_path, "sum,n\n", make)
+
+
+def test_a_total_on_top_is_left_out(tmp_path):
+    found = read(tmp_path, "region,sales\nTotal,1770\n", lambda i: f"R{i % 3},{i}")
+    assert found["sales"][1].tolist() == list(range(60))
+
+
+def test_small_per_cents_may_not_become_fractions_and_dashes_bring_a_warning(tmp_path):
+    found = read(tmp_path, "rate,fee\n", lambda i: f"{i / 20:.2f}%,{i}")
+    with pytest.raises(ValueError, match="looks like a fraction"):
+        found["rate"][0].parse(np.arange(60) / 2000, Style())
+    with pytest.warns(lamella.UnreadCellsWarning, match="not as zeros"):
+        found["fee"][0].parse(Text.of(["-", "3"]), Style())
 
 
 def test_a_given_order_holds_for_dots_and_is_kept(tmp_path):

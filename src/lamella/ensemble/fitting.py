@@ -19,7 +19,15 @@ from lamella.ensemble.planning import Changes, choose_plan, guesses_about, summa
 from lamella.ensemble.prepare import prepare
 from lamella.ensemble.record import provenance_of, split_checksum, training_record
 from lamella.ensemble.refit import has_time_to_refit, refits, refitted
-from lamella.ensemble.rows import Rows, distinct_rows, rows_of, settled_rows, training_rows, with_copies_together
+from lamella.ensemble.rows import (
+    Rows,
+    distinct_rows,
+    rows_of,
+    settled_rows,
+    training_rows,
+    with_copies_together,
+    with_near_copies_together,
+)
 from lamella.ensemble.sketch import can_be_scored
 from lamella.ensemble.start import untrained
 from lamella.ensemble.train import train_members
@@ -114,7 +122,8 @@ def rows_and_columns(
         ]
         rows = replace(rows, X=replace(X, columns=cells))
     keeps_order = name == "plain" or not options.shuffle
-    return (with_copies_together if keeps_order else settled_rows)(rows, head, columns), columns
+    rows = (with_copies_together if keeps_order else settled_rows)(rows, head, columns)
+    return with_near_copies_together(rows, head, columns), columns
 
 
 def _rehearse(options: Options, head: Head, rows: Rows, changes: Changes) -> float:

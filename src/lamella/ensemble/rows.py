@@ -3,6 +3,7 @@
 A whole-number weight then means the same as so many copies, and no later step needs to know which it was given.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +12,14 @@ import numpy as np
 
 from lamella.checks import check_float
 from lamella.ensemble.inputs import fingerprints
-from lamella.ensemble.inputs.copies import Tally, as_read, chance_of_agreeing, with_groups
+from lamella.ensemble.inputs.copies import (
+    Tally,
+    as_read,
+    chance_of_agreeing,
+    has_two_cases,
+    with_groups,
+    without_serial_numbers,
+)
 from lamella.ensemble.inputs.examples import Examples, Stream, sums_among
 from lamella.ensemble.inputs.fingerprints import Numbers
 from lamella.features.columns.column import Column
@@ -189,6 +197,20 @@ def _observed(rows: Rows, head: Head, columns: Sequence[Column]) -> tuple[Tally,
     tally = _tally(rows, head, fingerprints.of_values(rows.X, columns))
     used = as_read(columns)
     return tally, tally.observations(head.classifies, lambda: chance_of_agreeing(take_rows(rows.X, tally.firsts), used))
+
+
+def with_near_copies_together(rows: Rows, head: Head, columns: Sequence[Column]) -> Rows:
+    """Rows that differ only in a serial number or in letter case are copies, unless chance could make them agree."""
+    if not (isinstance(rows.X, Table) and columns) or rows.X.is_sparse:
+        return rows
+    others = without_serial_numbers(rows.X, columns)
+    if all(map(operator.is_, others, columns)) and not has_two_cases(rows.X, columns):
+        return rows
+    X = replace(rows.X, style=replace(rows.X.style, typed=False))  # As in a text file, "PARIS" is then "Paris".
+    firsts = np.unique(fingerprints.of_values(X, others), return_index=True)[1]
+    if len(firsts) in (1, len(rows)) or len(rows) * chance_of_agreeing(X.take(firsts), as_read(others)) > 1:
+        return rows
+    return replace(rows, units=with_copies_together(replace(rows, X=X), head, others).units)
 
 
 def settled_rows(rows: Rows, head: Head, columns: Sequence[Column]) -> Rows:

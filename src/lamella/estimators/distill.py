@@ -32,8 +32,8 @@ def _inherited(teacher: Predicts, table: Table) -> tuple[Keywords, tuple[int, ..
         at for at, column in zip(found, encoder.columns, strict=True) if column.kind == "ignored" and at is not None
     ]
     directions = {at: direction for at, direction in zip(found, encoder.directions, strict=False) if direction}
-    numbers = trend.numbers[trend.slopes.any(axis=1)].astype(int) if trend else []
-    trending = [found[owner] for owner in encoder.number_owners[numbers]]
+    owners = encoder.number_owners[trend.numbers[trend.slopes.any(axis=1)].astype(int)].tolist() if trend else []
+    trending = [found[owner] for owner in owners]
     options = {"ignored_features": idle or None, "monotonic_cst": directions or None}
     return options, tuple(at for at in trending if at is not None)
 

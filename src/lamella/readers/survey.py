@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lamella.hints import Floats
@@ -13,6 +14,7 @@ from lamella.readers.blocks import Block, Lines, block_of, in_blocks, rows_that_
 from lamella.readers.delimited import Delimited
 from lamella.readers.grid import Layout, Row
 from lamella.readers.plain_numbers import LONGEST_WHOLE, number_columns
+from lamella.table.arrow import strings, values_of
 from lamella.table.numbers import is_number, read_numbers
 
 PROBED = 100  # rows
@@ -25,7 +27,17 @@ def without_headers(block: Block, header: Row) -> Block:
     names = [name for name in header[:50] if name]
     if len(names) < 2 or all(map(is_number, names)):
         return block
-    return without_rows(block, rows_that_say(block, header[:50]))
+    block = without_rows(block, rows_that_say(block, header[:50]))
+    known = set(filter(None, header))
+    is_a_name = values_of(pc.is_in(block.column(0), strings(list(known))).cast("uint8"), np.bool_)
+    for place in np.flatnonzero(is_a_name).tolist() if is_a_name.sum() <= 1 + len(block) // 10 else ():
+        cells = [cell.strip() for cell in block.slice(place, 1).to_pylist()[0].values() if cell.strip()]
+        if len(known.intersection(cells)) > max(1, len(cells) / 2):
+            raise ValueError(
+                f"A later line is a header with other columns, or in another order: {' | '.join(cells)[:200]!r}. "
+                "Join the files by their columns' names, as pandas.concat does."
+            )
+    return block
 
 
 @dataclass(frozen=True)

@@ -76,8 +76,11 @@ class TextFile(TableFile):
         numbers = read_numbers(marked)
         evident, clear = numbers.evidence()
         is_a_stray = evident == "," and not outweighs(clear, int(numbers.ambiguous.sum()))
-        decimal = given or (None if is_a_stray else evident) or ("?" if file.separator == ";" else None)
-        may_be_comma = decimal in (",", "?") and (file.separator != "," or file.workbook or bool(given))
+        columns = itertools.islice(itertools.zip_longest(*body, fillvalue=""), 100)
+        may_have_thousands = not evident and any(read_numbers(each).may_have_thousands for each in columns if marked)
+        is_in_doubt = file.separator == ";" or may_have_thousands
+        decimal = given or (None if is_a_stray else evident) or ("?" if is_in_doubt else None)
+        may_be_comma = decimal in (",", "?") and (file.separator != "," or file.workbook or bool(given) or is_in_doubt)
         self._doubted_mark = decimal if may_be_comma else None
         self.style = replace(
             self.style,

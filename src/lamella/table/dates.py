@@ -28,9 +28,22 @@ _MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutc
     "november novembre noviembre novembro",
     "december dezember decembre diciembre dicembre dezembro",
 )
+_ZONES = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "cet": 1,
+    "cest": 2,
+    "eet": 2,
+    "eest": 3,
+    "bst": 1,
+    "jst": 9,
+}  # hours ahead of UTC
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _TIME = re.compile(
     r"(?:^|[\st,]+)(?P<hour>99?):(?P<minute>99)(?::(?P<second>99(?:[.,]9+)?))?\s?(?P<half>[ap]m)?\s?"
-    r"(?P<zone>z|utc|gmt|(?:utc|gmt)?(?P<sign>[-+])(?P<zone_hours>99|9(?=:|$)):?(?P<zone_minutes>99)?)?$"
+    rf"(?P<zone>{'|'.join(_ZONES)}|(?:utc|gmt)?(?P<sign>[-+])(?P<zone_hours>99|9(?=:|$)):?(?P<zone_minutes>99)?)?"
+    r"(?=( 9999)?$)"  # Unix writes the year last.
 )
 _DOTTED_TIME = re.compile(r"(\d\d)\.(\d\d)\.(\d\d)")
 _NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th|er)\b|\b(of|de)\b")
@@ -47,6 +60,7 @@ class Dates:
     year_first: Floats  # It differs only for a year of two digits, as in "23-12-31".
     offsets: Floats  # The readings are clock times. This is how far each is ahead of UTC, or NaN.
     is_short: Mask  # No part of it is plainly the year.
+    lacks_century: Mask  # Its year has two digits, and is read as one from 1969 to 2068.
     is_time: Mask  # It has no day.
     is_dotted: Mask  # Those who write "01.02.2024" nearly always put the day first.
 
@@ -86,12 +100,14 @@ def _days(shape: str) -> list[Day | None] | None:
     digits = [range(*part.span()) for part in parts if part[0].isascii() and part[0].isdigit()]
     words = [part[0] for part in parts if range(*part.span()) not in digits]
     if len(words) == 1 and len(words[0]) >= 3 and (month := _month(words[0])) and len(digits) in (1, 2):
-        if len(digits) == 1:  # "Jan 2018"
-            return [(digits[0], month, 1)] * 3 if len(digits[0]) == 4 else None
+        if len(digits) == 1:  # "Jan 2018", or a spreadsheet's "Jan-18"
+            return [(digits[0], month, 1)] * 3 if len(digits[0]) == 4 or shape.endswith("-99") else None
         day, year = digits[::-1] if len(digits[0]) == 4 else digits
         return [(year, month, day)] * 3
     if re.fullmatch(r"9999[-/]99|9999年99?月", shape):
         return [(digits[0], digits[1], 1)] * 3
+    if re.fullmatch(r"99?[-/]9999", shape):
+        return [(digits[1], digits[0], 1)] * 3
     if words or len(digits) != 3 or ("." in shape and len(shape) < 8):  # "1.2.10" is a version.
         return None
     a, b, c = digits
@@ -103,9 +119,9 @@ def _layout(shape: str) -> tuple[list[Day | None], re.Match[str] | None] | None:
     """Its days, which a time alone lacks, and its time of day."""
     shape = re.sub(r"\d", "9", "".join(letter.lower()[0] for letter in shape))
     clock = _TIME.search(shape)
-    if clock and not clock.start():
+    if clock and clock[0] == shape:
         return [], clock
-    days = _days(shape[: clock.start()] if clock else shape)
+    days = _days(shape.replace(clock[0], " " * len(clock[0])).rstrip() if clock else shape)
     return (days, clock) if days and days[0] and len(days[0][0]) in (2, 4) else None
 
 
@@ -144,7 +160,7 @@ def _clock_times(characters: Characters, clock: re.Match[str]) -> tuple[Floats, 
     minute = part("minute")
     hours = hour % 12 + 12 * (clock["half"] == "pm") if clock["half"] else hour
     seconds = np.where((hour > 24) | (minute > 59), math.nan, 60 * (60 * hours + minute) + part("second"))
-    offset = 60 * (60 * part("zone_hours") + part("zone_minutes"))
+    offset = 60 * (60 * (part("zone_hours") + _ZONES.get(clock["zone"], 0)) + part("zone_minutes"))
     return seconds, (-offset if clock["sign"] == "-" else offset) if clock["zone"] else math.nan
 
 
@@ -153,7 +169,7 @@ def read_dates(texts: Sequence[str]) -> Dates:
         texts = [text.replace(".", ":") for text in texts]  # "18.00.00": no month is 00
     readings = np.full((3, len(texts)), math.nan)
     offsets = np.full(len(texts), math.nan)
-    is_short, is_time, is_dotted = np.zeros((3, len(texts)), bool)
+    is_short, lacks_century, is_time, is_dotted = np.zeros((4, len(texts)), bool)
     for shape, rows, characters in by_shape(texts):
         if (layout := _layout(shape)) is None:
             continue
@@ -162,7 +178,8 @@ def read_dates(texts: Sequence[str]) -> Dates:
         found = {parts: _midnights(characters, parts) + time for parts in set(days) if parts}
         for reading, parts in zip(readings, days or [None] * 3, strict=True):
             reading[rows] = found[parts] if parts else math.nan if days else time
+        lacks_century[rows] = any(len(year) == 2 for year, _, _ in found)
         is_time[rows] = not days
         is_short[rows] = len(found) == 3
         is_dotted[rows] = len(found) > 1 and "." in shape[:3]
-    return Dates(readings[0], readings[1], readings[2], offsets, is_short, is_time, is_dotted)
+    return Dates(readings[0], readings[1], readings[2], offsets, is_short, lacks_century, is_time, is_dotted)

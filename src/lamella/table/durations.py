@@ -21,16 +21,21 @@ SECONDS_IN = {name: seconds for seconds, names in _NAMES.items() for name in nam
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)"
 _PART = re.compile(rf"{_AMOUNT} ?([A-Za-z]+)\.?,? ?(?:and )?")
 _CLOCK = re.compile(r"(\+?)([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?")
+_MINUTES = re.compile(r"([0-5]?[0-9]):([0-5][0-9])(\.[0-9]{1,9})?")
+_HOURS = re.compile(r"0?[1-9][0-9]*:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?")
 _ISO = re.compile(rf"P(?=.*\d)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
 _LONGEST = 64
 _HAS_A_UNIT = re.compile(r"[0-9]\s*[A-Za-z:]")  # This quick look rules out most texts.
 
 
-def seconds_in(text: str) -> float:
+def seconds_in(text: str, has_minutes: bool = False) -> float:
+    """With `has_minutes`, "50:00" is minutes and seconds. "50:00.5" always is."""
     text = " ".join(text.split())
     sign, text = (-1, text[1:]) if text.startswith("-") else (1, text)
     if not text or len(text) > _LONGEST:
         return math.nan
+    if (short := _MINUTES.fullmatch(text)) and (has_minutes or short[3]):
+        return sign * (60 * int(short[1]) + float(short[2] + (short[3] or "")))
     if iso := _ISO.fullmatch(text):
         return sign * sum(float(amount or 0) * unit for amount, unit in zip(iso.groups(), _NAMES, strict=False))
     text = re.sub(r"^([0-9]+ ?h[0-5][0-9])$", r"\1m", text)  # "1h30" leaves its minutes unsaid.
@@ -55,6 +60,16 @@ def seconds_in(text: str) -> float:
     return sign * total + seconds if position else sign * seconds
 
 
-def read_durations(texts: Sequence[str]) -> Floats:
+def shows_minutes(texts: Sequence[str]) -> bool:
+    """Whether the hours are written only where there are some, as in race times: "59:10" and "1:06:40"."""
+    clocks = [text for text in map(str.strip, texts) if ":" in text]
+    with_hours = sum(bool(_HOURS.fullmatch(text)) for text in clocks)
+    without = sum(bool(_MINUTES.fullmatch(text)) for text in clocks)
+    return 0 < with_hours < with_hours + without == len(clocks)
+
+
+def read_durations(texts: Sequence[str], has_minutes: bool = False) -> Floats:
     """Seconds, with NaN where a text is no duration."""
-    return np.array([seconds_in(text) if _HAS_A_UNIT.search(text) else math.nan for text in texts], np.float64)
+    return np.array(
+        [seconds_in(text, has_minutes) if _HAS_A_UNIT.search(text) else math.nan for text in texts], np.float64
+    )

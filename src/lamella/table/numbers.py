@@ -14,14 +14,18 @@ from lamella.table.shapes import by_shape, number_at, shape_of
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿￥]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?"
 _CELL = re.compile(
-    rf"""(?P<open>\()? (?P<sign>[-+−–])? \s? (?P<before>{_CURRENCY}|[\u4e00-\u9fff]{{1,3}})? \s? (?P<sign2>[-+−])?
-    (?P<digits>\d(?:[\d.,'’\s]*\d)?\.?|[.,]\d+) (?P<exponent>[eE][-+]?\d{{1,3}})? (?P<sign3>-$)?
+    rf"""(?P<open>\()? (?P<sign>[-+−–])? \s? (?P<before>{_CURRENCY}|[\u4e00-\u9fff]{{1,3}})?
+    \s* (?P<sign2>[-+−]|(?P<inner>\())?
+    (?P<digits>\d(?:[\d.,'’\s]*\d)?\.?|[.,]\d+) (?P<exponent>[eE][-+]?\d{{1,3}})? (?P<sign3>-$)? (?(inner)\))
     (?:(?:\s(?!K))?(?P<multiple>[kKM]|bn)(?![^\W\d_]|/))? \+? \s?
     (?P<after>(?![²³])(?:[^\W\d_]|[%‰°$€£¥₹₩₽])[^\s\d()]{{0,14}}[23]?)? (?(open)\))""",
     re.VERBOSE,
 )
+_NIL = re.compile(rf"({_CURRENCY})\s*[-–]|[-–]\s*({_CURRENCY})")  # An accountant's zero is "$ -".
+_LIMIT = re.compile(r"(?:[<>]=?|[≤≥]) ?(.+)")
 _MULTIPLES = {None: 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9}
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_FEWEST_MARKED = 20  # So many decimals would hardly all have three places, unless every number had.
 
 
 def _grouped(mark: str, other: str) -> re.Pattern[str]:
@@ -57,6 +61,14 @@ class Numbers:
         """The decimal mark that cells which can be read in only one way point to, and how many more do."""
         lead = int((counts * np.isnan(self.with_comma)).sum() - (counts * np.isnan(self.with_point)).sum())
         return "." if lead > 0 else "," if lead < 0 else None, abs(lead)
+
+    @property
+    def may_have_thousands(self) -> bool:
+        """Whether they are written like "200" and "8.999": with three digits after each point, and some with none."""
+        marked = int((self.with_comma > self.with_point).sum())
+        bare = np.unique(self.with_point[self.with_comma == self.with_point])
+        are_hundreds = (bare >= 10).sum() > 2 and bare[-1] < 1000
+        return bool(marked >= _FEWEST_MARKED and are_hundreds and self.evidence()[0] is None)
 
     def values(self, mark: str) -> Floats:
         first, second = (self.with_comma, self.with_point) if mark == "," else (self.with_point, self.with_comma)
@@ -108,7 +120,7 @@ def read_numbers(texts: Sequence[str]) -> Numbers:
     for shape, rows, characters in by_shape(texts):
         layout = _layout(shape)
         if layout is None:
-            values[:, rows] = _TRUTHS.get(shape.lower(), math.nan)
+            values[:, rows] = 0.0 if _NIL.fullmatch(shape) else _TRUTHS.get(shape.lower(), math.nan)
             continue
         codes[rows] = units.setdefault(layout.unit, len(units)) if layout.unit else -1
         for found, places, is_grouped in zip(values, layout.places, layout.is_grouped, strict=True):
@@ -121,10 +133,11 @@ def read_numbers(texts: Sequence[str]) -> Numbers:
 
 
 def middles(texts: Sequence[str], mark: str) -> Floats:
-    """The middle of each range such as "1133 - 1384", and NaN for any other text."""
+    """The middle of each range such as "1133 - 1384", the limit in each "<5", and NaN for any other text."""
     ends = [re.split(r"(?<=\d) *[-–] *(?=\d)", text) for text in texts]
     low, high = (read_numbers([each[at] if len(each) == 2 else "" for each in ends]).values(mark) for at in (0, 1))
-    return np.where(low < high, (low + high) / 2, np.nan)
+    limits = read_numbers([limit[1] if (limit := _LIMIT.fullmatch(text)) else "" for text in texts]).values(mark)
+    return np.where(low < high, (low + high) / 2, limits)
 
 
 def is_currency(unit: str) -> bool:

@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 SPACES = "\t\n\v\f\r\u00a0\u2009\u202f\u3000"  # besides the ordinary one
 GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n", "nat"])
-NO_NUMBER = GAP_WORDS | {"-", "--", "–", "—", ".", ":", "none", "missing", "unknown"}
+_SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+NO_NUMBER = GAP_WORDS | _SHEET_ERRORS | {"-", "--", "–", "—", ".", ":", "none", "missing", "unknown"}
 _ANSWERS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 _ANY_ANSWERS = _ANSWERS | {"1": "yes", "t": "yes", "0": "no", "f": "no"}  # these may as well be codes
 _SIMPLER = str.maketrans(string.ascii_uppercase + SPACES, string.ascii_lowercase + " " * len(SPACES))

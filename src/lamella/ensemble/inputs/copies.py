@@ -12,13 +12,15 @@ import numpy as np
 
 from lamella.ensemble.inputs.fingerprints import Fingerprints, Numbers, mixed, numbered, of_targets, value_numbers
 from lamella.features.columns.column import Column
-from lamella.features.columns.ignored import IDENTIFIER
+from lamella.features.columns.ignored import IDENTIFIER, Ignored
+from lamella.features.columns.measured import Measured
 from lamella.features.columns.text import words_in
 from lamella.hints import Floats, Labels
 from lamella.table.cells import as_text
 from lamella.table.frames import Input
 from lamella.table.table import Table
 
+_FIRST_ROWS = 200  # They rule out nearly every column as a serial number.
 _FEW_VALUES = 20  # A number with no more values than this is as coarse as a category.
 _SENTENCE = 3  # words. Shorter texts may be names, such as a town's.
 _COMMON_AMOUNT = 0.01  # An amount that this share of the distinct rows has may come again by chance.
@@ -113,6 +115,25 @@ def chance_of_agreeing(X: Input, columns: Sequence[Column]) -> float:
 def as_read(columns: Sequence[Column]) -> list[Column]:
     """For rows that have been compared by what the model reads in them, so that no identifier tells them apart."""
     return [replace(column, note="") for column in columns]
+
+
+def without_serial_numbers(X: Table, columns: Sequence[Column]) -> list[Column]:
+    """The columns, with any left out that gives each row a whole number or a time of its own, whatever its name."""
+
+    def is_serial(position: int, rows: slice) -> bool:
+        values = columns[position].parse(X.column(position)[rows], X.style, quiet=True)
+        is_exact = columns[position].kind == "date" or (values == np.floor(values)).all()
+        return bool(is_exact) and len(np.unique(values)) == len(values)
+
+    measured = (at for at, column in enumerate(columns) if isinstance(column, Measured))
+    serial = {at for at in measured if is_serial(at, slice(_FIRST_ROWS)) and is_serial(at, slice(None))}
+    return [Ignored(column.name) if at in serial else column for at, column in enumerate(columns)]
+
+
+def has_two_cases(X: Table, columns: Sequence[Column]) -> bool:
+    """Whether a category has values that differ only in their letter case."""
+    listed = (as_text(X.column(at)).values for at, column in enumerate(columns) if column.kind == "category")
+    return any(len(set(map(str.casefold, values))) < len(values) for values in listed)
 
 
 def with_groups(inputs: Fingerprints, groups: Numbers | None) -> Fingerprints:

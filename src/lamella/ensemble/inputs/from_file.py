@@ -67,7 +67,8 @@ def report_missing_targets(source: TargetColumn, kept: int, rows: int, note: Not
         raise ValueError(f"No row has a value of {source.name!r}.")
     if kept < rows:
         lacking = f"{rows - kept:,} of {rows:,} rows have no {source.name!r}"
-        note(f"{lacking} (it is empty, or a word like NA), and are left out.")
+        example = repr(source.numbers.strays[0]) if source.numbers and source.numbers.strays else "NA"
+        note(f"{lacking} (it is empty, or holds a text like {example}), and are left out.")
 
 
 def with_targets(table: Table, source: TargetColumn, known: Labels | None, note: Note) -> Examples:

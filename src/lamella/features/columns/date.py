@@ -16,7 +16,8 @@ from lamella.features.columns import units
 from lamella.features.columns.column import Column, Source
 from lamella.features.columns.identifiers import is_code
 from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
-from lamella.hints import Floats
+from lamella.features.privacy import Extent
+from lamella.hints import Floats, Mask
 from lamella.ops import Array
 from lamella.ops.dispatch import Value
 from lamella.ops.functions import bounded
@@ -28,6 +29,7 @@ from lamella.table.numbers import read_numbers
 from lamella.table.table import Style
 
 _DECADES = 20 * units.YEAR
+_CENTURY = 36_525 * units.DAY
 _POSSIBLE = (-1.48e10, 1.67e10)  # seconds, about the years 1500 and 2500
 _PLAIN = re.compile(r"(1[6-9]|2[0-4])[0-9]{2}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -70,7 +72,8 @@ class Date(Measured):
             column = cls(source.name, limits=_limits_of(cls(source.name).parse(cells, source.style, quiet=True)))
         elif isinstance(cells, Text) and (dates := _dates_in(cells, source.style)):
             times, order, _ = dates_in_order(source.name, cells.values, dates, source.style.date_order, "")
-            column = cls(source.name, order=order, zone=zones.zone_of(times), limits=_limits_of(times.clock))
+            clock = _in_likeliest_century(times.clock, dates.lacks_century, None)
+            column = cls(source.name, order=order, zone=zones.zone_of(times), limits=_limits_of(clock))
         else:
             return None
         column.note = "a date far from all the others counts as a gap" * (column.limits != list(_POSSIBLE))
@@ -189,6 +192,7 @@ class Date(Measured):
         times, _, has_changed = dates_in_order(self.name, text.values, dates, style.date_order, self.order)
         if self.extent and self.extent.high > 2 * units.DAY:  # A time alone is not one in 1970.
             times = replace(times, clock=np.where(dates.is_time, np.nan, times.clock))
+        times = replace(times, clock=_in_likeliest_century(times.clock, dates.lacks_century, self.extent))
         if has_changed and not quiet:
             self._note_change("date order", self.order, style)
         if len(others := np.flatnonzero(np.isnan(times.clock))):
@@ -197,6 +201,21 @@ class Date(Measured):
             times = replace(times, clock=times.clock.copy())
             times.clock[others] = units.from_serials(serials, self.extent)
         return self._instants(times, quiet)
+
+
+def _in_likeliest_century(clock: Floats, lacks_century: Mask, trained: Extent | None) -> Floats:
+    """A year of two digits goes back a century if it is then nearer to the training dates.
+
+    In training, such years are taken to start after the longest stretch that has none of them.
+    """
+    known = np.sort(clock[lacks_century & ~np.isnan(clock)])
+    if not len(known):
+        return clock
+    if trained:
+        last = max(trained.high, (trained.low + trained.high + _CENTURY) / 2)
+    else:
+        last = known[np.diff(known, append=known[0] + _CENTURY).argmax()]  # The last stretch goes round to the first.
+    return np.where(lacks_century & (clock > last), clock - _CENTURY, clock)
 
 
 def _dates_in(text: Text, style: Style) -> Dates | None:
@@ -211,7 +230,7 @@ def _dates_in(text: Text, style: Style) -> Dates | None:
 
 
 def holds_compact_dates(source: Source) -> bool:
-    """Such as 20241231. Few numbers of eight digits are a day of the calendar, so a dozen are no chance."""
+    """Such as 20241231 or 202412. Few numbers are a day or a month of the calendar, so a dozen are no chance."""
     cells = source.cells
     if re.fullmatch(r"x\d+", source.name) or not isinstance(cells, Text | np.ndarray):  # An array's numbers stay so.
         return False

@@ -13,7 +13,7 @@ MOST_LEVELS = 128  # A category gives this many values an input of their own.
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
-_NUMBERED_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?)")  # an account's number, or a number of things
+_NUMBERED_NAME = re.compile(r"(?i:.*(id|no|nr|num|number)\.?)")  # an order's number, a number of things, or "paid"
 _FILE_NAME = re.compile(r"(?i:(.*[\W_])?file[\W_]*(name|path)?)")
 _SUBJECTS = "customer|cust|client|patient|user|subject|participant|member|account|person|employee|student|household"
 _SUBJECT_NUMBER = re.compile(rf"(?i:({_SUBJECTS})[\W_]*(id|no|nr|num|number|key|#)?\.?)")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +16,12 @@ from lamella.features.columns.column import Column, Source
 from lamella.features.columns.date import holds_compact_dates
 from lamella.features.columns.identifiers import is_code, is_identifier, is_repeated_code
 from lamella.features.columns.ignored import EMPTY, IDENTIFIER, Ignored
-from lamella.features.columns.measured import Measured, Typed, is_mostly, sample_of
+from lamella.features.columns.measured import Measured, Typed, UnreadCellsWarning, is_mostly, sample_of
 from lamella.hints import Floats, Mask
 from lamella.table.cells import Cells, Durations, Text, Times, as_text
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
-from lamella.table.durations import SECONDS_IN, read_durations
+from lamella.table.durations import SECONDS_IN, read_durations, shows_minutes
 from lamella.table.numbers import Numbers, is_currency, middles, outweighs, read_numbers
 from lamella.table.spellings import looked_up
 from lamella.table.table import Style, Table
@@ -29,6 +30,8 @@ DURATION = "(duration)"  # It is the unit of a column of durations, whose values
 _DOUBTFUL_UNITS = ("%", DURATION)  # In such a column, a bare number may be in another unit.
 _DAYS_AND_CLOCK = re.compile(r"-?\d+ days?,? \+?[\d:.]+")
 _FLAGS = re.compile(r"[bcdefnprsuz]{1,3}")  # as Eurostat has them
+_SIGNS = ("cr", "dr")  # A ledger marks its credits or its debits so.
+_UNLIKE = 100  # Numbers whose usual sizes differ by this factor are not in one unit.
 _FEW_VALUES = 30  # With no more, a column that is not plainly numbers is a category.
 _PLAIN_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -43,14 +46,16 @@ class Numeric(Measured):
         "per_cent": schema.NUMBER,
         "has_ranges": schema.FLAG,
         "has_flags": schema.FLAG,
+        "has_minutes": schema.FLAG,
     }
 
     unit: str = ""
     decimal: str = ""  # the decimal mark of its training cells, if they were text
     binary: bool = False  # They were all 0 or 1, so "yes" and "no" can stand for them.
     per_cent: float = 1.0  # With the unit "%", a cell is divided by this: 100 if it came from a workbook.
-    has_ranges: bool = False  # A cell such as "1133 - 1384" counts as its middle.
+    has_ranges: bool = False  # A cell such as "1133 - 1384" counts as its middle, and "<5" as 5.
     has_flags: bool = False  # Letters after a number are a statistician's remarks, such as p for "provisional".
+    has_minutes: bool = False  # Among durations, "50:00" is minutes and seconds.
 
     @classmethod
     def infer(cls, source: Source) -> Column | None:
@@ -86,7 +91,7 @@ class Numeric(Measured):
             column.note = "durations" if column.unit == DURATION else f"in {column.unit}"
         remarks = [
             column.note,
-            "ranges count as their middles" * column.has_ranges,
+            "ranges count as their middles, and <5 as 5" * column.has_ranges,
             "flags are left out" * column.has_flags,
         ]
         column.note = "; ".join(filter(None, remarks))
@@ -173,12 +178,16 @@ class Numeric(Measured):
                     f"Column {self.name!r} mixes units: {', '.join(sorted(currencies))}. Convert it to one."
                 )
             fits |= per_cent | numbers.are_in(*currencies)
+        if "-" in cells and not (quiet or self.missing) and self.extent and self.extent.covers(np.zeros(1)).all():
+            message = f"Column {self.name!r} had no gaps in training. Its dashes count as missing, and not as zeros."
+            warnings.warn(message, UnreadCellsWarning, stacklevel=2)
         values[~fits] = np.nan
         others = np.flatnonzero(np.isnan(values))
         if self.has_ranges:
-            values[others] = middles([cells[i] for i in others.tolist()], mark)
+            values[others] = middles([cells[i] * (cells[i] not in self.strays) for i in others.tolist()], mark)
         elif self.unit == DURATION or (self.unit in SECONDS_IN and self.unit != "m"):  # "5 m" is likelier metres.
-            values[others] = read_durations([cells[i] for i in others.tolist()]) / SECONDS_IN.get(self.unit, 1.0)
+            seconds = read_durations([cells[i] for i in others.tolist()], self.has_minutes)
+            values[others] = seconds / SECONDS_IN.get(self.unit, 1.0)
         elif not self.unit and len(others) and all(_DAYS_AND_CLOCK.fullmatch(cells[i]) for i in others.tolist()):
             durations = Durations(read_durations([cells[i] for i in others.tolist()]))
             values[others] = units.as_trained_numbers(durations, self.extent)
@@ -210,6 +219,8 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column:
         return style.decimal
     trained = column.decimal if column else ""
     usual = trained if style.decimal == "?" and trained == "," else style.decimal or trained or "."
+    if column is None and not style.decimal and numbers.may_have_thousands:
+        usual = "?"
     evident, clear = numbers.evidence(text.counts())
     doubtful = [text.values[i] for i in np.flatnonzero(numbers.ambiguous).tolist()]
     if evident and (usual in (evident, "?") or outweighs(clear, int(text.counts()[numbers.ambiguous].sum()))):
@@ -223,6 +234,15 @@ def _decimal_mark(name: str, text: Text, numbers: Numbers, style: Style, column:
         f"In column {name!r}, the mark in {doubtful[0]!r} could stand for decimals or for thousands. "
         "Give the decimal mark with read_table(decimal=',' or '.')."
     )
+
+
+def _differ_from_bare(numbers: Numbers, unit: str) -> bool:
+    """Whether bare numbers cannot be in this unit, as "500k" is not beside "2.0m", nor a debit beside "500 CR"."""
+    sizes = np.abs(numbers.values("."))
+    bare, given = (sizes[numbers.are_in(each) & (sizes > 0)] for each in ("", unit))
+    if not (len(bare) and len(given) and unit.isalpha()):
+        return False
+    return unit in _SIGNS or not 1 / _UNLIKE < np.median(bare) / np.median(given) < _UNLIKE
 
 
 def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
@@ -239,10 +259,13 @@ def _as_numbers(name: str, text: Text, style: Style) -> Numeric | None:
         0.05 * counts[numbers.valid].sum(), min(len(text), 2)
     ):
         unit = ""  # a stray "3x" does not give the column a unit
+    if unit and not has_flags and _differ_from_bare(numbers, unit):
+        unit_counts["bare numbers"] = int(counts[is_bare].sum())
+        is_bare = is_bare & (numbers.with_point == 0)
     fits = is_bare | (numbers.valid & (numbers.are_in(unit) | has_flags))
     others = np.flatnonzero(~numbers.valid)
     is_range = np.zeros(len(counts), bool)
-    if numbers.valid.sum() > _FEW_VALUES and counts[others].sum() < len(text) / 3:
+    if numbers.valid.sum() > _FEW_VALUES and counts[others].sum() < len(text) / 2:
         is_range[others] = ~np.isnan(middles([text.values[i] for i in others.tolist()], "."))
     if not is_mostly(text, numbers.valid | is_range):
         return None
@@ -267,7 +290,7 @@ def _as_durations(name: str, text: Text, style: Style) -> Numeric | None:
     one_unit = numbers.valid[valid].all() and len(np.unique(numbers.units.codes[valid])) <= 1
     if one_unit or not is_mostly(text, valid) or text.read_by(read_dates).valid[valid].all():
         return None
-    return Numeric(name, unit=DURATION)
+    return Numeric(name, unit=DURATION, has_minutes=shows_minutes(text.values))
 
 
 def _from_written(name: str, text: Text, style: Style) -> Numeric | None:

@@ -13,6 +13,7 @@ DAY = 86_400.0
 YEAR = 31_556_952.0
 _SERIAL_OF_1970 = 25_569.0  # A spreadsheet counts days from the end of 1899.
 _ABOUT_ONE = 1.15  # The extent of fractions is rounded up to no more than this.
+_MANY = 10  # values
 _DATE_NAME = re.compile(r"(?i)date|dat[ua]m?\b|(?<![a-z])day(?![a-z])|time|fecha|日|дата")
 _USUAL_SERIALS = (10_000.0, 80_000.0)  # These are the years 1927 and 2119.
 
@@ -37,11 +38,13 @@ def per_cent_divisors(name: str, shown: Floats, trained: Extent, workbook: bool)
 def require_per_cent(name: str, bare: Floats, trained: Extent | None) -> None:
     """A column had "25%" in training, and read it as 25. Bare numbers must not have become fractions."""
     bare = bare[np.isfinite(bare) & (bare != 0)]
-    if trained is None or trained.typical <= 2 or not len(bare):
+    if trained is None or len(bare) < (
+        1 if trained.typical > 2 else _MANY
+    ):  # Small per cents look like fractions anyway.
         return
     usual = float(np.median(np.abs(bare)))
     fits_only_as_fractions = trained.holds(100 * bare) and not trained.holds(bare)
-    is_far_smaller = usual < trained.typical / 20 and (len(bare) >= 10 or usual < 1)
+    is_far_smaller = usual < trained.typical / 20 and (len(bare) >= _MANY or usual < 1)
     if fits_only_as_fractions or (is_far_smaller and 100 * usual <= 2 * trained.high):
         raise ValueError(
             f"Column {name!r} was in per cent in training, and now holds {bare[0]:g}, which looks like a fraction. "
@@ -72,7 +75,11 @@ def as_seconds(bare: Floats, trained: Extent | None) -> Floats:
 
 
 def from_compact(numbers: Floats) -> Floats:
-    """Dates such as 20241231 as seconds, with NaN for any other number."""
+    """Dates such as 20241231, and months such as 202412 and 12.2024, as seconds. Any other number gives NaN."""
+    with np.errstate(all="ignore"):
+        months = np.floor(numbers)
+        numbers = np.where(numbers < 13, 100 * np.round(10_000 * (numbers - months), 4) + months, numbers)
+        numbers = np.where(numbers < 1e6, 100 * numbers + 1, numbers)
     whole = np.where((numbers > 1.9e7) & (numbers < 2.2e7) & (numbers == np.floor(numbers)), numbers, 0)
     return seconds_of(whole // 10_000, whole // 100 % 100, whole % 100)
 
