@@ -20,7 +20,7 @@ from lamella.table.cells import Cells
 Item = TypeVar("Item")
 
 _MEMORY_PER_CELL = 40  # bytes, to read a table and train on it
-_BUFFER = 2**20  # bytes
+_BUFFER = 2**16  # bytes, for each column
 _MANY_ROWS = 2**20  # Only then is it worth the time to hand memory back.
 _TEXT_ROWS = 2**14
 _LOGS = {"_delta_log": "a Delta", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
