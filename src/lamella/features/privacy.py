@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lamella.hints import Floats, Mask
 
 _GROUP = 4  # This many values that each occur once are averaged into one.
+_ENOUGH = 100_000  # values, for a median that is to be rounded
 
 
 def _step(size: float) -> float:
@@ -36,6 +37,7 @@ class Extent:
         low = float(values.min())
         high = float(values.max())
         sizes = np.abs(values[values != 0])
+        sizes = sizes[:: 1 + len(sizes) // _ENOUGH]
         step = _step(high - low or abs(high))
         typical = float(np.median(sizes)) if len(sizes) else 0.0
         rounded = typical and _between_round_numbers(typical, typical)

@@ -28,6 +28,8 @@ def mixed(fingerprints: Fingerprints, more: np.ndarray) -> Fingerprints:
 
 def numbered(values: np.ndarray) -> Numbers:
     """Each value's place among the sorted distinct ones."""
+    if values.dtype.kind == "i" and len(values) and 0 <= values.min() <= values.max() < 2 * len(values):
+        return np.cumsum(np.bincount(values) > 0)[values] - 1  # Small whole numbers need no sorting.
     return np.unique(values, return_inverse=True)[1]
 
 

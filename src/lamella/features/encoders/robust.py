@@ -37,6 +37,7 @@ from lamella.table.table import Table
 
 _BLOCK = 4000  # rows
 _REGRESSED = 5  # blocks, which are enough for a linear model
+_ENOUGH = 100_000  # values, for a column's scale and ranks
 _REACH = 3.0  # The soft limit flattens scaled values beyond this.
 _PENALTY = 10.0
 _RECURRING = 0.1  # So many of the rows must share their value with another, for statistics to be of use.
@@ -68,6 +69,11 @@ class RobustEncoder(TableEncoder):
     directions: list[int] = field(default_factory=list)
 
     def _learn_number(self, number: int, values: Floats, columns: int) -> Scale:
+        if len(values) > 4 * _ENOUGH:  # A sample gives the same ranks, if it has the two ends.
+            is_sampled = np.zeros(len(values), bool)
+            is_sampled[np.random.default_rng(0).integers(len(values), size=_ENOUGH)] = True
+            is_sampled[[values.argmin(), values.argmax()]] = True
+            values = values[is_sampled]
         has_inner_values = len(values) and ((values > values.min()) & (values < values.max())).any()
         if has_inner_values and columns <= _MOST_RANKED:
             self.ranked.append(number)
