@@ -90,6 +90,12 @@ def test_months(form, tmp_path):
     assert values.tolist() == [month.timestamp() for month in months]
 
 
+def test_an_exchange_rate_is_no_month(tmp_path):
+    column, values = read(tmp_path, "rate,n\n", lambda i: f"1.{2000 + i},1")["rate"]
+    assert column.kind == "numeric"
+    assert values == pytest.approx(1.2 + np.arange(60) / 10_000)
+
+
 @pytest.mark.parametrize("first", [1938, 1990, 2001])
 def test_a_year_of_two_digits_gets_the_century_of_the_others(first, tmp_path):
     days = [pd.Timestamp(first + i, 3, 15) for i in range(60)]

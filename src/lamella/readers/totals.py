@@ -98,8 +98,9 @@ def summed_rows(table: Table, y: Floats | None = None) -> Mask:
     if is_labelled[:-_LONGEST_FOOTER].any() and any(_are_subtotals(each, is_labelled) for each in amounts):
         is_sum |= is_labelled
     rows = np.flatnonzero(~is_sum & ~_labelled(columns, _STATISTIC, count))
-    sums = sum(_is_sum(each[0], each[rows[1:]]) for each in amounts if _stands_out(each[0], each[rows[1:]]))
-    is_sum[0] = is_labelled[0] and sums > 0  # Some reports put their total first.
+    below = rows[rows > 0]
+    if is_labelled[0]:  # Some reports put their total first.
+        is_sum[0] |= any(_stands_out(each[0], each[below]) and _is_sum(each[0], each[below]) for each in amounts)
     first = columns[0]
     has_no_name = np.isnan(first) if isinstance(first, np.ndarray) else as_text(first).codes < 0
     says_total = _labelled(columns[:1], _TOTAL, count)

@@ -28,17 +28,8 @@ _MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutc
     "november novembre noviembre novembro",
     "december dezember decembre diciembre dicembre dezembro",
 )
-_ZONES = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-    "eest": 3,
-    "bst": 1,
-    "jst": 9,
-}  # hours ahead of UTC
+# Each zone is so many hours ahead of UTC.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "bst": 1, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _TIME = re.compile(
     r"(?:^|[\st,]+)(?P<hour>99?):(?P<minute>99)(?::(?P<second>99(?:[.,]9+)?))?\s?(?P<half>[ap]m)?\s?"

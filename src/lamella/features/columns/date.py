@@ -237,7 +237,9 @@ def holds_compact_dates(source: Source) -> bool:
 
     def are_dates(some: Text | Floats, fewest: int) -> bool:
         numbers = read_numbers(some.values).with_point if isinstance(some, Text) else np.unique(some[~np.isnan(some)])
-        return len(numbers) >= fewest and not np.isnan(units.from_compact(numbers)).any()
+        if fewest and (len(numbers) < fewest or np.ptp(numbers) < 1):  # An exchange rate may stay near 1.2024.
+            return False
+        return not np.isnan(units.from_compact(numbers)).any()
 
     return are_dates(cells[:_FEWEST_DAYS], 0) and are_dates(cells, _FEWEST_DAYS)
 

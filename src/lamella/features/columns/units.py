@@ -38,9 +38,8 @@ def per_cent_divisors(name: str, shown: Floats, trained: Extent, workbook: bool)
 def require_per_cent(name: str, bare: Floats, trained: Extent | None) -> None:
     """A column had "25%" in training, and read it as 25. Bare numbers must not have become fractions."""
     bare = bare[np.isfinite(bare) & (bare != 0)]
-    if trained is None or len(bare) < (
-        1 if trained.typical > 2 else _MANY
-    ):  # Small per cents look like fractions anyway.
+    fewest = 1 if trained and trained.typical > 2 else _MANY  # Small per cents look like fractions anyway.
+    if trained is None or len(bare) < fewest:
         return
     usual = float(np.median(np.abs(bare)))
     fits_only_as_fractions = trained.holds(100 * bare) and not trained.holds(bare)
