@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lamella
@@ -82,6 +83,14 @@ def test_keys_that_differ_in_case_are_two_columns_only_if_a_row_has_both(tmp_pat
     one = lamella.read_table(as_json([{"x": 1}, {"X": 2}], tmp_path / "one.json"))
     two = lamella.read_table(as_json([{"x": 1}, {"X": 2}, {"x": 3, "X": 4}], tmp_path / "two.json"))
     assert (one.names, one.column(0).tolist(), two.names) == (["x"], [1, 2], ["x", "X"])
+
+
+def test_a_frame_that_splits_a_column_between_two_spellings_is_refused(of_records):
+    flat = {"user.size": 1.0, "user.colour": "red"}
+    with pytest.raises(ValueError, match="'Rate' in place of 'rate'"):
+        of_records.predict(pd.DataFrame([flat | {"rate": 0.5}, flat | {"Rate": 0.6}]))
+    both = pd.DataFrame([flat | {"rate": 0.5, "Rate": 9.0}] * 2)
+    np.testing.assert_allclose(of_records.predict_proba(both), of_records.predict_proba(both.drop(columns="Rate")))
 
 
 def test_a_mistyped_key_among_right_ones_is_named(of_records):

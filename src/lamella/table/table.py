@@ -1,15 +1,15 @@
 """One form for arrays, sparse matrices, frames and files: named columns of numbers, dates or text."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lamella.hints import Selection
-from lamella.table.cells import LARGEST_EXACT, Cells, spelled
-from lamella.table.names import match_names
+from lamella.table.cells import LARGEST_EXACT, Cells, as_text, spelled
+from lamella.table.names import match_names, name_key
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -89,6 +89,16 @@ class Table:
     def labels(self) -> list[str]:
         """The names, or where there are none, the positions as text."""
         return self.names or [str(position) for position in range(self.shape[1])]
+
+    def require_one_spelling(self, used: Collection[int]) -> None:
+        """Rows that type a name in two ways make two columns of a frame, and each has gaps for the other's cells."""
+        names = self.labels
+        spare = {name_key(names[at]): at for at in set(range(len(names))).difference(used)}
+        for position in used if spare else ():
+            if (twin := spare.get(name_key(names[position]))) is not None:
+                own, other = (as_text(self.column(at)).codes >= 0 for at in (position, twin))
+                if other.any() and not (own & other).any():
+                    raise ValueError(f"Some rows have {names[twin]!r} in place of {names[position]!r}. Use one name.")
 
     def find(self, name: str) -> int | None:
         """The position of the column with this name or, failing that, of the only one with it typed another way."""

@@ -183,6 +183,8 @@ class Layout:
         found = self.positions_in(X)
         if absent := [repr(self.columns[at].name) for at in self.used_columns if self.columns[at].name not in found]:
             raise ValueError(f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(absent[:8])}.")
+        if len(found) < X.shape[1]:
+            X.require_one_spelling(found.values())
         return X, found
 
     def cells_of(self, X: Input) -> CellsOf:
