@@ -7,6 +7,7 @@ from statistics import median
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import sklearn.neural_network
 import torch
 
@@ -117,8 +118,8 @@ def lamella_heat():
     return heat.relative_error(net)
 
 
-def on_fresh_rows(step):
-    batches = itertools.cycle(BATCHES)
+def on_fresh_rows(step, batches=BATCHES):
+    batches = itertools.cycle(batches)
     return lambda: step(*next(batches))
 
 
@@ -148,11 +149,17 @@ def main():
     module = torch.inference_mode()(lamella.to_torch(net))
     one = BATCHES[0][0][:1]
     compare("One row", lambda: net(one), {"PyTorch": lambda: module(torch.from_numpy(one)).numpy()}, 5000)
-    ours, theirs = (
-        on_fresh_rows(kind.MLPRegressor(hidden_layer_sizes=(64, 64)).partial_fit)
-        for kind in (lamella, sklearn.neural_network)
-    )
-    compare("`partial_fit`", ours, {"scikit-learn": theirs}, 300)
+    forms = {
+        "`partial_fit`": BATCHES,
+        "The same, with weights": [(X, y, RNG.random(len(X))) for X, y in BATCHES],
+        "The same, on frames": [(pd.DataFrame(X).add_prefix("c"), y) for X, y in BATCHES],
+    }
+    for job, batches in forms.items():
+        ours, theirs = (
+            on_fresh_rows(kind.MLPRegressor(hidden_layer_sizes=(64, 64)).partial_fit, batches)
+            for kind in (lamella, sklearn.neural_network)
+        )
+        compare(job, ours, {"scikit-learn": theirs}, 300)
     in_jax = jax_heat()
     compare("The heat equation", lamella_heat, {"JAX": in_jax}, 1)
     print(f"\nRelative error of the solution: {lamella_heat():.4f}, and {in_jax():.4f} in JAX")

@@ -128,7 +128,10 @@ def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: f
 
 
 def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
-    """The other plan, if random rows or later rows clearly gain from it, and neither lose."""
+    """The other plan, if random rows clearly gain from it and later rows do not lose.
+
+    A line is for the largest rows, which often come last. So its clear gain may lie in the later rows instead.
+    """
     bag = replace(plan.bags[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
     plans = [replace(each, bags=(bag,)) for each in (plan, other)]
     later = [trial for guess in guesses if isinstance(guess, Time) for trial in guess.trials(rows, plan.seed)[:1]]
@@ -140,6 +143,9 @@ def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline:
     if proposed is None or usual is None or proposed.loss(plan.head) >= usual.loss(plan.head):
         return plan
     gains = _gains(plan, proposed, usual)
+    adds_a_line = other.proportional != plan.proportional
+    if not (gains or adds_a_line):  # On later rows, two like networks can differ by several per cent.
+        return plan
     for trial in later:
         (usual,), (proposed,) = (_scored(each, rows, trial, share_of(deadline, 0.5)) for each in plans)
         if _gains(plan, usual, proposed):
