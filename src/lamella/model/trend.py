@@ -18,11 +18,13 @@ from lamella.engines import Arrays
 from lamella.features.columns.date import Date
 from lamella.features.columns.units import DAY, YEAR
 from lamella.features.encoders.encoder import Encoder
-from lamella.hints import Floats, Selection
+from lamella.hints import Floats, Integers, Selection
 from lamella.model.exposure import EXPOSURE, Exposure
 from lamella.ops import Array
 from lamella.ops.functions import bounded, take_columns
+from lamella.table.cells import as_text
 from lamella.table.frames import Input, take_rows
+from lamella.table.table import Table
 
 Entry = tuple[float, float, float, Floats, float]  # It has a value for each of a trend's fields.
 
@@ -37,6 +39,7 @@ _STEADY = 2.0  # The slopes of neighbouring segments differ by less than this fa
 _SAMPLE = 5000  # rows
 _MOST_COLUMNS = 50
 _FEWEST_VALUES = 10
+_MOST_LEVELS = 16  # of a category, which each get a term of their own
 # Errors that are close in time go together, so a date must hold its course all the way. It is judged by pairs of
 # neighbouring segments, since half a year's rise cannot be told from a season.
 _OF_A_DATE = (np.eye(_SEGMENTS)[:-1] + np.eye(_SEGMENTS)[1:]) / 2
@@ -52,6 +55,44 @@ def _seasons(encoder: Encoder, z: Floats) -> list[Floats]:
                 angles = 2 * np.pi / cycle * np.outer(seconds, [1, 2, 3])
                 waves += [np.sin(angles), np.cos(angles)]
     return waves
+
+
+def _large_categories(encoder: Encoder, X: Input) -> list[Integers]:
+    """For each, the number of every row's value."""
+    if not isinstance(X, Table):
+        return []
+    texts = (as_text(X.column(at)).in_use() for at, column in enumerate(encoder.columns) if column.kind == "category")
+    return [text.codes + 1 for text in texts if _MOST_LEVELS < len(text.values) < len(text) / 2]
+
+
+def _within_groups(values: Floats, errors: Floats, groups: Integers) -> Floats:
+    """The (rows, any) values less their groups' means, as far as a regression's errors differ between the groups.
+
+    This is the transform of a random effects model. Without it, large and small shops would hide a trend as noise does.
+    """
+    counts = np.bincount(groups)[groups, None]
+
+    def means_of(each: Floats) -> Floats:
+        return np.stack([np.bincount(groups, column) for column in each.T], axis=1)[groups] / counts
+
+    within = ((errors - means_of(errors)) ** 2).sum() / (1 - 1 / counts).sum() + 1e-300
+    between = max(errors.var(axis=0).sum() - within, 0)
+    return values - (1 - np.sqrt(within / (within + counts * between))) * means_of(values)
+
+
+def _regression(basis: Floats, y: Floats, weight: Floats, groupings: list[Integers]) -> tuple[Floats, Floats, Floats]:
+    """The (terms, outputs) coefficients, their covariance under noise of variance 1, and each output's noise."""
+    roots = np.sqrt(weight / weight.mean())[:, None]
+    basis, y = (part - np.average(part, 0, weight) for part in (basis, y))
+    weighted = roots * basis
+    inverse = np.linalg.inv(weighted.T @ weighted + 1e-6 * np.eye(basis.shape[1]))
+    coefficients = inverse @ (weighted.T @ (roots * y))
+    if not groupings:
+        return coefficients, inverse, (roots * (y - basis @ coefficients)).var(axis=0)
+    for groups in groupings:
+        errors = y - basis @ coefficients
+        basis, y = (_within_groups(part, errors, groups) for part in (basis, y))
+    return _regression(basis, y, weight, [])
 
 
 def _steady_slope(slopes: Floats, errors: Floats) -> Floats:
@@ -110,7 +151,8 @@ class Trend:
         if not 0 < len(encoder.measured) <= _MOST_COLUMNS:
             return None
         rows = np.random.default_rng(0).permutation(len(outcomes))[:_SAMPLE]
-        (parsed,) = encoder.parsed_blocks(take_rows(X, rows), len(rows), None)
+        sample = take_rows(X, rows)
+        (parsed,) = encoder.parsed_blocks(sample, len(rows), None)
         scaled = encoder.scaled(parsed)
         z = scaled["numbers"]
         numbers = list(encoder.measured)
@@ -121,15 +163,11 @@ class Trend:
         if encoder.flagged:
             others.append(scaled["gaps"])
         for codes, count in zip(scaled["codes"].T if encoder.level_counts else (), encoder.level_counts, strict=True):
-            others.append(codes[:, None] == np.arange(min(count, 16)))
+            others.append(codes[:, None] == np.arange(min(count, _MOST_LEVELS)))
         basis = np.hstack([ramps, *others])[:, :400]
         if len(rows) < 3 * basis.shape[1] + 20:
             return None
-        roots = np.sqrt(weight[rows] / weight[rows].mean())[:, None]
-        basis, y = (roots * (part - np.average(part, 0, weight[rows])) for part in (basis, outcomes[rows]))
-        inverse = np.linalg.inv(basis.T @ basis + 1e-6 * np.eye(basis.shape[1]))
-        rises = inverse @ (basis.T @ y)
-        noise = (y - basis @ rises).var(axis=0)
+        rises, inverse, noise = _regression(basis, outcomes[rows], weight[rows], _large_categories(encoder, sample))
         entries: list[Entry] = []
         for place, (number, column) in enumerate(encoder.measured.items()):
             if isinstance(column, Date) and encoder.number_owners[number] not in dates:

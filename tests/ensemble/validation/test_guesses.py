@@ -174,3 +174,18 @@ def test_two_years_are_enough_to_tell_a_trend_from_a_season():
     model = lamella.MLPRegressor(n_members=2, random_state=0).fit(X, y + rng.normal(0, 5, len(y)))
     later, truth = rows(730, 840)
     assert abs(np.mean(model.predict(later) - truth)) < 2  # Levelling off would miss by 5.5.
+
+
+def test_shops_of_very_different_sizes_do_not_hide_a_trend():
+    def rows(first, last):
+        days = rng.integers(first, last, 3000)
+        shops = rng.integers(150, size=3000)
+        X = pd.DataFrame({"day": pd.Timestamp("2021-01-01") + pd.to_timedelta(days, "D"), "shop": shops.astype(str)})
+        return X.assign(shop="S" + X.shop), sizes[shops] + 0.03 * days
+
+    rng = np.random.default_rng(0)
+    sizes = rng.normal(0, 60, 150)
+    X, y = rows(0, 900)
+    model = lamella.MLPRegressor(n_members=2, random_state=0).fit(X, y + rng.normal(size=len(y)))
+    later, truth = rows(900, 1200)
+    assert abs(np.mean(model.predict(later) - truth)) < 1.5  # Levelling off would miss by 4.5.
