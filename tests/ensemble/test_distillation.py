@@ -5,6 +5,7 @@ import functools
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -172,3 +173,16 @@ def test_a_student_keeps_its_teachers_trend_and_constraint():
     student = lamella.distill(teacher, X[is_old][["price", "day"]], **QUICK | {"max_iter": 1})
     assert np.abs(student.predict(X[~is_old]) - y[~is_old]).mean() < 1.5  # Levelling off would miss by 3.75.
     assert (np.diff(student.predict({"day": [X.day[9]] * 500, "price": np.linspace(-5, 20, 500)})) <= 1e-6).all()
+
+
+def test_a_student_reads_only_its_teachers_columns_and_as_the_same_kinds():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"zone": rng.integers(30, size=300), "size": rng.normal(size=300)})
+    frame["price"] = frame.zone % 2 + frame["size"]
+    options = QUICK | {"max_iter": 1}
+    teacher = lamella.MLPRegressor(**options, n_members=1, categorical_features=["zone"])
+    student = lamella.distill(teacher.fit(frame[["size", "zone"]], frame.price), frame, **options)
+    assert student.columns_ == {"zone": "category", "size": "numeric", "price": "ignored"}
+
+    picks_by_name = SimpleNamespace(feature_names_=["size"], predict=lambda rows: 2 * rows["size"])
+    assert lamella.distill(picks_by_name, frame, **options).columns_["price"] == "ignored"

@@ -19,6 +19,7 @@ _FEWEST_ROWS = 10
 _FEW_TIES = 0.02  # of the rows
 # A student learns every answer alike, on rows that are made up, until its epochs are over.
 _IDLE_OPTIONS = ("class_weight", "early_stopping", "validation_fraction", "time_limit", "time_feature", "callbacks")
+_NAMING_OPTIONS = {"ignored_features": "ignored", "categorical_features": "category", "text_features": "text"}
 
 
 def _inherited(teacher: Predicts, table: Table) -> tuple[Keywords, tuple[int, ...]]:
@@ -28,14 +29,23 @@ def _inherited(teacher: Predicts, table: Table) -> tuple[Keywords, tuple[int, ..
     found = [
         table.find(column.name) if table.names and encoder.named else at for at, column in enumerate(encoder.columns)
     ]
-    idle = [
-        at for at, column in zip(found, encoder.columns, strict=True) if column.kind == "ignored" and at is not None
-    ]
+    kinds = {at: column.kind for at, column in zip(found, encoder.columns, strict=True)}
+    options: Keywords = {
+        option: [at for at in range(table.shape[1]) if kinds.get(at, "ignored") == kind] or None
+        for option, kind in (_NAMING_OPTIONS.items() if kinds else ())
+    }
     directions = {at: direction for at, direction in zip(found, encoder.directions, strict=False) if direction}
     owners = encoder.number_owners[trend.numbers[trend.slopes.any(axis=1)].astype(int)].tolist() if trend else []
     trending = [found[owner] for owner in owners]
-    options = {"ignored_features": idle or None, "monotonic_cst": directions or None}
-    return options, tuple(at for at in trending if at is not None)
+    return options | {"monotonic_cst": directions or None}, tuple(at for at in trending if at is not None)
+
+
+def _unread_by(teacher: object, table: Table) -> Keywords:
+    """CatBoost picks its columns from a frame by their names. Another, such as the target, must not become an input."""
+    names = set(getattr(teacher, "feature_names_", None) or ())
+    if not (names and names < set(table.names or ())):
+        return {}
+    return {"ignored_features": [name for name in table.names or () if name not in names]}
 
 
 def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegressor:
@@ -63,7 +73,9 @@ def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegres
     if options.get("n_members") not in (None, 1):
         raise ValueError("A student is one network, so n_members can only be 1.")
 
-    inherited, trending = _inherited(teacher, table) if isinstance(teacher, Predicts) else ({}, ())
+    inherited, trending = (
+        _inherited(teacher, table) if isinstance(teacher, Predicts) else (_unread_by(teacher, table), ())
+    )
     options = inherited | options
 
     classes = getattr(teacher, "classes_", None)
