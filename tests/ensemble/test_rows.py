@@ -155,7 +155,17 @@ def test_near_copies_are_held_out_together(differ_in):
     X = pd.concat([X, X.assign(town=X.town.str.upper()) if differ_in == "case" else X])
     if differ_in != "case":
         X["entry"] = rng.permutation(10**6)[:600].astype("datetime64[s]" if differ_in == "time" else int)
+        X.iloc[1, -1] = X.iloc[2, -1]
+        X["entry"] = X.entry.mask(np.arange(600) % 100 == 50)
     rows = settled(X, np.tile(rng.integers(2, size=300), 2))
     units = rows.units[rows.places]
     assert (units[:300] == units[300:]).all()
     assert len(set(units)) == 300
+
+
+def test_a_later_copy_does_not_flatter_the_score_on_later_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(np.tile(rng.normal(size=(150, 8)), (4, 1)), columns=list("abcdefgh"))
+    X["sent"] = (rng.permutation(10**7)[:600] + 16 * 10**8).astype("datetime64[s]")
+    model = lamella.MLPRegressor(n_members=1, random_state=0).fit(X, np.tile(rng.normal(size=150), 4))
+    assert model.validations_["later"]["r2"] < 0.1

@@ -21,6 +21,7 @@ from lamella.table.frames import Input
 from lamella.table.table import Table
 
 _FIRST_ROWS = 200  # They rule out nearly every column as a serial number.
+_OWN_VALUES = 0.8  # of the rows. A serial number or a time may have some ties and gaps.
 _FEW_VALUES = 20  # A number with no more values than this is as coarse as a category.
 _SENTENCE = 3  # words. Shorter texts may be names, such as a town's.
 _COMMON_AMOUNT = 0.01  # An amount that this share of the distinct rows has may come again by chance.
@@ -118,12 +119,12 @@ def as_read(columns: Sequence[Column]) -> list[Column]:
 
 
 def without_serial_numbers(X: Table, columns: Sequence[Column]) -> list[Column]:
-    """The columns, with any left out that gives each row a whole number or a time of its own, whatever its name."""
+    """The columns, with any left out that gives most rows a whole number or a time of their own, by any name."""
 
     def is_serial(position: int, rows: slice) -> bool:
         values = columns[position].parse(X.column(position)[rows], X.style, quiet=True)
-        is_exact = columns[position].kind == "date" or (values == np.floor(values)).all()
-        return bool(is_exact) and len(np.unique(values)) == len(values)
+        is_exact = columns[position].kind == "date" or not (values > np.floor(values)).any()
+        return is_exact and len(np.unique(values)) >= _OWN_VALUES * len(values)
 
     measured = (at for at, column in enumerate(columns) if isinstance(column, Measured))
     serial = {at for at in measured if is_serial(at, slice(_FIRST_ROWS)) and is_serial(at, slice(None))}

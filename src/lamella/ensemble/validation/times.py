@@ -54,14 +54,14 @@ class Time(Guess):
         return numbered(np.searchsorted(edges, times, side="right"))
 
     def trials(self, rows: Rows, seed: int) -> list[Trial]:
-        """The latest comes first."""
+        """The latest comes first. A later copy of a training row is not scored."""
         times = self.values(rows)
         origins = np.unique(np.quantile(times, ORIGINS, method="higher"))
-        windows = itertools.pairwise([*origins, np.inf])
-        trials = [
-            (np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < end))) for start, end in windows
-        ]
-        return [trial for trial in reversed(trials) if len(trial[0]) >= FEWEST_ROWS]
+        trials = []
+        for start, end in itertools.pairwise([*origins, np.inf]):
+            is_new = ~np.isin(rows.units, rows.units[times < start])
+            trials.append((np.flatnonzero(times < start), np.flatnonzero(is_new & (times < end))))
+        return [trial for trial in reversed(trials) if len(trial[0]) >= FEWEST_ROWS and len(trial[1])]
 
     def wants_statistics(self, rows: Rows) -> bool:
         days = len(np.unique(self.values(rows) // DAY))
