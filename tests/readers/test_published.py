@@ -106,6 +106,12 @@ def test_a_year_of_two_digits_gets_the_century_of_the_others(first, tmp_path):
         assert column.parse(Text.of([f"{day:%d-%b-%y}"]), Style()).item() == day.timestamp()
 
 
+def test_births_that_all_lie_before_1969_are_not_in_the_future(tmp_path):
+    days = pd.date_range("1931-01-15", periods=60, freq="170D")
+    _, values = read(tmp_path, "born,n\n", lambda i: f"{days[i]:%d-%b-%y},1")["born"]
+    assert values.tolist() == [day.timestamp() for day in days]
+
+
 @pytest.mark.parametrize(
     ("cell", "value"), [('" $(1,234.00)"', -1234), ("$ (7)", -7), (" $-   ", 0), ("#DIV/0!", np.nan), ("<$5", 5)]
 )
@@ -117,8 +123,31 @@ def test_a_spreadsheets_own_spellings(cell, value, tmp_path):
 def test_race_times_leave_out_the_hour_where_there_is_none(tmp_path):
     column, values = read(tmp_path, "time,n\n", lambda i: f"{'1:' * (i < 20)}{i:02}:30,1")["time"]
     assert values.tolist() == [3600 * (i < 20) + 60 * i + 30 for i in range(60)]
-    assert column.parse(Text.of(["50:00"]), Style()).item() == 3000
+    assert column.parse(Text.of(["50:00", "61:30"]), Style()).tolist() == [3000, 3690]
     assert read(tmp_path, "worked,n\n", lambda i: f"{20 + i}:30,1")["worked"][1][0] == 20.5 * 3600
+
+
+def test_a_first_race_time_over_an_hour_shows_that_the_others_were_minutes(tmp_path):
+    column, _ = read(tmp_path, "time,n\n", lambda i: f"{35 + i // 3}:{i:02},1")["time"]
+    with pytest.warns(lamella.ConventionWarning, match="If those were minutes"):
+        column.parse(Text.of(["41:00", "1:00:05"]), Style())
+
+
+@pytest.mark.parametrize(
+    ("top", "later"),
+    [
+        ("a,b,c", "B,A,C"),
+        ("a,b,c", "\ufeffb,a,c"),
+        ("a,b,c", '\ufeff"b","a","c"'),
+        (",b,c", ",c,b"),
+        ("a,b,c", "z,c,b"),
+    ],
+)
+def test_joined_files_must_have_their_columns_in_one_order(top, later, tmp_path):
+    with pytest.raises(ValueError, match="another order"):
+        read(tmp_path, top + "\n", lambda i: f"{later}\n" * (i == 30) + f"{i},{i % 7},{i / 2}")
+    found = read(tmp_path, top + "\n", lambda i: f"\ufeff{top.upper()}\n" * (i == 30) + f"{i},{i % 7},{i / 2}")
+    assert found["c"][1].tolist() == [i / 2 for i in range(60)]
 
 
 @pytest.mark.parametrize(
@@ -136,9 +165,13 @@ def test_a_file_that_could_be_misread_names_the_cause(make, cause, tmp_path):
         read(tmp_path, "sum,n\n", make)
 
 
-def test_a_total_on_top_is_left_out(tmp_path):
-    found = read(tmp_path, "region,sales\nTotal,1770\n", lambda i: f"R{i % 3},{i}")
-    assert found["sales"][1].tolist() == list(range(60))
+@pytest.mark.parametrize("label", ["Total", "All regions"])
+@pytest.mark.parametrize("subtotals", [False, True])
+def test_totals_above_their_rows_are_left_out(label, subtotals, tmp_path):
+    def lines(i):
+        return f"Subtotal,{sum(range(i, i + 20))}\n" * (subtotals and i % 20 == 0) + f"R{i // 20},{i}"
+
+    assert read(tmp_path, f"region,sales\n{label},1770\n", lines)["sales"][1].tolist() == list(range(60))
 
 
 def test_small_per_cents_may_not_become_fractions_and_dashes_bring_a_warning(tmp_path):

@@ -19,7 +19,12 @@ from lamella.table.numbers import is_number, read_numbers
 
 PROBED = 100  # rows
 _WRITTEN = re.compile(r"[0-9] ?[^-+.,0-9eE\s]")  # Such a cell spares trying its column, as in "12 €".
+_AROUND_A_NAME = ' \t"\ufeff'  # A joined file may start with a byte order mark, which keeps a quote from being one.
 _SPARE_ROOM = 1.2  # Memory that is never written costs nothing. So there is room for more rows than are likely.
+
+
+def _as_a_name(cell: str) -> str:
+    return cell.strip(_AROUND_A_NAME).lower()
 
 
 def without_headers(block: Block, header: Row) -> Block:
@@ -28,16 +33,24 @@ def without_headers(block: Block, header: Row) -> Block:
     if len(names) < 2 or all(map(is_number, names)):
         return block
     block = without_rows(block, rows_that_say(block, header[:50]))
-    known = set(filter(None, header))
-    is_a_name = values_of(pc.is_in(block.column(0), strings(list(known))).cast("uint8"), np.bool_)
-    for place in np.flatnonzero(is_a_name).tolist() if is_a_name.sum() <= 1 + len(block) // 10 else ():
-        cells = [cell.strip() for cell in block.slice(place, 1).to_pylist()[0].values() if cell.strip()]
-        if len(known.intersection(cells)) > max(1, len(cells) / 2):
+    wanted = [_as_a_name(name) for name in header]
+    known = set(filter(None, wanted))
+    has_a_name = np.zeros(len(block), bool)
+    for column in block.columns[:2]:  # The first may be an index, which has no name.
+        is_known = pc.is_in(pc.utf8_lower(pc.utf8_trim(column, _AROUND_A_NAME)), strings(list(known)))
+        has_a_name |= values_of(is_known.cast("uint8"), np.bool_)
+    repeats = []
+    for place in np.flatnonzero(has_a_name).tolist() if has_a_name.sum() <= 1 + len(block) // 10 else ():
+        cells = [_as_a_name(cell) for cell in block.slice(place, 1).to_pylist()[0].values()]
+        filled = list(filter(None, cells))
+        if cells[: len(wanted)] == wanted:
+            repeats.append(place)
+        elif len(known.intersection(filled)) > max(1, len(filled) / 2):
             raise ValueError(
-                f"A later line is a header with other columns, or in another order: {' | '.join(cells)[:200]!r}. "
+                f"A later line is a header with other columns, or in another order: {' | '.join(filled)[:200]!r}. "
                 "Join the files by their columns' names, as pandas.concat does."
             )
-    return block
+    return without_rows(block, np.array(repeats, np.intp))
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,13 @@ def _stands_out(value: float, above: Floats) -> bool:
     return bool(abs(value) > 2 * np.fmax.reduce(np.abs(above[-_LAST_ROWS:]), initial=0) > 0)
 
 
+def _adds_up(amounts: list[Floats], row: int, parts: NDArray[np.intp], is_marked: bool) -> bool:
+    """One column may add up by chance. So a total needs two, or most of its numbers, or a label or a gap as a mark."""
+    sums = sum(_stands_out(each[row], each[parts]) and _is_sum(each[row], each[parts]) for each in amounts)
+    filled = sum(not np.isnan(each[row]) for each in amounts)
+    return bool(sums > min(1, filled / 2) or (sums and is_marked))
+
+
 def _are_subtotals(values: Floats, is_marked: Mask) -> bool:
     """Whether most marked cells are the sum of those since the mark before."""
     ends = np.flatnonzero(is_marked).tolist()
@@ -77,16 +84,16 @@ def may_have_sums(columns: Sequence[Cells], mark: str | None) -> bool:
     first = [cells[:_FIRST_ROWS] for cells in columns[:3]]
     places = range(-min(_LONGEST_FOOTER, count - _FEWEST_ROWS), 0)
     has_a_label = any(_labelled(some, _LABEL, len(some[0])).any() for some in (first, last))
-    return has_a_label or any(
-        _stands_out(each[at], each[: places[0]]) for each in _amounts(last, mark) for at in places
+    top = [cells[:_LAST_ROWS] for cells in columns[:MOST_SUMMED]]
+    return (
+        has_a_label
+        or any(_stands_out(each[at], each[: places[0]]) for each in _amounts(last, mark) for at in places)
+        or any(_stands_out(each[0], each[1:]) for each in _amounts(top, mark))
     )
 
 
 def summed_rows(table: Table, y: Floats | None = None) -> Mask:
-    """Which rows are subtotals, or a total and what follows it. `y` is one more column.
-
-    One column may add up by chance. So a total needs two, or most of its numbers, or a label or a gap to start with.
-    """
+    """Which rows are subtotals, or a total and what follows it. `y` is one more column."""
     count = table.shape[0]
     is_sum = np.zeros(count, bool)
     columns = [] if table.is_sparse else [table.column(at) for at in range(min(table.shape[1], MOST_SUMMED - 1))]
@@ -95,26 +102,25 @@ def summed_rows(table: Table, y: Floats | None = None) -> Mask:
         return is_sum
     amounts = _amounts(columns, table.style.decimal)
     is_labelled = _labelled(columns, _LABEL, count)
-    if is_labelled[:-_LONGEST_FOOTER].any() and any(_are_subtotals(each, is_labelled) for each in amounts):
-        is_sum |= is_labelled
+    if is_labelled[:-_LONGEST_FOOTER].any():
+        for way in (1, -1):  # A subtotal stands below its rows, or above them.
+            is_sum |= is_labelled & any(_are_subtotals(each[::way], is_labelled[::way]) for each in amounts)
     rows = np.flatnonzero(~is_sum & ~_labelled(columns, _STATISTIC, count))
-    below = rows[rows > 0]
-    if is_labelled[0]:  # Some reports put their total first.
-        is_sum[0] |= any(_stands_out(each[0], each[below]) and _is_sum(each[0], each[below]) for each in amounts)
     first = columns[0]
     has_no_name = np.isnan(first) if isinstance(first, np.ndarray) else as_text(first).codes < 0
+    is_marked = has_no_name | is_labelled
+    is_sum[0] |= _adds_up(amounts, 0, rows[rows > 0], is_marked[0])  # Some reports put their total first.
+    rows = rows[~is_sum[rows]]
     says_total = _labelled(columns[:1], _TOTAL, count)
     for place in range(max(len(rows) - _LONGEST_FOOTER, _FEWEST_ROWS), len(rows)):
         row = rows[place]
         large = [each for each in amounts if _stands_out(each[row], each[rows[:place]])]
-        sums = sum(_is_sum(each[row], each[rows[:place]]) for each in large)
         filled = sum(not np.isnan(each[row]) for each in amounts)
-        adds_up = sums > min(1, filled / 2) or (sums and (has_no_name[row] or is_labelled[row]))
         # A last row that alone says "Total" may be the sum of rows that have since been removed.
         looks_so = (
             row == count - 1 and says_total[row] and says_total.sum() == 1 and (large or 2 * filled < len(amounts))
         )
-        if adds_up or looks_so:
+        if looks_so or _adds_up(amounts, row, rows[:place], is_marked[row]):
             is_sum[rows[place - 1] + 1 :] = True
             break
     return is_sum

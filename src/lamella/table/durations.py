@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ SECONDS_IN = {name: seconds for seconds, names in _NAMES.items() for name in nam
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)"
 _PART = re.compile(rf"{_AMOUNT} ?([A-Za-z]+)\.?,? ?(?:and )?")
 _CLOCK = re.compile(r"(\+?)([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?")
-_MINUTES = re.compile(r"([0-5]?[0-9]):([0-5][0-9])(\.[0-9]{1,9})?")
+_MINUTES = re.compile(r"([0-9]{1,3}):([0-5][0-9])(\.[0-9]{1,9})?")
 _HOURS = re.compile(r"0?[1-9][0-9]*:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?")
 _ISO = re.compile(rf"P(?=.*\d)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
 _LONGEST = 64
@@ -64,8 +64,13 @@ def shows_minutes(texts: Sequence[str]) -> bool:
     """Whether the hours are written only where there are some, as in race times: "59:10" and "1:06:40"."""
     clocks = [text for text in map(str.strip, texts) if ":" in text]
     with_hours = sum(bool(_HOURS.fullmatch(text)) for text in clocks)
-    without = sum(bool(_MINUTES.fullmatch(text)) for text in clocks)
+    without = sum(int(short[1]) < 60 for short in map(_MINUTES.fullmatch, clocks) if short)
     return 0 < with_hours < with_hours + without == len(clocks)
+
+
+def first_with_hours(texts: Iterable[str]) -> str | None:
+    """The first text such as "1:06:40"."""
+    return next(filter(_HOURS.fullmatch, map(str.strip, texts)), None)
 
 
 def read_durations(texts: Sequence[str], has_minutes: bool = False) -> Floats:

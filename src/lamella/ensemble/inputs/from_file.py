@@ -67,7 +67,7 @@ def report_missing_targets(source: TargetColumn, kept: int, rows: int, note: Not
         raise ValueError(f"No row has a value of {source.name!r}.")
     if kept < rows:
         lacking = f"{rows - kept:,} of {rows:,} rows have no {source.name!r}"
-        example = repr(source.numbers.strays[0]) if source.numbers and source.numbers.strays else "NA"
+        example = repr(source.numbers.strays[0]) if source.numbers and source.numbers.strays else "NA or a dash"
         note(f"{lacking} (it is empty, or holds a text like {example}), and are left out.")
 
 

@@ -33,6 +33,7 @@ _CENTURY = 36_525 * units.DAY
 _POSSIBLE = (-1.48e10, 1.67e10)  # seconds, about the years 1500 and 2500
 _PLAIN = re.compile(r"(1[6-9]|2[0-4])[0-9]{2}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 _EPOCH = datetime.datetime(1970, 1, 1)
+_FAR_FUTURE = 70 * units.YEAR  # It is 2040. Years that mostly lie beyond it are likelier to be births than plans.
 _FEWEST_DAYS = 12
 _MOST_STAND_INS = 3  # at each end
 _CYCLES = np.array([units.YEAR, 7 * units.DAY, units.DAY])
@@ -215,6 +216,7 @@ def _in_likeliest_century(clock: Floats, lacks_century: Mask, trained: Extent | 
         last = max(trained.high, (trained.low + trained.high + _CENTURY) / 2)
     else:
         last = known[np.diff(known, append=known[0] + _CENTURY).argmax()]  # The last stretch goes round to the first.
+        last = -np.inf if np.median(known) > _FAR_FUTURE and last == known[-1] else last
     return np.where(lacks_century & (clock > last), clock - _CENTURY, clock)
 
 

@@ -16,12 +16,19 @@ from lamella.features.columns.column import Column, Source
 from lamella.features.columns.date import holds_compact_dates
 from lamella.features.columns.identifiers import is_code, is_identifier, is_repeated_code
 from lamella.features.columns.ignored import EMPTY, IDENTIFIER, Ignored
-from lamella.features.columns.measured import Measured, Typed, UnreadCellsWarning, is_mostly, sample_of
+from lamella.features.columns.measured import (
+    ConventionWarning,
+    Measured,
+    Typed,
+    UnreadCellsWarning,
+    is_mostly,
+    sample_of,
+)
 from lamella.hints import Floats, Mask
 from lamella.table.cells import Cells, Durations, Text, Times, as_text
 from lamella.table.date_order import dates_in_order
 from lamella.table.dates import read_dates
-from lamella.table.durations import SECONDS_IN, read_durations, shows_minutes
+from lamella.table.durations import SECONDS_IN, first_with_hours, read_durations, shows_minutes
 from lamella.table.numbers import Numbers, is_currency, middles, outweighs, read_numbers
 from lamella.table.spellings import looked_up
 from lamella.table.table import Style, Table
@@ -32,6 +39,7 @@ _DAYS_AND_CLOCK = re.compile(r"-?\d+ days?,? \+?[\d:.]+")
 _FLAGS = re.compile(r"[bcdefnprsuz]{1,3}")  # as Eurostat has them
 _SIGNS = ("cr", "dr")  # A ledger marks its credits or its debits so.
 _UNLIKE = 100  # Numbers whose usual sizes differ by this factor are not in one unit.
+_FAR_BELOW = 10  # times
 _FEW_VALUES = 30  # With no more, a column that is not plainly numbers is a category.
 _PLAIN_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -155,6 +163,18 @@ class Numeric(Measured):
             units.require_per_cent(self.name, cells, self.extent)
         return units.as_seconds(cells, self.extent) if self.unit == DURATION else cells
 
+    def _note_lost_minutes(self, cells: Sequence[str], seconds: Floats) -> None:
+        """Race times that were all under an hour were read as hours, which only a longer one shows."""
+        if self.unit != DURATION or self.has_minutes or self.extent is None:
+            return
+        were_minutes = seconds < min(self.extent.low, self.extent.typical / _FAR_BELOW)
+        if cell := first_with_hours(cells[at] for at in np.flatnonzero(were_minutes).tolist()):
+            message = (
+                f"Column {self.name!r} holds {cell!r}, far below its training values, in which '50:00' is 50 hours. "
+                "If those were minutes, write them as '0:50:00' and fit again."
+            )
+            warnings.warn(message, ConventionWarning, stacklevel=2)
+
     def _from_text(self, text: Text, style: Style, quiet: bool) -> Floats:
         cells = text.values
         if self.binary:
@@ -188,6 +208,8 @@ class Numeric(Measured):
         elif self.unit == DURATION or (self.unit in SECONDS_IN and self.unit != "m"):  # "5 m" is likelier metres.
             seconds = read_durations([cells[i] for i in others.tolist()], self.has_minutes)
             values[others] = seconds / SECONDS_IN.get(self.unit, 1.0)
+            if not quiet:
+                self._note_lost_minutes(cells, values)
         elif not self.unit and len(others) and all(_DAYS_AND_CLOCK.fullmatch(cells[i]) for i in others.tolist()):
             durations = Durations(read_durations([cells[i] for i in others.tolist()]))
             values[others] = units.as_trained_numbers(durations, self.extent)
