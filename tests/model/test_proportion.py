@@ -127,3 +127,19 @@ def test_a_constraint_holds_where_the_errors_grow_with_its_column():
     model = lamella.MLPRegressor(**OPTIONS, monotonic_cst={"sales": 1}).fit(X, y)
     rows = X.iloc[np.repeat(np.arange(20), 200)].assign(sales=np.tile(np.geomspace(0.1, 5000, 200), 20))
     assert (np.diff(model.predict(rows).reshape(20, 200)) > -1e-3).all()
+
+
+def test_a_line_passes_its_trial_where_only_the_few_largest_rows_gain():
+    def policies(rows):
+        years = rng.lognormal(0, 1.6, rows)
+        zones = rng.integers(5, size=rows)
+        ages = rng.uniform(18, 80, rows)
+        expected = years * (1 + 0.3 * zones) * (1 + ((ages - 50) / 40) ** 2)
+        return pd.DataFrame({"years": years, "zone": [f"z{zone}" for zone in zones], "age": ages}), expected
+
+    rng = np.random.default_rng(1)
+    X, expected = policies(3000)
+    model = lamella.MLPRegressor(n_members=2, random_state=0).fit(X, expected * rng.gamma(1 / 0.09, 0.09, 3000))
+    rows, expected = policies(20_000)
+    is_large = rows.years.between(X.years.max() / 4, X.years.max())
+    assert np.abs(model.predict(rows[is_large]) / expected[is_large] - 1).mean() < 0.15  # With no line, it is 0.3.

@@ -28,6 +28,7 @@ from lamella.table.frames import take_rows
 
 _GAIN = 0.01  # Statistics must lower the loss by this share, since two like bags differ by about so much.
 _SPECIALISTS_GAIN = 0.02  # They slow every prediction, so they must do more.
+_LINES_GAIN = 0.25  # A straight line may gain so much on a few rows alone.
 _LOTS = 32  # The gain must also show, beyond chance, in so many lots of the rows.
 _HELD_OUT = 0.2  # by a member of a trial
 _COMPARED = 1 / 3  # The same in a trial of features, whose gain may lie in few rows.
@@ -130,7 +131,7 @@ def with_useful_extras(plan: Plan, rows: Rows, guesses: list[Guess], deadline: f
 def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline: float | None) -> Plan:
     """The other plan, if random rows clearly gain from it and later rows do not lose.
 
-    A line is for the largest rows, which often come last. So its clear gain may lie in the later rows instead.
+    A line is for the few largest rows, which often come last. So its gain may lie in few rows, or in later ones.
     """
     bag = replace(plan.bags[0], size=2 if len(rows) < _FEW_ROWS else 1, held_out=_COMPARED)
     plans = [replace(each, bags=(bag,)) for each in (plan, other)]
@@ -142,8 +143,9 @@ def _better(plan: Plan, other: Plan, rows: Rows, guesses: list[Guess], deadline:
     )
     if proposed is None or usual is None or proposed.loss(plan.head) >= usual.loss(plan.head):
         return plan
-    gains = _gains(plan, proposed, usual)
     adds_a_line = other.proportional != plan.proportional
+    is_far_better = proposed.loss(plan.head) < (1 - _LINES_GAIN) * usual.loss(plan.head)
+    gains = _gains(plan, proposed, usual) or (adds_a_line and is_far_better)
     if not (gains or adds_a_line):  # On later rows, two like networks can differ by several per cent.
         return plan
     for trial in later:
