@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.speed.timing import header, row
 
-CAP = 1024 * 2**20  # bytes of data memory
+CAP = 1280 * 2**20  # bytes of data memory
 READ = """
 import sys, lamella
 from lamella.features.encoders.robust import RobustEncoder

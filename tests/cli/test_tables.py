@@ -167,3 +167,20 @@ def test_what_a_new_file_leaves_in_doubt_is_an_error(cli):
     assert "looks like a fraction" in cli("predict m b.xlsx", code=2).err
     Path("b.csv").write_text(as_csv(changed("area", lambda v, _: "1,250")[:1], delimiter=";"), encoding="utf-8")
     assert "--decimal" in cli("predict m b.csv", code=2).err
+
+
+# The command, which at last prints the bytes that it took of what `ulimit -d` counts.
+MEASURED = """
+import atexit, psutil
+atexit.register(lambda: print(psutil.Process().memory_info().data))
+import lamella.__main__
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux counts memory so.")
+def test_a_small_file_does_not_use_up_a_limit_on_memory(monkeypatch):
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Each thread reserves a buffer.
+    command = f"train houses.csv --target sold {QUICK} --threads 1 --out m"
+    output = subprocess.check_output([sys.executable, "-c", MEASURED, *command.split()])
+    assert int(output.split()[-1]) < 2**30

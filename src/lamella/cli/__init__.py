@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 import warnings
 
@@ -24,6 +25,8 @@ def app_for(arguments: list[str]) -> click.Group:
 
 
 def main() -> None:
+    # Arrow's own allocator reserves a gigabyte at once, which counts against a limit such as `ulimit -d`.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.disable()  # Importing makes many objects and no garbage. Looking for some would take a tenth of a short command.
     from lamella.cli.flags import as_flags, with_flags
     from lamella.cli.printing import note
