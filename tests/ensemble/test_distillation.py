@@ -186,3 +186,12 @@ def test_a_student_reads_only_its_teachers_columns_and_as_the_same_kinds():
 
     picks_by_name = SimpleNamespace(feature_names_=["size"], predict=lambda rows: 2 * rows["size"])
     assert lamella.distill(picks_by_name, frame, **options).columns_["price"] == "ignored"
+
+
+def test_columns_that_are_named_for_a_student_add_to_its_teachers():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=["size", "age", "price"])
+    options = QUICK | {"max_iter": 1}
+    teacher = lamella.MLPRegressor(**options, n_members=1, monotonic_cst={"age": -1})
+    teacher.fit(frame[["size", "age"]], frame.price)
+    student = lamella.distill(teacher, frame, ignored_features=["age"], **options)
+    assert student.columns_ == {"size": "numeric", "age": "ignored", "price": "ignored"}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lamella.ensemble.columns import positions_of
 from lamella.ensemble.imitation import imitation
 from lamella.estimators.classifier import MLPClassifier
 from lamella.estimators.predicting import Predicts
@@ -45,7 +46,16 @@ def _unread_by(teacher: object, table: Table) -> Keywords:
     names = set(getattr(teacher, "feature_names_", None) or ())
     if not (names and names < set(table.names or ())):
         return {}
-    return {"ignored_features": [name for name in table.names or () if name not in names]}
+    return {"ignored_features": [at for at, name in enumerate(table.names or ()) if name not in names]}
+
+
+def _combined(inherited: Keywords, given: Keywords, table: Table) -> Keywords:
+    """The columns that the user names are as the user says, and the others stay as the teacher has them."""
+    named = {option: positions_of(option, given.get(option), table) for option in _NAMING_OPTIONS}
+    claimed = set().union(*named.values())
+    directions = {at: sign for at, sign in (inherited.get("monotonic_cst") or {}).items() if at not in claimed}
+    kinds = {option: sorted((set(inherited.get(option) or ()) - claimed) | named[option]) or None for option in named}
+    return {"monotonic_cst": directions or None} | given | kinds
 
 
 def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegressor:
@@ -76,7 +86,7 @@ def distill(teacher: Any, X: Given, **options: Any) -> MLPClassifier | MLPRegres
     inherited, trending = (
         _inherited(teacher, table) if isinstance(teacher, Predicts) else (_unread_by(teacher, table), ())
     )
-    options = inherited | options
+    options = _combined(inherited, options, table)
 
     classes = getattr(teacher, "classes_", None)
     classifies = classes is not None and len(classes) > 0  # CatBoost's regressor has an empty list.
