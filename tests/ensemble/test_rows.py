@@ -169,3 +169,12 @@ def test_a_later_copy_does_not_flatter_the_score_on_later_rows():
     X["sent"] = (rng.permutation(10**7)[:600] + 16 * 10**8).astype("datetime64[s]")
     model = lamella.MLPRegressor(n_members=1, random_state=0).fit(X, np.tile(rng.normal(size=150), 4))
     assert model.validations_["later"]["r2"] < 0.1
+
+
+def test_repeat_orders_from_a_catalogue_are_no_copies():
+    rng = np.random.default_rng(0)
+    products = pd.DataFrame(rng.uniform(1, 90, (60, 5)).round(1), columns=[*"abcd", "fee"])
+    X = products.sample(900, replace=True, random_state=0, ignore_index=True)
+    X["ordered"] = pd.date_range("2023", periods=900, freq="5h")
+    y = X.pop("fee")
+    assert lamella.MLPRegressor(n_members=2, random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.95

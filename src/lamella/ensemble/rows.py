@@ -207,7 +207,10 @@ def with_near_copies_together(rows: Rows, head: Head, columns: Sequence[Column])
     if all(map(operator.is_, others, columns)) and not has_two_cases(rows.X, columns):
         return rows
     X = replace(rows.X, style=replace(rows.X.style, typed=False))  # As in a text file, "PARIS" is then "Paris".
-    firsts = np.unique(fingerprints.of_values(X, others), return_index=True)[1]
+    _, firsts, counts = np.unique(fingerprints.of_values(X, others), return_index=True, return_counts=True)
+    # Orders from a catalogue mostly repeat, and as unevenly as random draws do. New rows will then repeat them too.
+    if (counts == 1).sum() < len(rows) / 2 and counts.var() > counts.mean() / 2:
+        return rows
     if len(firsts) in (1, len(rows)) or len(rows) * chance_of_agreeing(X.take(firsts), as_read(others)) > 1:
         return rows
     return replace(rows, units=with_copies_together(replace(rows, X=X), head, others).units)
