@@ -13,6 +13,7 @@ from PIL import Image
 import lamella
 from lamella.features.columns.kinds import infer_columns
 from lamella.table.cells import Text
+from lamella.table.frames import as_input
 from lamella.table.table import Style
 from tests.ensemble.tables import SMALL
 
@@ -229,3 +230,35 @@ def test_pictures_of_floats_keep_the_scale_of_training(tmp_path):
     pictures = list(map(Image.fromarray, pixels))
     model = lamella.MLPClassifier(max_iter=3, random_state=0).fit(pictures, np.arange(40) % 2)
     np.testing.assert_allclose(model.predict_proba(pictures), model.predict_proba(pixels), atol=1e-6)
+
+
+@pytest.mark.parametrize("long_form", [lambda hours: hours >= 24, lambda hours: hours == 9])
+def test_hours_and_minutes_stay_so_beside_a_few_with_seconds(long_form, tmp_path):
+    _, values = read(tmp_path, "worked,n\n", lambda i: f"{2 + i // 2}:{i:02}{':00' * long_form(2 + i // 2)},1")[
+        "worked"
+    ]
+    assert values.tolist() == [3600 * (2 + i // 2) + 60 * i for i in range(60)]
+
+
+def test_loans_that_end_in_two_digit_years_end_in_the_future(tmp_path):
+    days = pd.date_range("2031-01-15", periods=60, freq="170D")
+    _, values = read(tmp_path, "maturity,n\n", lambda i: f"{days[i]:%d-%b-%y},1")["maturity"]
+    assert values.tolist() == [day.timestamp() for day in days]
+
+
+@pytest.mark.parametrize("make", [lambda i: f"2024{1 + i % 12:02},1", lambda i: f"{2005 + i // 4}0{1 + i % 4},1"])
+def test_weeks_and_quarters_are_no_months(make, tmp_path):
+    assert read(tmp_path, "period,n\n", make)["period"][0].kind == "numeric"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("amount_paid", "numeric"), ("bid", "numeric"), ("order_no", "ignored"), ("TicketNr", "ignored")]
+)
+def test_only_a_word_of_its_own_names_a_serial_number(name, kind, tmp_path):
+    assert infer_columns(as_input(pd.DataFrame({name: 100 + 7 * np.arange(60) % 60})))[0].kind == kind
+
+
+def test_a_row_that_holds_its_columns_names_is_no_header(tmp_path):
+    lines = [f"{'word,answer' if i == 30 else 'cat,dog'},{i}" for i in range(60)]
+    (tmp_path / "a").write_text("\n".join(["word,answer,score", *lines]), encoding="utf-8")
+    assert lamella.read_table(tmp_path / "a", header=True).column(2).tolist() == list(range(60))

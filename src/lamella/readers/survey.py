@@ -45,7 +45,7 @@ def without_headers(block: Block, header: Row) -> Block:
         filled = list(filter(None, cells))
         if cells[: len(wanted)] == wanted:
             repeats.append(place)
-        elif len(known.intersection(filled)) > max(1, len(filled) / 2):
+        elif len(known.intersection(filled)) > max(1, len(filled) / 2) and not any(map(is_number, set(filled) - known)):
             raise ValueError(
                 f"A later line is a header with other columns, or in another order: {' | '.join(filled)[:200]!r}. "
                 "Join the files by their columns' names, as pandas.concat does."

@@ -22,7 +22,8 @@ _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)"
 _PART = re.compile(rf"{_AMOUNT} ?([A-Za-z]+)\.?,? ?(?:and )?")
 _CLOCK = re.compile(r"(\+?)([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))?")
 _MINUTES = re.compile(r"([0-9]{1,3}):([0-5][0-9])(\.[0-9]{1,9})?")
-_HOURS = re.compile(r"0?[1-9][0-9]*:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?")
+# From 24 hours on, a spreadsheet adds seconds to the hours and minutes that were typed. So those show nothing.
+_HOURS = re.compile(r"(0?[1-9]|1[0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?")
 _ISO = re.compile(rf"P(?=.*\d)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
 _LONGEST = 64
 _HAS_A_UNIT = re.compile(r"[0-9]\s*[A-Za-z:]")  # This quick look rules out most texts.
@@ -65,7 +66,8 @@ def shows_minutes(texts: Sequence[str]) -> bool:
     clocks = [text for text in map(str.strip, texts) if ":" in text]
     with_hours = sum(bool(_HOURS.fullmatch(text)) for text in clocks)
     without = sum(int(short[1]) < 60 for short in map(_MINUTES.fullmatch, clocks) if short)
-    return 0 < with_hours < with_hours + without == len(clocks)
+    passes_the_hour = any(text.lstrip("0").startswith("1:") for text in filter(_HOURS.fullmatch, clocks))
+    return passes_the_hour and with_hours < with_hours + without == len(clocks)
 
 
 def first_with_hours(texts: Iterable[str]) -> str | None:

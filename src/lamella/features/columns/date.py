@@ -33,7 +33,8 @@ _CENTURY = 36_525 * units.DAY
 _POSSIBLE = (-1.48e10, 1.67e10)  # seconds, about the years 1500 and 2500
 _PLAIN = re.compile(r"(1[6-9]|2[0-4])[0-9]{2}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 _EPOCH = datetime.datetime(1970, 1, 1)
-_FAR_FUTURE = 70 * units.YEAR  # It is 2040. Years that mostly lie beyond it are likelier to be births than plans.
+_FAR_FUTURE = 70 * units.YEAR  # It is 2040.
+_BIRTH_NAME = re.compile(r"(?i)birth|born|(?<![a-z])d\W?o\W?b(?![a-z])")
 _FEWEST_DAYS = 12
 _MOST_STAND_INS = 3  # at each end
 _CYCLES = np.array([units.YEAR, 7 * units.DAY, units.DAY])
@@ -73,7 +74,7 @@ class Date(Measured):
             column = cls(source.name, limits=_limits_of(cls(source.name).parse(cells, source.style, quiet=True)))
         elif isinstance(cells, Text) and (dates := _dates_in(cells, source.style)):
             times, order, _ = dates_in_order(source.name, cells.values, dates, source.style.date_order, "")
-            clock = _in_likeliest_century(times.clock, dates.lacks_century, None)
+            clock = _in_likeliest_century(source.name, times.clock, dates.lacks_century, None)
             column = cls(source.name, order=order, zone=zones.zone_of(times), limits=_limits_of(clock))
         else:
             return None
@@ -193,7 +194,7 @@ class Date(Measured):
         times, _, has_changed = dates_in_order(self.name, text.values, dates, style.date_order, self.order)
         if self.extent and self.extent.high > 2 * units.DAY:  # A time alone is not one in 1970.
             times = replace(times, clock=np.where(dates.is_time, np.nan, times.clock))
-        times = replace(times, clock=_in_likeliest_century(times.clock, dates.lacks_century, self.extent))
+        times = replace(times, clock=_in_likeliest_century(self.name, times.clock, dates.lacks_century, self.extent))
         if has_changed and not quiet:
             self._note_change("date order", self.order, style)
         if len(others := np.flatnonzero(np.isnan(times.clock))):
@@ -204,10 +205,11 @@ class Date(Measured):
         return self._instants(times, quiet)
 
 
-def _in_likeliest_century(clock: Floats, lacks_century: Mask, trained: Extent | None) -> Floats:
+def _in_likeliest_century(name: str, clock: Floats, lacks_century: Mask, trained: Extent | None) -> Floats:
     """A year of two digits goes back a century if it is then nearer to the training dates.
 
-    In training, such years are taken to start after the longest stretch that has none of them.
+    In training, such years are taken to start after the longest stretch that has none of them. Only the name can tell
+    births in the 1940s from loans that end in the 2040s.
     """
     known = np.sort(clock[lacks_century & ~np.isnan(clock)])
     if not len(known):
@@ -216,7 +218,8 @@ def _in_likeliest_century(clock: Floats, lacks_century: Mask, trained: Extent | 
         last = max(trained.high, (trained.low + trained.high + _CENTURY) / 2)
     else:
         last = known[np.diff(known, append=known[0] + _CENTURY).argmax()]  # The last stretch goes round to the first.
-        last = -np.inf if np.median(known) > _FAR_FUTURE and last == known[-1] else last
+        if _BIRTH_NAME.search(name) and np.median(known) > _FAR_FUTURE and last == known[-1]:
+            last = -np.inf
     return np.where(lacks_century & (clock > last), clock - _CENTURY, clock)
 
 
@@ -240,6 +243,9 @@ def holds_compact_dates(source: Source) -> bool:
     def are_dates(some: Text | Floats, fewest: int) -> bool:
         numbers = read_numbers(some.values).with_point if isinstance(some, Text) else np.unique(some[~np.isnan(some)])
         if fewest and (len(numbers) < fewest or np.ptp(numbers) < 1):  # An exchange rate may stay near 1.2024.
+            return False
+        turns_a_year = np.isin(np.diff(np.sort(numbers)), (89, 91)).any()  # It goes from 202412 to 202501 or 202503.
+        if fewest and 1e5 < numbers[0] < 1e6 and not turns_a_year:  # These may be weeks or quarters.
             return False
         return not np.isnan(units.from_compact(numbers)).any()
 

@@ -13,9 +13,12 @@ MOST_LEVELS = 128  # A category gives this many values an input of their own.
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(row|record|serial|s|sr|sl)?[\W_]*(no|nr|num|number)\.?|row|index|#|unnamed.*)|.*[a-z]I[dD]"
 )
-_NUMBERED_NAME = re.compile(r"(?i:.*(id|no|nr|num|number)\.?)")  # an order's number, a number of things, or "paid"
 _FILE_NAME = re.compile(r"(?i:(.*[\W_])?file[\W_]*(name|path)?)")
 _SUBJECTS = "customer|cust|client|patient|user|subject|participant|member|account|person|employee|student|household"
+# This is an order's number, or a number of things. The ends of "paid" and "casino" are no words of their own.
+_NUMBERED_NAME = re.compile(
+    rf"(?i:(.*[\W_]|order|invoice|ticket|record|{_SUBJECTS})(id|no|nr|num|number)\.?)|.*[a-z]N(o|r|um|umber)\.?"
+)
 _SUBJECT_NUMBER = re.compile(rf"(?i:({_SUBJECTS})[\W_]*(id|no|nr|num|number|key|#)?\.?)")
 _SUBJECT_NAME = re.compile(rf"(?i:id|({_SUBJECTS})[\W_]*(id|no|nr|num|number|key|code|name|#)?\.?)")
 _PERSON_NAME = re.compile(rf"(?i:(first|last|full|sur)?[\W_]*name|({_SUBJECTS}|host|owner)([\W_]*name)?)")
