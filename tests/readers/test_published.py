@@ -258,6 +258,15 @@ def test_only_a_word_of_its_own_names_a_serial_number(name, kind, tmp_path):
     assert infer_columns(as_input(pd.DataFrame({name: 100 + 7 * np.arange(60) % 60})))[0].kind == kind
 
 
+@pytest.mark.parametrize("top", ["Email,Phone,Post,renewed\n", ""])
+def test_a_form_whose_ticked_boxes_hold_their_names(top, tmp_path):
+    def ticks(i):
+        return ",".join(name * (i % every == 0) for name, every in [("Email", 2), ("Phone", 3), ("Post", 5)])
+
+    columns = read(tmp_path, top, lambda i: f"{ticks(i)},{'yes' if i % 7 else 'no'}")
+    assert list(columns) == (top.strip().split(",") if top else ["column1", "column2", "column3", "column4"])
+
+
 def test_a_row_that_holds_its_columns_names_is_no_header(tmp_path):
     lines = [f"{'word,answer' if i == 30 else 'cat,dog'},{i}" for i in range(60)]
     (tmp_path / "a").write_text("\n".join(["word,answer,score", *lines]), encoding="utf-8")

@@ -66,11 +66,15 @@ def _is_header(row: Row, body: Sequence[Row]) -> bool:
     votes = 0
     if body.count(row) < len(body) / 20:  # joined files repeat their header
         body = [other for other in body if other != row]
+    could_be_names = all(row) and len(set(row)) == len(row)
     for cell, *below in _by_column([row, *body]):
+        is_a_box = set(below) == {cell, ""}  # A form writes a box's name where it is ticked.
         below = [other for other in below if folded(other) not in GAP_WORDS]
         if folded(cell) in GAP_WORDS or (in_sequence and cell.isdecimal() and cell not in below):
             continue
         is_value = _is_value(cell)
+        if is_a_box and could_be_names and not is_value:
+            continue
         if cell in below or (is_value and not below):
             votes -= 1
         elif below and _are_values(below[:30]).mean() > 0.5:
