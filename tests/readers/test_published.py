@@ -267,6 +267,10 @@ def test_a_form_whose_ticked_boxes_hold_their_names(top, tmp_path):
     assert list(columns) == (top.strip().split(",") if top else ["column1", "column2", "column3", "column4"])
 
 
+def test_a_flag_in_the_first_row_makes_no_header(tmp_path):
+    assert list(read(tmp_path, "", lambda i: f"see you in room {i},{'spam' * (i % 3 == 0)}")) == ["column1", "column2"]
+
+
 def test_a_row_that_holds_its_columns_names_is_no_header(tmp_path):
     lines = [f"{'word,answer' if i == 30 else 'cat,dog'},{i}" for i in range(60)]
     (tmp_path / "a").write_text("\n".join(["word,answer,score", *lines]), encoding="utf-8")

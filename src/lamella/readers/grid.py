@@ -67,21 +67,22 @@ def _is_header(row: Row, body: Sequence[Row]) -> bool:
     if body.count(row) < len(body) / 20:  # joined files repeat their header
         body = [other for other in body if other != row]
     could_be_names = all(row) and len(set(row)) == len(row)
+    wins_a_tie = in_sequence or not _are_values(row).any()
     for cell, *below in _by_column([row, *body]):
-        is_a_box = set(below) == {cell, ""}  # A form writes a box's name where it is ticked.
+        is_a_checkbox = could_be_names and set(below) == {cell, ""}
         below = [other for other in below if folded(other) not in GAP_WORDS]
         if folded(cell) in GAP_WORDS or (in_sequence and cell.isdecimal() and cell not in below):
             continue
         is_value = _is_value(cell)
-        if is_a_box and could_be_names and not is_value:
-            continue
-        if cell in below or (is_value and not below):
+        if is_a_checkbox and not is_value:  # Forms write its name where it is ticked, so other columns must decide.
+            wins_a_tie = False
+        elif cell in below or (is_value and not below):
             votes -= 1
         elif below and _are_values(below[:30]).mean() > 0.5:
             votes += -1 if is_value else 1
         elif len(set(below)) < len(below) / 10:
             votes += 1
-    return votes > 0 or (votes == 0 and not (_are_values(row).any() and not in_sequence))
+    return votes > 0 or (votes == 0 and wins_a_tie)
 
 
 def _locate(rows: Sequence[Row], names: Collection[str], header: bool | None) -> tuple[int, bool]:
