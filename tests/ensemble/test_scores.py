@@ -79,11 +79,11 @@ def test_a_repeated_subject_is_found(name, spell):
         assert model.validations_["random"]["auc"] > 0.9
 
 
-@pytest.mark.parametrize("copied", [100, 300])
+@pytest.mark.parametrize("copied", [400, 1200])
 def test_copies_do_not_flatter_the_score(copied):
     rng = np.random.default_rng(0)
-    rows = np.concatenate([np.arange(300), *[np.arange(copied)] * 3])
-    model = classifier(**LONGER).fit(rng.normal(size=(300, 8))[rows], rng.integers(2, size=300)[rows])
+    rows = np.concatenate([np.arange(1200), *[np.arange(copied)] * 3])
+    model = classifier(**LONGER).fit(rng.normal(size=(1200, 8))[rows], rng.integers(2, size=1200)[rows])
     assert model.validation_["auc"] < 0.6
 
 

@@ -10,6 +10,7 @@ from lamella.hints import Keywords
 from lamella.optim.muon import USUAL_STEP
 from lamella.recipes.options import Options
 
+_LARGE = 8000  # rows
 _VAST = 400_000  # With more rows, a few epochs of two members learn nearly all that there is.
 FEWEST_ROWS = 20  # Below this, every row is needed for training.
 
@@ -26,6 +27,7 @@ class DataSummary:
     row_shape: tuple[int, ...]
     classifies: bool
     learns_quickly: bool = False  # It has text or large categories, so lookups do much of a network's work.
+    is_open_ended: bool = False  # Training may go on later, or never slow down. Long steps would then forget too much.
 
 
 def _power_of_two(size: float, low: int, high: int) -> int:
@@ -84,14 +86,15 @@ def _members(rows: int) -> int:
 
 def table(data: DataSummary) -> Keywords:
     epochs = max(round(80 * min(1, 16_000 / data.rows) ** 0.55 * min(1, _VAST / data.rows) ** 0.7), 2)
-    if data.learns_quickly and data.rows >= 2000:
+    is_hurried = data.learns_quickly and data.rows >= 2000
+    if is_hurried:
         epochs = max(round(0.35 * epochs), min(epochs, 16))
     restraint = min(1, 40_000 / data.rows)  # Many rows hold a network back by themselves.
     decay = min(restraint, (200 / data.rows) ** (1 / 6))
     # Muon's cost is the same at any batch size, so a dozen long steps an epoch are cheaper than many short ones.
     batch_size = 64 if data.rows < 600 else _power_of_two(data.rows / 12, 128, 512)
     shared = {
-        "hidden_layer_sizes": (128, 96, 96) if data.rows < 8000 else (128, 128, 128),
+        "hidden_layer_sizes": (128, 96, 96) if data.rows < _LARGE else (128, 128, 128),
         "embedding_dim": 6 if data.row_shape[0] <= 32 else 3,
         "init": "lecun",
         "solver": "muon",
@@ -105,7 +108,7 @@ def table(data: DataSummary) -> Keywords:
         "validation_fraction": None,  # one fold for each member
         "n_members": _members(data.rows),
     }
-    for_classes = {
+    for_classes: Keywords = {
         "activation": "silu",
         "input_dropout": restraint * min(0.01 + data.row_shape[0] / 400, 0.12),  # Many columns repeat each other.
         "bins": 16,
@@ -114,7 +117,7 @@ def table(data: DataSummary) -> Keywords:
         "weight_decay": 0.35 * decay,
         "metric": "calibrated_loss",
     }
-    for_quantities = {
+    for_quantities: Keywords = {
         "activation": "gelu",
         "input_dropout": restraint**2 * min(data.row_shape[0] / 1000, 0.015),
         "bins": 64,
@@ -123,6 +126,11 @@ def table(data: DataSummary) -> Keywords:
     }
     if data.learns_quickly:  # Statistics of the target invite overconfidence.
         for_classes |= {"bins": 32, "learning_rate_init": 0.01, "weight_decay": 0.7 * decay}
+    if data.rows < _LARGE and not (is_hurried or data.is_open_ended):  # Longer steps learn more, in fewer epochs.
+        for_classes |= {"learning_rate_init": 0.04, "max_iter": 48}
+        for_quantities |= {"learning_rate_init": 0.03, "max_iter": 60, "average_epochs": 3.0}
+        for each in (for_classes, for_quantities):
+            each["weight_decay"] *= 0.4  # A step decays the weights by this times the rate.
     if data.rows >= 200_000:  # So many amounts hold more detail than a small network can take in.
         for_quantities |= {"hidden_layer_sizes": (256, 128, 128), "n_members": 2, "max_iter": round(1.5 * epochs)}
     return plain(data) | _TUNED | shared | (for_classes if data.classifies else for_quantities)

@@ -14,6 +14,7 @@ from lamella.recipes.recipe import Recipe, Solver
 
 _GATE_RATE = 3.0  # times the rate
 _RAMP_RATE = 1.5
+_FASTEST_RAMPS = 0.024  # Few rows lie on each ramp, so at a higher rate it would learn their noise.
 
 
 class Scaled(Loss):
@@ -80,8 +81,8 @@ def loss_for(recipe: Recipe, loss: Loss, outputs: int) -> Loss:
 
 
 def optimizer_for(solver: Solver, net: nn.Sequential, l2: float) -> optim.Optimizer:
-    rates = {"0.gate": _GATE_RATE, "0.embedding.ramps": _RAMP_RATE}
-    groups = [optim.Group(name, lr=factor * solver.rate) for name, factor in rates.items() if name in net.slots()]
+    rates = {"0.gate": _GATE_RATE * solver.rate, "0.embedding.ramps": min(_RAMP_RATE * solver.rate, _FASTEST_RAMPS)}
+    groups = [optim.Group(name, lr=rate) for name, rate in rates.items() if name in net.slots()]
     shared: Keywords = {
         "weight_decay": solver.weight_decay,
         "l2": l2,

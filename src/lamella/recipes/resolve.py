@@ -39,6 +39,8 @@ def resolve(options: Options, data: DataSummary, name: str | None = None, change
     """The recipe of this `name`, or else the one that suits. `changes` replace some of its defaults."""
     name = name or recipe_name(options, data)
     given = _given(options)
+    if same(options.warm_start, True) or not same(given.get("learning_rate", "cosine"), "cosine"):
+        data = replace(data, is_open_ended=True)
     values = (
         dict.fromkeys(option_values(options)) | _defaults(RECIPES[name](data) | (changes or {}), given, name) | given
     )
