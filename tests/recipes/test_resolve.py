@@ -28,3 +28,12 @@ def test_an_option_that_is_given_beats_any_recipe(name):
     recipe = resolve(Options((7, 5), recipe=name, max_iter=3, weight_decay=0.5, n_members=2), TABLE)
     assert (recipe.architecture.hidden, recipe.members) == ((7, 5), 2)
     assert (recipe.solver.epochs, recipe.solver.weight_decay) == (3, 0.5)
+
+
+@pytest.mark.parametrize("classifies", [True, False])
+@pytest.mark.parametrize("given", [{"warm_start": True}, {"learning_rate": "constant"}])
+def test_a_small_table_takes_long_steps_only_in_a_run_that_slows_down_and_ends(classifies, given):
+    small, large = (DataSummary(rows, (12,), classifies) for rows in (1000, 10_000))
+    usual = resolve(Options(), large).solver
+    assert resolve(Options(), small).solver.rate > usual.rate
+    assert resolve(Options(**given), small).solver.rate == usual.rate
