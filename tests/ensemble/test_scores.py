@@ -84,7 +84,7 @@ def test_copies_do_not_flatter_the_score(copied):
     rng = np.random.default_rng(0)
     rows = np.concatenate([np.arange(1200), *[np.arange(copied)] * 3])
     model = classifier(**LONGER).fit(rng.normal(size=(1200, 8))[rows], rng.integers(2, size=1200)[rows])
-    assert model.validation_["auc"] < 0.6
+    assert model.validation_["auc"] < 0.55
 
 
 def test_intervals_follow_the_noise_and_stay_within_what_can_be():

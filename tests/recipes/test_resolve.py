@@ -31,9 +31,12 @@ def test_an_option_that_is_given_beats_any_recipe(name):
 
 
 @pytest.mark.parametrize("classifies", [True, False])
-@pytest.mark.parametrize("given", [{"warm_start": True}, {"learning_rate": "constant"}])
-def test_a_small_table_takes_long_steps_only_in_a_run_that_slows_down_and_ends(classifies, given):
+@pytest.mark.parametrize(
+    "given", [{"warm_start": True}, {"learning_rate": "constant"}, {"solver": "adamw"}, {"learning_rate_init": 0.001}]
+)
+def test_a_small_table_has_fewer_epochs_only_with_its_higher_learning_rate(classifies, given):
     small, large = (DataSummary(rows, (12,), classifies) for rows in (1000, 10_000))
     usual = resolve(Options(), large).solver
     assert resolve(Options(), small).solver.rate > usual.rate
-    assert resolve(Options(**given), small).solver.rate == usual.rate
+    ours, theirs = (resolve(Options(**given), data).solver for data in (small, large))
+    assert (ours.rate, ours.epochs) == (theirs.rate, theirs.epochs)

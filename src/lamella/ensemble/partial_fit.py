@@ -85,7 +85,7 @@ def _after_a_step(previous: Model, rows: Rows, kept: KeptStep) -> Model | None:
 def _after_a_run(previous: Model | None, options: Options, head: Head, examples: Examples, rows: Rows) -> Model:
     name = previous.recipe.name if previous else "plain" if options.recipe == "auto" else recipe_name(options)
     changes = FOR_PARTIAL_FIT if previous is None or previous.training.adapts else None
-    summary = replace(summary_of(rows, head), is_open_ended=True)
+    summary = replace(summary_of(rows, head), allows_high_rate=False)
     recipe = for_one_epoch(resolve(options, summary, name, changes), len(rows))
     if recipe.solver.name == "lbfgs" or (recipe.stopping.early and previous is None):
         raise ValueError("partial_fit cannot begin with solver='lbfgs' or early_stopping=True: it sees one batch.")

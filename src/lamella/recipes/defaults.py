@@ -27,7 +27,7 @@ class DataSummary:
     row_shape: tuple[int, ...]
     classifies: bool
     learns_quickly: bool = False  # It has text or large categories, so lookups do much of a network's work.
-    is_open_ended: bool = False  # Training may go on later, or never slow down. Long steps would then forget too much.
+    allows_high_rate: bool = True  # Further training does not, since a high learning rate forgets the earlier rows.
 
 
 def _power_of_two(size: float, low: int, high: int) -> int:
@@ -126,7 +126,7 @@ def table(data: DataSummary) -> Keywords:
     }
     if data.learns_quickly:  # Statistics of the target invite overconfidence.
         for_classes |= {"bins": 32, "learning_rate_init": 0.01, "weight_decay": 0.7 * decay}
-    if data.rows < _LARGE and not (is_hurried or data.is_open_ended):  # Longer steps learn more, in fewer epochs.
+    if data.rows < _LARGE and data.allows_high_rate and not is_hurried:  # A higher learning rate needs fewer epochs.
         for_classes |= {"learning_rate_init": 0.04, "max_iter": 48}
         for_quantities |= {"learning_rate_init": 0.03, "max_iter": 60, "average_epochs": 3.0}
         for each in (for_classes, for_quantities):

@@ -23,6 +23,8 @@ SOLVERS = ("muon", "adamw", "adam", "sgd", "lbfgs")
 MOST_LAYERS = 200
 MOST_MEMBERS = 100
 FOR_PARTIAL_FIT = {"n_members": 1, "learning_rate": "constant", "early_stopping": False, "holds_out": False}
+# A small table's high learning rate, and the fewer epochs that go with it, suit only these options.
+_FOR_A_HIGH_RATE = {"solver": "muon", "learning_rate": "cosine", "learning_rate_init": None, "warm_start": False}
 _RATE_AFTER_COSINE = 0.1
 _FULL_BATCH = 128  # A step is as long for few rows as for many, so fewer than this get a rate in proportion.
 
@@ -39,8 +41,8 @@ def resolve(options: Options, data: DataSummary, name: str | None = None, change
     """The recipe of this `name`, or else the one that suits. `changes` replace some of its defaults."""
     name = name or recipe_name(options, data)
     given = _given(options)
-    if same(options.warm_start, True) or not same(given.get("learning_rate", "cosine"), "cosine"):
-        data = replace(data, is_open_ended=True)
+    if any(not same(given.get(option, usual), usual) for option, usual in _FOR_A_HIGH_RATE.items()):
+        data = replace(data, allows_high_rate=False)
     values = (
         dict.fromkeys(option_values(options)) | _defaults(RECIPES[name](data) | (changes or {}), given, name) | given
     )
